@@ -1,0 +1,17 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where every real part should be installed, a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("ENGINE_TEST_STRICT"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped under ENGINE_TEST_STRICT: {report.longrepr}"
+    return report
