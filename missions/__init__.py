@@ -1,0 +1,46 @@
+"""The mission file: its model, loading, lint, templates and schema. It starts no process."""
+
+from missions.faults import Fault, MissionError
+from missions.model import (
+    Check,
+    Command,
+    ForEach,
+    GatewaySettings,
+    Hooks,
+    Item,
+    Limits,
+    McpServer,
+    Mission,
+    ModelEntry,
+    Price,
+    Role,
+    Roles,
+    SandboxSettings,
+    Service,
+    Task,
+    Tests,
+    Tools,
+)
+
+__all__ = [
+    "Check",
+    "Command",
+    "Fault",
+    "ForEach",
+    "GatewaySettings",
+    "Hooks",
+    "Item",
+    "Limits",
+    "McpServer",
+    "Mission",
+    "MissionError",
+    "ModelEntry",
+    "Price",
+    "Role",
+    "Roles",
+    "SandboxSettings",
+    "Service",
+    "Task",
+    "Tests",
+    "Tools",
+]
