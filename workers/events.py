@@ -37,6 +37,7 @@ Cause = Literal[
     "context",  # a request was over the context budget, or the model's window
     "budget",  # the run's limit on cost or tokens
     "provider",  # the model could not be had: down, cut, refused key, no quota
+    "machine",  # the sandbox or the disk failed, through no fault of the agent
 ]
 
 

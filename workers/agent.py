@@ -1,0 +1,42 @@
+"""A role's settings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import attrs
+
+from workers.models import Model
+from workers.wire.messages import Assistant
+
+_ROOM_TO_ANSWER = 16_384
+
+
+@attrs.frozen(kw_only=True)
+class Agent:
+    backend: str = "http"
+    model: Model | None = None
+    command: str | None = None  # shell text; for a CLI, a path
+    env: Mapping[str, str] = attrs.field(factory=dict, hash=False)  # more for the command
+    script: Path | None = None
+    context_budget: int | None = None
+    timeout: float = 1800
+    idle_timeout: float | None = None
+    max_turns: int = 100
+    max_cost: float | None = None
+    temperature: float | None = None
+    effort: str | None = None
+    # The turns of `script`, attempt by attempt. `prepare_agent` fills it.
+    replay: tuple[tuple[Assistant, ...], ...] = attrs.field(default=(), repr=False)
+
+
+def context_limit(agent: Agent) -> int | None:
+    """The most input tokens of one request: as set, else the context less room to answer."""
+    if agent.context_budget is not None:
+        return agent.context_budget
+    model = agent.model
+    if model is None or model.context is None:
+        return None
+    room = model.max_output or min(_ROOM_TO_ANSWER, model.context // 4)
+    return model.context - min(room, model.context // 2)

@@ -1,0 +1,77 @@
+"""How a verdict or a plan is taken from a session. Prose is never searched for one."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+
+from workers.wire.jsontext import decode_strictly
+
+_FENCED = re.compile(r"(`{3,})(?:json)?(.*)", re.DOTALL | re.IGNORECASE)
+
+
+@attrs.frozen
+class Answer:
+    """The one object that a session is asked for."""
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+    validate: Callable[[object], str | None]  # the fault, or None if it is valid
+
+
+class NoAnswer(Exception):
+    """Says why what was offered is not an answer."""
+
+
+def answer_in_message(answer: Answer, text: str) -> dict[str, Any]:
+    """The message must be the object, bare or in one code fence, and nothing else."""
+    try:
+        value = _whole_message(text)
+    except ValueError as error:
+        fault = "it is empty" if not text.strip() else error
+        raise NoAnswer(f"the final message is not one JSON object ({fault})") from None
+    return _validated(answer, value)
+
+
+def answer_in_calls(answer: Answer, arguments: Sequence[str], text: str) -> dict[str, Any]:
+    """One turn's calls of the answer tool must agree, with each other and with its text."""
+    try:
+        offered = [decode_strictly(raw) for raw in arguments]
+    except ValueError as error:
+        raise NoAnswer(f"the arguments are not one JSON object ({error})") from None
+    try:
+        offered.append(answer_in_message(answer, text))
+    except NoAnswer:
+        pass  # prose beside a call is only a remark
+    if any(other != offered[0] for other in offered):
+        raise NoAnswer("the turn holds answers that differ; give exactly one")
+    return _validated(answer, offered[0])
+
+
+def format_instructions(answer: Answer) -> str:
+    """For the system text of a backend that has no answer tool."""
+    return (
+        f"There is no `{answer.name}` tool in this session. Give your {answer.name} as your "
+        "final message: one JSON object, with no text before or after it. "
+        f"{answer.description}\nIts JSON Schema: {json.dumps(answer.schema)}"
+    )
+
+
+def _whole_message(text: str) -> Any:
+    text = text.strip()
+    if (fenced := _FENCED.fullmatch(text)) and fenced[2].endswith(fenced[1]):
+        text = fenced[2].removesuffix(fenced[1])
+    return decode_strictly(text)
+
+
+def _validated(answer: Answer, value: object) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise NoAnswer("it must be a JSON object")
+    if (fault := answer.validate(value)) is not None:
+        raise NoAnswer(fault)
+    return value

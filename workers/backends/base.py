@@ -1,0 +1,125 @@
+"""What every backend has in common: its checks, its clock, and how it ends."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+import attrs
+import trio
+
+import sandbox
+from workers.agent import Agent
+from workers.answers import NoAnswer, answer_in_message
+from workers.errors import SessionFailed, SetupError
+from workers.events import Init, Outcome
+from workers.scopes import open_plain_nursery
+from workers.session import Ending, Progress, Session, SessionSpec
+
+if TYPE_CHECKING:
+    from sandbox import Box
+
+# The settings that only some backends take, and those of them that go with having a model.
+MODEL_SETTINGS = frozenset({"model", "context_budget", "idle_timeout", "max_cost"})
+_OPTIONAL_SETTINGS = (*sorted(MODEL_SETTINGS), "command", "script", "temperature", "effort")
+
+
+@attrs.frozen(kw_only=True)
+class Capabilities:
+    tools: bool = True  # it acts on a checkout, and so needs a box
+    resume: bool = False
+    steering: bool = False
+    uses_model: bool = True
+
+
+class Backend(abc.ABC):
+    name: str
+    capabilities: Capabilities
+    takes: frozenset[str]  # of the optional settings
+    needs: str | None = None  # the one that it cannot do without
+
+    def prepare(self, agent: Agent, environ: Mapping[str, str]) -> Agent:
+        """Refuse what this backend cannot do, and fill in what it leaves to defaults."""
+        for key in _OPTIONAL_SETTINGS:
+            if getattr(agent, key) is not None and key not in self.takes:
+                raise SetupError(f"the {self.name} backend takes no `{key}`; remove it", key=key)
+        if self.needs and not getattr(agent, self.needs):
+            raise SetupError(f"the {self.name} backend needs a `{self.needs}`", key=self.needs)
+        if agent.max_cost is not None and agent.model and not agent.model.priced:
+            raise SetupError(
+                f"model {agent.model.label} has no known price, so `max_cost` cannot hold; "
+                "give it a `price`",
+                key="max_cost",
+            )
+        return agent
+
+    def programs(self, agent: Agent) -> tuple[str, ...]:
+        """What the sandbox must be able to launch."""
+        return ()
+
+    async def probe(self, agent: Agent, box: Box) -> None:  # noqa: B027
+        """Raise SetupError unless those programs start in the sandbox."""
+
+    def describe_model(self, agent: Agent) -> str | None:
+        return agent.model.label if agent.model else None
+
+    @abc.abstractmethod
+    async def run(self, spec: SessionSpec, progress: Progress) -> Ending:
+        """Do the session's work, or raise SessionFailed."""
+
+    @asynccontextmanager
+    async def start(self, spec: SessionSpec) -> AsyncIterator[Session]:
+        """Run a session for as long as the block lasts. Leaving early aborts it."""
+        if self.capabilities.tools and spec.box is None:
+            raise SetupError(f"the {self.name} backend needs a sandbox")
+        if not self.capabilities.resume and spec.history and spec.history.exists():
+            raise SetupError(f"the {self.name} backend cannot resume a session")
+        progress, scope = Progress(), trio.CancelScope()
+        session = Session(progress, scope, steerable=self.capabilities.steering)
+        progress.emit(Init(self.name, self.describe_model(spec.agent)))
+
+        async def drive() -> None:
+            outcome = Outcome("aborted", reason="the session was aborted")
+            try:
+                with scope:
+                    outcome = await self._outcome(spec, progress)
+            finally:
+                session.outcome = attrs.evolve(
+                    outcome,
+                    reason=spec.gateway.mask(outcome.reason),
+                    turns=progress.turns,
+                    usage=progress.usage,
+                    exit_code=progress.exit_code,
+                )
+            progress.emit(session.outcome)
+
+        async with open_plain_nursery() as nursery:
+            nursery.start_soon(drive)
+            yield session
+            session.abort()
+
+    async def _outcome(self, spec: SessionSpec, progress: Progress) -> Outcome:
+        try:
+            with trio.move_on_after(spec.agent.timeout):
+                return _completed(spec, await self.run(spec, progress))
+        except SessionFailed as failure:
+            return Outcome("failed", failure.cause, failure.reason)
+        except (sandbox.SandboxError, OSError) as error:
+            return Outcome("failed", "machine", f"the machine failed the session: {error}")
+        reason = f"the session timed out after {spec.agent.timeout:g}s; its `timeout` sets that"
+        return Outcome("failed", "timeout", reason)
+
+
+def _completed(spec: SessionSpec, ending: Ending) -> Outcome:
+    if spec.answer is None or ending.answer is not None:
+        return Outcome("completed", text=ending.text, answer=ending.answer)
+    try:
+        if ending.partial:
+            raise NoAnswer(ending.partial)
+        answer = answer_in_message(spec.answer, ending.text)
+    except NoAnswer as fault:
+        reason = f"no valid {spec.answer.name}: {fault}"
+        return Outcome("completed", reason=reason, text=ending.text)
+    return Outcome("completed", text=ending.text, answer=answer)

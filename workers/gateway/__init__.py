@@ -1,0 +1,1 @@
+"""The one route to models: keys, budgets, retries and receipts."""

@@ -1,0 +1,182 @@
+"""A model: where it is, how to speak to it, and what it costs."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+import attrs
+
+from workers.errors import SetupError
+from workers.prices import FREE, Price, list_price
+
+
+@attrs.frozen(kw_only=True)
+class Quirks:
+    """The ways in which servers of one API differ."""
+
+    output_field: str = "max_tokens"  # the Chat Completions field that caps the output
+    stream_usage: bool = True  # takes `stream_options.include_usage`
+    json_schema: bool = True  # takes a `response_format` with a schema
+    keep_alive: bool = True  # a connection can be used again after a stream
+
+
+@attrs.frozen(kw_only=True)
+class Model:
+    label: str  # what the mission calls it
+    api: str = "chat"
+    base_url: str  # with its version, and no final slash
+    name: str  # on the wire; empty when a CLI picks its own
+    key_env: str | None = None
+    key_command: str | None = None
+    context: int | None = None
+    max_output: int | None = None
+    price: Price | None = None
+    headers: Mapping[str, str] = attrs.field(factory=dict, hash=False, repr=False)
+    parallel: int | None = None
+    retries: int = 4  # after waits of about 1, 2, 4 and 8 seconds
+    quirks: Quirks = Quirks()
+
+    @property
+    def local(self) -> bool:
+        return _is_loopback(self.base_url)
+
+    @property
+    def priced(self) -> bool:
+        """Whether a cost limit can hold it. A CLI's own pick is priced request by request."""
+        return self.price is not None or not self.name
+
+    def named(self, name: str) -> Model:
+        """The model that a CLI picked at this address."""
+        return attrs.evolve(self, name=name, price=self.price or list_price(self.base_url, name))
+
+
+@attrs.frozen
+class _Provider:
+    api: str
+    base_url: str
+    url_env: str
+    key_env: str | None
+    quirks: Quirks = Quirks()
+
+
+_PROVIDERS = {
+    "openai": _Provider(
+        "chat",
+        "https://api.openai.com/v1",
+        "OPENAI_BASE_URL",
+        "OPENAI_API_KEY",
+        Quirks(output_field="max_completion_tokens"),
+    ),
+    "anthropic": _Provider(
+        "anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"
+    ),
+    "gemini": _Provider(
+        "gemini",
+        "https://generativelanguage.googleapis.com/v1beta",
+        "GOOGLE_GEMINI_BASE_URL",
+        "GEMINI_API_KEY",
+    ),
+    "xai": _Provider("chat", "https://api.x.ai/v1", "XAI_BASE_URL", "XAI_API_KEY"),
+    "openrouter": _Provider(
+        "chat", "https://openrouter.ai/api/v1", "OPENROUTER_BASE_URL", "OPENROUTER_API_KEY"
+    ),
+    "ollama": _Provider("chat", "http://127.0.0.1:11434/v1", "OLLAMA_HOST", None),
+}
+_MAKER_OF_API = {
+    "chat": "openai",
+    "responses": "openai",
+    "anthropic": "anthropic",
+    "gemini": "gemini",
+}
+
+
+def resolve_model(
+    label: str, environ: Mapping[str, str], entry: Mapping[str, Any] | None = None
+) -> Model:
+    """Fill in an entry of `models`, or, without one, read `label` as PROVIDER/MODEL."""
+    if entry is not None:
+        api = entry.get("api", "chat")
+        if api not in _MAKER_OF_API:
+            raise SetupError(f"model {label}: `api: {api}` is not built yet", key="api")
+        # The maker's key goes only to the maker's address, never to one that an entry names.
+        maker = {} if "base_url" in entry else _defaults(_MAKER_OF_API[api], environ)
+        return _build(label, {**maker, "api": api, "name": label, **entry})
+    provider, _, name = label.partition("/")
+    if provider == "embedded":
+        raise SetupError(f"model {label}: `embedded` models are not built yet", key="model")
+    if provider not in _PROVIDERS or not name:
+        raise SetupError(
+            f"model {label!r} is not an entry of `models`, nor PROVIDER/MODEL with one of "
+            f"{', '.join(_PROVIDERS)}",
+            key="model",
+        )
+    return _build(label, {**_defaults(provider, environ), "name": name})
+
+
+def makers_model(provider: str, environ: Mapping[str, str]) -> Model:
+    """A maker's API, with the choice of model left to its CLI."""
+    return _build(f"{provider}/default", {**_defaults(provider, environ), "name": ""})
+
+
+def _defaults(name: str, environ: Mapping[str, str]) -> dict[str, Any]:
+    provider = _PROVIDERS[name]
+    url = environ.get(provider.url_env) or provider.base_url
+    if name == "ollama" and "://" not in url:  # OLLAMA_HOST is HOST or HOST:PORT
+        url = f"http://{url}" if re.search(r":\d+$", url) else f"http://{url}:11434"
+    return {"api": provider.api, "base_url": url, "key_env": provider.key_env}
+
+
+def _build(label: str, settings: dict[str, Any]) -> Model:
+    if settings.get("key_command"):
+        raise SetupError(
+            f"model {label}: `key_command` is not built yet; use `key_env`", key="key_command"
+        )
+    for header, value in settings.get("headers", {}).items():
+        if not re.fullmatch(r"[\w-]+", header, re.ASCII) or not re.fullmatch(r"[ -~]*", value):
+            raise SetupError(
+                f"model {label}: the header {header!r} must be one line of ASCII", key="headers"
+            )
+    url = settings["base_url"] = _versioned(label, settings["base_url"], settings["api"])
+    local = _is_loopback(url)
+    if settings.get("price") is not None:
+        settings["price"] = Price(**settings["price"])
+    elif local:
+        settings["price"] = FREE
+    elif settings["name"]:
+        settings["price"] = list_price(url, settings["name"])
+    usual = next((p.quirks for p in _PROVIDERS.values() if p.base_url == url), Quirks())
+    # llama.cpp's server now and then drops a connection that is used again after a stream.
+    settings["quirks"] = attrs.evolve(
+        usual, **{"keep_alive": not local, **settings.get("quirks", {})}
+    )
+    return Model(label=label, **settings)
+
+
+def _versioned(label: str, url: str, api: str) -> str:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or parts.username or parts.query or parts.fragment or re.search(r"\s", url):
+        raise SetupError(
+            f"model {label}: its base URL must look like https://HOST/v1, with no password "
+            "or query",
+            key="base_url",
+        )
+    if re.search(r"/v\d+\w*(/|$)", parts.path):
+        return url.rstrip("/")
+    return url.rstrip("/") + ("/v1beta" if api == "gemini" else "/v1")
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified

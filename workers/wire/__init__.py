@@ -1,0 +1,1 @@
+"""Wire formats. They are pure: messages to bytes, and bytes to replies."""

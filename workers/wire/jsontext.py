@@ -1,0 +1,55 @@
+"""JSON to and from parties that cannot be trusted to write it well."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+class AmbiguousJSON(ValueError):
+    """It parses, but readers would disagree on what it says."""
+
+
+def clean(text: str) -> str:
+    """Join surrogate pairs and replace lone halves, so that the text can be encoded."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def encode(value: object) -> bytes:
+    return clean(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+
+
+def decode_strictly(text: str) -> Any:
+    """Parse what a model wrote. Raises ValueError, also for a repeated key or a NaN."""
+    try:
+        value = json.loads(text, object_pairs_hook=_unique, parse_constant=_refuse_constant)
+        return json.loads(encode(value)) if _ESCAPED_SURROGATE.search(text) else value
+    except RecursionError:
+        raise AmbiguousJSON("it is nested too deeply") from None
+
+
+def decode_object(data: bytes | bytearray) -> dict[str, Any] | None:
+    """The object that `data` holds, if that is what it holds."""
+    try:
+        value = json.loads(data.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise AmbiguousJSON(f"the key {key!r} appears twice")
+        members[key] = value
+    return members
+
+
+def _refuse_constant(name: str) -> None:
+    raise AmbiguousJSON(f"{name} is not JSON")
