@@ -1,0 +1,245 @@
+"""One confined process tree."""
+
+import contextlib
+import math
+import os
+import tempfile
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, BinaryIO
+
+import trio
+
+from sandbox import caches, streams, view
+from sandbox.environment import base_environment
+from sandbox.hosts import HostRules
+from sandbox.link import Link
+from sandbox.nursery import open_helpers
+from sandbox.policy import Completed, Policy, SandboxError
+from sandbox.process import Process
+from sandbox.removal import remove_tree
+
+if TYPE_CHECKING:
+    from sandbox.kinds import Sandbox
+
+_NOTHING: Mapping[str, str] = MappingProxyType({})
+Arguments = Sequence[str | os.PathLike[str]]
+
+
+@asynccontextmanager
+async def open_box(sandbox: "Sandbox", policy: Policy) -> AsyncIterator["Box"]:
+    if policy.layers and not sandbox.overlays:
+        raise SandboxError(
+            "this sandbox cannot layer folders: install bubblewrap 0.11 or later, or copy them"
+        )
+    rules = HostRules.parse(policy.allow_hosts, public=policy.public_hosts)
+    scratch = Path(tempfile.mkdtemp(prefix="box-"))
+    box = None
+    try:
+        async with open_helpers() as helpers:
+            box = Box(sandbox, policy, rules, scratch, helpers)
+            yield box
+    finally:
+        with trio.CancelScope(shield=True):
+            if box:
+                await box._close()
+            await trio.to_thread.run_sync(remove_tree, scratch)
+
+
+class Box:
+    """Its commands share HOME, the temporary folder and a network. It starts when first used."""
+
+    def __init__(
+        self,
+        sandbox: "Sandbox",
+        policy: Policy,
+        rules: HostRules,
+        scratch: Path,
+        helpers: trio.Nursery,
+    ) -> None:
+        self.policy = policy
+        self.host_home = policy.home or scratch / "home"
+        """HOME as the engine sees it."""
+        self._temporary = scratch / "tmp"
+        self.host_home.mkdir(0o700, parents=True, exist_ok=True)
+        self._places = sandbox._launcher.places(policy, self.host_home, self._temporary)
+        self.root = self._places.root
+        """The workspace as seen inside."""
+        self.home = self._places.home
+        """HOME as seen inside."""
+        self._sandbox = sandbox
+        self._rules = rules
+        self._helpers = helpers
+        self._starting = trio.Lock()
+        self._link: Link | None = None
+        self._closed = False
+        self._env: dict[str, str] = {}
+        self._listeners: list[trio.socket.SocketType] = []
+
+    async def run(
+        self,
+        argv: Arguments,
+        *,
+        stdin: bytes | Path = b"",
+        stdout: Path | None = None,
+        cwd: str | Path = ".",
+        env: Mapping[str, str] = _NOTHING,
+        timeout: float | None = None,
+        limit: int = 1 << 20,
+        merge_stderr: bool = False,
+    ) -> Completed:
+        """Run a command until it exits. What it leaves in the background lasts as long as the box.
+
+        A timeout or a cancellation kills all that it started. Of each stream `limit` bytes are
+        kept, unless `stdout` names a host file to take it whole.
+        """
+        seconds = math.inf if timeout is None else max(timeout, 0)
+        out, err = streams.Excerpt(limit), streams.Excerpt(limit)
+        with ExitStack() as files:
+            # Files go through pipes, since a command could reopen a descriptor with more rights.
+            source: bytes | BinaryIO
+            source = files.enter_context(stdin.open("rb")) if isinstance(stdin, Path) else stdin
+            sink = files.enter_context(stdout.open("wb")).write if stdout else out.add
+            async with self._command(argv, cwd, env, merge_stderr, release=True) as process:
+                outputs = ((process.stdout, sink), (process.stderr, err.add))
+                async with open_helpers() as pumps:
+                    pumps.start_soon(streams.feed, process.stdin, source)
+                    for output in outputs:
+                        pumps.start_soon(streams.collect, *output)
+                    with trio.move_on_after(seconds) as timer:
+                        await process.wait()
+                    if timer.cancelled_caught:
+                        await process.kill()
+                exit_code = await process.wait()
+                held = [pipe.fileno() for pipe, to in outputs if streams.collect_rest(pipe, to)]
+                if held:
+                    (await (await self._started()).request("drain", {}, held)).close()
+        return Completed(
+            exit_code=(exit_code or 137) if timer.cancelled_caught else exit_code,
+            stdout=bytes(out),
+            stderr=bytes(err),
+            truncated=bool(out.dropped or err.dropped),
+            timed_out=timer.cancelled_caught,
+            exceeded=process.exceeded,
+        )
+
+    def spawn(
+        self, argv: Arguments, *, cwd: str | Path = ".", env: Mapping[str, str] = _NOTHING
+    ) -> AbstractAsyncContextManager[Process]:
+        """Start a command to talk to. Leaving the block kills it and all that it started."""
+        return self._command(argv, cwd, env, merge_stderr=False, release=False)
+
+    async def listen(self) -> trio.SocketListener:
+        """A listener that the box reaches at 127.0.0.1, on its port. It closes with the box."""
+        return await self._listen(await self._started(), 0)
+
+    @asynccontextmanager
+    async def _command(
+        self,
+        argv: Arguments,
+        cwd: str | Path,
+        env: Mapping[str, str],
+        merge_stderr: bool,
+        release: bool,
+    ) -> AsyncIterator[Process]:
+        if isinstance(argv, str) or not argv:
+            raise ValueError("a command is a list of a program and its arguments")
+        link = await self._started()
+        folder = self.root / cwd
+        variables = {**self._env, "PWD": os.path.normpath(folder), **env}
+        request = {
+            "argv": [os.fsencode(argument) for argument in argv],
+            "env": {os.fsencode(name): os.fsencode(value) for name, value in variables.items()},
+            "cwd": os.fsencode(folder),
+            "release": release,
+        }
+        with ExitStack() as ours:
+            with ExitStack() as theirs:
+                pipes: list[trio.lowlevel.FdStream] = []
+                ends: list[int] = []
+                for is_input in (True, False, False):
+                    near, far = os.pipe()[:: -1 if is_input else 1]
+                    theirs.callback(os.close, far)
+                    pipes.append(trio.lowlevel.FdStream(near))
+                    ours.callback(pipes[-1].close)
+                    ends.append(ends[1] if merge_stderr and len(ends) == 2 else far)
+                # Once sent, the command may start, and must be waited for when it is killed.
+                await trio.lowlevel.checkpoint_if_cancelled()
+                with trio.move_on_after(60, shield=True) as sending:
+                    line = ours.enter_context(await link.request("spawn", request, ends))
+                if sending.cancelled_caught:
+                    raise SandboxError("the sandbox does not answer: the machine may be overloaded")
+            process = Process(line, *pipes)
+            try:
+                yield process
+            finally:
+                await process.kill()
+
+    async def _started(self) -> Link:
+        async with self._starting:
+            if self._closed:
+                raise SandboxError("the box is closed: use it inside its `async with` block")
+            if self._link is None:
+                try:
+                    await self._start()
+                except BaseException as error:
+                    await self._stop()
+                    if isinstance(error, OSError):
+                        raise SandboxError(f"the sandbox did not start: {error}") from error
+                    raise
+            assert self._link is not None
+            return self._link
+
+    async def _start(self) -> None:
+        sandbox, policy = self._sandbox, self.policy
+        environ = sandbox._needs.environ
+        lent = caches.lend(environ, policy, self.host_home)
+        ports = sorted({*policy.ports, *self._rules.loopback_ports})
+        # A start that was cancelled may have left mount points and links here.
+        remove_tree(self._temporary)
+        self._temporary.mkdir()
+        seen = view.resolve(policy, sandbox._needs, self.host_home, self._temporary, lent.read)
+        self._link = link = Link(sandbox._launcher.launch(policy, seen, ports), policy)
+        await link.wait_ready()
+        network = await self._connect_network(link, ports)
+        base = base_environment(environ, policy, self._places, confined=sandbox.kind != "none")
+        self._env = {**seen.env, **lent.env, **base, **policy.env, **network}
+
+    async def _connect_network(self, link: Link, ports: list[int]) -> dict[str, str]:
+        """Bridge the allowed ports and hosts in. Returns the variables that lead to the proxy."""
+        if self._sandbox.kind == "none" or not (ports or self._rules):
+            return {}
+        from sandbox import egress
+
+        if self._sandbox.private_network:
+            for port in ports:
+                self._helpers.start_soon(egress.forward, await self._listen(link, port), port)
+        if not self._rules:
+            return {}
+        proxy = egress.Proxy(
+            self._rules,
+            self._sandbox._needs.environ,
+            self.policy.on_refused,
+            link.borrow_socket if self._sandbox.private_network else None,
+        )
+        listener = await self._listen(link, 0)
+        self._helpers.start_soon(proxy.serve, listener)
+        return proxy.variables(listener.socket.getsockname()[1])
+
+    async def _listen(self, link: Link, port: int) -> trio.SocketListener:
+        self._listeners.append(await link.borrow_socket(port))
+        return trio.SocketListener(self._listeners[-1])
+
+    async def _stop(self) -> None:
+        link, self._link = self._link, None
+        if link:
+            await link.close()
+        while self._listeners:
+            with contextlib.suppress(OSError):
+                self._listeners.pop().close()
+
+    async def _close(self) -> None:
+        self._closed = True
+        await self._stop()

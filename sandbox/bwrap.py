@@ -1,0 +1,170 @@
+"""Boxes made of namespaces, by bubblewrap."""
+
+import functools
+import os
+import pwd
+import sys
+from pathlib import Path
+
+import attrs
+
+from sandbox.launch import Launch, Places, identity, interpreter
+from sandbox.paths import within, within_any
+from sandbox.policy import Layer, Policy, SandboxError
+from sandbox.view import View
+
+_HOME = "/run/sandbox/home"
+_SPARE_PYTHON = "/run/sandbox/python"
+_ISOLATION = [
+    *("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts"),
+    # Not --die-with-parent: it can strand a box that is still starting. The supervisor ends the
+    # box when the engine's socket closes.
+    *("--unshare-cgroup-try", "--cap-drop", "ALL", "--as-pid-1", "--chdir", "/"),
+]
+
+
+@attrs.frozen
+class Mount:
+    at: str
+    options: list[str]
+    """bubblewrap's option and its arguments, but for the destination."""
+    source: str | None = None
+    """The host folder that shows through."""
+
+
+@attrs.frozen
+class Bubblewrap:
+    program: Path
+
+    def places(self, policy: Policy, home: Path, temporary: Path) -> Places:
+        return Places(Path(_root(policy)), Path(_HOME), Path("/tmp"))
+
+    def launch(self, policy: Policy, view: View, ports: list[int]) -> Launch:
+        root = _root(policy)
+        mounts = _mounts(view, root) + [_overlay(layer, root) for layer in policy.layers]
+        python = interpreter()
+        if within_any(python, [root, *view.hidden]):
+            prefix = os.path.realpath(sys.base_prefix)
+            mounts.append(Mount(_SPARE_PYTHON, ["--ro-bind", prefix]))
+            python = f"{_SPARE_PYTHON}/{os.path.relpath(python, prefix)}"
+        masks = _masks(view, mounts)
+        mounts += masks
+        _refuse_linked_mount_points(mounts, view, root)
+        links = {at: to for at, to in view.links.items() if _is_free(at, mounts)}
+        if not any(within(path, "/var/tmp") for path in (*links, *(m.at for m in mounts))):
+            links.setdefault("/var/tmp", "/tmp")
+
+        uid, gid = identity()
+        descriptors = [_in_memory(_passwd(uid, gid))]
+        argv = [str(self.program), *_ISOLATION, "--uid", str(uid), "--gid", str(gid)]
+        if program := _filter():
+            descriptors.append(_in_memory(program))
+            argv += ["--seccomp", str(descriptors[-1])]
+        mounts.append(Mount("/etc/passwd", ["--ro-bind-data", str(descriptors[0])]))
+        for mount in sorted(mounts, key=lambda mount: mount.at.count("/")):
+            argv += [*mount.options, mount.at]
+        for at, to in links.items():
+            argv += ["--symlink", to, at]
+        for folder in (*(mask.at for mask in masks if mask.options == ["--tmpfs"]), "/"):
+            argv += ["--remount-ro", folder]
+        return Launch(
+            argv=[*argv, "--", python],
+            settings={"kind": "bwrap"},
+            modules=("kernel",),
+            descriptors=tuple(descriptors),
+        )
+
+
+def _root(policy: Policy) -> str:
+    return os.path.realpath(policy.appears_at or policy.workspace)
+
+
+def _mounts(view: View, root: str) -> list[Mount]:
+    """In the order that lets a later mount win over an earlier one at the same place."""
+    shown = [path for path in view.toolchains if not within(path, root) and path != "/etc/passwd"]
+    return [
+        *(Mount(path, ["--ro-bind", path], path) for path in shown),
+        Mount("/proc", ["--proc"]),
+        Mount("/dev", ["--dev"]),
+        Mount("/tmp", ["--bind", view.temporary]),
+        *(Mount(path, ["--ro-bind", path], path) for path in view.read if path != root),
+        *(Mount(path, ["--bind", path], path) for path in view.write if path != root),
+        Mount(_HOME, ["--bind", view.home], view.home),
+        Mount(root, ["--bind", view.workspace], view.workspace),
+    ]
+
+
+def _overlay(layer: Layer, root: str) -> Mount:
+    """The kernel needs a work folder beside the upper one, so `upper` holds both."""
+    if layer.at.is_absolute() or ".." in layer.at.parts or not layer.at.parts:
+        raise SandboxError(
+            f"a layer must lie in the workspace: give a relative path, not {layer.at}"
+        )
+    changes, work = layer.upper.absolute() / "changes", layer.upper.absolute() / "work"
+    for folder in (changes, work):
+        folder.mkdir(parents=True, exist_ok=True)
+    options = ["--overlay-src", str(layer.lower.absolute()), "--overlay", str(changes), str(work)]
+    return Mount(f"{root}/{layer.at}", options)
+
+
+def _innermost(path: str, mounts: list[Mount]) -> Mount | None:
+    around = [mount for mount in reversed(mounts) if within(path, mount.at)]
+    return max(around, key=lambda mount: len(mount.at), default=None)
+
+
+def _masks(view: View, mounts: list[Mount]) -> list[Mount]:
+    """Cover each hidden path wherever a mount would show it."""
+    masks: list[Mount] = []
+    for hidden in sorted(set(view.hidden), key=len):
+        for mount in mounts:
+            if mount.source is None or not within(hidden, mount.source):
+                continue
+            at = os.path.normpath(f"{mount.at}/{os.path.relpath(hidden, mount.source)}")
+            if _innermost(at, mounts + masks) is mount:
+                is_folder = Path(hidden).is_dir()
+                masks.append(Mount(at, ["--tmpfs"] if is_folder else ["--ro-bind", "/dev/null"]))
+    return masks
+
+
+def _is_free(link: str, mounts: list[Mount]) -> bool:
+    """Whether a link has to be made, because no mount brings it or takes its place."""
+    around = _innermost(link, mounts)
+    brought = around is not None and (around.at != "/tmp" or around.source is not None)
+    return not brought and not any(within(mount.at, link) for mount in mounts)
+
+
+def _refuse_linked_mount_points(mounts: list[Mount], view: View, root: str) -> None:
+    """bubblewrap makes mount points with the host in reach, and would follow a link to it."""
+    for mount in mounts:
+        if mount.at != root and within(mount.at, root):
+            point = view.workspace + mount.at.removeprefix(root)
+            if os.path.realpath(point) != point:
+                raise SandboxError(
+                    f"cannot mount at {os.path.relpath(mount.at, root)}, because a symbolic link "
+                    "in the workspace is in the way: remove the link"
+                )
+
+
+@functools.cache
+def _passwd(uid: int, gid: int) -> bytes:
+    """One entry that fits the box, also for a user whom only a directory service knows."""
+    names = {0: "nobody"}
+    try:
+        name = names.get(os.geteuid()) or pwd.getpwuid(uid).pw_name
+    except KeyError:
+        name = "user"
+    return os.fsencode(f"root:x:0:0::/root:/bin/sh\n{name}:x:{uid}:{gid}::{_HOME}:/bin/sh\n")
+
+
+@functools.cache
+def _filter() -> bytes | None:
+    from sandbox.inside import kernel, seccomp
+
+    return seccomp.bwrap_filter() if kernel.SYSCALLS else None
+
+
+def _in_memory(content: bytes) -> int:
+    readable, writable = os.pipe()
+    os.write(writable, content)  # Far less than a pipe holds.
+    os.close(writable)
+    return readable

@@ -1,0 +1,42 @@
+"""The variables that a box starts with. Nothing else of the engine's environment gets in."""
+
+import os
+from collections.abc import Mapping
+
+from sandbox.launch import Places
+from sandbox.paths import within_any
+from sandbox.policy import Policy
+from sandbox.toolchains import search_path, toolchain_homes, version_selectors
+
+_LOCALE = ("LANG", "LC_ALL", "LC_CTYPE", "TZ")
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+
+
+def base_environment(
+    environ: Mapping[str, str], policy: Policy, places: Places, *, confined: bool
+) -> dict[str, str]:
+    # The user's own tree must not lend its programs to a checkout of it.
+    barred = [os.path.realpath(path) for path in (*policy.hidden, policy.appears_at) if path]
+    named = [os.path.realpath(path) for path in (*policy.read, *policy.write)]
+    reopened = [path for path in named if within_any(path, barred)]
+
+    def usable(folder: str) -> bool:
+        real = os.path.realpath(folder)
+        return not within_any(real, barred) or within_any(real, reopened)
+
+    folders = [*map(str, policy.path), *filter(usable, search_path(environ))]
+    variables = {
+        "LANG": "C.UTF-8",
+        "TERM": "dumb",
+        "PATH": os.pathsep.join(dict.fromkeys([*folders, "/usr/bin", "/bin"])),
+        "HOME": str(places.home),
+        "TMPDIR": str(places.temporary),
+        # Git gives up on a file that it can see but not read, as under Landlock.
+        "GIT_CONFIG_NOSYSTEM": "1",
+        **version_selectors(environ),
+    }
+    passed = [*_LOCALE]
+    if not confined:
+        variables |= toolchain_homes(environ)
+        passed += [*_PROXIES, *map(str.upper, _PROXIES), "LD_LIBRARY_PATH"]
+    return variables | {name: environ[name] for name in passed if name in environ}

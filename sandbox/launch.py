@@ -1,0 +1,71 @@
+"""What each kind of sandbox provides: a way to start a box's first process."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any, Protocol
+
+import attrs
+
+from sandbox.policy import Policy
+from sandbox.view import View
+
+NOBODY = 65534
+
+
+@attrs.frozen(kw_only=True)
+class Launch:
+    argv: list[str]
+    """Ends with the interpreter, to which the supervisor's own arguments are added."""
+    settings: dict[str, Any]
+    modules: tuple[str, ...]
+    """What the kind needs from `sandbox.inside`, beyond the supervisor."""
+    descriptors: tuple[int, ...] = ()
+    """Inherited by the process, and closed here once it has started."""
+
+
+@attrs.frozen
+class Places:
+    """Where a box's own folders are, as seen inside."""
+
+    root: Path
+    home: Path
+    temporary: Path
+
+
+class Launcher(Protocol):
+    def places(self, policy: Policy, home: Path, temporary: Path) -> Places: ...
+
+    def launch(self, policy: Policy, view: View, ports: list[int]) -> Launch: ...
+
+
+class WithoutMounts:
+    def places(self, policy: Policy, home: Path, temporary: Path) -> Places:
+        return Places(policy.workspace.resolve(), home.resolve(), temporary.resolve())
+
+
+@attrs.frozen
+class Unconfined(WithoutMounts):
+    portable: bool = sys.platform != "linux"
+
+    def launch(self, policy: Policy, view: View, ports: list[int]) -> Launch:
+        psutil_folder = None
+        if self.portable:
+            import psutil
+
+            psutil_folder = str(Path(psutil.__file__).parent.parent)
+        return Launch(
+            argv=[interpreter()],
+            settings={"kind": "none", "psutil": psutil_folder},
+            modules=() if self.portable else ("kernel",),
+        )
+
+
+def interpreter() -> str:
+    """The Python behind the engine's own, whose virtual environment a box may not see."""
+    return os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+
+
+def identity() -> tuple[int, int]:
+    """The user and group inside a user namespace: never root, which PostgreSQL refuses."""
+    return (NOBODY, NOBODY) if os.geteuid() == 0 else (os.geteuid(), os.getegid())

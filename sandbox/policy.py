@@ -1,0 +1,61 @@
+"""What a box may do, and what its commands give back."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Literal
+
+import attrs
+
+Limit = Literal["memory", "processes"]
+
+
+class SandboxError(Exception):
+    """The sandbox cannot do what was asked. The message names the cause and the remedy."""
+
+
+@attrs.frozen
+class Layer:
+    """`lower` is seen at `at` in the workspace. Writes go to `upper`, which outlasts the box."""
+
+    lower: Path
+    at: Path = attrs.field(converter=Path)
+    upper: Path
+
+
+@attrs.frozen(kw_only=True)
+class Policy:
+    workspace: Path
+    """A writable host folder, where commands start."""
+    appears_at: Path | None = None
+    """Where the workspace is seen inside, if the kind has mounts."""
+    read: tuple[Path, ...] = ()
+    write: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()
+    """Never readable, but for the parts that the other fields name."""
+    layers: tuple[Layer, ...] = ()
+    programs: tuple[str, ...] = ()
+    """Programs whose links, install folder and interpreter must be readable."""
+    path: tuple[Path, ...] = ()
+    """Folders, as seen inside, to put first on PATH."""
+    env: Mapping[str, str] = attrs.field(factory=dict, repr=False)
+    home: Path | None = None
+    """A host folder to use as HOME, and to keep. By default a fresh one, which is removed."""
+    allow_hosts: tuple[str, ...] = ()
+    public_hosts: bool = False
+    ports: tuple[int, ...] = ()
+    """Ports of the host's loopback that are reachable at the same address inside."""
+    memory: int | None = None
+    processes: int | None = None
+    on_refused: Callable[[str], None] | None = None
+    """Told, once each, of the hosts that the proxy refuses, in the form that would allow them."""
+
+
+@attrs.frozen(kw_only=True)
+class Completed:
+    exit_code: int
+    """128 + N after signal N; 127 or 126 if the command could not start."""
+    stdout: bytes = b""
+    stderr: bytes = b""
+    truncated: bool = False
+    timed_out: bool = False
+    exceeded: Limit | None = None

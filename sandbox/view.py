@@ -1,0 +1,89 @@
+"""Resolves a policy against the host: what a box sees of the files, whatever its kind."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import attrs
+
+from sandbox.paths import outermost, trace, within, within_any
+from sandbox.policy import Policy, SandboxError
+from sandbox.toolchains import Needs, find_program
+
+
+@attrs.frozen(kw_only=True)
+class View:
+    """Real host paths. Where they nest, the innermost decides."""
+
+    workspace: str
+    home: str
+    temporary: str
+    toolchains: list[str]
+    read: list[str]
+    write: list[str]
+    hidden: list[str]
+    links: dict[str, str]
+    env: dict[str, str]
+
+
+def resolve(
+    policy: Policy, common: Needs, home: Path, temporary: Path, caches: Iterable[Path]
+) -> View:
+    links: dict[str, str] = {}
+
+    def real(paths: Iterable[Path], field: str) -> list[str]:
+        found = []
+        for path in paths:
+            place, hops = trace(str(path))
+            if not Path(place).exists():
+                raise SandboxError(
+                    f"the sandbox's {field} path {path} does not exist: create it, or leave it out"
+                )
+            links.update(hops)
+            found.append(place)
+        return found
+
+    workspace, own_home = real([policy.workspace], "workspace") + real([home], "home")
+    read, write = real(policy.read, "read"), real(policy.write, "write")
+    hidden = [os.path.realpath(path) for path in policy.hidden if path.exists()]
+
+    uppers = [os.path.realpath(layer.upper) for layer in policy.layers]
+    needs = common.copy(untrusted=[workspace, own_home, *uppers])
+    for cache in caches:
+        needs.add(str(cache))
+    for name in policy.programs:
+        if "/" not in name or name.startswith("/"):
+            program = find_program(name, common.environ)
+            if program:
+                needs.add_program(str(program))
+    # A virtual environment that was carried into the workspace still needs its base interpreter.
+    originals = [layer.lower for layer in policy.layers] + list(policy.read)
+    originals += [*_originals(policy), *(path / ".venv" for path in policy.hidden)]
+    for folder in originals:
+        if os.path.isfile(folder / "pyvenv.cfg"):  # noqa: PTH113
+            needs.add_program(str(folder / "bin/python"))
+
+    named = [workspace, own_home, *read, *write]
+    return View(
+        workspace=workspace,
+        home=own_home,
+        temporary=os.path.realpath(temporary),
+        toolchains=outermost(path for path in needs.paths if not within_any(path, hidden)),
+        read=read,
+        write=write,
+        hidden=[path for path in (*hidden, *needs.secrets) if path not in named],
+        links=links | {at: to for at, to in needs.links.items() if not within_any(at, hidden)},
+        env=needs.env,
+    )
+
+
+def _originals(policy: Policy) -> list[Path]:
+    """The user's own folders that the workspace's entries on PATH were copied from."""
+    if policy.appears_at is None:
+        return []
+    return [
+        policy.appears_at / folder.parent.relative_to(root)
+        for folder in policy.path
+        for root in (policy.appears_at, policy.workspace)
+        if within(str(folder.parent), str(root))
+    ]
