@@ -1,6 +1,8 @@
 """The mission file: its model, loading, lint, templates and schema. It starts no process."""
 
+from missions.fanout import expand_task
 from missions.faults import Fault, MissionError
+from missions.loader import load_mission, override_limits, parse_mission
 from missions.model import (
     Check,
     Command,
@@ -21,6 +23,10 @@ from missions.model import (
     Tests,
     Tools,
 )
+from missions.plans import parse_plan, render_plan
+from missions.reader import read_yaml
+from missions.scalars import parse_count, parse_duration
+from missions.schema import mission_schema, plan_schema
 
 __all__ = [
     "Check",
@@ -43,4 +49,15 @@ __all__ = [
     "Task",
     "Tests",
     "Tools",
+    "expand_task",
+    "load_mission",
+    "mission_schema",
+    "override_limits",
+    "parse_count",
+    "parse_duration",
+    "parse_mission",
+    "parse_plan",
+    "plan_schema",
+    "read_yaml",
+    "render_plan",
 ]

@@ -7,7 +7,7 @@ import attrs
 KeyPath = tuple[str | int, ...]
 
 
-@attrs.frozen(order=True)
+@attrs.frozen
 class Fault:
     """One finding. Lines and columns count from 1, and are 0 for data that no file held."""
 
@@ -38,13 +38,18 @@ def shorten(text: str) -> str:
     return f"`{text}`" if len(text) <= 60 else f"`{text[:57]}...`"
 
 
-def suggest(word: str, known: Iterable[str], *, otherwise: str = "") -> str:
-    """The end of a message about an unknown word: the nearest known one, or else all of them."""
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that `word` is most likely a slip for."""
     import difflib
 
+    return next(iter(difflib.get_close_matches(word[:100].lower(), list(known), n=1)), None)
+
+
+def suggest(word: str, known: Iterable[str], *, otherwise: str = "") -> str:
+    """The end of a message about an unknown word: the nearest known one, or else all of them."""
     choices = list(known)
-    if close := difflib.get_close_matches(word[:100].lower(), choices[:1000], n=1):
-        return f"; did you mean `{close[0]}`?"
+    if close := nearest(word, choices):
+        return f"; did you mean `{close}`?"
     if otherwise:
         return f"; {otherwise}"
     return f"; expected one of {', '.join(choices)}" if 0 < len(choices) <= 20 else ""

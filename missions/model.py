@@ -1,5 +1,8 @@
 """A mission as plain, frozen values. The loader and the JSON Schema are derived from these."""
 
+# ruff: noqa: RUF009 (`_key` makes an attrs field, not a shared default)
+
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -38,6 +41,7 @@ def _key(doc: str, default: Any = attrs.NOTHING, *, spelled: str | None = None) 
     return attrs.field(default=default, metadata={"doc": doc, "spelled": spelled})
 
 
+@functools.cache
 def file_keys(cls: type) -> "dict[str, attrs.Attribute[Any]]":
     """The fields of a class that a file may set, by their spelling there."""
     return {f.metadata["spelled"] or f.name: f for f in attrs.fields(cls) if f.metadata}
@@ -195,13 +199,15 @@ class ForEach:
     items: tuple[Item, ...] | None = None
     glob: Glob | None = _key("An item for each file of the base that matches.", None)
     run: Command | None = _key("An item for each line that this command prints.", None)
+    # The names of the mission's checks, which no item may give to a check of its task.
+    taken_names: frozenset[str] = attrs.field(default=frozenset(), eq=False, repr=False)
 
 
 @attrs.frozen(kw_only=True)
 class Task:
     """One piece of work, gated and merged by itself."""
 
-    id: Name = _key("The task's name.")
+    id: Annotated[str, "id"] = _key("The task's name.")
     prompt: str = _key("What the worker is to do (the goal).", "")
     needs: tuple[Name, ...] = _key("The ids of tasks that must pass first.", ())
     for_each: ForEach | None = _key("Makes a task for each item.", None)
@@ -288,5 +294,7 @@ class Mission:
 
     def fault(self, keys: KeyPath, message: str) -> Fault:
         """A finding at the key that `keys` leads to, or the nearest one that the file has."""
-        line, column = locate(self.source, keys)
-        return Fault(str(self.path), line, column, message)
+        if self.source is None:
+            return Fault(str(self.path), 0, 0, message)
+        place = locate(self.source, keys)
+        return Fault(str(self.path), place.line, place.column, message)

@@ -70,20 +70,18 @@ def child(node: Node | None, key: str) -> Node | None:
     return None if found is None or is_null(found) else found
 
 
-def locate(root: Node | None, keys: KeyPath) -> tuple[int, int]:
-    """The line and column of the last of `keys` that the document has."""
-    if root is None:
-        return 1, 1
+def locate(root: Node, keys: KeyPath) -> Node:
+    """The last of `keys` that the document has: a mapping's key, or a list's entry."""
     node = place = root
     for key in keys:
         key = "validator" if key == "validators" else key
         if isinstance(key, int) and 0 <= key < len(as_list(node)):
             node = place = as_list(node)[key]
         elif isinstance(key, str) and isinstance(node, Table) and key in node.nodes:
-            node, place = node.nodes[key], node.keys[key]
+            place, node = node.keys[key], node.nodes[key]
         else:
             break
-    return place.line, place.column
+    return place
 
 
 def walk(node: Node, keys: KeyPath = ()) -> Iterator[tuple[KeyPath, Node]]:

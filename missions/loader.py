@@ -1,0 +1,130 @@
+"""A file to a Mission, or to all of its faults."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+
+import attrs
+
+from missions import templates
+from missions.fanout import MAX_TASKS, name_uniquely
+from missions.faults import shorten, suggest
+from missions.findings import Findings
+from missions.lint import lint_mission, lint_tasks
+from missions.model import Limits, Mission, Task
+from missions.reader import read_bytes, read_tree
+from missions.structure import Builder, check_text
+from missions.tree import Items, Scalar, Table, as_list, child, is_null
+from missions.unbuilt import refuse_unbuilt
+
+_NO_INPUTS: Mapping[str, str] = MappingProxyType({})
+
+
+def load_mission(
+    path: Path | str, *, inputs: Mapping[str, str] = _NO_INPUTS, backends: Collection[str] = ()
+) -> Mission:
+    """Reads a mission file. Raises MissionError, with every fault.
+
+    `inputs` replace the file's defaults, and `backends` names those that other packages add.
+    """
+    return parse_mission(read_bytes(Path(path)), path, inputs=inputs, backends=backends)
+
+
+def parse_mission(
+    data: bytes,
+    path: Path | str,
+    *,
+    inputs: Mapping[str, str] = _NO_INPUTS,
+    backends: Collection[str] = (),
+) -> Mission:
+    """As `load_mission`, for bytes from elsewhere. `path` places faults and relative paths."""
+    path = Path(path)
+    root, faults = read_tree(data, str(path))
+    findings = Findings(str(path), root, faults)
+    if not isinstance(root, Table):
+        findings.at((), "expected a mission: a mapping with keys such as `goal` and `checks`")
+        findings.raise_any()
+    refuse_too_many_tasks(findings)
+    refuse_unbuilt(findings)
+    values = _input_values(inputs, findings)
+    builder = Builder(findings, folder=path.parent.resolve(), inputs=values, backends=backends)
+    mission = builder.build(root, Mission)
+    lint_mission(mission, findings)
+    models = {key: attrs.evolve(m, name=m.name or key) for key, m in mission.models.items()}
+    mission = attrs.evolve(mission, checks=name_uniquely(mission.checks, ()), models=models)
+    lint_tasks(mission.tasks, mission, findings)
+    for node in as_list(child(root, "tasks")):
+        if isinstance(paths := child(node, "paths"), Items) and not paths.nodes:
+            findings.at_node(paths, "an empty list allows no change; leave it out to allow any")
+    findings.raise_any()
+    return attrs.evolve(mission, tasks=finish_tasks(mission.tasks, mission), path=path, source=root)
+
+
+def override_limits(limits: Limits, changes: Mapping[str, str]) -> Limits:
+    """`limits` with values from the command line. `none` lifts `cost` or `tokens`.
+
+    Raises MissionError.
+    """
+    lifted = [key for key in ("cost", "tokens") if changes.get(key) == "none"]
+    table = Table(0, 0)
+    for key, text in changes.items():
+        if key not in lifted:
+            table.keys[key] = Scalar(0, 0, key, False)
+            # As text, `null` is refused like any other word.
+            table.nodes[key] = Scalar(0, 0, text, not is_null(Scalar(0, 0, text, True)))
+    findings = Findings("--limit", table)
+    parsed = Builder(findings).build(table, Limits)
+    findings.raise_any()
+    return attrs.evolve(limits, **{key: getattr(parsed, key) for key in changes})
+
+
+def refuse_too_many_tasks(findings: Findings) -> None:
+    if len(as_list(child(findings.root, "tasks"))) > MAX_TASKS:
+        findings.at(("tasks",), f"there are more tasks than the limit of {MAX_TASKS:,}")
+        findings.raise_any()
+
+
+def finish_tasks(tasks: Sequence[Task], mission: Mission) -> tuple[Task, ...]:
+    """Fills in the defaults that depend on the mission."""
+    taken = frozenset(check.name for check in mission.checks)
+
+    def finish(task: Task) -> Task:
+        inherit = templates.quote if task.for_each else str
+        tests = task.tests
+        if tests and tests.paths is None and mission.tests.paths is not None:
+            tests = attrs.evolve(tests, paths=tuple(map(inherit, mission.tests.paths)))
+        return attrs.evolve(
+            task,
+            prompt=task.prompt if task.prompt.strip() else inherit(mission.goal),
+            tests=tests,
+            needs=tuple(dict.fromkeys(task.needs)),
+            checks=name_uniquely(task.checks, taken),
+            for_each=task.for_each and attrs.evolve(task.for_each, taken_names=taken),
+        )
+
+    return tuple(map(finish, tasks))
+
+
+def _input_values(given: Mapping[str, str], findings: Findings) -> dict[str, str]:
+    declared = child(findings.root, "inputs") or Table(0, 0)
+    if not isinstance(declared, Table):
+        findings.at_node(declared, "expected a mapping of each input's name to its default")
+        declared = Table(0, 0)
+    for name in given:
+        if name not in declared.nodes:
+            hint = suggest(name, declared.nodes) or "; the mission has no `inputs`"
+            findings.at(("inputs",), f"--input names the unknown input {shorten(name)}{hint}")
+    values = dict.fromkeys(declared.nodes, "")
+    for name, node in declared.nodes.items():
+        try:
+            if not re.fullmatch(templates.NAME, name):
+                raise ValueError("a name has letters, digits, _ and -, and starts with no digit")
+            if not isinstance(node, Scalar):
+                raise ValueError("expected the default value: text or a number")
+            if name not in given and is_null(node):
+                raise ValueError(f"this input has no default; give --input {name}=VALUE")
+            values[name] = check_text(given.get(name, node.text))
+        except ValueError as error:
+            findings.at(("inputs", name), str(error))
+    return values
