@@ -100,7 +100,7 @@ def _lint_graph(tasks: Sequence[Task], findings: Findings) -> None:
         for position, need in enumerate(task.needs):
             if need and need not in places:
                 suggestions_left -= 1
-                hint = suggest(need, places) if suggestions_left >= 0 else ""
+                hint = suggest(need, filter(None, places)) if suggestions_left >= 0 else ""
                 findings.at(
                     ("tasks", index, "needs", position), f"unknown task {shorten(need)}{hint}"
                 )

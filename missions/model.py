@@ -214,7 +214,7 @@ class Task:
     checks: tuple[Check, ...] = _key("Checks of its own, beside the mission's.", ())
     setup: Command | None = _key("Replaces the mission's `setup`.", None)
     paths: tuple[Glob, ...] = _key("The only files that it may touch (any).", ())
-    tests: Tests | None = _key("Replaces the mission's `tests`.", None)
+    tests: Tests | None = _key("Replaces the mission's `tests`; `paths` is inherited.", None)
     worker: Role | None = _key("Replaces `roles.worker`.", None)
     lock: Name | None = _key("Tasks with the same lock run one after another.", None)
     optional: bool = _key("If it does not pass, the run goes on without it.", False)

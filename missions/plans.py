@@ -14,8 +14,10 @@ from missions.lint import RESERVED_ID, lint_tasks, roles_of
 from missions.loader import finish_tasks, refuse_too_many_tasks
 from missions.model import Mission, Task, Tests
 from missions.structure import Builder
-from missions.tree import Items, Node, Scalar, Table, as_list, child, from_data, to_data
+from missions.tree import Items, Node, Scalar, Table, as_list, child, from_data
 from missions.unbuilt import refuse_unbuilt
+
+_MAY_BE_BLANK = ("needs", "checks", "paths", "lock", "for_each", "setup", "name")
 
 
 def parse_plan(tasks: object, mission: Mission) -> tuple[Task, ...]:
@@ -23,7 +25,7 @@ def parse_plan(tasks: object, mission: Mission) -> tuple[Task, ...]:
     if not isinstance(tasks, list | tuple) or not tasks:
         raise MissionError([Fault("plan", 0, 0, "`tasks` must be a list of at least one task")])
     try:
-        nodes = from_data(tasks)
+        nodes = from_data(_without_blanks(tasks))
     except RecursionError:
         raise MissionError([Fault("plan", 0, 0, "the plan is nested too deeply")]) from None
     findings = Findings("plan", Table(0, 0, {"tasks": nodes}, {"tasks": _text("tasks")}))
@@ -77,7 +79,7 @@ def render_plan(mission: Mission, raw_tasks: object) -> str:
                 node.nodes["script"] = _path(role.script)
         roles.nodes.pop("planner", None)
     root.nodes = {k: v for k, v in root.nodes.items() if k != "tasks" and not k.startswith("x-")}
-    root.nodes["tasks"] = _without_empty_values(from_data(raw_tasks))
+    root.nodes["tasks"] = from_data(_without_blanks(raw_tasks))
     start = [yaml.StreamStartEvent(), yaml.DocumentStartEvent()]
     end = [yaml.DocumentEndEvent(), yaml.StreamEndEvent()]
     return str(yaml.emit([*start, *_events(root), *end], allow_unicode=True, width=100))
@@ -108,16 +110,18 @@ def _copy(node: Node) -> Node:
     return Items(0, 0, list(map(_copy, node.nodes))) if isinstance(node, Items) else node
 
 
-def _without_empty_values(tasks: Node) -> Node:
-    """Models spell out `needs: []` and `lock: null`, which only clutter a file."""
-    for task in as_list(tasks):
-        if isinstance(task, Table):
-            task.nodes = {
-                key: value
-                for key, value in task.nodes.items()
-                if to_data(value) not in (None, [], {})
-            }
-    return tasks
+def _without_blanks(data: object) -> object:
+    """Models spell out the fields that they do not use, as in `lock: ""` and `for_each: []`."""
+    if isinstance(data, list | tuple):
+        return [_without_blanks(entry) for entry in data]
+    if not isinstance(data, dict):
+        return data
+    unused = [key for key in _MAY_BE_BLANK if data.get(key) in (None, "", [])]
+    return {
+        key: _without_blanks(value) if key == "checks" else value
+        for key, value in data.items()
+        if key not in unused
+    }
 
 
 def _events(node: Node) -> Iterator[yaml.Event]:

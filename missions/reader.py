@@ -17,6 +17,7 @@ MAX_DEPTH = 50
 MAX_VALUES = 1_000_000
 MAX_CHARACTERS = 64 * 2**20
 
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -100,6 +101,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str, file: str) -> Fault:
     indent = line[: len(line) - len(line.lstrip())]
     if "tab character" in problem or line[column : column + 1] == "\t":
         message = "a tab cannot indent YAML; use spaces"
+    elif "nesting depth" in problem:
+        message = _TOO_DEEP
     elif indent.strip(" \t"):
         message = "this line is indented with non-breaking spaces; use ordinary ones"
     elif line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
@@ -228,7 +231,7 @@ class _Composer:
         if depth > self.deepest:
             self.deepest = depth
         if depth > MAX_DEPTH:
-            self._stop(node, f"nested deeper than the limit of {MAX_DEPTH} levels")
+            self._stop(node, _TOO_DEEP)
         if self.values > MAX_VALUES or self.characters > MAX_CHARACTERS:
             limit = f"{MAX_VALUES:,} values or {MAX_CHARACTERS >> 20} MiB of text"
             self._stop(node, f"with its aliases written out, the file passes the limit of {limit}")

@@ -99,7 +99,10 @@ def parse_glob(text: str) -> str:
 
 def tidy_glob(text: str) -> str:
     glob = parse_inside(text)
-    return "**" if glob == "." else glob + "/" * text.endswith("/")
+    if glob == ".":
+        return "**"
+    # A leading `./` pins a name to the top, and a trailing `/` asks for a folder.
+    return "./" * text.startswith("./") + glob + "/" * text.endswith("/")
 
 
 def escape_glob(text: str) -> str:
