@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import attrs
@@ -44,10 +45,8 @@ def answer_in_calls(answer: Answer, arguments: Sequence[str], text: str) -> dict
         offered = [decode_strictly(raw) for raw in arguments]
     except ValueError as error:
         raise NoAnswer(f"the arguments are not one JSON object ({error})") from None
-    try:
+    with suppress(NoAnswer):  # prose beside a call is only a remark
         offered.append(answer_in_message(answer, text))
-    except NoAnswer:
-        pass  # prose beside a call is only a remark
     if any(other != offered[0] for other in offered):
         raise NoAnswer("the turn holds answers that differ; give exactly one")
     return _validated(answer, offered[0])

@@ -12,7 +12,7 @@ import trio
 
 import sandbox
 from workers.agent import Agent
-from workers.answers import NoAnswer, answer_in_message
+from workers.answers import NoAnswer, answer_in_message, format_instructions
 from workers.errors import SessionFailed, SetupError
 from workers.events import Init, Outcome
 from workers.scopes import open_plain_nursery
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 # The settings that only some backends take, and those of them that go with having a model.
 MODEL_SETTINGS = frozenset({"model", "context_budget", "idle_timeout", "max_cost"})
 _OPTIONAL_SETTINGS = (*sorted(MODEL_SETTINGS), "command", "script", "temperature", "effort")
+_SHOWN_OUTPUT = 2000
 
 
 @attrs.frozen(kw_only=True)
@@ -123,3 +124,14 @@ def _completed(spec: SessionSpec, ending: Ending) -> Outcome:
         reason = f"no valid {spec.answer.name}: {fault}"
         return Outcome("completed", reason=reason, text=ending.text)
     return Outcome("completed", text=ending.text, answer=answer)
+
+
+def exit_failure(spec: SessionSpec, what: str, code: int | None, output: bytes) -> SessionFailed:
+    """A program's bad exit, with the end of what it printed."""
+    tail = spec.gateway.mask(output.decode(errors="replace")).strip()[-_SHOWN_OUTPUT:]
+    return SessionFailed("crashed", f"{what} exited with status {code}{tail and ': '}{tail}")
+
+
+def system_without_answer_tool(spec: SessionSpec) -> str:
+    """The system text for a backend whose answer can only be its final message."""
+    return f"{spec.system}\n\n{format_instructions(spec.answer)}" if spec.answer else spec.system

@@ -47,7 +47,7 @@ class Account:
 
     cost: float | None
     tokens: int | None = None
-    spent: Usage = Usage()
+    spent: Usage = attrs.Factory(Usage)
     held: dict[str, Usage] = attrs.Factory(dict)
 
     @property
@@ -99,7 +99,7 @@ class Hold:
     worst: Usage
     binding: bool
     shortened: Cause | None  # the limit that made the cap lower than was asked for
-    used: Usage = Usage()
+    used: Usage = attrs.Factory(Usage)
 
 
 async def _keep_no_record(entry: Reserved | Settled) -> None:

@@ -20,4 +20,4 @@ class Receipt:
     reasons: tuple[str, ...] = ()  # why it was refused, or how each failed send failed
     masked: tuple[str, ...] = ()
     attempts: int = 0
-    usage: Usage = Usage()
+    usage: Usage = attrs.Factory(Usage)

@@ -1,0 +1,52 @@
+"""How many tokens a request holds, judged before it is sent."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import attrs
+
+from workers.tokens import estimate_tokens
+
+# What a server's template can add to the bytes that we send, such as its preamble on tools.
+_TEMPLATE_TOKENS = 600
+
+
+@attrs.frozen
+class Size:
+    estimate: int  # for the context budget
+    bound: int  # for the ledger, which needs the worst case
+
+
+class Gauge:
+    """Follows one conversation, so that only the new parts of each request are guessed at.
+
+    No token is shorter than a byte. So the provider's count for the last request, plus the
+    bytes that are new in this one, is an upper bound, and far tighter than its whole length.
+    """
+
+    def __init__(self) -> None:
+        self._guesses: dict[bytes, int] = {}  # for each part of the last counted request
+        self._guessed = 0
+        self._counted = 0
+
+    def measure(self, parts: Sequence[bytes]) -> Size:
+        unmatched = dict(self._guesses)
+        new = [part for part in parts if unmatched.pop(part, None) is None]
+        guess = sum(map(self._guess, parts))
+        if not self._counted or sum(unmatched.values()) > self._guessed // 4:
+            return Size(guess, sum(map(len, parts)) + _TEMPLATE_TOKENS)  # another conversation
+        return Size(
+            guess + self._counted - self._guessed,
+            self._counted + sum(map(len, new)) + _TEMPLATE_TOKENS,
+        )
+
+    def learn(self, parts: Sequence[bytes], reported: int) -> None:
+        guesses = [self._guess(part) for part in parts]
+        self._guesses = dict(zip(parts, guesses, strict=True))
+        self._guessed = sum(guesses)
+        # A count far below the guess comes from a server that cut the prompt, or counts oddly.
+        self._counted = max(reported, self._guessed * 3 // 4)
+
+    def _guess(self, part: bytes) -> int:
+        return self._guesses.get(part) or estimate_tokens(part.decode())

@@ -1,0 +1,193 @@
+"""One HTTP exchange with a provider. It knows nothing of budgets or retries."""
+
+from __future__ import annotations
+
+import functools
+import ssl
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Protocol
+from urllib.parse import urlsplit
+
+import attrs
+import httpx
+import trio
+
+from workers.errors import SessionFailed
+from workers.events import Text
+from workers.models import Model
+from workers.wire.base import Reader
+from workers.wire.failures import Failure, classify, identifier
+
+_CONNECT_SECONDS = 10
+_CLOSING_SECONDS = 1  # for the end of a body, once the reply in it is whole
+_MAX_ERROR_BODY = 64 * 1024
+
+
+class Sink(Protocol):
+    """Takes a reply while it arrives."""
+
+    committed: bool  # it has passed on something that it cannot take back, so no retry
+
+    async def take(self, chunk: bytes, text: list[Text]) -> None:
+        """A piece of the body, and the text in it. An empty piece marks the end."""
+
+    def discard(self) -> None:
+        """What it has taken so far is void."""
+
+
+@attrs.frozen
+class Patience:
+    """Seconds to wait for the first data event, and for each one after it."""
+
+    first: float
+    later: float
+
+
+@attrs.define
+class Exchange:
+    """One send. It is filled in as it goes, so that it can be charged however it ends."""
+
+    url: str
+    headers: Mapping[str, str]
+    body: bytes
+    reader: Reader
+    reached: bool = False  # the provider may have begun work on it
+    server_stopped: bool = False  # and has visibly stopped
+
+
+class Upstream:
+    """A session's own connections: one pool shared by all would be scanned quadratically."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
+        self._transports: dict[str, httpx.AsyncHTTPTransport] = {}
+
+    async def aclose(self) -> None:
+        with trio.CancelScope(shield=True, relative_deadline=_CLOSING_SECONDS):
+            for transport in self._transports.values():
+                await transport.aclose()
+
+    async def run(self, model: Model, exchange: Exchange, sink: Sink, patience: Patience) -> None:
+        """Feed the response to the exchange's reader and to the sink. Raises Failure."""
+        request = httpx.Request(
+            "POST",
+            exchange.url,
+            headers=exchange.headers,
+            content=exchange.body,
+            extensions={"timeout": {"connect": _CONNECT_SECONDS}},
+        )
+        transport = self._transport(model)
+        with trio.move_on_after(patience.first) as idle:
+            try:
+                exchange.reached = True
+                response = await transport.handle_async_request(request)
+            except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+                exchange.reached = False
+                raise _no_connection(model, error) from None
+            except httpx.HTTPError as error:
+                exchange.server_stopped = True
+                raise Failure("broken", f"no response came ({type(error).__name__})") from None
+            try:
+                if response.status_code != 200:
+                    exchange.reached = response.status_code in (504, 524)  # a relay gave up
+                    exchange.server_stopped = True
+                    raise await _refusal(response)
+                await _read_reply(response, exchange, sink, idle, patience.later)
+            except Failure as failure:
+                ids = (response.headers.get(name, "") for name in ("x-request-id", "request-id"))
+                failure.request_id = identifier(*ids)
+                raise
+            finally:
+                with trio.CancelScope(shield=True, relative_deadline=_CLOSING_SECONDS):
+                    await response.aclose()
+        if idle.cancelled_caught:
+            if exchange.reader.finish is None and not exchange.reader.closed:
+                waited = patience.later if exchange.reader.data_events else patience.first
+                raise Failure("idle", f"no data came for {waited:g}s (`idle_timeout`)")
+            await sink.take(b"", [])
+
+    def _transport(self, model: Model) -> httpx.AsyncHTTPTransport:
+        if model.base_url not in self._transports:
+            secure = model.base_url.lower().startswith("https:")
+            proxy = None if model.local else _proxy_for(model.base_url, self._environ)
+            try:
+                self._transports[model.base_url] = httpx.AsyncHTTPTransport(
+                    verify=_ssl_context(secure), proxy=proxy
+                )
+            except (ValueError, ImportError, httpx.InvalidURL):
+                raise SessionFailed(
+                    "machine", "the proxy variables must name an http:// or https:// proxy"
+                ) from None
+        return self._transports[model.base_url]
+
+
+async def _read_reply(
+    response: httpx.Response, exchange: Exchange, sink: Sink, idle: trio.CancelScope, later: float
+) -> None:
+    reader = exchange.reader
+    try:
+        with suppress(httpx.HTTPError):  # the reader knows whether the reply was whole by then
+            async for chunk in response.aiter_bytes():
+                seen, deadline = reader.data_events, idle.deadline
+                text = reader.feed(chunk)
+                idle.deadline = float("inf")  # a slow sink is not an idle provider
+                await sink.take(chunk, text)
+                if reader.data_events > seen:
+                    deadline = trio.current_time() + (_CLOSING_SECONDS if reader.closed else later)
+                idle.deadline = deadline
+        idle.deadline = float("inf")
+        exchange.server_stopped = True
+        await sink.take(b"", reader.feed_end())
+    except Failure as failure:
+        exchange.server_stopped |= bool(failure.status)  # it sent an error event
+        raise
+
+
+async def _refusal(response: httpx.Response) -> Failure:
+    body = b""
+    with suppress(httpx.HTTPError), trio.move_on_after(5):
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > _MAX_ERROR_BODY:
+                break
+    failure = classify(response.status_code, body)
+    failure.retry_after = _retry_after(response.headers.get("retry-after", ""))
+    return failure
+
+
+def _retry_after(value: str) -> float | None:
+    """The header holds seconds or a date."""
+    if value.replace(".", "", 1).isdecimal():
+        return float(value)
+    try:
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None
+
+
+def _no_connection(model: Model, error: Exception) -> Failure:
+    if model.local and isinstance(error, httpx.ConnectError):
+        return Failure("offline", f"no connection to {model.base_url}; is its server running?")
+    return Failure("unreachable", f"no connection to {model.base_url} ({error!r})")
+
+
+@functools.cache
+def _ssl_context(secure: bool) -> ssl.SSLContext:
+    """Loading the trusted certificates is slow, so plain HTTP gets a context that trusts none."""
+    return httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
+    def variable(prefix: str) -> str:
+        return environ.get(f"{prefix}_proxy") or environ.get(f"{prefix.upper()}_PROXY", "")
+
+    parts = urlsplit(url)
+    exempt = [name.strip().lstrip(".").lower() for name in variable("no").split(",")]
+    names = (f".{parts.hostname}", f".{parts.netloc}")
+    if "*" in exempt or any(host.endswith(f".{name}") for host in names for name in exempt if name):
+        return None
+    proxy = variable(parts.scheme) or variable("all")
+    return (proxy if "://" in proxy else f"http://{proxy}") if proxy else None

@@ -1,0 +1,73 @@
+"""The tools that start a process in the sandbox."""
+
+from __future__ import annotations
+
+import os
+
+from workers.tools.base import MAX_OUTPUT, Place, tool
+from workers.tools.errors import ToolError
+
+_RUN_SECONDS = 300
+_SEARCH_SECONDS = 30
+_MAX_ARGUMENT = 100_000  # the kernel takes 128 KiB
+_GREP = ("git", "--literal-pathspecs", "-c", "core.quotePath=off", "grep", "--no-index", "-nIP")
+
+
+@tool(
+    "Run a shell command in the sandbox, and get its output and exit status.",
+    required=("command",),
+    command=("string", "For sh -c. Each call starts afresh in the working folder."),
+    timeout=("number", f"Seconds after which it is killed. Default: {_RUN_SECONDS}."),
+)
+async def run(place: Place, command: str, timeout: float = _RUN_SECONDS) -> str:
+    if not 0 < timeout <= 10**9:
+        raise ToolError("`timeout` must be a positive number of seconds")
+    done = await place.box.run(
+        ["sh", "-c", _argument("command", command)],
+        cwd=place.workdir,
+        env=place.env,
+        timeout=timeout,
+        limit=MAX_OUTPUT,
+        merge_stderr=True,
+    )
+    lines = [done.stdout.decode(errors="replace").removesuffix("\n")] if done.stdout else []
+    if done.truncated:
+        lines.append("[The output was cut. Send it to a file in /tmp to see other parts.]")
+    if done.timed_out:
+        raise ToolError("\n".join([*lines, f"[timed out after {timeout:g}s, and was killed]"]))
+    report = "\n".join([*lines, f"[exit status {done.exit_code}]"])
+    if done.exit_code != 0:
+        raise ToolError(report)
+    return report
+
+
+@tool(
+    "Find the lines that match a regular expression, as path:line:text.",
+    required=("pattern",),
+    pattern=("string", "A Perl-style regular expression."),
+    path=("string", "A file or folder. Default: all files that git does not ignore."),
+)
+async def search(place: Place, pattern: str, path: str = ".") -> str:
+    with place.checkout.locate(path) as entry:
+        os.stat(entry.name, dir_fd=entry.folder, follow_symlinks=False)
+    # A pattern can take for ever to match, so it runs where it can be killed.
+    scope = ["--exclude-standard"] if entry.path == "." else []
+    done = await place.box.run(
+        [*_GREP, "--no-color", *scope, "-e", _argument("pattern", pattern), "--", entry.path],
+        timeout=_SEARCH_SECONDS,
+        limit=MAX_OUTPUT,
+    )
+    if done.timed_out:
+        raise ToolError("the search took too long; use a simpler pattern or a narrower path")
+    if done.exit_code not in (0, 1):
+        raise ToolError(f"the search failed: {done.stderr.decode(errors='replace').strip()}")
+    found = done.stdout.decode(errors="replace") or "No lines match."
+    return found + ("\n[There are more. Narrow the pattern or the path.]" if done.truncated else "")
+
+
+def _argument(name: str, text: str) -> str:
+    if "\0" in text:
+        raise ToolError(f"`{name}` holds a NUL character")
+    if len(text.encode()) > _MAX_ARGUMENT:
+        raise ToolError(f"`{name}` is too long; put it in a file")
+    return text

@@ -1,0 +1,31 @@
+"""Server-sent events. Every wire names an event's type in its data, so only data is kept."""
+
+from __future__ import annotations
+
+from workers.wire.failures import Failure
+from workers.wire.lines import LineSplitter
+
+MAX_EVENT = 8 * 2**20
+
+
+class SSEDecoder:
+    """Gives the same events however the bytes are split."""
+
+    def __init__(self, limit: int = MAX_EVENT) -> None:
+        self._limit = limit
+        self._lines = LineSplitter(limit)
+        self._data = bytearray()
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        """The data of each event that this chunk completes. Comments yield nothing."""
+        events = []
+        for line in self._lines.feed(chunk):
+            if line is None or len(self._data) > self._limit:
+                raise Failure("oversized", f"an event is over {self._limit} bytes")
+            if not line:
+                if data := self._data[:-1]:
+                    events.append(bytes(data))
+                self._data.clear()
+            elif line.startswith((b"data:", b"\xef\xbb\xbfdata:")):
+                self._data += line.partition(b":")[2].removeprefix(b" ") + b"\n"
+        return events
