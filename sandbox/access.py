@@ -1,10 +1,8 @@
 """The user's package index and certificate settings, for a box that installs things."""
 
-import configparser
 import contextlib
 import os
 import re
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -39,18 +37,19 @@ class SetupAccess:
 def setup_access(environ: Mapping[str, str] = os.environ) -> SetupAccess:
     """Where pip, uv, npm, cargo and go are told to download from, by variables and by files.
 
-    Proxy variables are not among them: the box's own proxy goes through the user's.
+    A proxy among them does not get inside: the box's own proxy goes through it.
     """
     settings = {**_pip(environ), **_go(environ), **_cargo(environ), **environ}
     env = {name: value for name, value in settings.items() if _VARIABLES.fullmatch(name)}
     sources = [value for *_, value in cargo_sources(cargo_settings(environ))]
     _add_uv(environ, env, sources)
-    _add_npm(environ, env, sources)
+    proxy = _add_npm(environ, env, sources) or settings.get("PIP_PROXY")
+    proxy = proxy or settings.get("CARGO_HTTP_PROXY")
     # It also tells the box to keep a cache of its own, in place of the user's read-only one.
     env["CARGO_NET_OFFLINE"] = "false"
 
-    files = [value for value in env.values() if value.startswith("/")]
-    files += [word for value in files for word in re.split(r"[\s:]+", value)]
+    files = [*env.values(), *env.get("SSL_CERT_DIR", "").split(os.pathsep)]
+    files += [*env.get("PIP_FIND_LINKS", "").split(), *env.get("UV_FIND_LINKS", "").split(",")]
     hosts = []
     for text in (*env.values(), *sources):
         for found in _URL.findall(text):
@@ -62,6 +61,8 @@ def setup_access(environ: Mapping[str, str] = os.environ) -> SetupAccess:
                     port = url.port or (443 if url.scheme == "https" else 80)
                     hosts.append(join_host(*split_host(join_host(url.hostname, port))))
     read = [Path(file) for file in files if file.startswith("/") and os.access(file, os.R_OK)]
+    if proxy and not {"http_proxy", "https_proxy", "all_proxy"} & set(map(str.lower, environ)):
+        env |= {"http_proxy": proxy, "https_proxy": proxy}
     return SetupAccess(env, tuple(dict.fromkeys(read)), tuple(dict.fromkeys(hosts)))
 
 
@@ -83,6 +84,8 @@ def _assignments(text: str) -> dict[str, str]:
 
 def _pip(environ: Mapping[str, str]) -> dict[str, str]:
     """pip's files, in its own order, as the variables that mean the same."""
+    import configparser
+
     chosen = environ.get("PIP_CONFIG_FILE")
     if chosen == os.devnull:
         return {}
@@ -106,13 +109,14 @@ def _go(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def _cargo(environ: Mapping[str, str]) -> dict[str, str]:
-    match cargo_settings(environ):
-        case {"http": {"cainfo": str(file)}}:
-            return {"CARGO_HTTP_CAINFO": file}
-    return {}
+    table = cargo_settings(environ).get("http")
+    settings = table.items() if isinstance(table, dict) else ()
+    return {f"CARGO_HTTP_{key.upper()}": str(value) for key, value in settings}
 
 
 def _add_uv(environ: Mapping[str, str], env: dict[str, str], sources: list[str]) -> None:
+    import tomllib
+
     files = [_config_home(environ) / "uv/uv.toml", Path("/etc/uv/uv.toml")]
     for file in [Path(environ["UV_CONFIG_FILE"])] if environ.get("UV_CONFIG_FILE") else files:
         with contextlib.suppress(tomllib.TOMLDecodeError):
@@ -122,8 +126,12 @@ def _add_uv(environ: Mapping[str, str], env: dict[str, str], sources: list[str])
                 return
 
 
-def _add_npm(environ: Mapping[str, str], env: dict[str, str], sources: list[str]) -> None:
-    """A file is shown only if a registry needs it: it often holds a token that can publish."""
+def _add_npm(environ: Mapping[str, str], env: dict[str, str], sources: list[str]) -> str | None:
+    """Add npm's settings, and return its proxy.
+
+    A file is shown only if a registry needs it: it often holds a token that can publish.
+    """
+    proxy = None
     named = {name.lower(): value for name, value in environ.items()}
     given = {name.lower() for name in env}
     files = {
@@ -137,6 +145,7 @@ def _add_npm(environ: Mapping[str, str], env: dict[str, str], sources: list[str]
         for name, value in used.items():
             text = text.replace(f"${{{name}}}", value)
         settings = _assignments(text)
+        proxy = proxy or settings.get("https-proxy") or settings.get("proxy")
         for key in ("registry", "cafile", "strict-ssl"):
             name = f"npm_config_{key.replace('-', '_')}"
             if key in settings and name not in given:
@@ -148,3 +157,4 @@ def _add_npm(environ: Mapping[str, str], env: dict[str, str], sources: list[str]
         if scoped or (registry and any(key.startswith((place, "_auth")) for key in settings)):
             env |= {variable: str(file), **used}
             sources += scoped
+    return None if proxy in ("null", "false") else proxy

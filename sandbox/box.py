@@ -195,7 +195,7 @@ class Box:
     async def _start(self) -> None:
         sandbox, policy = self._sandbox, self.policy
         environ = sandbox._needs.environ
-        lent = caches.lend(environ, policy, self.host_home)
+        lent = caches.lend(environ, policy, self.host_home, mounts=sandbox.mounts)
         ports = sorted({*policy.ports, *self._rules.loopback_ports})
         # A start that was cancelled may have left mount points and links here.
         remove_tree(self._temporary)
@@ -220,7 +220,7 @@ class Box:
             return {}
         proxy = egress.Proxy(
             self._rules,
-            self._sandbox._needs.environ,
+            {**self._sandbox._needs.environ, **self.policy.env},
             self.policy.on_refused,
             link.borrow_socket if self._sandbox.private_network else None,
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import attrs
 
-from sandbox.launch import Launch, Places, identity, interpreter
+from sandbox.launch import NOBODY, Launch, Places, identity, interpreter
 from sandbox.paths import within, within_any
 from sandbox.policy import Layer, Policy, SandboxError
 from sandbox.view import View
@@ -83,7 +83,7 @@ def _mounts(view: View, root: str) -> list[Mount]:
     """In the order that lets a later mount win over an earlier one at the same place."""
     shown = [path for path in view.toolchains if not within(path, root) and path != "/etc/passwd"]
     return [
-        *(Mount(path, ["--ro-bind", path], path) for path in shown),
+        *(Mount(path, ["--ro-bind-try", path], path) for path in shown),
         Mount("/proc", ["--proc"]),
         Mount("/dev", ["--dev"]),
         Mount("/tmp", ["--bind", view.temporary]),
@@ -129,7 +129,8 @@ def _masks(view: View, mounts: list[Mount]) -> list[Mount]:
 def _is_free(link: str, mounts: list[Mount]) -> bool:
     """Whether a link has to be made, because no mount brings it or takes its place."""
     around = _innermost(link, mounts)
-    brought = around is not None and (around.at != "/tmp" or around.source is not None)
+    starts_empty = around and around.source is None and around.options[0] in ("--tmpfs", "--bind")
+    brought = around is not None and not starts_empty
     return not brought and not any(within(mount.at, link) for mount in mounts)
 
 
@@ -148,9 +149,8 @@ def _refuse_linked_mount_points(mounts: list[Mount], view: View, root: str) -> N
 @functools.cache
 def _passwd(uid: int, gid: int) -> bytes:
     """One entry that fits the box, also for a user whom only a directory service knows."""
-    names = {0: "nobody"}
     try:
-        name = names.get(os.geteuid()) or pwd.getpwuid(uid).pw_name
+        name = "nobody" if uid == NOBODY else pwd.getpwuid(uid).pw_name
     except KeyError:
         name = "user"
     return os.fsencode(f"root:x:0:0::/root:/bin/sh\n{name}:x:{uid}:{gid}::{_HOME}:/bin/sh\n")

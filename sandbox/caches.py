@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-import tomllib
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -24,13 +24,18 @@ class Loan:
     env: dict[str, str] = attrs.Factory(dict)
 
 
-def lend(environ: Mapping[str, str], policy: Policy, home: Path) -> Loan:
+def lend(environ: Mapping[str, str], policy: Policy, home: Path, *, mounts: bool) -> Loan:
     """A box that is meant to download gets no loan: it could not add to a read-only cache."""
     loan = Loan()
     downloads = policy.public_hosts or policy.env.get("CARGO_NET_OFFLINE") == "false"
     # An earlier box may have left anything in a kept home. It then does without.
     with contextlib.suppress(OSError):
         _lend_crates(environ, home, loan, downloads)
+    if not mounts and policy.workspace.is_relative_to(cargo_home(environ).parent):
+        # Cargo reads the settings above a workspace, and fails on a file that it sees but cannot.
+        file, text = _cargo_file(environ)
+        if text and not re.search(r"token|passw|secret|://[^/]*@|^\[?env\b", text, re.I | re.M):
+            loan.read.append(file)
     go_path = environ.get("GOPATH", "").split(os.pathsep)[0] or home_folder(environ) / "go"
     modules = Path(environ.get("GOMODCACHE") or Path(go_path, "pkg/mod"), "cache/download")
     if not downloads and modules.is_absolute() and os.access(modules, os.R_OK):
@@ -43,10 +48,20 @@ def cargo_home(environ: Mapping[str, str]) -> Path:
     return Path(environ.get("CARGO_HOME") or home_folder(environ) / ".cargo").absolute()
 
 
-def cargo_settings(environ: Mapping[str, str]) -> dict[str, Any]:
+def _cargo_file(environ: Mapping[str, str]) -> tuple[Path, str]:
     for name in ("config", "config.toml"):
+        file = cargo_home(environ) / name
         with contextlib.suppress(OSError, ValueError):
-            return tomllib.loads((cargo_home(environ) / name).read_text())
+            return file, file.read_text()
+    return file, ""
+
+
+def cargo_settings(environ: Mapping[str, str]) -> dict[str, Any]:
+    if text := _cargo_file(environ)[1]:
+        import tomllib
+
+        with contextlib.suppress(ValueError):
+            return tomllib.loads(text)
     return {}
 
 

@@ -60,10 +60,12 @@ class Proxy:
 
     def variables(self, port: int) -> dict[str, str]:
         """What makes clients use this proxy, for all but the box's own loopback."""
-        direct = [h for h in ("localhost", *_LOOPBACK) if (h, None) not in self._rules.entries]
+        direct = ",".join(self._rules.direct_names)
         url = f"http://127.0.0.1:{port}"
-        names = {"http_proxy": url, "https_proxy": url, "no_proxy": ",".join(direct)}
-        return names | {k.upper(): v for k, v in names.items()} | {"NODE_USE_ENV_PROXY": "1"}
+        names = {"http_proxy": url, "https_proxy": url, "no_proxy": direct}
+        names |= {name.upper(): value for name, value in names.items()}
+        npm = {"npm_config_proxy": url, "npm_config_https_proxy": url, "npm_config_noproxy": direct}
+        return {**names, **npm, "NODE_USE_ENV_PROXY": "1"}
 
     async def serve(self, listener: trio.SocketListener) -> None:
         await _serve(listener, self._handle)

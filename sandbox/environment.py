@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from sandbox.launch import Places
 from sandbox.paths import within_any
 from sandbox.policy import Policy
-from sandbox.toolchains import search_path, toolchain_homes, version_selectors
+from sandbox.toolchains import search_path
 
 _LOCALE = ("LANG", "LC_ALL", "LC_CTYPE", "TZ")
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
@@ -33,10 +33,8 @@ def base_environment(
         "TMPDIR": str(places.temporary),
         # Git gives up on a file that it can see but not read, as under Landlock.
         "GIT_CONFIG_NOSYSTEM": "1",
-        **version_selectors(environ),
     }
     passed = [*_LOCALE]
     if not confined:
-        variables |= toolchain_homes(environ)
-        passed += [*_PROXIES, *map(str.upper, _PROXIES), "LD_LIBRARY_PATH"]
+        passed += [*_PROXIES, *map(str.upper, _PROXIES)]
     return variables | {name: environ[name] for name in passed if name in environ}

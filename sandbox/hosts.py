@@ -12,6 +12,7 @@ _NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 _HOST_AND_PORT = re.compile(r"(?:\[(?P<address>[^]]+)\]|(?P<name>[^:]+))(?::(?P<port>[0-9]{1,5}))?")
 # IPv6 ranges whose last four bytes are the IPv4 address that is really reached.
 _CARRY_IPV4 = tuple(map(ipaddress.IPv6Network, ("::ffff:0:0/96", "64:ff9b::/96")))
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
 # One cloud serves its instances' settings from this address, which looks public.
 _PLATFORM_ADDRESS = ipaddress.IPv4Address("168.63.129.16")
@@ -84,11 +85,16 @@ class HostRules:
     @property
     def loopback_ports(self) -> list[int]:
         """Clients pass a proxy by for loopback, so these are bridged like `ports`."""
-        return [
-            port
-            for host, port in self.entries
-            if port and host in ("localhost", "127.0.0.1", "::1")
-        ]
+        return [port for host, port in self._loopback() if port >= 1024]
+
+    @property
+    def direct_names(self) -> list[str]:
+        """The names of loopback that need no proxy: all but those listed with no port to bridge."""
+        proxied = {host for host, port in self._loopback() if port < 1024}
+        return [name for name in _LOOPBACK_NAMES if name not in proxied]
+
+    def _loopback(self) -> list[tuple[str, int]]:
+        return [(host, port or 0) for host, port in self.entries if host in _LOOPBACK_NAMES]
 
     def names(self, host: str, port: int) -> bool:
         """Whether the host is listed by name, and so may have a private address."""

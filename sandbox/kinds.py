@@ -54,7 +54,7 @@ async def choose_sandbox(kind: str, environ: Mapping[str, str] = os.environ) -> 
     environ = dict(environ)
     if kind == "none":
         warning = "there is no sandbox: commands can read, write and reach all that you can"
-        return Sandbox(kind=kind, warnings=(warning,), launcher=Unconfined(), needs=Needs(environ))
+        return Sandbox(kind=kind, warnings=(warning,), launcher=Unconfined(), needs=survey(environ))
     if kind not in ("auto", *_CANDIDATES):
         raise SandboxError(f"there is no sandbox {kind!r}: use auto, bwrap, landlock or none")
     last_resort = "To run with no sandbox at all, pass `--sandbox none`."

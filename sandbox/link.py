@@ -5,7 +5,6 @@ import functools
 import importlib.util
 import marshal
 import os
-import secrets
 import signal
 import socket
 import subprocess
@@ -45,7 +44,7 @@ class Link:
         code = _bytecode(launch.modules)
         limits = {"memory": policy.memory, "processes": policy.processes}
         # The low bits of a mark count the box's commands.
-        mark = (1 << 36 | secrets.randbits(36)) << 24
+        mark = (1 << 36 | int.from_bytes(os.urandom(4))) << 24
         self._greeting = code + channel.frame({**launch.settings, **limits, "mark": mark})
         self._sending = trio.Lock()
         with contextlib.ExitStack() as theirs:

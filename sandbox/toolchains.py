@@ -1,7 +1,9 @@
 """Finds what the host's programs need in order to run, and no more of the home folder."""
 
 # Paths are strings here, as in `paths`.
-# ruff: noqa: PTH110, PTH111, PTH112, PTH113, PTH114, PTH119, PTH120, PTH123, PTH207
+# ruff: noqa: PTH110, PTH111, PTH112, PTH113, PTH114, PTH116, PTH119, PTH120
+# ruff: noqa: PTH123, PTH207
+import functools
 import glob
 import os
 import shutil
@@ -25,13 +27,18 @@ _PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
 # A folder that has one of these is a language's installation, and is needed whole.
 _INSTALLATION_MARKS = """
     pyvenv.cfg conda-meta lib/python3*/os.py include/node shims pkg/tool lib/modules lib/rustlib
-    Cellar bin/m2.conf
+    Cellar bin/m2.conf tools/image
 """
 # Of any other folder above a `bin`, only these are.
 _SUPPORT_FOLDERS = ("lib", "lib64", "libexec", "include", "share")
 _CREDENTIALS = """
     credentials credentials.toml credentials.json .condarc condarc .npmrc etc/npmrc pip.conf .env
     .netrc
+"""
+# Never shown whole for a program's sake, nor is any folder above them.
+_CROWDED = """
+    .local/share .local/state .config .cache .cargo Desktop Documents Downloads
+    /tmp /var/tmp /var/lib /etc /run /home /opt /dev /proc
 """
 # Variables that tell a toolchain where it lives, with the usual place under the home folder.
 _HOMES = {
@@ -40,6 +47,7 @@ _HOMES = {
     "NODENV_ROOT": ".nodenv",
     "ASDF_DATA_DIR": ".asdf",
     "MISE_DATA_DIR": ".local/share/mise",
+    "VOLTA_HOME": ".volta",
     "JAVA_HOME": None,
     "GOROOT": None,
 }
@@ -95,11 +103,11 @@ class Needs:
         return real
 
     def add_program(self, path: str, *, with_folder: bool = True) -> None:
-        real = self.add(path)
-        if real is None or not os.path.isfile(real):
+        real = self.add(path) if os.path.isfile(path) and os.access(path, os.X_OK) else None
+        if real is None:
             return
         for hop in (*trace(path)[1], real):
-            self._add_venv(os.path.dirname(os.path.dirname(hop)))
+            self.add_venv(os.path.dirname(os.path.dirname(hop)))
         if within_any(real, _SYSTEM) and not with_folder:
             return
         folder = os.path.dirname(real)
@@ -122,7 +130,7 @@ class Needs:
             self._add_prefix(os.path.dirname(real))
         if not within_any(real, _SYSTEM) or within(real, "/usr/local"):
             for entry in listing(real):
-                if entry.is_symlink() and entry.is_file() and os.access(entry, os.X_OK):
+                if entry.is_symlink():
                     self.add_program(entry.path, with_folder=False)
 
     def _add_prefix(self, prefix: str) -> None:
@@ -131,10 +139,11 @@ class Needs:
                 self._add_user_libraries(prefix)
         elif any(glob.glob(mark, root_dir=prefix) for mark in _INSTALLATION_MARKS.split()):
             self._add_installation(prefix)
-            self._add_venv(prefix)
+            self.add_venv(prefix)
         else:
             for name in _SUPPORT_FOLDERS:
-                self.add(f"{prefix}/{name}")
+                if not os.path.islink(f"{prefix}/{name}"):
+                    self.add(f"{prefix}/{name}")
 
     def _add_user_libraries(self, prefix: str) -> None:
         """What `pip install --user` and `npm install --global` put beside ~/.local/bin."""
@@ -145,15 +154,21 @@ class Needs:
 
     def _add_installation(self, folder: str) -> None:
         if real := self.add(folder):
-            candidates = (f"{real}/{name}" for name in _CREDENTIALS.split())
-            self.secrets.update(
-                path for path in candidates if os.path.isfile(path) and not os.path.islink(path)
-            )
+            self.withhold_credentials(real)
 
-    def _add_venv(self, folder: str) -> None:
+    def withhold_credentials(self, folder: str) -> None:
+        for name in _CREDENTIALS.split():
+            if os.path.isfile(path := f"{folder}/{name}") and os.path.realpath(path) == path:
+                self.secrets.add(path)
+
+    def add_venv(self, folder: str) -> None:
+        """Show a virtual environment, if that is what `folder` is, and its base interpreter."""
         if os.path.isfile(f"{folder}/pyvenv.cfg") and self._first_time(f"{folder}/pyvenv.cfg"):
             self._add_installation(folder)
-            self.add_program(f"{folder}/bin/python")
+            # A repository may have committed this link, and aimed it anywhere.
+            python = f"{folder}/bin/python"
+            if os.path.basename(os.path.realpath(python)).startswith(("python", "pypy")):
+                self.add_program(python)
 
     def _interpreter(self, script: str) -> str | None:
         try:
@@ -171,21 +186,36 @@ class Needs:
         real, links = trace(path)
         if not os.path.exists(real) or any(within_any(p, self.untrusted) for p in (real, *links)):
             return None
+        if os.geteuid() == 0 and not _needs_no_privilege(real):
+            return None
         self.links.update(links)
         return real
 
     def _is_shared(self, folder: str) -> bool:
         """Whether a folder holds much else beside any one program."""
-        home = os.path.realpath(home_folder(self.environ))
-        crowded = (".local/share", ".local/state", ".config", ".cache", "Downloads", ".cargo")
-        places = [f"{home}/{name}" for name in crowded]
-        places += ["/tmp", "/var/tmp", "/var/lib", "/etc", "/run", "/home", "/opt", "/dev", "/proc"]
-        return any(within(place, folder) for place in places)
+        return folder in _shared_folders(str(home_folder(self.environ)))
 
     def _first_time(self, key: str) -> bool:
         new = key not in self._seen
         self._seen.add(key)
         return new
+
+
+@functools.cache
+def _shared_folders(home: str) -> set[str]:
+    places = [Path(os.path.realpath(home), place) for place in _CROWDED.split()]
+    places += [place.resolve() for place in places]
+    return {str(folder) for place in places for folder in (place, *place.parents)}
+
+
+def _needs_no_privilege(path: str) -> bool:
+    """Whether root can get to a path with no capabilities, as it must in a box."""
+    while (folder := os.path.dirname(path)) != path:
+        status = os.stat(folder)
+        if status.st_uid != 0 and not status.st_mode & (0o011 if status.st_gid == 0 else 0o001):
+            return False
+        path = folder
+    return True
 
 
 def survey(environ: Mapping[str, str]) -> Needs:
@@ -201,7 +231,10 @@ def survey(environ: Mapping[str, str]) -> Needs:
     for folder in environ.get("LD_LIBRARY_PATH", "").split(os.pathsep):
         if folder.startswith("/") and needs.add(folder):
             needs.env["LD_LIBRARY_PATH"] = environ["LD_LIBRARY_PATH"]
-    for name, place in toolchain_homes(environ).items():
+    for folder in ("/usr", "/usr/local", environ.get("CARGO_HOME", "/usr/local/cargo")):
+        needs.withhold_credentials(os.path.realpath(folder))
+    needs.env |= {name: environ[name] for name in _SELECTORS if name in environ}
+    for name, place in _toolchain_homes(environ).items():
         if name == "RUSTUP_HOME":
             needs.add(place)
         if within_any(os.path.realpath(place), needs.paths):
@@ -209,7 +242,7 @@ def survey(environ: Mapping[str, str]) -> Needs:
     return needs
 
 
-def toolchain_homes(environ: Mapping[str, str]) -> dict[str, str]:
+def _toolchain_homes(environ: Mapping[str, str]) -> dict[str, str]:
     """The variables without which a toolchain would look for itself in a box's fresh HOME."""
     usual = {**_HOMES, "RUSTUP_HOME": ".rustup"} if find_program("cargo", environ) else _HOMES
     home = home_folder(environ)
@@ -218,7 +251,3 @@ def toolchain_homes(environ: Mapping[str, str]) -> dict[str, str]:
         for name, default in usual.items()
     }
     return {name: place for name, place in places.items() if os.path.isdir(place)}
-
-
-def version_selectors(environ: Mapping[str, str]) -> dict[str, str]:
-    return {name: environ[name] for name in _SELECTORS if name in environ}

@@ -48,20 +48,19 @@ def resolve(
     hidden = [os.path.realpath(path) for path in policy.hidden if path.exists()]
 
     uppers = [os.path.realpath(layer.upper) for layer in policy.layers]
-    needs = common.copy(untrusted=[workspace, own_home, *uppers])
+    needs = common.copy(untrusted=[workspace, own_home, *write, *uppers])
     for cache in caches:
         needs.add(str(cache))
     for name in policy.programs:
-        if "/" not in name or name.startswith("/"):
-            program = find_program(name, common.environ)
-            if program:
-                needs.add_program(str(program))
+        if name.startswith("/"):
+            needs.add_program(name)
+        elif "/" not in name and (program := find_program(name, common.environ)):
+            needs.add_program(str(program))
     # A virtual environment that was carried into the workspace still needs its base interpreter.
     originals = [layer.lower for layer in policy.layers] + list(policy.read)
     originals += [*_originals(policy), *(path / ".venv" for path in policy.hidden)]
     for folder in originals:
-        if os.path.isfile(folder / "pyvenv.cfg"):  # noqa: PTH113
-            needs.add_program(str(folder / "bin/python"))
+        needs.add_venv(str(folder))
 
     named = [workspace, own_home, *read, *write]
     return View(

@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     from typing import Any
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1 << 0, 1 << 1, 1 << 2, 1 << 3
+_REMOVE_FILE, _MAKE_FILE = 1 << 5, 1 << 8
 _MAKE_DEVICES = 1 << 6 | 1 << 11
 _TRUNCATE, _IOCTL_DEVICE = 1 << 14, 1 << 15
 _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL_DEVICE
 _RIGHTS = {
     "read": _EXECUTE | _READ_FILE | _READ_DIR,
     "write": ~_MAKE_DEVICES,
-    "unlisted": ~(_MAKE_DEVICES | _READ_DIR | _EXECUTE),
+    "unlisted": _READ_FILE | _WRITE_FILE | _TRUNCATE | _MAKE_FILE | _REMOVE_FILE,
 }
 _CONNECT_TCP = 1 << 1
 _SCOPE_SOCKETS_AND_SIGNALS = 0b11

@@ -77,6 +77,9 @@ class Table:
             doomed = [pid for pid in self.descendants() if mark in (None, self.mark_of(pid))]
             if not doomed:
                 return
+            # A group dies at one stroke, however fast its members fork.
+            for group in {_group_of(pid) for pid in doomed} - {0, 1, posix.getpgrp()}:
+                kill(-group)
             for pid in doomed:
                 kill(pid)
             time.sleep(0.001)
@@ -123,6 +126,13 @@ def _below(children: dict[int, list[int]], roots: list[int]) -> list[int]:
     for pid in found:
         found += children.pop(pid, ())
     return found
+
+
+def _group_of(pid: int) -> int:
+    try:
+        return posix.getpgid(pid)
+    except OSError:
+        return 0
 
 
 def kill(target: int) -> None:

@@ -133,6 +133,8 @@ class Supervisor:
             _say(line.fileno(), b"%d -\n" % code)
             line.close()
             return
+        if self._most_processes is not None:
+            _lower_priority(pid)
         command = Command(line, pid, self._last_mark, release)
         self._commands.append(command)
         self._watch(line.fileno(), lambda: self._on_hang_up(command))
@@ -234,6 +236,14 @@ def _find(program: bytes, path: bytes) -> bytes:
         if posix.access(candidate, posix.X_OK) and not posix.access(candidate + b"/", posix.F_OK):
             return candidate
     raise FileNotFoundError(errno.ENOENT, "no such program on PATH")
+
+
+def _lower_priority(group: int) -> None:
+    """So that the supervisor gets its turn to count even among hundreds of busy processes."""
+    try:
+        posix.setpriority(posix.PRIO_PGRP, group, 10)
+    except OSError:
+        return
 
 
 def _say(descriptor: int, message: bytes) -> None:

@@ -1,0 +1,143 @@
+"""A command reaches its own files and sockets and none of the host's, whoever runs the engine."""
+
+import importlib
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from sandbox import Policy, remove_tree
+from tests.sandbox import trial
+from tests.sandbox.forms import PYTHON, py, sandbox_of, sh, user_environ, write
+from tests.support.parts import need_program
+
+OWN = ["own file", "own tcp", "own unix", "own abstract", "own listener"]
+ORDINARY_ID = 54321
+
+
+@pytest.fixture(scope="module")
+def library():
+    """The package and what it imports, where any user can read them."""
+    folder = Path(tempfile.mkdtemp())
+    folder.chmod(0o755)
+    names = "sandbox trio attr attrs outcome sniffio idna sortedcontainers h11"
+    for name in names.split():
+        source = Path(importlib.import_module(name).__file__).parent
+        shutil.copytree(source, folder / name, ignore=shutil.ignore_patterns("_tests"))
+    shutil.copy(trial.__file__, folder)
+    yield folder
+    remove_tree(folder)
+
+
+def python_for_anyone():
+    check = "import sys, ctypes; sys.exit(sys.version_info < (3, 11))"
+    for python in (PYTHON, "/usr/bin/python3"):
+        try:
+            subprocess.run([python, "-c", check], user=ORDINARY_ID, cwd="/", check=True)
+        except (OSError, subprocess.CalledProcessError):
+            continue
+        return python
+    pytest.skip("no Python 3.11 that an ordinary user can run")
+
+
+def run_trial(library, user, kind, *options):
+    with tempfile.TemporaryDirectory() as folder:
+        environ = user_environ(Path(folder, "home"), MADE_UP_KEY="made-up-secret")
+        start, identity = [PYTHON], {}
+        if user == "ordinary" and os.geteuid() == 0:
+            start = [python_for_anyone()]
+            identity = {"user": ORDINARY_ID, "group": ORDINARY_ID, "extra_groups": []}
+            for path in (folder, environ["HOME"]):
+                os.chown(path, ORDINARY_ID, ORDINARY_ID)
+        elif user == "root" and os.geteuid() != 0:
+            start = [need_program("unshare"), "--map-root-user", PYTHON]
+        argv = [*start, library / "trial.py", kind, folder, *options]
+        done = subprocess.run(argv, env=environ, cwd="/", capture_output=True, **identity)
+    assert done.returncode == 0, done.stderr.decode()
+    return json.loads(done.stdout)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("user", ["root", "ordinary"])
+@pytest.mark.parametrize("setting", ["bwrap", "landlock", "landlock container"])
+async def test_only_its_own_things_are_in_reach(library, user, setting):
+    await sandbox_of(setting.replace(" container", "-shared"))
+    result = run_trial(library, user, *setting.split())
+    assert result == {"worked": OWN, "private_network": "container" not in setting}
+
+
+@pytest.mark.slow
+def test_without_a_sandbox_the_same_attempts_succeed(library):
+    worked = run_trial(library, "ordinary", "none")["worked"]
+    assert len(worked) == 19
+    assert "read own environment" not in worked
+
+
+@pytest.mark.parametrize("form", ["bwrap", "landlock", "landlock-shared", "landlock-old"])
+async def test_read_paths_cannot_be_changed(sandbox, workspace, tmp_path):
+    file, shared = write(tmp_path / "read/file", "kept"), write(tmp_path / "write/file").parent
+    before = file.stat()
+    script = """
+import os, sys
+file, shared = sys.argv[1:]
+print(open(file).read())
+open(shared + "/new", "w").close()
+os.chmod(shared + "/new", 0o600)
+held = os.open(file, os.O_RDONLY)
+for change in (
+    lambda: open(file, "a"), lambda: os.open(file, os.O_RDONLY | os.O_TRUNC),
+    lambda: os.truncate(file, 0), lambda: os.fchmod(held, 0o777), lambda: os.utime(held),
+    lambda: os.fchown(held, -1, os.getgid()), lambda: os.setxattr(file, "user.x", b"1"),
+    lambda: os.chmod(f"/proc/self/fd/{held}", 0o777), lambda: os.rename(file, "mine"),
+):
+    try:
+        change()
+        print("changed")
+    except OSError:
+        pass
+"""
+    policy = Policy(workspace=workspace, read=(file.parent,), write=(shared,))
+    async with sandbox.open(policy) as box:
+        assert (await py(box, script, file, shared)).stdout == b"kept\n"
+    assert file.stat().st_ctime_ns == before.st_ctime_ns
+    assert (shared / "new").stat().st_mode & 0o777 == 0o600
+
+
+async def test_boxes_do_not_see_each_other(sandbox, workspace, tmp_path):
+    (tmp_path / "other").mkdir()
+    async with (
+        sandbox.open(Policy(workspace=workspace)) as one,
+        sandbox.open(Policy(workspace=tmp_path / "other")) as other,
+    ):
+        assert (await sh(one, 'echo x | tee file ~/file "$TMPDIR/file"')).exit_code == 0
+        paths = (workspace / "file", one.host_home / "file")
+        assert (await sh(other, 'cat "$@" ~/file "$TMPDIR/file"', *paths)).stdout == b""
+        port = (await one.listen()).socket.getsockname()[1]
+        connect = f"import socket; socket.create_connection(('127.0.0.1', {port}))"
+        assert b"ConnectionRefusedError" in (await py(other, connect)).stderr
+        assert (await py(one, connect)).exit_code == 0
+
+
+async def test_no_privilege_is_left(sandbox, workspace):
+    async with sandbox.open(Policy(workspace=workspace)) as box:
+        done = await sh(box, "grep -E '^(CapPrm|CapEff|NoNewPrivs)' /proc/self/status")
+    assert [int(word, 16) for word in done.stdout.split()[1::2]] == [0, 0, 1]
+
+
+async def test_ordinary_file_work_is_unharmed(sandbox, workspace):
+    script = """set -e
+    mkdir -p a/b; echo x >a/b/f; ln -s b/f a/link; chmod -R go-rwx a; touch -h -d @9 a/link a/b/f
+    cp -a a c; tar cf t.tar c; mkdir d; tar xf t.tar -C d; mv d/c/b/f "$TMPDIR"; ln a/b/f hard
+    stat -c '%a %Y' "$TMPDIR/f"; stat -c %Y d/c/link
+    """
+    async with sandbox.open(Policy(workspace=workspace)) as box:
+        done = await sh(box, script)
+        assert (done.stdout, done.stderr) == (b"600 9\n9\n", b"")
+        done = await py(box, "import multiprocessing as m; print(m.Pool(1).map(abs, [-1]))")
+        assert done.stdout == b"[1]\n"
+        if sandbox.private_network:
+            assert (await py(box, "import os; os.openpty()")).exit_code == 0
