@@ -105,6 +105,12 @@ def _explain(error: yaml.MarkedYAMLError, text: str, file: str) -> Fault:
         message = _TOO_DEEP
     elif indent.strip(" \t"):
         message = "this line is indented with non-breaking spaces; use ordinary ones"
+    elif ":\xa0" in "".join(lines[max(row - 1, 0) : row + 1]):
+        message = "a non-breaking space follows a colon, here or just above; use an ordinary one"
+    elif line.startswith("```"):
+        message = "a Markdown code fence; remove it"
+    elif any(each.lstrip().startswith("//") for each in lines[max(row - 1, 0) : row + 1]):
+        message = "a comment starts with #, not with //"
     elif line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
         message = "a merge conflict marker; resolve the conflict"
     elif "mapping values are not allowed" in problem:

@@ -86,6 +86,9 @@ roles:
         ("base: a\x1b", "3:8: remove the control character U+001B"),
         ("\xa0\xa0base: a", "3:1: \\xa0\\xa0base: unknown key `\\xa0\\xa0base`; it is indented"),
         ("<<<<<<< HEAD\nbase: a", "3:1: a merge conflict marker"),
+        ("```", "3:1: a Markdown code fence"),
+        ("base:\xa0a\nrepo: b", "3:1: a non-breaking space follows a colon"),
+        ("// note\nbase: a", "3:1: a comment starts with #"),
         ("x-a: &a [*a]", "3:10: the alias `*a`"),
     ],
 )
