@@ -9,11 +9,12 @@ import trio
 
 
 @asynccontextmanager
-async def open_plain_nursery() -> AsyncIterator[trio.Nursery]:
-    """Like `trio.open_nursery`, but a lone error leaves as itself, and not in a group."""
+async def open_helpers() -> AsyncIterator[trio.Nursery]:
+    """Its tasks are cancelled when the block ends, and a lone error is not put in a group."""
     try:
         async with trio.open_nursery() as nursery:
             yield nursery
+            nursery.cancel_scope.cancel()
     except BaseExceptionGroup as group:
         errors = [error for error in group.exceptions if not isinstance(error, trio.Cancelled)]
         if len(errors) != 1:

@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import attrs
 import trio
 
+from sandbox import Box
 from workers.agent import Agent
 from workers.answers import Answer
-from workers.errors import SteeringRefused
+from workers.errors import SessionFailed, SteeringRefused
 from workers.events import Event, Outcome, Spent, Usage
 from workers.gateway.core import Gateway
-
-if TYPE_CHECKING:
-    from sandbox import Box
 
 _BACKLOG = 256
 
@@ -117,3 +115,7 @@ class Session:
 
     def abort(self) -> None:
         self._scope.cancel()
+
+
+def out_of_turns(turns: int) -> SessionFailed:
+    return SessionFailed("turns", f"the session used all its {turns} turns; `max_turns` sets that")

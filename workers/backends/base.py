@@ -5,21 +5,17 @@ from __future__ import annotations
 import abc
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
 
 import attrs
 import trio
 
-import sandbox
+from sandbox import Box, SandboxError
 from workers.agent import Agent
 from workers.answers import NoAnswer, answer_in_message, format_instructions
 from workers.errors import SessionFailed, SetupError
 from workers.events import Init, Outcome
-from workers.scopes import open_plain_nursery
+from workers.scopes import open_helpers
 from workers.session import Ending, Progress, Session, SessionSpec
-
-if TYPE_CHECKING:
-    from sandbox import Box
 
 # The settings that only some backends take, and those of them that go with having a model.
 MODEL_SETTINGS = frozenset({"model", "context_budget", "idle_timeout", "max_cost"})
@@ -96,10 +92,9 @@ class Backend(abc.ABC):
                 )
             progress.emit(session.outcome)
 
-        async with open_plain_nursery() as nursery:
+        async with open_helpers() as nursery:
             nursery.start_soon(drive)
             yield session
-            session.abort()
 
     async def _outcome(self, spec: SessionSpec, progress: Progress) -> Outcome:
         try:
@@ -107,7 +102,7 @@ class Backend(abc.ABC):
                 return _completed(spec, await self.run(spec, progress))
         except SessionFailed as failure:
             return Outcome("failed", failure.cause, failure.reason)
-        except (sandbox.SandboxError, OSError) as error:
+        except (SandboxError, OSError) as error:
             return Outcome("failed", "machine", f"the machine failed the session: {error}")
         reason = f"the session timed out after {spec.agent.timeout:g}s; its `timeout` sets that"
         return Outcome("failed", "timeout", reason)

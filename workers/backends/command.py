@@ -34,7 +34,7 @@ class CommandBackend(Backend):
             progress.emit(Text(spec.gateway.mask(text)[-_MAX_SHOWN:]))
         if done.exit_code != 0:
             raise exit_failure(spec, "the command", done.exit_code, done.stderr or done.stdout)
-        flooded = done.truncated and len(done.stdout) >= _MAX_OUTPUT
+        flooded = done.truncated and len(done.stdout) > _MAX_OUTPUT
         return Ending(text, partial="the command printed over 1 MiB" if flooded else None)
 
 

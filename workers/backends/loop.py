@@ -10,9 +10,8 @@ import attrs
 
 from workers.answers import NoAnswer, answer_in_calls
 from workers.backends.history import History
-from workers.errors import SessionFailed
 from workers.events import Notice, ToolCall, ToolResult
-from workers.session import Ending, Progress, SessionSpec
+from workers.session import Ending, Progress, SessionSpec, out_of_turns
 from workers.tools import repeats
 from workers.tools.dispatch import Toolbox, failed, parse_arguments
 from workers.tools.errors import ToolError
@@ -70,9 +69,7 @@ class ToolLoop:
                 self._watch_for_repeats(_CUT_TEXT)
             elif not progress.inbox:
                 return Ending(turn.text)
-        raise SessionFailed(
-            "turns", f"the session used all its {progress.turns} turns; `max_turns` sets that"
-        )
+        raise out_of_turns(progress.turns)
 
     def _begin(self) -> Ending | None:
         """Start from the prompt, or from the saved history, which may have ended already."""

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
+from sandbox import Box
 from workers.agent import Agent
 from workers.backends.base import Backend
 from workers.errors import SetupError
-
-if TYPE_CHECKING:
-    from sandbox import Box
 
 _BUILT = ("http", "single", "claude", "command", "script")
 

@@ -73,7 +73,7 @@ class _TextLines:
         self._pieces: list[str] = []
         self._reasoning = False
 
-    async def take(self, chunk: bytes, text: list[Text]) -> None:
+    async def take(self, chunk: bytes, text: list[Text], *, whole: bool) -> None:
         for delta in text:
             if delta.reasoning != self._reasoning:
                 self._flush()
@@ -83,7 +83,7 @@ class _TextLines:
                 self._pieces.append(ended + newline)
                 self._flush()
             self._pieces.append(rest)
-        if not chunk:
+        if whole:
             self._flush()
         await self._progress.pace()
 

@@ -27,6 +27,7 @@ from workers.wire.registry import WIRES
 
 _IDLE_SECONDS = 120
 _SLOW_START_SECONDS = 600  # for a local model that is loading, or a reply that is not streamed
+_FIRST_BACKOFF = 1
 _LONGEST_BACKOFF = 64
 _LONGEST_RETRY_AFTER = 300
 _SHOWN_BODY = 500
@@ -83,9 +84,6 @@ class Link:
         self._limit = context_limit(spec.agent)
         self._gauge = Gauge()
 
-    def estimate(self, request: Request) -> int:
-        return self._gauge.measure(request.parts).estimate
-
     async def send(
         self, model: Model, request: Request, sink: Sink, *, allow_empty: bool = False
     ) -> Reply:
@@ -133,8 +131,8 @@ class Link:
             if delivery.attempts > model.retries:
                 tries = f"; gave up after {delivery.attempts} tries" if model.retries else ""
                 raise ProviderFailed(failure, reason + tries)
-            backoff = min(2 ** (delivery.attempts - 1), _LONGEST_BACKOFF) * random.uniform(0.75, 1)
-            wait = max(asked, backoff)
+            backoff = min(_FIRST_BACKOFF * 2 ** (delivery.attempts - 1), _LONGEST_BACKOFF)
+            wait = max(asked, backoff * random.uniform(0.75, 1))
             sink.discard()
             self._emit(Reset(reason, round(wait, 1)))
             await trio.sleep(wait)

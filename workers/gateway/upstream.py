@@ -31,8 +31,8 @@ class Sink(Protocol):
 
     committed: bool  # it has passed on something that it cannot take back, so no retry
 
-    async def take(self, chunk: bytes, text: list[Text]) -> None:
-        """A piece of the body, and the text in it. An empty piece marks the end."""
+    async def take(self, chunk: bytes, text: list[Text], *, whole: bool) -> None:
+        """A piece of the body, the text in it, and whether the reply is whole with it."""
 
     def discard(self) -> None:
         """What it has taken so far is void."""
@@ -103,11 +103,9 @@ class Upstream:
             finally:
                 with trio.CancelScope(shield=True, relative_deadline=_CLOSING_SECONDS):
                     await response.aclose()
-        if idle.cancelled_caught:
-            if exchange.reader.finish is None and not exchange.reader.closed:
-                waited = patience.later if exchange.reader.data_events else patience.first
-                raise Failure("idle", f"no data came for {waited:g}s (`idle_timeout`)")
-            await sink.take(b"", [])
+        if idle.cancelled_caught and exchange.reader.finish is None and not exchange.reader.closed:
+            waited = patience.later if exchange.reader.data_events else patience.first
+            raise Failure("idle", f"no data came for {waited:g}s (`idle_timeout`)")
 
     def _transport(self, model: Model) -> httpx.AsyncHTTPTransport:
         if model.base_url not in self._transports:
@@ -134,13 +132,14 @@ async def _read_reply(
                 seen, deadline = reader.data_events, idle.deadline
                 text = reader.feed(chunk)
                 idle.deadline = float("inf")  # a slow sink is not an idle provider
-                await sink.take(chunk, text)
+                await sink.take(chunk, text, whole=reader.finish is not None)
                 if reader.data_events > seen:
                     deadline = trio.current_time() + (_CLOSING_SECONDS if reader.closed else later)
                 idle.deadline = deadline
         idle.deadline = float("inf")
         exchange.server_stopped = True
-        await sink.take(b"", reader.feed_end())
+        text = reader.feed_end()
+        await sink.take(b"", text, whole=reader.finish is not None)
     except Failure as failure:
         exchange.server_stopped |= bool(failure.status)  # it sent an error event
         raise

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
+from sandbox import Box
 from workers.tools.checkout import Checkout
 from workers.tools.errors import ToolError
 from workers.wire.messages import ToolSpec
-
-if TYPE_CHECKING:
-    from sandbox import Box
 
 MAX_OUTPUT = 30_000  # characters of one result
 

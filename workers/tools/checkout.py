@@ -17,6 +17,7 @@ from typing import BinaryIO
 
 import attrs
 
+from sandbox import Box
 from workers.tools.errors import ToolError
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -38,6 +39,10 @@ class Entry:
 class Checkout:
     host: Path
     inside: PurePosixPath  # where the sandbox shows it
+
+    @classmethod
+    def of(cls, box: Box) -> Checkout:
+        return cls(box.policy.workspace, PurePosixPath(box.root))
 
     @contextmanager
     def locate(self, path: str, *, make_folders: bool = False) -> Iterator[Entry]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import PurePosixPath
 from typing import Any
 
 import trio
@@ -24,8 +23,7 @@ class Toolbox:
 
     def __init__(self, spec: SessionSpec) -> None:
         assert spec.box is not None
-        checkout = Checkout(spec.box.policy.workspace, PurePosixPath(spec.box.root))
-        self._place = Place(spec.box, checkout, spec.workdir, spec.env)
+        self._place = Place(spec.box, Checkout.of(spec.box), spec.workdir, spec.env)
         self._tools = {t.spec.name: t for t in _BUILT_IN if spec.writes or not t.writes}
         self.specs = tuple(tool.spec for tool in self._tools.values())
         if answer := spec.answer:

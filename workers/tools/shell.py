@@ -32,7 +32,7 @@ async def run(place: Place, command: str, timeout: float = _RUN_SECONDS) -> str:
     )
     lines = [done.stdout.decode(errors="replace").removesuffix("\n")] if done.stdout else []
     if done.truncated:
-        lines.append("[The output was cut. Send it to a file in /tmp to see other parts.]")
+        lines.append("[To see the part that was left out, send the output to a file.]")
     if done.timed_out:
         raise ToolError("\n".join([*lines, f"[timed out after {timeout:g}s, and was killed]"]))
     report = "\n".join([*lines, f"[exit status {done.exit_code}]"])
