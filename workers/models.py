@@ -45,6 +45,10 @@ class Model:
         return _is_loopback(self.base_url)
 
     @property
+    def free(self) -> bool:
+        return self.price is not None and self.price.worst_cost(1, 1) == 0
+
+    @property
     def priced(self) -> bool:
         """Whether a cost limit can hold it. A CLI's own pick is priced request by request."""
         return self.price is not None or not self.name
@@ -162,7 +166,7 @@ def _versioned(label: str, url: str, api: str) -> str:
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         usable = False
-    if not usable or parts.username or parts.query or parts.fragment or re.search(r"\s", url):
+    if not usable or parts.username or parts.query or parts.fragment or re.search(r"[^!-~]", url):
         raise SetupError(
             f"model {label}: its base URL must look like https://HOST/v1, with no password "
             "or query",

@@ -50,19 +50,18 @@ class Account:
     spent: Usage = attrs.Factory(Usage)
     held: dict[str, Usage] = attrs.Factory(dict)
 
-    @property
-    def limited(self) -> bool:
-        return self.cost is not None or self.tokens is not None
+    def limits(self, model: Model) -> bool:
+        return self.tokens is not None or (self.cost is not None and not model.free)
 
     def output_left(self, model: Model, input_tokens: int, share: float = 1.0) -> float:
         """The output tokens that `share` of the limits still covers, after this input."""
-        if not self.limited:
+        if not self.limits(model):
             return math.inf
         used = sum(self.held.values(), self.spent)
         left = math.inf
         if self.tokens is not None:
             left = self.tokens * share - used.input_tokens - used.output_tokens - input_tokens
-        if self.cost is None:
+        if self.cost is None or model.free:
             return left
         if model.price is None:
             return 0
@@ -135,7 +134,7 @@ class Ledger:
     ) -> AsyncIterator[Hold]:
         """Hold the worst case of one send, and settle it however the block is left."""
         accounts = (self._run, spender.account)
-        binding = any(account.limited for account in accounts)
+        binding = any(account.limits(model) for account in accounts)
         shortened = None
         if binding:
             async with self._queue:

@@ -223,10 +223,11 @@ def _charge(model: Model, exchange: Exchange, size: Size, hold: Hold) -> Usage:
     reader = exchange.reader
     if not exchange.reached:
         return Usage()
-    counts = reader.counts or Counts(size.estimate, 0)
+    at_risk = hold.binding and reader.finish is None  # a limit rests on what we cannot know
+    counts = reader.counts or Counts(size.bound if at_risk else size.estimate, 0)
     reported = reader.counts is not None and reader.counts_final
     if not reported:
-        if hold.binding and reader.finish is None and not exchange.server_stopped:
+        if at_risk and not exchange.server_stopped:
             return hold.worst  # we left first, and the provider may have gone on to the cap
         output = max(counts.output, reader.output_estimate())
         counts = attrs.evolve(counts, output=min(output, hold.output or output))

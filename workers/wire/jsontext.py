@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from typing import Any
 
@@ -27,7 +28,9 @@ def encode(value: object) -> bytes:
 def decode_strictly(text: str) -> Any:
     """Parse what a model wrote. Raises ValueError, also for a repeated key or a NaN."""
     try:
-        value = json.loads(text, object_pairs_hook=_unique, parse_constant=_refuse_constant)
+        value = json.loads(
+            text, object_pairs_hook=_unique, parse_constant=_finite, parse_float=_finite
+        )
         return json.loads(encode(value)) if _ESCAPED_SURROGATE.search(text) else value
     except RecursionError:
         raise AmbiguousJSON("it is nested too deeply") from None
@@ -51,5 +54,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _refuse_constant(name: str) -> None:
-    raise AmbiguousJSON(f"{name} is not JSON")
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise AmbiguousJSON(f"{text} is not a finite number")
+    return number
