@@ -1,0 +1,75 @@
+"""Puts the runner's options back in an INI file, and leaves every other line as it is."""
+
+import re
+from collections.abc import Callable
+
+import attrs
+
+# Each matches "SECTION KEY". A section's heading has the empty key.
+_PYTHON = re.compile(
+    r"(tool:)?pytest .*|options\.entry_points pytest11|testenv\S* (commands\w*|set_?env|ignore_\w+)"
+)
+_NPM = re.compile(r" (script.shell|node.options|ignore.scripts|if.present|workspaces?)(\[\])?")
+_HEADING = re.compile(r"\[([^\]]*)\]\s*([#;].*)?")
+
+
+@attrs.define
+class _Entry:
+    section: str
+    key: str
+    lines: list[str]
+
+    @property
+    def name(self) -> str:
+        return f"{self.section} {self.key}"
+
+    @property
+    def meaning(self) -> tuple[str, list[str]]:
+        kept = (line.strip() for line in self.lines if not _is_blank(line))
+        return self.name, re.split("[=:]", " ".join(kept), maxsplit=1)[
+            -1
+        ].split() if self.key else []
+
+
+def restore_python(base: str, new: str) -> str:
+    return _restore(_entries(base, indent_continues=True), new, _PYTHON.fullmatch, True)
+
+
+def restore_npm(base: str, new: str) -> str:
+    return _restore(_entries(base, indent_continues=False), new, _NPM.fullmatch, False)
+
+
+def _restore(
+    base: list[_Entry], text: str, is_runners: Callable[[str], object], indent_continues: bool
+) -> str:
+    new = _entries(text, indent_continues=indent_continues)
+    wanted = [entry for entry in base if is_runners(entry.name)]
+    found = [entry for entry in new if is_runners(entry.name)]
+    if sorted(entry.meaning for entry in wanted) == sorted(entry.meaning for entry in found):
+        return text
+    kept = [entry for entry in new if not is_runners(entry.name)]
+    for entry in wanted:
+        if not any(each.section == entry.section for each in kept):
+            kept.append(_Entry(entry.section, "", [f"[{entry.section}]"]))
+        if entry.key:
+            last = max(i for i, each in enumerate(kept) if each.section == entry.section)
+            kept.insert(last + 1, entry)
+    return "".join(line + "\n" for entry in kept for line in entry.lines)
+
+
+def _entries(text: str, *, indent_continues: bool) -> list[_Entry]:
+    entries = [_Entry("", "", [])]
+    for line in text.splitlines():
+        last = entries[-1]
+        if _is_blank(line) or (indent_continues and line[0].isspace() and last.key):
+            last.lines.append(line)
+        elif heading := _HEADING.fullmatch(line.strip()):
+            entries.append(_Entry(heading[1].strip(), "", [line]))
+        else:
+            key = re.split("[=:]", line, maxsplit=1)[0].strip().strip("'\"").lower()
+            entries.append(_Entry(last.section, key, [line]))
+    return entries
+
+
+def _is_blank(line: str) -> bool:
+    return line.lstrip()[:1] in ("", "#", ";")

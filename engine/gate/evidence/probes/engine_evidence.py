@@ -1,0 +1,157 @@
+"""A pytest plugin that records each test's outcome. The engine copies it, and never imports it.
+
+It runs in the project's own Python and pytest, which may be much older than the engine's.
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import pytest
+from _pytest.monkeypatch import MonkeyPatch  # Public only since pytest 6.2.
+
+_HERE = str(Path(__file__).parent)
+_RUNS_NO_TEST = (
+    *("help", "version", "markers", "cacheshow", "collectonly"),
+    *("showfixtures", "show_fixtures_per_test", "setuponly", "setupplan"),
+)
+_TEST_FILE = re.compile(r"(.*/)?(test_[^/:]*|[^/:]*_test)\.py")
+_WORST_FIRST = ("failed", "skipped", "passed")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> None:
+    """Starts the record before any of the project's code is imported."""
+    runs = os.environ.get("ENGINE_EVIDENCE")
+    if not runs:
+        return
+    fallback = f"--junitxml={runs}/fallback.xml"
+    args[:] = [word for word in args if word != fallback]
+    _hide_from_children(early_config)
+    if not any(getattr(early_config.known_args_namespace, name, None) for name in _RUNS_NO_TEST):
+        recorder = _Recorder(early_config, _new_run(Path(runs)))
+        early_config.pluginmanager.register(recorder, "engine-evidence-recorder")
+
+
+def _hide_from_children(config: Any) -> None:
+    """A runner that these tests start is their subject, and not more evidence."""
+    patch = MonkeyPatch()
+    config.add_cleanup(patch.undo)
+    patch.delenv("ENGINE_EVIDENCE")
+    search_path = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    fallback = os.environ.get("ENGINE_EVIDENCE_OPTION", "")
+    for name, value in (
+        ("PYTHONPATH", os.pathsep.join(entry for entry in search_path if entry != _HERE)),
+        ("PYTEST_ADDOPTS", os.environ.get("PYTEST_ADDOPTS", "").replace(fallback, "").strip()),
+    ):
+        if value:
+            patch.setenv(name, value)
+        else:
+            patch.delenv(name, raising=False)
+
+
+def _new_run(runs: Path) -> Path:
+    for number in itertools.count(1):
+        try:
+            (runs / str(number)).mkdir()
+        except FileExistsError:
+            continue
+        break
+    (runs / str(number) / "runner").write_text("pytest\n")
+    return runs / str(number)
+
+
+class _Recorder:
+    def __init__(self, config: Any, folder: Path) -> None:
+        self.config = config
+        self.root = str(config.rootdir)
+        self.file = (folder / "report").open("w", encoding="ascii", buffering=1)
+        config.add_cleanup(self.file.close)
+        self.dumps = json.dumps  # Tests may patch it.
+        self.collected: set[str] = set()
+        self.finished: set[str] = set()
+        self.reports: dict[str, list[Any]] = {}
+        self.files: dict[str, str] = {}
+        self.unloaded: set[str] = set()
+        self.failed = False
+
+    def write(self, nodeid: str, status: str, detail: str = "", suite: bool = False) -> None:
+        name = self.config.cwd_relative_nodeid(nodeid).replace(self.root, ".")
+        self.failed = self.failed or status in ("failed", "unloaded")
+        if len(detail) > 4000:
+            detail = f"{detail[:1000]}\n[...]\n{detail[-2900:]}"
+        record = {"id": name[:1000], "status": status, "detail": detail, "suite": suite}
+        self.file.write(self.dumps(record) + "\n")
+
+    def pytest_configure(self, config: Any) -> None:
+        # Otherwise one broken file would hide every other test of the base.
+        config.option.continue_on_collection_errors = True
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.nodeid in self.unloaded:  # Each xdist worker reports it.
+            return
+        if report.failed:
+            self.unloaded.add(report.nodeid)
+            self.write(report.nodeid, "unloaded", report.longreprtext)
+        # A file with tests passes once one of them has run.
+        if not (report.passed and report.result):
+            self.files[report.nodeid] = report.outcome
+
+    def pytest_collection_finish(self, session: Any) -> None:
+        self.collected.update(item.nodeid for item in session.items)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        self.collected.update(ids)
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        reports = self.reports.setdefault(report.nodeid, [])
+        if report.outcome not in _WORST_FIRST:  # It is about to be run again.
+            reports.clear()
+        elif report.when == "call" or not report.passed:
+            reports.append(report)
+        if report.when not in ("setup", "call"):  # The teardown, or the death of an xdist worker.
+            self.finish(report.nodeid)
+
+    def finish(self, nodeid: str) -> None:
+        reports = self.reports.pop(nodeid)
+        if any(_is_subtest(report) and report.passed for report in reports):
+            reports = [report for report in reports if not (_is_subtest(report) and report.skipped)]
+        if not reports:
+            return
+        worst = min(reports, key=lambda report: _WORST_FIRST.index(report.outcome))
+        self.finished.add(nodeid)
+        self.note_file(nodeid.partition("::")[0], "skipped" if worst.skipped else "passed")
+        self.write(nodeid, worst.outcome, _explain(worst) if worst.failed else "")
+
+    def note_file(self, path: str, status: str) -> None:
+        if self.files.get(path, "skipped") == "skipped":
+            self.files[path] = status
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: Any) -> None:
+        for nodeid in sorted(filter(_TEST_FILE.fullmatch, self.files)):
+            self.write(nodeid, self.files[nodeid], suite=True)
+        problem = None
+        left = sorted(self.collected - self.finished)
+        if left:
+            problem = f"pytest stopped with {len(left)} test(s) not run, such as {left[0][:200]}"
+        elif session.exitstatus not in (0, 1, 5):
+            problem = f"pytest was interrupted (status {int(session.exitstatus)})"
+        elif self.failed and session.exitstatus == 0:
+            problem = "pytest ended with status 0 although tests failed"
+        self.file.write(self.dumps({"end": problem}) + "\n")
+
+
+def _is_subtest(report: Any) -> bool:
+    return hasattr(report, "context")
+
+
+def _explain(report: Any) -> str:
+    printed = (report.capstdout + report.capstderr)[-800:]
+    return str(report.longreprtext) + (f"\nIt printed:\n{printed}" if printed.strip() else "")

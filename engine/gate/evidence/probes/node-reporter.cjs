@@ -1,0 +1,56 @@
+// A reporter for `node --test` that writes a line of JSON for each test.
+const { readFileSync } = require("node:fs");
+const { relative, resolve } = require("node:path");
+
+const line = (record) => JSON.stringify(record) + "\n";
+
+function explain(error) {
+  const cause = error?.cause ?? error;
+  return String(cause?.stack ?? cause ?? "").slice(0, 4000);
+}
+
+// Node passes a file that exits before its first test, just as it does a script of bare asserts.
+function shouldHaveTests(file) {
+  try {
+    return readFileSync(file, "utf8").includes("node:test");
+  } catch {
+    return true;
+  }
+}
+
+module.exports = async function* (events) {
+  const names = [];
+  const files = new Map();
+  const printed = new Map();
+  for await (const { type, data } of events) {
+    const file = data?.file ? relative(".", data.file.replace(/^file:\/\//, "")) : "";
+    if (type === "test:stderr") {
+      printed.set(file, ((printed.get(file) ?? "") + data.message).slice(-3000));
+    } else if (type === "test:start") {
+      names.splice(data.nesting, Infinity, data.name);
+    } else if (type === "test:pass" || type === "test:fail") {
+      let status = type === "test:pass" ? "passed" : "failed";
+      if (data.skip || data.todo) status = "skipped";
+      const detail = explain(data.details?.error);
+      if (data.nesting === 0 && resolve(data.name) === resolve(file)) {
+        const result = { status, detail: printed.get(file) ?? detail };
+        if (!shouldHaveTests(file)) {
+          files.set(file, { ...result, suite: false });
+        } else if (status === "failed") {
+          files.set(file, { status });
+          yield line({ ...result, id: file, status: "unloaded" });
+        } else {
+          files.set(file, { status: "skipped" });
+        }
+        continue;
+      }
+      if (file && !files.has(file)) files.set(file, { status: "passed" });
+      const id = `${file}::${[...names.slice(0, data.nesting), data.name].join(" > ")}`;
+      const inherited = data.details?.error?.failureType === "subtestsFailed";
+      const suite = data.details?.type === "suite";
+      yield line({ id: id.slice(0, 1000), status, detail: inherited ? "" : detail, suite });
+    }
+  }
+  for (const [id, result] of files) yield line({ id, suite: true, ...result });
+  yield line({ end: null });
+};

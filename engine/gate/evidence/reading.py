@@ -1,0 +1,51 @@
+"""Reads what a check left behind. It may be a link to anywhere, a FIFO, or endless."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+MAX_REPORT_BYTES = 64 * 2**20
+_MAX_LINE = 64 * 2**10
+_COLOUR = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
+
+
+class Unreadable(Exception):
+    """A report that cannot be used. The text completes "the report ..."."""
+
+
+def is_within(path: Path, root: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root))
+
+
+def open_within(path: Path, root: Path) -> BinaryIO:
+    """Opens a regular file that lies under `root`."""
+    if not is_within(path.parent, root) or path.is_symlink():
+        raise Unreadable("is behind a symbolic link")
+    try:
+        if not stat.S_ISREG(path.lstat().st_mode):
+            raise Unreadable("is not a regular file")
+        return os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb")
+    except FileNotFoundError:
+        raise Unreadable("was never written") from None
+    except OSError as error:
+        raise Unreadable(f"cannot be read: {error.strerror}") from None
+
+
+def read_within(path: Path, root: Path) -> bytes:
+    with open_within(path, root) as file:
+        if os.fstat(file.fileno()).st_size > MAX_REPORT_BYTES:
+            raise Unreadable(f"is larger than {MAX_REPORT_BYTES >> 20} MiB")
+        return file.read(MAX_REPORT_BYTES)
+
+
+def lines_of(file: BinaryIO) -> Iterator[str]:
+    """Lines without ends or colours. A very long one comes in pieces."""
+    while line := file.readline(_MAX_LINE):
+        yield without_colours(line.decode(errors="replace").rstrip("\r\n"))
+
+
+def without_colours(text: str) -> str:
+    return _COLOUR.sub("", text) if "\x1b" in text else text

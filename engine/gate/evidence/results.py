@@ -1,0 +1,101 @@
+"""What became of each test, whichever runner ran it."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Literal
+
+import attrs
+
+Status = Literal["passed", "failed", "skipped"]
+
+MAX_TESTS = 500_000
+MAX_DETAIL = 4000
+_MAX_DETAILED = 200  # No feedback has room for more.
+_MAX_ID = 1000
+_LOAD_ERROR = " (could not be loaded)"
+_ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}")
+
+
+@attrs.frozen
+class TestResult:
+    """One test or, if `suite` is set, a whole file or package of them.
+
+    A file that cannot be loaded hides its tests. Its own entry is what shows, in a later run,
+    whether it was mended or merely skipped. Leave such entries out of counts and lists.
+    """
+
+    __test__ = False
+
+    id: str
+    status: Status
+    detail: str = ""
+    suite: bool = False
+
+
+@attrs.frozen
+class Report:
+    """`problem` says why `tests` is not the whole story, and the run cannot count as a pass."""
+
+    tests: Mapping[str, TestResult]
+    problem: str | None = None
+
+
+@attrs.define
+class Tally:
+    """Gathers results in bounded memory, under ids that are unique and the same in any checkout."""
+
+    checkout: str
+    tests: dict[str, TestResult] = attrs.Factory(dict)
+    problem: str | None = None
+    _uses: Counter[str] = attrs.Factory(Counter)
+    _detailed: int = 0
+
+    def add(self, name: str, status: Status, detail: str = "", *, suite: bool = False) -> None:
+        if len(self.tests) >= MAX_TESTS:
+            self.complain(f"there are more than {MAX_TESTS:,} tests, too many to follow")
+            return
+        name = _ADDRESS.sub("", name.replace(self.checkout, "."))[:_MAX_ID]
+        unique = name = _valid(name)
+        while unique in self.tests:
+            self._uses[name] += 1
+            unique = f"{name} #{self._uses[name] + 1}"
+        self._detailed += status == "failed"
+        keep = status == "failed" and self._detailed <= _MAX_DETAILED
+        detail = _valid(clip(detail.strip("\n"), MAX_DETAIL)) if keep else ""
+        self.tests[unique] = TestResult(unique, status, detail, suite)
+
+    def add_load_error(self, name: str, detail: str) -> None:
+        self.add(name[: _MAX_ID // 2] + _LOAD_ERROR, "failed", detail)
+
+    def complain(self, problem: str) -> None:
+        self.problem = self.problem or _valid(clip(problem, 500))
+
+    def report(self) -> Report:
+        return Report(self.tests, self.problem)
+
+
+def is_load_error(test_id: str) -> bool:
+    """Whether this failure stands for tests that never loaded, and so is gone once they do."""
+    return re.search(rf"{re.escape(_LOAD_ERROR)}( #\d+)?$", test_id) is not None
+
+
+def clip(text: str, limit: int) -> str:
+    """At most `limit` characters: the start, where a message is, and the end, where a cause is."""
+    gap = "\n[...]\n"
+    if len(text) <= limit:
+        return text
+    if limit <= len(gap):
+        return text[: max(limit, 0)]
+    head = (limit - len(gap)) // 3
+    return text[:head] + gap + text[len(text) - (limit - len(gap) - head) :]
+
+
+def extend(detail: str, more: str) -> str:
+    """Adds to a test's output, which may be endless."""
+    detail += more
+    return clip(detail, MAX_DETAIL) if len(detail) > 2 * MAX_DETAIL else detail
+
+
+def _valid(text: str) -> str:
+    return text.encode(errors="replace").decode()
