@@ -11,7 +11,7 @@ import attrs
 
 from sandbox.caches import cargo_settings, cargo_sources
 from sandbox.hosts import join_host, split_host
-from sandbox.toolchains import home_folder
+from sandbox.toolchains import find_program, home_folder
 
 _VARIABLES = re.compile(
     r"""SSL_CERT_(FILE|DIR) | (REQUESTS|CURL)_CA_BUNDLE | NODE_EXTRA_CA_CERTS | GIT_SSL_CAINFO
@@ -134,9 +134,13 @@ def _add_npm(environ: Mapping[str, str], env: dict[str, str], sources: list[str]
     proxy = None
     named = {name.lower(): value for name, value in environ.items()}
     given = {name.lower() for name in env}
-    files = {
+    node = find_program("node", environ)
+    beside_node = node.resolve().parent.parent / "etc/npmrc" if node else None
+    files: dict[str, Path | str] = {
         "npm_config_userconfig": home_folder(environ) / ".npmrc",
-        "npm_config_globalconfig": Path("/etc/npmrc"),
+        "npm_config_globalconfig": beside_node
+        if beside_node and _read(beside_node)
+        else "/etc/npmrc",
     }
     for variable, usual in files.items():
         file = Path(named.get(variable) or usual).absolute()

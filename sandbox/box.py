@@ -1,6 +1,5 @@
 """One confined process tree."""
 
-import contextlib
 import math
 import os
 import tempfile
@@ -43,9 +42,11 @@ async def open_box(sandbox: "Sandbox", policy: Policy) -> AsyncIterator["Box"]:
             yield box
     finally:
         with trio.CancelScope(shield=True):
-            if box:
-                await box._close()
-            await trio.to_thread.run_sync(remove_tree, scratch)
+            try:
+                if box:
+                    await box._close()
+            finally:
+                await trio.to_thread.run_sync(remove_tree, scratch)
 
 
 class Box:
@@ -234,11 +235,10 @@ class Box:
 
     async def _stop(self) -> None:
         link, self._link = self._link, None
+        while self._listeners:
+            self._listeners.pop().close()
         if link:
             await link.close()
-        while self._listeners:
-            with contextlib.suppress(OSError):
-                self._listeners.pop().close()
 
     async def _close(self) -> None:
         self._closed = True

@@ -42,10 +42,11 @@ class Bubblewrap:
     def launch(self, policy: Policy, view: View, ports: list[int]) -> Launch:
         root = _root(policy)
         mounts = _mounts(view, root) + [_overlay(layer, root) for layer in policy.layers]
-        python = interpreter()
+        python, options = interpreter(), _ISOLATION
         if within_any(python, [root, *view.hidden]):
             prefix = os.path.realpath(sys.base_prefix)
             mounts.append(Mount(_SPARE_PYTHON, ["--ro-bind", prefix]))
+            options = [*options, "--setenv", "LD_LIBRARY_PATH", f"{_SPARE_PYTHON}/lib"]
             python = f"{_SPARE_PYTHON}/{os.path.relpath(python, prefix)}"
         masks = _masks(view, mounts)
         mounts += masks
@@ -56,7 +57,7 @@ class Bubblewrap:
 
         uid, gid = identity()
         descriptors = [_in_memory(_passwd(uid, gid))]
-        argv = [str(self.program), *_ISOLATION, "--uid", str(uid), "--gid", str(gid)]
+        argv = [str(self.program), *options, "--uid", str(uid), "--gid", str(gid)]
         if program := _filter():
             descriptors.append(_in_memory(program))
             argv += ["--seccomp", str(descriptors[-1])]

@@ -1,5 +1,7 @@
 """Boxes made with Landlock and seccomp, which need no program and no privilege."""
 
+import functools
+import glob
 import os
 
 import attrs
@@ -11,6 +13,21 @@ from sandbox.view import View
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 _KERNEL_FILES = ("/proc", "/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm")
+# Programs do without these when they are absent, but some fail on a file they see and cannot read.
+_HARMLESS_SETTINGS = """
+    *-release *_version *_release issue timezone hostname host.conf gai.conf networks shells inputrc
+    ld.so.conf* locale.* magic* */mime.types httpd/conf/mime.types gitattributes gnutls gcrypt
+    ca-certificates.conf xattr.conf debuginfod
+"""
+
+
+@functools.cache
+def _harmless_settings() -> list[str]:
+    return [
+        found
+        for pattern in _HARMLESS_SETTINGS.split()
+        for found in glob.glob(f"/etc/{pattern}")  # noqa: PTH207
+    ]
 
 
 def abi_version() -> int:
@@ -36,7 +53,7 @@ class Landlock(WithoutMounts):
     def launch(self, policy: Policy, view: View, ports: list[int]) -> Launch:
         writable = _carve([view.workspace, view.home, view.temporary, *view.write], view.hidden)
         readable = _carve([*view.toolchains, *view.read], view.hidden)
-        rules = [(path, "read") for path in (*readable, *_KERNEL_FILES)]
+        rules = [(path, "read") for path in (*readable, *_KERNEL_FILES, *_harmless_settings())]
         rules += [(path, "write") for path in (*writable, *_DEVICES)]
         in_shared_memory = any(within(p, "/dev/shm") for p in (*writable, *readable, *view.hidden))
         private_devices = self.private_network and not in_shared_memory

@@ -18,7 +18,7 @@ from sandbox.launch import Launch
 from sandbox.policy import Policy, SandboxError
 
 _START_SECONDS = 60
-_STOP_SECONDS = 20
+_STOP_SECONDS = 60
 _BOOTSTRAP = """\
 import marshal,posix,sys
 fd,size=map(int,sys.argv[1:]);data=b""
@@ -123,6 +123,12 @@ class Link:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(self._process.pid, signal.SIGKILL)
                 await self._wait()
+                stderr.close()
+                # Carrying on would treat files as settled that something may still be writing.
+                raise SandboxError(
+                    f"a sandbox's processes did not end within {_STOP_SECONDS} s: "
+                    "look for what is left of them, and for a stalled disk"
+                )
         if stderr.closed:
             return ""
         with stderr:

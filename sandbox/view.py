@@ -48,7 +48,14 @@ def resolve(
     hidden = [os.path.realpath(path) for path in policy.hidden if path.exists()]
 
     uppers = [os.path.realpath(layer.upper) for layer in policy.layers]
-    needs = common.copy(untrusted=[workspace, own_home, *write, *uppers])
+    writable = [workspace, own_home, *write, *uppers]
+    for place in links:
+        if within_any(place, writable):
+            raise SandboxError(
+                f"a path of the sandbox leads through the link {place}, which its commands can "
+                "change: name the link's target in its place"
+            )
+    needs = common.copy(untrusted=writable)
     for cache in caches:
         needs.add(str(cache))
     for name in policy.programs:
@@ -67,7 +74,7 @@ def resolve(
         workspace=workspace,
         home=own_home,
         temporary=os.path.realpath(temporary),
-        toolchains=outermost(path for path in needs.paths if not within_any(path, hidden)),
+        toolchains=outermost(p for p in needs.paths if not within_any(p, hidden + writable)),
         read=read,
         write=write,
         hidden=[path for path in (*hidden, *needs.secrets) if path not in named],

@@ -42,6 +42,10 @@ class Table:
 
     def descendants(self) -> dict[int, int]:
         """Each living descendant, with its resident memory in bytes."""
+        return {pid: size for pid, size in self._scan().items() if size is not None}
+
+    def _scan(self) -> dict[int, int | None]:
+        """The same with the zombies, whose size is None."""
         pids = {int(name) for name in posix.listdir("/proc") if name.isdigit()}
         self._strangers &= pids
         children: dict[int, list[int]] = {}
@@ -58,7 +62,7 @@ class Table:
         own = _below(children, [posix.getpid()])
         # What is rooted elsewhere never moves here, and need not be read again.
         self._strangers.update(_below(children, [0, *self._strangers]))
-        return {pid: resident[pid] for pid in own if pid in resident}
+        return {pid: resident.get(pid) for pid in own}
 
     def fair_share(self, pid: int, resident: int) -> int:
         """A process's memory with shared pages divided among their users. Slower to read."""
@@ -72,14 +76,16 @@ class Table:
 
     def kill(self, mark: int | None = None) -> None:
         """Kill the descendants that bear a mark, or all of them, and wait until they are dead."""
+        self._strangers.clear()  # Their numbers may have been given out again since.
         deadline = time.monotonic() + 5
         while time.monotonic() < deadline:
-            doomed = [pid for pid in self.descendants() if mark in (None, self.mark_of(pid))]
-            if not doomed:
-                return
-            # A group dies at one stroke, however fast its members fork.
+            found = self._scan()
+            doomed = [pid for pid in found if mark in (None, self.mark_of(pid))]
+            # A group dies at one stroke, however fast its members fork and exit.
             for group in {_group_of(pid) for pid in doomed} - {0, 1, posix.getpgrp()}:
                 kill(-group)
+            if all(found[pid] is None for pid in doomed):
+                return
             for pid in doomed:
                 kill(pid)
             time.sleep(0.001)
@@ -89,6 +95,7 @@ class PortableTable(Table):
     """The same through psutil, where there is no subreaper. The mark is a variable."""
 
     def __init__(self, psutil_folder: str, box: int) -> None:
+        super().__init__()
         sys.path.append(psutil_folder)
         import psutil
 
@@ -104,7 +111,7 @@ class PortableTable(Table):
         except (self._psutil.Error, OSError, KeyError, ValueError):
             return 0
 
-    def descendants(self) -> dict[int, int]:
+    def _scan(self) -> dict[int, int | None]:
         children: dict[int, list[int]] = {}
         resident: dict[int, int] = {}
         self._psutil.process_iter.cache_clear()
@@ -114,7 +121,7 @@ class PortableTable(Table):
                 resident[process.pid] = process.info["memory_info"].rss
         orphans = [pid for pid in resident if self.mark_of(pid) >> 24 == self._box >> 24]
         own = {*orphans, *_below(children, [posix.getpid(), *orphans])}
-        return {pid: resident[pid] for pid in own if pid in resident}
+        return {pid: resident.get(pid) for pid in own}
 
     def fair_share(self, pid: int, resident: int) -> int:
         return resident

@@ -1,5 +1,6 @@
 import pytest
 
+from sandbox import egress
 from tests.sandbox.forms import CONFINED, EVERY, sandbox_of
 
 
@@ -27,3 +28,16 @@ async def sandbox(form):
 def workspace(tmp_path):
     (tmp_path / "workspace").mkdir()
     return tmp_path / "workspace"
+
+
+@pytest.fixture
+def lookups(monkeypatch):
+    """Every name leads to loopback, but for those under `.far.test`, which do not resolve."""
+    asked = []
+
+    async def resolve(host, port):
+        asked.append(host)
+        return [] if host.endswith(".far.test") else ["127.0.0.1"]
+
+    monkeypatch.setattr(egress, "_resolve", resolve)
+    return asked

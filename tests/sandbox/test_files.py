@@ -91,6 +91,14 @@ async def test_links_that_a_worker_or_a_repository_made_show_nothing(form, works
         assert await readable(box, *private) == set()
 
 
+async def test_a_read_path_that_a_command_could_redirect_is_refused(sandbox, workspace, home):
+    shared = link(home / "shared/data", write(home / "private/x").parent)
+    policy = Policy(workspace=workspace, write=(shared.parent,), read=(shared,))
+    async with sandbox.open(policy) as box:
+        with pytest.raises(SandboxError, match="leads through the link"):
+            await box.run(["true"])
+
+
 async def test_a_linked_resolver_file_is_readable_alone(form, workspace, home, monkeypatch):
     target = write(home / "run/resolve/stub.conf", "nameserver 127.0.0.53")
     resolver = link(home / "etc/resolv.conf", "../run/resolve/stub.conf")

@@ -1,11 +1,15 @@
 """The decisions alone: no test here opens a connection."""
 
+import ipaddress
+import socket
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sandbox import SandboxError
 from sandbox.hosts import HostRules, is_public, join_host, split_host
+from sandbox.inside.broker import Broker
 from sandbox.upstream import upstream_proxy
 
 
@@ -52,6 +56,26 @@ def test_of_mixed_addresses_only_the_public_are_kept():
     assert HostRules.parse([], public=True).vet("a.test", 80, ["10.0.0.1", *public]) == public
     assert HostRules.parse(["b.test"]).vet("a.test", 80, public) == []
     assert not is_public("a.test")
+
+
+@pytest.mark.parametrize(
+    ("host", "allowed"),
+    [
+        *((host, True) for host in ("127.0.0.1", "0.0.0.0", "::1", "::ffff:127.0.0.1")),
+        *((host, False) for host in ("10.0.0.1", "11.0.0.1", "7f00::1", "::ffff:10.0.0.1")),
+    ],
+)
+def test_on_a_shared_network_a_port_is_allowed_on_loopback_alone(host, allowed):
+    packed = ipaddress.ip_address(host).packed
+    family, flow = (socket.AF_INET, b"") if len(packed) == 4 else (socket.AF_INET6, bytes(4))
+    address = family.to_bytes(2, "little") + (8080).to_bytes(2, "big") + flow + packed + bytes(8)
+    with socket.socket() as unused:
+        broker = Broker(-1, unused, {"writable": [], "ports": [8080], "private_network": False})
+    if allowed:
+        broker._vet_tcp(family, address)
+    else:
+        with pytest.raises(OSError, match="unreachable"):
+            broker._vet_tcp(family, address)
 
 
 @given(st.text("ab.*:[]019fF%\n", max_size=12))

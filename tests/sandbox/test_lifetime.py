@@ -33,8 +33,8 @@ async def test_a_background_server_lasts_as_long_as_the_box(any_sandbox, workspa
     assert not alive(word)
 
 
-async def test_a_later_command_can_stop_an_earlier_server(any_sandbox, workspace):
-    async with any_sandbox.open(Policy(workspace=workspace)) as box:
+async def test_a_later_command_can_stop_an_earlier_server(sandbox, workspace):
+    async with sandbox.open(Policy(workspace=workspace)) as box:
         pid = int((await sh(box, "sleep 100 & echo $!")).stdout)
         stop = 'kill "$1" && while kill -0 "$1"; do sleep 0.01; done'
         assert (await sh(box, stop, pid, timeout=60)).exit_code == 0

@@ -5,7 +5,7 @@ import socket
 import pytest
 import trio
 
-from sandbox import Policy, egress
+from sandbox import Policy
 from tests.sandbox.forms import py, sandbox_of, user_environ, web_server
 
 # Says its input to a port, or to the proxy, and prints the answer.
@@ -29,19 +29,6 @@ def get(authority):
 
 def tunnel(authority):
     return f"CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n\r\n{GET}"
-
-
-@pytest.fixture
-def lookups(monkeypatch):
-    """Every name leads to loopback, but for those under `.far.test`, which do not resolve."""
-    asked = []
-
-    async def resolve(host, port):
-        asked.append(host)
-        return [] if host.endswith(".far.test") else ["127.0.0.1"]
-
-    monkeypatch.setattr(egress, "_resolve", resolve)
-    return asked
 
 
 @pytest.fixture

@@ -48,7 +48,7 @@ async def install_then_fail_without_access(form, environ, workspace, index, argv
         "env": access.env,
         "read": access.read,
     }
-    own_index = tuple(host for host in access.hosts if host.startswith("127.0.0.1:"))
+    own_index = tuple(host for host in access.hosts if host.endswith(f":{index.port}"))
     async with sandbox.open(Policy(**common)) as box:
         assert (await box.run(argv, timeout=120)).exit_code == 1
     assert not index.seen
@@ -57,26 +57,32 @@ async def install_then_fail_without_access(form, environ, workspace, index, argv
     assert done.exit_code == 0, done.stderr
 
 
+# An index on loopback is bridged in, and one with a name is reached through the proxy.
+ROUTES = [("bwrap", "127.0.0.1"), ("landlock", "index.test"), ("landlock-shared", "127.0.0.1")]
+
+
 @pytest.mark.slow
-async def test_pip_installs_from_the_users_index(form, workspace, home):
+@pytest.mark.parametrize(("form", "host"), ROUTES)
+async def test_pip_installs_from_the_users_index(form, host, workspace, home, lookups):
     file = "/tiny-1-py3-none-any.whl"
     with web_server({"/simple/tiny/": f'<a href="{file}">x</a>'.encode(), file: wheel()}) as index:
         write(
             home / ".config/pip/pip.conf",
-            f"[global]\nindex-url=http://127.0.0.1:{index.port}/simple",
+            f"[global]\nindex-url=http://{host}:{index.port}/simple",
         )
         argv = [sys.executable, "-m", "pip", "install", "--retries=0", "--target=lib", "tiny"]
-        argv.append("--disable-pip-version-check")
+        argv += ["--disable-pip-version-check", f"--trusted-host={host}"]
         await install_then_fail_without_access(form, user_environ(home), workspace, index, argv)
     assert (workspace / "lib/tiny.py").exists()
 
 
 @pytest.mark.slow
-async def test_npm_installs_from_the_users_registry(form, workspace, home):
+@pytest.mark.parametrize(("form", "host"), ROUTES)
+async def test_npm_installs_from_the_users_registry(form, host, workspace, home, lookups):
     npm, manifest = need_program("npm"), {"name": "tiny", "version": "1.0.0"}
     pages = {"/tiny.tgz": tarball({"package/package.json": json.dumps(manifest)})}
     with web_server(pages) as index:
-        place = f"//127.0.0.1:{index.port}/"
+        place = f"//{host}:{index.port}/"
         version = {**manifest, "dist": {"tarball": f"http:{place}tiny.tgz"}}
         listing = {"name": "tiny", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
         pages["/tiny"] = json.dumps(listing).encode()
