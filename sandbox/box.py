@@ -17,7 +17,7 @@ from sandbox.hosts import HostRules
 from sandbox.link import Link
 from sandbox.nursery import open_helpers
 from sandbox.policy import Completed, Policy, SandboxError
-from sandbox.process import Process
+from sandbox.process import Process, open_process
 from sandbox.removal import remove_tree
 
 if TYPE_CHECKING:
@@ -156,27 +156,8 @@ class Box:
             "cwd": os.fsencode(folder),
             "release": release,
         }
-        with ExitStack() as ours:
-            with ExitStack() as theirs:
-                pipes: list[trio.lowlevel.FdStream] = []
-                ends: list[int] = []
-                for is_input in (True, False, False):
-                    near, far = os.pipe()[:: -1 if is_input else 1]
-                    theirs.callback(os.close, far)
-                    pipes.append(trio.lowlevel.FdStream(near))
-                    ours.callback(pipes[-1].close)
-                    ends.append(ends[1] if merge_stderr and len(ends) == 2 else far)
-                # Once sent, the command may start, and must be waited for when it is killed.
-                await trio.lowlevel.checkpoint_if_cancelled()
-                with trio.move_on_after(60, shield=True) as sending:
-                    line = ours.enter_context(await link.request("spawn", request, ends))
-                if sending.cancelled_caught:
-                    raise SandboxError("the sandbox does not answer: the machine may be overloaded")
-            process = Process(line, *pipes)
-            try:
-                yield process
-            finally:
-                await process.kill()
+        async with open_process(link, request, merge_stderr) as process:
+            yield process
 
     async def _started(self) -> Link:
         async with self._starting:

@@ -73,6 +73,7 @@ class Link:
         with trio.move_on_after(_START_SECONDS), contextlib.suppress(ConnectionError):
             await _send_all(self._control, self._greeting)
             if await self._control.recv(1):
+                self._complaint()  # It has none, and the pipe is a descriptor to spare.
                 return
         raise SandboxError(f"the sandbox did not start: {await self.close() or 'no answer'}")
 
@@ -110,8 +111,6 @@ class Link:
 
     async def close(self) -> str:
         """End every process of the box, and return the first process's complaint, if any."""
-        stderr = self._process.stderr
-        assert stderr is not None
         with trio.CancelScope(shield=True):
             # A forked child of the engine may hold a copy of the socket, so closing is not enough.
             with contextlib.suppress(OSError):
@@ -123,13 +122,17 @@ class Link:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(self._process.pid, signal.SIGKILL)
                 await self._wait()
-                stderr.close()
+                self._complaint()
                 # Carrying on would treat files as settled that something may still be writing.
                 raise SandboxError(
                     f"a sandbox's processes did not end within {_STOP_SECONDS} s: "
                     "look for what is left of them, and for a stalled disk"
                 )
-        if stderr.closed:
+        return self._complaint()
+
+    def _complaint(self) -> str:
+        stderr = self._process.stderr
+        if stderr is None or stderr.closed:
             return ""
         with stderr:
             os.set_blocking(stderr.fileno(), False)

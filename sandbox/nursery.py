@@ -14,9 +14,11 @@ async def open_helpers() -> AsyncIterator[trio.Nursery]:
             yield nursery
             nursery.cancel_scope.cancel()
     except BaseExceptionGroup as group:
-        if len(group.exceptions) > 1:
+        # A cancellation that is dropped here comes again at the next checkpoint.
+        _, failures = group.split(trio.Cancelled)
+        if failures is None or len(failures.exceptions) > 1:
             raise
-        error = group.exceptions[0]
+        error = failures.exceptions[0]
     else:
         return
     raise error

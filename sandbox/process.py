@@ -1,16 +1,21 @@
 """One command in a box."""
 
 import contextlib
+import os
 import socket
-from typing import cast
+from collections.abc import AsyncIterator
+from typing import Any, cast
 
 import trio
 
-from sandbox.link import lost
-from sandbox.policy import Limit
+from sandbox.link import Link, lost
+from sandbox.policy import Limit, SandboxError
 
 _KILL_SECONDS = 15
+_SEND_SECONDS = 60
 _KILLED = 137
+# A command holds twice as many descriptors while it is being sent, so only a few are at once.
+_SENDING = trio.lowlevel.RunVar[trio.Semaphore]("sending")
 
 
 class Process:
@@ -64,3 +69,42 @@ class Process:
         if limit != "-":
             self.exceeded = cast(Limit, limit)
             self._exit_code = self._exit_code or _KILLED
+
+
+@contextlib.asynccontextmanager
+async def open_process(
+    link: Link, request: dict[str, Any], merge_stderr: bool
+) -> AsyncIterator[Process]:
+    """Start a command, and kill it when the block ends."""
+    _SENDING.set(turns := _SENDING.get(trio.Semaphore(8)))
+    with contextlib.ExitStack() as ours:
+        try:
+            async with turns:
+                process = await _send(link, request, merge_stderr, ours)
+        except OSError as error:
+            raise SandboxError(
+                f"cannot start a command ({error.strerror}): raise `ulimit -n`, or run fewer"
+            ) from error
+        try:
+            yield process
+        finally:
+            await process.kill()
+
+
+async def _send(
+    link: Link, request: dict[str, Any], merge_stderr: bool, ours: contextlib.ExitStack
+) -> Process:
+    pipes, ends = [], []
+    with contextlib.ExitStack() as theirs:
+        for is_input in (True, False, False):
+            readable, writable = os.pipe()
+            near, far = (writable, readable) if is_input else (readable, writable)
+            theirs.callback(os.close, far)
+            pipes.append(ours.enter_context(contextlib.closing(trio.lowlevel.FdStream(near))))
+            ends.append(far)
+        if merge_stderr:
+            ends[2] = ends[1]
+        # Once sent, the command may start, and its death must then be waited for.
+        with trio.move_on_after(_SEND_SECONDS, shield=True):
+            return Process(ours.enter_context(await link.request("spawn", request, ends)), *pipes)
+    raise SandboxError("the sandbox does not answer: the machine may be overloaded")

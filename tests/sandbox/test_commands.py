@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import resource
 
 import psutil
 import pytest
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from sandbox import Policy, SandboxError
 from sandbox.streams import Excerpt
-from tests.sandbox.forms import py, sh, write
+from tests.sandbox.forms import py, sandbox_of, sh, until, write
 
 
 async def test_status_and_streams(any_sandbox, workspace):
@@ -115,6 +116,33 @@ async def test_a_box_costs_nothing_until_used_and_leaves_nothing(any_sandbox, wo
     assert me.num_fds() <= descriptors
     with pytest.raises(SandboxError, match="closed"):
         await box.run(["true"])
+
+
+@pytest.mark.slow
+async def test_a_hundred_busy_boxes_fit_the_usual_descriptor_limit(workspace):
+    sandbox, limits = await sandbox_of("bwrap"), resource.getrlimit(resource.RLIMIT_NOFILE)
+    started, running, go = [], [], trio.Event()
+
+    async def session():
+        async with sandbox.open(Policy(workspace=workspace)) as box:
+            started.append(await box.listen())
+            await go.wait()
+            async with box.spawn(["cat"]) as process:
+                running.append(process)
+                await trio.sleep_forever()
+
+    resource.setrlimit(resource.RLIMIT_NOFILE, (800, limits[1]))
+    try:
+        async with trio.open_nursery() as nursery:
+            for _ in range(100):
+                nursery.start_soon(session)
+            await until(lambda: len(started) == 100)
+            go.set()
+            await until(lambda: len(running) == 100)
+            nursery.cancel_scope.cancel()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert {await process.wait() for process in running} == {137}
 
 
 async def test_errors_leave_the_block_as_they_were_raised(any_sandbox, workspace):
