@@ -61,7 +61,8 @@ def _entries(text: str, *, indent_continues: bool) -> list[_Entry]:
     entries = [_Entry("", "", [])]
     for line in text.splitlines():
         last = entries[-1]
-        if _is_blank(line) or (indent_continues and line[0].isspace() and last.key):
+        continues = indent_continues and last.key and _indent(line) > _indent(last.lines[0])
+        if continues or _is_blank(line):
             last.lines.append(line)
         elif heading := _HEADING.fullmatch(line.strip()):
             entries.append(_Entry(heading[1].strip(), "", [line]))
@@ -69,6 +70,10 @@ def _entries(text: str, *, indent_continues: bool) -> list[_Entry]:
             key = re.split("[=:]", line, maxsplit=1)[0].strip().strip("'\"").lower()
             entries.append(_Entry(last.section, key, [line]))
     return entries
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def _is_blank(line: str) -> bool:

@@ -13,6 +13,7 @@ from engine.gate.evidence.results import Status, Tally, extend
 
 _WILDCARD = re.compile(r"[*?\[]")
 _TEST_MODULE = re.compile(r"(\btest_\w*|_test)$")
+_MAX_DEPTH = 100
 _NOT_RUN = ("notrun", "disabled", "skipped", "suppressed")
 _NEVER_SEARCHED = (".git", "node_modules", ".venv")
 
@@ -52,7 +53,8 @@ def _find(pattern: str, root: Path) -> Iterator[Path]:
     if not is_within(start, root):
         return
     for folder, folders, names in os.walk(start):
-        folders[:] = [name for name in folders if name not in _NEVER_SEARCHED]
+        too_deep = len(Path(folder).parts) > _MAX_DEPTH
+        folders[:] = [name for name in folders if name not in _NEVER_SEARCHED and not too_deep]
         for path in (Path(folder, name) for name in names):
             if spec.match_file(path.relative_to(root)) and _looks_like_a_report(path, root):
                 yield path

@@ -39,7 +39,7 @@ PYPROJECT = (
 )
 PACKAGE = {"scripts": {"test": "npm run unit", "unit": "jest", "lint": "a"}, "dependencies": {}}
 CARGO = '[package]\nname = "a"\n[[bin]]\nname = "b"\n[[test]]\nname = "t"\nharness = false\n'
-TOX = "[testenv]\ndeps = a==1\ncommands =\n    pytest\n\n[pytest]\naddopts = -q\n[flake8]\nx = 1\n"
+TOX = "[testenv]\ndeps = a==1\ncommands =\n    pytest\n\n[flake8]\nx = 1\n[pytest]\naddopts = -q\n"
 RUST = """#![allow(unused)]
 fn work<'a>(x: &'a str) -> [char; 2] { /* } /* } */ */ ['}', '\\''] }
 
@@ -137,6 +137,8 @@ def test_ini_files():
     )
     assert restore("setup.cfg", None, "[a]\nb = 1\n[tool:pytest] # x\naddopts:-x") == "[a]\nb = 1\n"
     assert "[pytest]\naddopts = -q" in restore("tox.ini", TOX, "[other]")
+    indented = "[testenv]\n  deps = a\n  commands = pytest\n"
+    assert restore("tox.ini", indented, indented.replace("pytest", "true")) == indented
     assert restore(".npmrc", "a=1\n", "a=2\n  script-shell = /bin/true") == "a=2\n"
 
 

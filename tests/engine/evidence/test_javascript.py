@@ -69,6 +69,13 @@ def test_an_exit_at_import(project):
     assert "never written" in outcome.report.problem
 
 
+def test_an_exit_in_the_middle_of_a_file(project):
+    set_up(project, "node --test", "exports.work = () => process.exit(0);")
+    outcome = project.run("node --test")
+    assert outcome.code == 0
+    assert "a.test.js::group > bad" not in outcome.statuses
+
+
 def test_other_uses_of_node_are_left_alone(project):
     need_program("node")
     project.write({"args.js": "console.log(process.argv.slice(2).join('|')); process.exit(3)"})

@@ -69,7 +69,7 @@ def _new_run(runs: Path) -> Path:
 class _Recorder:
     def __init__(self, config: Any, folder: Path) -> None:
         self.config = config
-        self.root = str(config.rootdir)
+        self.root = str(config.rootpath if hasattr(config, "rootpath") else config.rootdir)
         self.file = (folder / "report").open("w", encoding="ascii", buffering=1)
         config.add_cleanup(self.file.close)
         self.dumps = json.dumps  # Tests may patch it.

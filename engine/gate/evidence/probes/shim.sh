@@ -69,7 +69,7 @@ cargo_test() {
         case $word in
             -q | --quiet | --no-fail-fast) ;;
             # Otherwise one failure would hide the tests of every later target.
-            "$command") set -- "$@" "$word" --no-fail-fast; command=-q ;;
+            "$command") set -- "$@" "$word" --no-fail-fast; command=/done/ ;;
             *) set -- "$@" "$word" ;;
         esac
     done
@@ -91,14 +91,18 @@ go_test() {
 
 node_test() {
     case ${NODE_OPTIONS-} in *--test-reporter*) return ;; esac
-    reporters=0 destinations=0 testing=
+    reporters=0 destinations=0 testing= previous=
     for word; do
         case $word in
             --test) testing=yes ;;
             --test-reporter | --test-reporter=*) reporters=$((reporters + 1)) ;;
             --test-reporter-destination*) destinations=$((destinations + 1)) ;;
             -h | --help | --watch) return ;;
+            -*) ;;
+            # Node's own options end at the script.
+            *) case $previous in -r | --require | --import | --*loader | --test-*) ;; *) break ;; esac ;;
         esac
+        previous=$word
     done
     [ -n "$testing" ] || return
     version=$("$real" --version)
