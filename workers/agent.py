@@ -8,6 +8,7 @@ from pathlib import Path
 import attrs
 
 from workers.models import Model
+from workers.shell import Shell
 from workers.wire.messages import Assistant
 
 _ROOM_TO_ANSWER = 16_384
@@ -27,8 +28,20 @@ class Agent:
     max_cost: float | None = None
     temperature: float | None = None
     effort: str | None = None
+    allow: tuple[str, ...] | None = None  # tool names or patterns; None allows every tool
+    deny: tuple[str, ...] = ()
+    before_tool: tuple[Shell, ...] = ()
+    after_tool: tuple[Shell, ...] = ()
+    mcp: Mapping[str, Shell] = attrs.field(factory=dict, hash=False)
+    fallback: tuple[Model, ...] = ()
+    login: bool = False
     # The turns of `script`, attempt by attempt. `prepare_agent` fills it.
     replay: tuple[tuple[Assistant, ...], ...] = attrs.field(default=(), repr=False)
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        """Its model, and then its fallbacks."""
+        return (self.model, *self.fallback) if self.model else ()
 
 
 def context_limit(agent: Agent) -> int | None:

@@ -12,6 +12,7 @@ import attrs
 
 from workers.errors import SetupError
 from workers.prices import FREE, Price, list_price
+from workers.shell import Shell
 
 
 @attrs.frozen(kw_only=True)
@@ -31,7 +32,7 @@ class Model:
     base_url: str  # with its version, and no final slash
     name: str  # on the wire; empty when a CLI picks its own
     key_env: str | None = None
-    key_command: str | None = None
+    key_command: Shell | None = None
     context: int | None = None
     max_output: int | None = None
     price: Price | None = None
@@ -136,9 +137,8 @@ def _defaults(name: str, environ: Mapping[str, str]) -> dict[str, Any]:
 
 def _build(label: str, settings: dict[str, Any]) -> Model:
     if settings.get("key_command"):
-        raise SetupError(
-            f"model {label}: `key_command` is not built yet; use `key_env`", key="key_command"
-        )
+        settings["key_command"] = Shell(**settings["key_command"])
+        settings["key_env"] = None
     for header, value in settings.get("headers", {}).items():
         if not re.fullmatch(r"[\w-]+", header, re.ASCII) or not re.fullmatch(r"[ -~]*", value):
             raise SetupError(

@@ -13,6 +13,7 @@ import trio
 from sandbox import Box
 from workers.agent import Agent
 from workers.answers import Answer
+from workers.attachments import Attachment
 from workers.errors import SessionFailed, SteeringRefused
 from workers.events import Event, Outcome, Spent, Usage
 from workers.gateway.core import Gateway
@@ -29,6 +30,7 @@ class SessionSpec:
     workdir: str = "."
     system: str
     prompt: str
+    attachments: tuple[Attachment, ...] = ()  # the mission's `context`
     writes: bool = True  # False leaves the reading tools and `run`
     answer: Answer | None = None
     env: Mapping[str, str] = attrs.field(factory=dict)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 
 import attrs
@@ -12,6 +12,7 @@ import trio
 from sandbox import Box, SandboxError
 from workers.agent import Agent
 from workers.answers import NoAnswer, answer_in_message, format_instructions
+from workers.attachments import Attachment, with_text_attachments
 from workers.errors import SessionFailed, SetupError
 from workers.events import Init, Outcome
 from workers.scopes import open_helpers
@@ -19,7 +20,7 @@ from workers.session import Ending, Progress, Session, SessionSpec
 
 # The settings that only some backends take, and those of them that go with having a model.
 MODEL_SETTINGS = frozenset({"model", "context_budget", "idle_timeout", "max_cost"})
-_OPTIONAL_SETTINGS = (*sorted(MODEL_SETTINGS), "command", "script", "temperature", "effort")
+_PLAIN_SETTINGS = (*sorted(MODEL_SETTINGS), "command", "script", "temperature", "effort")
 _SHOWN_OUTPUT = 2000
 
 
@@ -29,6 +30,7 @@ class Capabilities:
     resume: bool = False
     steering: bool = False
     uses_model: bool = True
+    media: bool = False  # it shows images and PDF to its model
 
 
 class Backend(abc.ABC):
@@ -39,18 +41,29 @@ class Backend(abc.ABC):
 
     def prepare(self, agent: Agent, environ: Mapping[str, str]) -> Agent:
         """Refuse what this backend cannot do, and fill in what it leaves to defaults."""
-        for key in _OPTIONAL_SETTINGS:
-            if getattr(agent, key) is not None and key not in self.takes:
+        for key in _settings_given(agent):
+            if key not in self.takes:
                 raise SetupError(f"the {self.name} backend takes no `{key}`; remove it", key=key)
         if self.needs and not getattr(agent, self.needs):
             raise SetupError(f"the {self.name} backend needs a `{self.needs}`", key=self.needs)
-        if agent.max_cost is not None and agent.model and not agent.model.priced:
-            raise SetupError(
-                f"model {agent.model.label} has no known price, so `max_cost` cannot hold; "
-                "give it a `price`",
-                key="max_cost",
-            )
+        for model in agent.models:
+            if agent.max_cost is not None and not model.priced:
+                raise SetupError(
+                    f"model {model.label} has no known price, so `max_cost` cannot hold; "
+                    "give it a `price`",
+                    key="max_cost",
+                )
         return agent
+
+    def check_attachments(self, agent: Agent, attachments: Iterable[Attachment]) -> None:
+        """Raise SetupError for a context file that the agent's model could not be shown."""
+        for attachment in attachments:
+            if agent.model and not attachment.is_text and not self.capabilities.media:
+                raise SetupError(
+                    f"the {self.name} backend takes only text as `context`, and "
+                    f"{attachment.name} is {attachment.media_type}; remove it, or use `http`",
+                    key="context",
+                )
 
     def programs(self, agent: Agent) -> tuple[str, ...]:
         """What the sandbox must be able to launch."""
@@ -73,6 +86,7 @@ class Backend(abc.ABC):
             raise SetupError(f"the {self.name} backend needs a sandbox")
         if not self.capabilities.resume and spec.history and spec.history.exists():
             raise SetupError(f"the {self.name} backend cannot resume a session")
+        self.check_attachments(spec.agent, spec.attachments)
         progress, scope = Progress(), trio.CancelScope()
         session = Session(progress, scope, steerable=self.capabilities.steering)
         progress.emit(Init(self.name, self.describe_model(spec.agent)))
@@ -108,6 +122,18 @@ class Backend(abc.ABC):
         return Outcome("failed", "timeout", reason)
 
 
+def _settings_given(agent: Agent) -> list[str]:
+    """By their keys in a mission file."""
+    given = {key: getattr(agent, key) is not None for key in _PLAIN_SETTINGS} | {
+        "tools": agent.allow is not None or bool(agent.deny),
+        "hooks": bool(agent.before_tool or agent.after_tool),
+        "mcp": bool(agent.mcp),
+        "fallback": bool(agent.fallback),
+        "login": agent.login,
+    }
+    return [key for key, is_given in given.items() if is_given]
+
+
 def _completed(spec: SessionSpec, ending: Ending) -> Outcome:
     if spec.answer is None or ending.answer is not None:
         return Outcome("completed", text=ending.text, answer=ending.answer)
@@ -130,3 +156,8 @@ def exit_failure(spec: SessionSpec, what: str, code: int | None, output: bytes) 
 def system_without_answer_tool(spec: SessionSpec) -> str:
     """The system text for a backend whose answer can only be its final message."""
     return f"{spec.system}\n\n{format_instructions(spec.answer)}" if spec.answer else spec.system
+
+
+def prompt_with_context(spec: SessionSpec) -> str:
+    """The prompt, with the mission's text files after it."""
+    return with_text_attachments(spec.prompt, spec.attachments)
