@@ -212,7 +212,7 @@ class Task:
     needs: tuple[Name, ...] = _key("The ids of tasks that must pass first.", ())
     for_each: ForEach | None = _key("Makes a task for each item.", None)
     checks: tuple[Check, ...] = _key("Checks of its own, beside the mission's.", ())
-    setup: Command | None = _key("Replaces the mission's `setup`.", None)
+    setup: Command | None = _key("Runs after the mission's `setup`.", None)
     paths: tuple[Glob, ...] = _key("The only files that it may touch (any).", ())
     tests: Tests | None = _key("Replaces the mission's `tests`; `paths` is inherited.", None)
     worker: Role | None = _key("Replaces `roles.worker`.", None)

@@ -1,0 +1,37 @@
+"""`say`, `approve`, `reject` and `cancel`."""
+
+import shlex
+import sys
+from argparse import Namespace
+
+from engine.cli.output import emit
+from engine.run.folder import RunFolder
+from engine.run.inbox import Kind, leave_message
+
+
+def say(arguments: Namespace) -> int:
+    return _send(arguments, "say", arguments.task, arguments.text)
+
+
+def approve(arguments: Namespace) -> int:
+    return _send(arguments, "approve", arguments.task)
+
+
+def reject(arguments: Namespace) -> int:
+    return _send(arguments, "reject", arguments.task, arguments.text)
+
+
+def cancel(arguments: Namespace) -> int:
+    return _send(arguments, "cancel")
+
+
+def _send(arguments: Namespace, kind: Kind, task: str | None = None, text: str = "") -> int:
+    folder = RunFolder.find(arguments.folder)
+    if leave_message(folder, kind, task, text):
+        emit("Sent.", sys.stdout)
+    else:
+        emit(
+            f"Saved. It takes effect with: engine resume {shlex.quote(str(folder.path))}",
+            sys.stdout,
+        )
+    return 0

@@ -1,0 +1,38 @@
+"""Writing files so that a crash leaves the old content or the new."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(data)
+        publish(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def publish(draft: Path, path: Path) -> None:
+    """Give a finished file its name, durably."""
+    _sync(draft)
+    draft.replace(path)
+    _sync(path.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def file_name(text: str) -> str:
+    """A name that is safe in any file system and CI artifact, and differs for each text."""
+    safe = re.sub(r"[^a-z0-9_-]+", "-", text.lower()).strip("-")[:48]
+    if safe == text:
+        return safe
+    return f"{safe}-{hashlib.sha256(os.fsencode(text)).hexdigest()[:8]}"

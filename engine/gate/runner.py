@@ -1,0 +1,123 @@
+"""Runs one check on one tree, in a clean checkout, and remembers how it went."""
+
+import os
+from collections import OrderedDict
+from collections.abc import Mapping
+from pathlib import Path
+
+import attrs
+import trio
+
+from engine.gate import evidence
+from engine.gate.subject import Duty
+from engine.text import duration, tail
+from engine.workspace.checkout import Checkout
+from engine.workspace.workspace import Workspace
+
+_REMEMBERED = 128
+_OUTPUT_KEPT = 16_000
+
+
+@attrs.frozen(kw_only=True)
+class Execution:
+    exit_code: int | None = None  # None when it never ran
+    fault: str | None = None  # why it did not run to its end
+    output: str = ""  # the tail
+    seconds: float = 0.0
+    tests: Mapping[str, evidence.TestResult] | None = None  # None without a report
+    report_problem: str | None = None
+    report_expected: bool = False
+
+    @property
+    def failed_to_load(self) -> bool:
+        """Whether a whole file of tests could not be imported or compiled."""
+        failed = (test for test in (self.tests or {}).values() if test.status == "failed")
+        return any(evidence.is_load_error(t.id) or (t.suite and t.detail) for t in failed)
+
+    def with_status(self, *statuses: str) -> set[str]:
+        return {name for name, test in (self.tests or {}).items() if test.status in statuses}
+
+
+@attrs.define
+class _Slot:
+    lock: trio.Lock = attrs.Factory(trio.Lock)
+    execution: Execution | None = None
+
+
+class CheckRunner:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._slots: OrderedDict[tuple[object, ...], _Slot] = OrderedDict()
+
+    async def run(self, duty: Duty, commit: str, retry: int = 0) -> Execution:
+        """Each retry is a run of its own. Any other repeat of a tree is answered from memory."""
+        tree, check = await self._workspace.store.tree_of(commit), duty.check
+        key = (tree, check.name, check.run, check.timeout, check.junit, duty.setup, retry)
+        slot = self._slots.setdefault(key, _Slot())
+        self._slots.move_to_end(key)
+        if len(self._slots) > _REMEMBERED:
+            self._slots.popitem(last=False)
+        async with slot.lock:
+            if slot.execution is None:
+                async with self._workspace.checkout(commit, duty.setup) as checkout:
+                    slot.execution = await self._execute(duty, checkout)
+            return slot.execution
+
+    async def _execute(self, duty: Duty, checkout: Checkout) -> Execution:
+        if checkout.setup_fault:
+            return _not_run(checkout.setup_fault)
+        check, confinement = duty.check, self._workspace.confinement
+        workdir, scratch = confinement.mission.workdir, checkout.place / "reports"
+        cwd = (checkout.folder / workdir).resolve()
+        if not cwd.is_dir() or not cwd.is_relative_to(checkout.folder):
+            return _not_run(f"the workdir {workdir} is not a folder of the commit")
+        scratch.mkdir()
+        collector = evidence.prepare(
+            check.run.text,
+            check.junit,
+            scratch=scratch,
+            scratch_inside=scratch,
+            cwd=cwd,
+            environment=confinement.variables(checkout),
+        )
+        output, began = checkout.place / "output", trio.current_time()
+        policy = confinement.policy(checkout, write=[scratch], path=collector.path)
+        async with confinement.open(policy) as (box, service_fault):
+            if service_fault:
+                return _not_run(service_fault)
+            done = await box.run(
+                ["sh", "-c", check.run.script],
+                cwd=workdir,
+                env={**check.run.env, **collector.env},
+                stdout=output,
+                merge_stderr=True,
+                timeout=check.timeout,
+            )
+        if done.exit_code:
+            self._workspace.ensure_room()
+        report = await trio.to_thread.run_sync(collector.collect, output)
+        fault = None
+        if done.timed_out:
+            fault = f"timed out after {duration(check.timeout)}"
+        elif done.exceeded:
+            fault = f"was stopped at the sandbox's limit on {done.exceeded}"
+        return Execution(
+            exit_code=done.exit_code,
+            fault=fault,
+            output=_tail_of(output),
+            seconds=round(trio.current_time() - began, 3),
+            tests=report.tests if report else None,
+            report_problem=report.problem if report else None,
+            report_expected=collector.expected,
+        )
+
+
+def _not_run(fault: str) -> Execution:
+    summary, _, output = fault.partition(":\n")
+    return Execution(fault=f"could not run: {summary}", output=output)
+
+
+def _tail_of(path: Path) -> str:
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 4 * _OUTPUT_KEPT))
+        return tail(file.read().decode(errors="replace"), _OUTPUT_KEPT)

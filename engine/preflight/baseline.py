@@ -1,0 +1,104 @@
+"""The mission tried on the base, before any model is called."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+import attrs
+
+from engine.gate.runner import Execution
+from engine.gate.subject import Duty, duties_for, setup_for
+from engine.preflight.imports import ensure_checks_import_the_commit, find_installed
+from engine.run.events import CheckStarted
+from engine.run.site import Site
+from engine.text import listing, tail
+from engine.workspace.checkout import Checkout
+from missions import Fault, MissionError
+from workers import SetupError, agent_programs, probe_agent
+
+_CANNOT_START = (126, 127)
+_PLAIN_PROGRAM = re.compile(r"\s*([\w./+-]+)(?=\s|$)")
+_NOT_FOUND = (
+    "It is not in the sandbox, which has the base commit's files, the toolchains on PATH, and "
+    "what `sandbox.read` names."
+)
+
+
+async def try_the_base(site: Site, ignored: Sequence[str]) -> None:
+    """Raises MissionError for whatever would fail however good the work was."""
+    mission = site.mission
+    async with site.workspace.checkout(site.base, setup_for(mission)) as checkout:
+        await probe_programs(site, checkout)
+        installed = await find_installed(site, checkout)
+
+    faults = []
+    duties = duties_for(mission, [])
+    if len(mission.tasks) == 1 and mission.tasks[0].setup and not mission.tasks[0].for_each:
+        duties = tuple(attrs.evolve(d, setup=setup_for(mission, mission.tasks[0])) for d in duties)
+    for index, duty in enumerate(duties):
+        await site.recorder.post(CheckStarted(name=duty.check.name, stage="base", commit=site.base))
+        trial = await site.checker.plain(duty, site.base)
+        await site.recorder.record(trial.event(duty, None, "base", site.base))
+        run = trial.execution
+        if run.exit_code is None or run.exit_code in _CANNOT_START:
+            faults.append(mission.fault(("checks", index), _cannot_start(duty, run)))
+        elif trial.fault and (needed := _ignored_but_named(site, run.output, ignored)):
+            site.recorder.warn(
+                f"The check `{duty.label}` fails on the base, and its output names what git "
+                f"ignores. If checkouts need it, add to the mission: carry: [{listing(needed)}]"
+            )
+    if faults:
+        raise MissionError(faults)
+    await ensure_checks_import_the_commit(site, duties, installed)
+
+
+async def probe_programs(site: Site, checkout: Checkout, *, checks_too: bool = False) -> None:
+    """Whether the services start, and each role's program is there, inside the sandbox."""
+    mission, confinement = site.mission, site.workspace.confinement
+    if not (checkout.folder / mission.workdir).is_dir():
+        message = f"{mission.workdir} is not a folder of the base commit"
+        raise MissionError([mission.fault(("workdir",), message)])
+    if checkout.setup_fault:
+        raise MissionError([mission.fault(("setup",), f"on the base, {checkout.setup_fault}")])
+    programs = [program for part in site.cast.parts for program in agent_programs(part.agent)]
+    commands = {
+        (*part.keys, "command"): part.agent.command or ""
+        for part in site.cast.parts
+        if part.agent.backend == "command"
+    }
+    if checks_too:
+        commands |= {("checks", i): check.run.script for i, check in enumerate(mission.checks)}
+    faults: list[Fault] = []
+    async with confinement.open(confinement.policy(checkout, programs)) as (box, service_fault):
+        if service_fault:
+            faults.append(mission.fault(("services",), service_fault))
+        for part in site.cast.parts:
+            try:
+                await probe_agent(part.agent, box)
+            except SetupError as error:
+                faults.append(mission.fault(part.keys, str(error)))
+        for keys, command in commands.items():
+            # A later task's program may be the work of an earlier one, or of its own setup.
+            if keys[0] != "tasks" and (program := _PLAIN_PROGRAM.match(command)):
+                lookup = ["sh", "-c", 'command -v "$0"', program[1]]
+                if (await box.run(lookup, cwd=mission.workdir)).exit_code:
+                    faults.append(mission.fault(keys, f"cannot start `{program[1]}`. {_NOT_FOUND}"))
+    if faults:
+        raise MissionError(faults)
+
+
+def _cannot_start(duty: Duty, run: Execution) -> str:
+    how = run.fault or f"cannot start (exit {run.exit_code})"
+    remedy = "" if run.fault else f"\nInstall it in `setup`, or mend the command. {_NOT_FOUND}"
+    return f"on the base, the check `{duty.label}` {how}:\n{tail(run.output, 1000).strip()}{remedy}"
+
+
+def _ignored_but_named(site: Site, output: str, ignored: Sequence[str]) -> list[str]:
+    """The user's git-ignored files that an error in the output speaks of."""
+    errors = re.findall(
+        r"(?im)^.*(?:no module|no such file|not found|cannot (?:find|import|open)).*", output
+    )
+    words = set(re.findall(r"[\w-]+", " ".join(errors)))
+    carried = {item.path for item in site.workspace.confinement.carried}
+    paths = [entry.rstrip("/") for entry in ignored]
+    return [p for p in paths if p not in carried and PurePosixPath(p).stem.lstrip(".") in words]

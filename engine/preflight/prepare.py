@@ -1,0 +1,156 @@
+"""Everything that can be settled before a run begins: roles, sandbox, base and dependencies."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import attrs
+import trio
+
+from engine.errors import Refusal
+from engine.globs import literal
+from engine.preflight.cast import Cast
+from engine.preflight.source import Source
+from engine.run.events import RunStarted
+from engine.run.folder import RunFolder
+from engine.text import listing
+from engine.workspace.archive import Archive
+from engine.workspace.carry import find_carried
+from engine.workspace.confinement import Confinement
+from engine.workspace.origin import Base, make_base, review_range, take_in_dependents
+from engine.workspace.workspace import Workspace
+from missions import Mission, MissionError
+from sandbox import choose_sandbox
+
+
+@attrs.frozen(kw_only=True)
+class Options:
+    """What the command line says about a run."""
+
+    out: Path | None = None
+    inputs: Mapping[str, str] = attrs.Factory(dict)
+    branch: str | None = None
+    base: str | None = None
+    dirty: bool = False
+    sandbox: str | None = None
+    models: Sequence[str] = ()
+    review: bool = False
+    show_provider_errors: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class Prepared:
+    source: Source
+    options: Options
+    cast: Cast
+    workspace: Workspace
+    archive: Archive
+    base: Base
+    ignored: Sequence[str]  # the user's git-ignored files
+    warnings: Sequence[str]
+
+    @property
+    def mission(self) -> Mission:
+        return self.source.mission
+
+    @property
+    def protected(self) -> tuple[str, ...]:
+        path = self.mission.path
+        own = {self.source.origin.relative(spelled) for spelled in (path, path.resolve())}
+        # Last, so that no negated pattern of the mission's can free it.
+        return (*self.mission.protect, *(literal(name) for name in own if name))
+
+
+def cast_for(source: Source, options: Options, folder: RunFolder) -> Cast:
+    locate = partial(source.locate, folder)
+    return Cast(source.mission, options.models, locate, judges_only=options.review)
+
+
+async def prepare(
+    source: Source,
+    options: Options,
+    cast: Cast,
+    folder: RunFolder,
+    work: Path,
+    earlier: RunStarted | None = None,
+) -> Prepared:
+    """`work` is for the store and the checkouts. `earlier` is the start of a run to resume."""
+    mission, origin = source.mission, source.origin
+    sandbox = await choose_sandbox(options.sandbox or mission.sandbox.kind)
+    warnings = [*cast.warnings, *sandbox.warnings, *_settings_warnings(mission)]
+
+    store = await origin.open_store(work / "store")
+    if earlier:
+        base = Base(earlier.base, earlier.origin, earlier.launch.trusted, earlier.launch.reviewed)
+    elif options.review:
+        base = await review_range(origin, store, options.base or mission.base)
+    else:
+        base = await make_base(
+            origin,
+            store,
+            options.base or mission.base,
+            dirty=options.dirty,
+            mission_file=mission.path,
+            warn=warnings.append,
+        )
+    archive = Archive(store, folder.path, base.origin)
+    if earlier:
+        await archive.restore()
+    for commit in filter(None, (base.commit, base.reviewed)):
+        await take_in_dependents(origin.top, store, commit, warnings.append)
+
+    ignored = await origin.ignored_files(store, base.commit) if origin.top.is_dir() else []
+    carried = await trio.to_thread.run_sync(
+        find_carried, origin.top, ignored, mission.carry, sandbox
+    )
+    confinement = Confinement(
+        sandbox, mission, origin.top, store.objects, (work, folder.path), carried
+    )
+    return Prepared(
+        source=source,
+        options=options,
+        cast=cast,
+        workspace=Workspace(work, store, confinement, await origin.ignore_patterns()),
+        archive=archive,
+        base=base,
+        ignored=ignored,
+        warnings=list(dict.fromkeys(warnings)),
+    )
+
+
+def _settings_warnings(mission: Mission) -> list[str]:
+    settings, warnings = mission.sandbox, []
+    faults = [
+        mission.fault(("sandbox", key, index), f"{path} does not exist")
+        for key, paths in (("read", settings.read), ("write", settings.write))
+        for index, path in enumerate(paths)
+        if not path.exists()
+    ]
+    if faults:
+        raise MissionError(faults)
+    if settings.write:
+        warnings.append(
+            f"Workers and checks share {listing([str(path) for path in settings.write])} "
+            "(sandbox.write), so a worker could leave something there that sways a check."
+        )
+    passed = [name for name, value in settings.env.items() if value is None]
+    if unset := [name for name in (*passed, *mission.gateway.mask) if name not in os.environ]:
+        warnings.append(f"The mission names variables that are not set: {listing(unset)}")
+    return warnings
+
+
+async def choose_branch(source: Source, options: Options, run: str) -> str | None:
+    repository = source.origin.repository
+    if repository is None and options.branch:
+        raise Refusal(
+            f"{source.origin.top} is not the top of a repository, so it takes no --branch."
+        )
+    if repository is None or options.review:
+        return None
+    if options.branch is None:
+        taken = await repository.branch_fault(f"engine/{run}")  # by a branch named `engine`
+        return f"engine-{run}" if taken else f"engine/{run}"
+    if fault := await repository.branch_fault(options.branch):
+        raise Refusal(f"--branch: {fault}. Choose another name.")
+    return options.branch

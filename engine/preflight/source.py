@@ -1,0 +1,157 @@
+"""The mission that a run follows: read from a file, from a git ref, or from the run's own copy."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+import attrs
+
+from engine.errors import Refusal
+from engine.files import file_name, write_whole
+from engine.run.folder import RunFolder
+from engine.run.state import RunState
+from engine.workspace.origin import Origin
+from engine.workspace.repository import Repository
+from missions import Mission, MissionError, load_mission, parse_mission
+
+
+@attrs.frozen
+class Source:
+    mission: Mission
+    data: bytes
+    inputs: Mapping[str, str]
+    origin: Origin
+    # The content of the files that it names, where their own paths are not to be read.
+    files: Mapping[Path, bytes] = attrs.Factory(dict)
+
+    @property
+    def digest(self) -> str:
+        return _digest(self.data, self.inputs)
+
+    def save(self, folder: RunFolder, mask: Callable[[str], str]) -> None:
+        """Copy into the run's folder all that `resume` will need of it."""
+        write_whole(folder.mission, _masked(self.data, mask))
+        for path in named_files(self.mission):
+            if path in self.files or path.is_file():
+                folder.files.mkdir(exist_ok=True)
+                content = self.files[path] if path in self.files else path.read_bytes()
+                write_whole(self._copy_in(folder, path), _masked(content, mask))
+
+    def save_pinned(self, folder: RunFolder) -> None:
+        """Write out the files that came from a git ref, so that `locate` finds them."""
+        for path, content in self.files.items():
+            folder.files.mkdir(exist_ok=True)
+            write_whole(self._copy_in(folder, path), content)
+
+    def locate(self, folder: RunFolder, path: Path) -> Path:
+        """A file that the mission names: the run's copy once there is one."""
+        copy = self._copy_in(folder, path)
+        return copy if copy.exists() else path
+
+    def _copy_in(self, folder: RunFolder, path: Path) -> Path:
+        name = self.origin.relative(path) or os.path.relpath(
+            path, self.mission.path.parent.resolve()
+        )
+        return folder.files / (file_name(name) + path.suffix)
+
+
+def named_files(mission: Mission) -> Iterator[Path]:
+    roles = mission.roles
+    everyone = [roles.worker, roles.planner, roles.confirmer, *roles.validators]
+    everyone += [task.worker for task in mission.tasks]
+    scripts = (role.script for role in everyone if role and role != "none")
+    yield from dict.fromkeys(filter(None, (*scripts, *mission.context)))
+
+
+async def from_file(file: Path, inputs: Mapping[str, str]) -> Source:
+    mission = load_mission(file, inputs=inputs)
+    return Source(mission, file.read_bytes(), inputs, await _origin_of(mission))
+
+
+async def for_review(file: Path, inputs: Mapping[str, str], revision: str) -> Source:
+    """What lies inside the repository is read from the revision, out of the author's reach."""
+    here = await Repository.holding(Path.cwd())
+    # Asked before the file is opened: the author could have made it a link that leads outside.
+    if here and Origin(here.top, here).relative(file):
+        origin = Origin(here.top, here)
+        data = await _read_at(origin, revision, file)
+        mission = parse_mission(data, file, inputs=inputs)
+        origin = await _origin_of(mission) if mission.repo else origin
+    else:
+        source = await from_file(file, inputs)
+        mission, data, origin = source.mission, source.data, source.origin
+        if here and origin.repository is None and mission.repo is None:
+            origin = Origin(here.top, here)
+        elif origin.relative(file):
+            data = await _read_at(origin, revision, file)
+            mission = parse_mission(data, file, inputs=inputs)
+    inside = [path for path in named_files(mission) if origin.relative(path)]
+    files = {path: await _read_at(origin, revision, path) for path in inside}
+    return Source(mission, data, inputs, origin, files)
+
+
+async def for_resume(folder: RunFolder, state: RunState, repo: Path | None) -> Source:
+    origin = await find_origin(state, repo)
+    launch, first_top = state.started.launch, Path(state.started.repo)
+    path = Path(launch.mission)
+    if path.is_relative_to(first_top):
+        path = origin.top / path.relative_to(first_top)
+    # The copy is masked. If that changed it, the secret must come from the file itself.
+    for data in (file.read_bytes() for file in (folder.mission, path) if file.is_file()):
+        if _digest(data, launch.inputs) == launch.digest:
+            mission = parse_mission(data, path, inputs=launch.inputs)
+            return Source(mission, data, launch.inputs, origin)
+    raise Refusal(
+        f"{folder.mission} is not the mission that this run began with: it was edited, or a secret "
+        f"in it or in an input was masked. Put the original back at {path}, or start a new run."
+    )
+
+
+async def find_origin(state: RunState, repo: Path | None) -> Origin:
+    """The run's repository: as named, else where it was, else the one that we are in."""
+    started = state.started
+    if repo is not None and not repo.is_dir():
+        raise Refusal(f"--repo {repo} is not a folder.")
+    if started.plain:
+        return Origin((repo or Path(state.repo)).resolve(), None)
+    for folder in [repo] if repo else [Path(state.repo), Path.cwd()]:
+        repository = await Repository.holding(folder) if folder.is_dir() else None
+        if repository and (started.origin is None or await repository.resolve(started.origin)):
+            return Origin(repository.top, repository)
+    raise Refusal(
+        f"Found no repository with the run's base {(started.origin or '')[:12]} at "
+        f"{repo or state.repo}. Name a clone that has it with --repo, or fetch that commit."
+    )
+
+
+async def _origin_of(mission: Mission) -> Origin:
+    if mission.repo is None:
+        folder = mission.path.parent.resolve()
+        repository = await Repository.holding(folder)
+        return Origin(repository.top if repository else folder, repository)
+    if not mission.repo.is_dir():
+        raise MissionError([mission.fault(("repo",), f"{mission.repo} is not a folder")])
+    return Origin(mission.repo.resolve(), await Repository.at(mission.repo))
+
+
+async def _read_at(origin: Origin, revision: str, path: Path) -> bytes:
+    repository = origin.repository
+    commit = await repository.resolve(revision) if repository else None
+    if repository is None or commit is None:
+        raise Refusal(f"'{revision}' is not a commit of {origin.top}. Fetch it, or name another.")
+    if (data := await repository.read(commit, origin.relative(path) or "")) is None:
+        raise Refusal(
+            f"{path} is not in {revision}. A review reads it from there, so that the change cannot "
+            "rewrite its own gate: merge the file first, or keep it outside the repository."
+        )
+    return data
+
+
+def _digest(data: bytes, inputs: Mapping[str, str]) -> str:
+    return hashlib.sha256(data + json.dumps(dict(inputs), sort_keys=True).encode()).hexdigest()
+
+
+def _masked(content: bytes, mask: Callable[[str], str]) -> bytes:
+    return mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")

@@ -1,0 +1,151 @@
+"""One attempt: a worker's session, a commit of what it left, and the gate."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import attrs
+import trio
+
+from engine.errors import MACHINE_FAULTS, Trouble
+from engine.files import file_name
+from engine.gate.gate import run_gate
+from engine.gate.prompts import render
+from engine.gate.rules import files_adding
+from engine.gate.subject import Ruling, Subject
+from engine.run.codec import plain
+from engine.run.events import AttemptSaved, CheckEnded
+from engine.run.sessions import ruling_for, run_session
+from engine.run.site import Site
+from engine.text import one_line
+from engine.workspace.checkout import Checkout
+from engine.workspace.workspace import discard
+from missions import Task
+from workers import Outcome
+
+_GAVE_UP = re.compile(r"\A\W*CANNOT DO:(.*)|^CANNOT DO:([^\n]*)\s*\Z", re.DOTALL | re.MULTILINE)
+
+
+@attrs.frozen(kw_only=True)
+class Order:
+    """All that an attempt is told."""
+
+    task: Task
+    onto: str  # the parent of its commit
+    subject: Subject  # for the gate; its commit is the one that the worker starts from
+    feedback: str = ""
+    baseline: Sequence[CheckEnded] = ()  # the failures
+    said: Sequence[str] = ()
+    history: Path | None = None
+    resumed: bool = False
+
+
+async def run_attempt(site: Site, order: Order) -> Ruling:
+    task, subject, part = order.task, order.subject, site.cast.worker_for(order.task)
+    checkout = await site.workspace.create(subject.commit, subject.setup, place_of(site, task))
+    checkout.mark_ready()
+    outcome = Outcome("aborted")
+    try:
+        _, outcome = await run_session(
+            site,
+            part,
+            checkout,
+            task=task.id,
+            attempt=subject.attempt,
+            system=render("worker-system", part=part),
+            prompt=_prompt(site, order, checkout),
+            env={} if task.item is None else {"ENGINE_ITEM": task.item},
+            history=order.history,
+            messages=order.said if order.history and order.history.exists() else (),
+        )
+        if outcome.status != "completed":
+            site.workspace.ensure_room()
+    finally:
+        with trio.CancelScope(shield=True):
+            saved = await save_work(site, task, order.onto, checkout, outcome)
+    if stop := ruling_for(part, outcome):
+        return stop
+    if why := _gave_up(outcome):
+        return Ruling("failed", f"the worker says that it cannot be done: {why}", final=True)
+    if not saved.finished:
+        reason = f"the worker did not finish: {outcome.reason}"
+        return Ruling("failed", one_line(reason, 600), reason)
+    return await run_gate(site, attrs.evolve(subject, commit=saved.commit, worker=saved.worker))
+
+
+def place_of(site: Site, task: Task) -> Path:
+    """The same in every engine that runs the task here, so that the next one can salvage it."""
+    return site.workspace.kept / file_name(task.id)
+
+
+async def save_work(
+    site: Site, task: Task, onto: str, checkout: Checkout, outcome: Outcome
+) -> AttemptSaved:
+    """Commit a worker's files. The checkout goes only once the commit is safe."""
+    store = site.store
+    try:
+        tree = await site.workspace.work_in(checkout)
+        commit = await store.commit(tree, onto, commit_message(site, task))
+        secrets = [os.fsencode(secret) for secret in site.gateway.secrets]
+        withheld = bool(
+            secrets and await files_adding(store, await store.changes(onto, commit), secrets)
+        )
+        if withheld:
+            await site.archive.keep_masked(commit, onto, site.gateway.mask)
+        else:
+            await site.archive.keep(commit, onto)
+        saved = AttemptSaved(
+            task=task.id,
+            commit=commit,
+            finished=outcome.status == "completed" and not _gave_up(outcome),
+            worker={
+                "exit": outcome.exit_code or 0,
+                "turns": outcome.turns,
+                "usage": plain(outcome.usage),
+            },
+            withheld=withheld,
+        )
+        await site.recorder.record(saved)
+    except MACHINE_FAULTS as error:
+        raise Trouble(
+            f"the worker's files could not be committed ({error}). They are kept in "
+            f"{checkout.folder}; mend the cause and resume"
+        ) from error
+    await discard(checkout.place)
+    return saved
+
+
+def commit_message(site: Site, task: Task) -> str:
+    """From the task alone: judges can read it, and must not hear from the worker."""
+    prompt = site.gateway.mask(task.prompt.strip())
+    title = one_line(prompt.partition("\n")[0], 72)
+    body = "" if title == prompt else f"{prompt[:4000]}\n\n"
+    return f"{title}\n\n{body}Engine-Run: {site.run}\nEngine-Task: {one_line(task.id)}\n"
+
+
+def _gave_up(outcome: Outcome) -> str | None:
+    found = _GAVE_UP.search(outcome.text) if outcome.status == "completed" else None
+    return (one_line(found[1] or found[2] or "", 600) or "no reason given") if found else None
+
+
+def _prompt(site: Site, order: Order, checkout: Checkout) -> str:
+    part, subject = site.cast.worker_for(order.task), order.subject
+    return render(
+        "worker",
+        # A command gets no system prompt.
+        instructions=part.instructions if part.agent.backend == "command" else "",
+        goal=site.mission.goal,
+        prompt=order.task.prompt,
+        said=order.said,
+        workdir=site.mission.workdir,
+        checks=[duty.check for duty in subject.duties],
+        partial=subject.partial,
+        paths=subject.paths,
+        protected=site.protected,
+        tests=subject.tests,
+        baseline=order.baseline,
+        setup_fault=checkout.setup_fault,
+        feedback=order.feedback,
+        resumed=order.resumed,
+    )

@@ -1,0 +1,146 @@
+"""Holds a run to its time, and brings it to an end however it stops."""
+
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+import trio
+
+from engine.errors import MACHINE_FAULTS, Refusal, Trouble
+from engine.files import file_name
+from engine.preflight.prepare import Prepared
+from engine.reports.artifacts import write_reports
+from engine.run.course import Course
+from engine.run.events import Halted, RunEnded, Status, TaskEnded
+from engine.run.folder import RunFolder
+from engine.run.journal import Journal
+from engine.run.outcome import EXIT_CODES, conclude
+from engine.run.run import Run
+from engine.run.state import RunState
+from engine.run.stop import Stop
+from engine.run.wiring import make_site
+from engine.scopes import open_nursery
+from engine.text import duration
+from engine.workspace.workspace import discard
+from missions import MissionError
+from workers import Gateway
+
+
+class Watcher(Protocol):
+    """Shows a run from its journal's file, and so can never hold the run up."""
+
+    def watching(self, folder: RunFolder, after: int) -> AbstractContextManager[None]:
+        """Show the events that follow the one numbered `after`, until the block ends."""
+
+    def poke(self) -> None:
+        """The journal has grown."""
+
+
+async def conduct(
+    prepared: Prepared, gateway: Gateway, journal: Journal, folder: RunFolder, stop: Stop
+) -> None:
+    run = Run(make_site(journal.state.id, prepared, gateway, journal), journal, folder)
+    for warning in prepared.warnings:
+        journal.warn(warning)
+    refusal = None
+    try:
+        async with open_nursery() as nursery:
+            nursery.start_soon(_watch_the_clock, run.state, stop)
+            nursery.start_soon(_watch_the_disk, journal, stop)
+            await stop.guard(Course(run, stop, prepared.ignored).follow)
+            nursery.cancel_scope.cancel()
+    except MACHINE_FAULTS as error:
+        stop.request("unverified", str(error))
+    except (Refusal, MissionError) as error:
+        if not run.state.sessions:
+            raise
+        refusal = error  # of a resumed run, which must stay whole
+        stop.request("unverified", str(error))
+    except trio.Cancelled:
+        stop.request("interrupted", "the run was cancelled")
+        with trio.CancelScope(shield=True):
+            await _finish(run, prepared, stop)
+        raise
+    with trio.CancelScope(shield=True):
+        await _finish(run, prepared, stop)
+    if refusal:
+        raise refusal
+
+
+async def _watch_the_clock(state: RunState, stop: Stop) -> None:
+    await trio.sleep(max(0.0, state.limits.time - state.elapsed))
+    stop.request("budget", f"the run's time limit of {duration(state.limits.time)} was reached")
+
+
+async def _watch_the_disk(journal: Journal, stop: Stop) -> None:
+    await journal.failed.wait()
+    stop.request("unverified", str(journal.failure))
+
+
+async def _finish(run: Run, prepared: Prepared, stop: Stop) -> None:
+    state, journal = run.state, run.journal
+    try:
+        if stop.status and conclude(state)[0] != "passed":
+            await journal.record(Halted(status=stop.status, reason=stop.reason))
+        branch = await _deliver(run, prepared)
+        await _end_the_rest(run)
+        status, reason = conclude(state)
+        ending = RunEnded(
+            status=status,
+            exit_code=(status == "interrupted" and stop.exit_code) or EXIT_CODES[status],
+            reason=reason,
+            head=state.delivered,
+            branch=branch,
+        )
+        await prepared.archive.seal(_kept_commits(state))
+        await journal.record(ending)
+        await write_reports(run.folder, state, run.site.store, run.site.gateway.mask)
+    except MACHINE_FAULTS as error:
+        raise Trouble(
+            f"The run could not be wound up: {error}. Nothing is lost. "
+            f"Mend that, then: engine resume {run.folder.path}"
+        ) from error
+    workspace = prepared.workspace
+    unsaved = workspace.kept.exists() and any(workspace.kept.glob("*/ready.json"))
+    await discard(workspace.folder / "passing" if unsaved else workspace.folder)
+
+
+async def _deliver(run: Run, prepared: Prepared) -> str | None:
+    state, store = run.state, run.site.store
+    repository, wanted = prepared.source.origin.repository, state.branch or state.started.branch
+    if not (repository and wanted and state.delivered):
+        return None
+    try:
+        with store.scratch() as scratch:
+            await store.export([state.head], filter(None, [state.started.origin]), scratch / "pack")
+            ours = {merge.head for merge in state.merges}
+            branch = await repository.deliver(scratch / "pack", state.head, wanted, ours)
+    except MACHINE_FAULTS as error:
+        reason = f"the branch could not be written, and the work is in the run's folder: {error}"
+        await run.journal.record(Halted(status="unverified", reason=reason))
+        return None
+    if branch != wanted:
+        run.journal.warn(f"The branch {wanted} is checked out or was changed, so this is {branch}.")
+    return branch
+
+
+async def _end_the_rest(run: Run) -> None:
+    """Give an ending to each task that the run did not get to."""
+    halted = run.state.halted
+    status: Status = halted.status if halted else "paused"
+    reason = halted.reason if halted else "it waits for the lock of a task that is paused"
+    for task in run.state.tasks.values():
+        if task.status in ("pending", "running"):
+            # A rejected plan fails the run, but its tasks were never tried.
+            ending = TaskEnded(task=task.id, status=status, reason=reason)
+            skipped = TaskEnded(task=task.id, status="skipped", reason=reason, because="failed")
+            await run.journal.record(skipped if status == "failed" else ending)
+
+
+def _kept_commits(state: RunState) -> dict[str, str]:
+    """The bundle's branches."""
+    kept = {"base": state.started.base, "head": state.head}
+    for task in state.tasks.values():
+        for each in task.rounds:
+            if each.commit and not each.withheld:
+                kept[f"attempts/{file_name(task.id)}/{each.number}"] = each.commit
+    return kept

@@ -1,0 +1,163 @@
+"""The course of a run: the base, the plan, the tasks, the final gate and the repair."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import attrs
+import trio
+
+from engine.gate.gate import run_gate
+from engine.gate.subject import Ruling
+from engine.preflight.baseline import try_the_base
+from engine.run import events as e
+from engine.run.inbox import waiting_messages
+from engine.run.outcome import conclude, head_is_proven, obstacles
+from engine.run.planning import outline, repair_task, settle_tasks
+from engine.run.run import Run
+from engine.run.scheduler import Scheduler
+from engine.run.state import MAIN, PLAN, REPAIR, Evidence
+from engine.run.stop import Stop
+from engine.run.task import end_attempt
+from engine.scopes import open_nursery
+from engine.text import listing
+from workers import SteeringRefused
+
+_INBOX_EVERY = 0.2
+
+
+class Course:
+    def __init__(self, run: Run, stop: Stop, ignored: Sequence[str]) -> None:
+        self._run, self._stop, self._ignored = run, stop, ignored
+        self._scheduler: Scheduler | None = None
+
+    async def follow(self) -> None:
+        await self._read_inbox(stale=True)
+        async with open_nursery() as nursery:
+            nursery.start_soon(self._keep_reading_inbox)
+            if halt := await self._follow():
+                assert halt.status != "passed"
+                await self._run.journal.record(e.Halted(status=halt.status, reason=halt.reason))
+            nursery.cancel_scope.cancel()
+
+    async def _follow(self) -> Ruling | None:
+        run, state = self._run, self._run.state
+        if conclude(state)[0] == "passed":
+            return None
+        await try_the_base(run.site, self._ignored)
+        if halt := await settle_tasks(run) or await self._await_plan_approval():
+            return halt
+        if reviewed := state.started.launch.reviewed:
+            await self._review(reviewed)
+            return None
+        await self._schedule()
+        if len(state.tasks) == 1 or REPAIR in state.tasks or not state.delivered:
+            return None
+        if blocking := obstacles(state):
+            if all(status == "failed" for status, _ in blocking):
+                await self._check_partial_delivery()
+            return None
+        await self._judge_the_whole()
+        all_passed = all(task.merged for task in state.tasks.values())
+        if state.final and state.final.status == "failed" and all_passed and run.site.cast.worker:
+            run.tasks[REPAIR] = repair_task(run)
+            await run.journal.record(e.TasksAdded(tasks=(outline(run.tasks[REPAIR]),)))
+            await self._schedule()
+        return None
+
+    async def _schedule(self) -> None:
+        self._scheduler = Scheduler(self._run)
+        await self._scheduler.run()
+
+    async def _await_plan_approval(self) -> Ruling | None:
+        state = self._run.state
+        if not state.plan_held:
+            return None
+        if decision := state.plan_decision:
+            return Ruling("failed", f"the plan was rejected: {decision.text or 'no reason given'}")
+        await self._run.journal.record(e.ApprovalRequested(task=PLAN))
+        return Ruling("paused", f"the plan waits for approval: {self._run.folder.plan}")
+
+    async def _judge_the_whole(self) -> None:
+        run, state = self._run, self._run.state
+        if head_is_proven(state) or (state.final and state.final.commit == state.head):
+            return
+        subject = run.subject_of_whole(state.head)
+        if left_out := [task.id for task in state.tasks.values() if not task.merged]:
+            prompt = (
+                f"{subject.prompt}\n\nThese optional tasks are left out: {listing(left_out, 50)}"
+            )
+            subject = attrs.evolve(subject, prompt=prompt)
+        known = dict(state.whole.get(state.head, Evidence()).verdicts)
+        ruling = await run_gate(run.site, attrs.evolve(subject, verdicts=known))
+        await run.journal.record(
+            e.FinalEnded(
+                commit=state.head,
+                status=ruling.status,
+                reason=ruling.reason,
+                feedback=ruling.feedback,
+            )
+        )
+
+    async def _check_partial_delivery(self) -> None:
+        """The run cannot pass, so no judge is paid. What it does deliver should still hold."""
+        run, head = self._run, self._run.state.head
+        for duty in run.own_duties(task.id for task in run.merged_tasks()):
+            trial = await run.site.checker.plain(duty, head)
+            await run.journal.record(trial.event(duty, None, "final", head))
+            if trial.fault:
+                run.journal.warn(f"On the delivered commit, check `{duty.label}`: {trial.fault}")
+
+    async def _review(self, commit: str) -> None:
+        """The gate alone, on a commit that no worker of ours made."""
+        run, base = self._run, self._run.site.base
+        record, task = run.journal.record, run.state.tasks[MAIN]
+        if task.status == "failed":
+            return
+        await record(e.TaskStarted(task=MAIN))
+        if task.last is None:
+            await record(e.AttemptStarted(task=MAIN, attempt=1, round=1, onto=base, start=commit))
+        assert task.last is not None
+        if not task.last.finished:
+            await record(e.AttemptSaved(task=MAIN, commit=commit, finished=True))
+        if not task.last.ended:
+            subject = run.subject_of(run.tasks[MAIN], base, commit)
+            known = dict(task.last.evidence.verdicts)
+            ruling = await run_gate(run.site, attrs.evolve(subject, verdicts=known))
+            if ruling.status not in ("passed", "failed"):
+                await record(e.TaskEnded(task=MAIN, status=ruling.status, reason=ruling.reason))
+                return
+            await end_attempt(run, task, ruling)
+        if task.cleared:
+            await record(e.MergeEnded(head=commit, commits={MAIN: commit}))
+        await record(
+            e.TaskEnded(task=MAIN, status="passed" if task.merged else "failed", reason=task.reason)
+        )
+
+    async def _keep_reading_inbox(self) -> None:
+        while True:
+            await trio.sleep(_INBOX_EVERY)
+            await self._read_inbox()
+
+    async def _read_inbox(self, *, stale: bool = False) -> None:
+        """A `cancel` that is `stale` was meant for an earlier engine."""
+        run = self._run
+        for path, message in waiting_messages(run.folder):
+            if message and message.task not in (None, PLAN) and run.state.plan is None:
+                continue  # its task is not listed yet
+            if message is None:
+                run.journal.warn(f"The inbox held a file that is no message: {path.name}")
+            elif message.id not in run.state.messages and not (stale and message.kind == "cancel"):
+                await run.journal.record(message)
+                await self._act_on(message)
+            path.unlink()
+
+    async def _act_on(self, message: e.Message) -> None:
+        name = message.task or ""
+        if message.kind == "cancel":
+            self._stop.request("interrupted", "the run was cancelled")
+        elif message.kind != "say":
+            if self._scheduler:
+                self._scheduler.reconsider(name)
+        elif session := self._run.site.listening.get(name):
+            with suppress(SteeringRefused):  # it has just ended, and the next attempt is told
+                await session.send(message.text)

@@ -1,0 +1,397 @@
+"""The lines of `events.jsonl`. They are public: add to them, and rename nothing."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Literal, TypeVar
+
+import attrs
+
+from workers import Usage
+
+FORMAT = 1
+
+Unfinished = Literal["unverified", "budget", "paused", "interrupted"]
+Status = Literal["passed", "failed", Unfinished]
+TaskStatus = Literal[Status, "skipped"]
+Stage = Literal["base", "attempt", "merge", "final"]
+
+TYPES: "dict[str, type[Event]]" = {}
+
+
+@attrs.frozen(kw_only=True)
+class Event:
+    type: ClassVar[str]
+    folded: ClassVar[bool] = True  # it changes the run's state
+    durable: ClassVar[bool] = False  # nothing goes on until it is on disk
+
+    task: str | None = None
+    session: str | None = None
+
+
+_Class = TypeVar("_Class", bound=type[Event])
+
+
+def _event(name: str, *, folded: bool = True, durable: bool = False) -> Callable[[_Class], _Class]:
+    def register(cls: _Class) -> _Class:
+        cls.type, cls.folded, cls.durable = name, folded, durable
+        TYPES[name] = cls
+        return cls
+
+    return register
+
+
+@attrs.frozen(kw_only=True)
+class Launch:
+    """How the run was asked for, so that `resume` can ask again."""
+
+    mission: str  # the file's path
+    digest: str  # of the file and the inputs
+    review: bool = False
+    reviewed: str | None = None  # the commit under review
+    trusted: str | None = None  # the tip of the branch that it is to join
+    inputs: Mapping[str, str] = attrs.Factory(dict)
+    models: tuple[str, ...] = ()  # the values of --model
+    sandbox: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class RunLimits:
+    cost: float | None
+    tokens: int | None
+    time: float
+    parallel: int
+    attempts: int
+
+
+@attrs.frozen(kw_only=True)
+class Outline:
+    """What the scheduler and the reports need to know of a task."""
+
+    id: str
+    group: str | None = None  # the id of the task that fanned out
+    needs: tuple[str, ...] = ()
+    lock: str | None = None
+    optional: bool = False
+    approve: bool = False
+    checks: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class Finding:
+    severity: Literal["blocker", "major", "minor"]
+    message: str
+    file: str | None = None
+    line: int | None = None
+
+
+# The run
+
+
+@_event("run.started", durable=True)
+@attrs.frozen(kw_only=True)
+class RunStarted(Event):
+    format: int = FORMAT
+    run: str
+    goal: str
+    repo: str
+    plain: bool  # a folder that is no repository
+    base: str
+    origin: str | None  # the user's own commit under the base
+    branch: str | None
+    sandbox: str
+    limits: RunLimits
+    checks: tuple[str, ...]  # with `judges`, the evidence that a pass needs
+    judges: tuple[str, ...]
+    launch: Launch
+
+
+@_event("run.resumed", durable=True)
+@attrs.frozen(kw_only=True)
+class RunResumed(Event):
+    repo: str
+    sandbox: str
+    limits: RunLimits
+    retry_failed: bool = False
+
+
+@_event("run.warning")
+@attrs.frozen(kw_only=True)
+class Warned(Event):
+    text: str
+
+
+@_event("run.alive", folded=False)
+@attrs.frozen(kw_only=True)
+class Alive(Event):
+    """Written after a long silence, so that the time before a crash still counts."""
+
+
+@_event("run.halted", durable=True)
+@attrs.frozen(kw_only=True)
+class Halted(Event):
+    """Something outside any one task keeps the run from going on."""
+
+    status: Literal["failed", Unfinished]
+    reason: str
+
+
+@_event("run.ended", durable=True)
+@attrs.frozen(kw_only=True)
+class RunEnded(Event):
+    status: Status
+    exit_code: int
+    reason: str
+    head: str | None
+    branch: str | None
+
+
+# Tasks
+
+
+@_event("tasks.added", durable=True)
+@attrs.frozen(kw_only=True)
+class TasksAdded(Event):
+    tasks: tuple[Outline, ...]
+    items: Mapping[str, Any] = attrs.Factory(dict)  # of each fan-out
+    plan: Any = None  # the planner's tasks, as it wrote them
+    held: bool = False  # the plan waits for a person
+
+
+@_event("task.started")
+@attrs.frozen(kw_only=True)
+class TaskStarted(Event):
+    pass
+
+
+@_event("attempt.started", durable=True)
+@attrs.frozen(kw_only=True)
+class AttemptStarted(Event):
+    attempt: int
+    round: int  # counts the attempts that were not charged too
+    onto: str  # the parent of what it commits
+    start: str  # the commit whose files the worker gets
+
+
+@_event("attempt.saved", durable=True)
+@attrs.frozen(kw_only=True)
+class AttemptSaved(Event):
+    """The worker's files are committed. Unless it `finished`, it may go on from them."""
+
+    commit: str
+    finished: bool
+    worker: Mapping[str, Any] | None = None  # its exit, turns and usage
+    withheld: bool = False  # it holds a secret, so the run's folder has no copy
+
+
+@_event("attempt.ended", durable=True)
+@attrs.frozen(kw_only=True)
+class AttemptEnded(Event):
+    """An attempt was used. One that could not be judged stays open."""
+
+    attempt: int
+    status: Literal["passed", "failed"]
+    reason: str = ""
+    feedback: str = ""
+    signature: str | None = None  # the same for the same tree with the same failure
+    final: bool = False  # another attempt would not help
+
+
+@_event("task.returned", durable=True)
+@attrs.frozen(kw_only=True)
+class TaskReturned(Event):
+    """The merge sends a task that passed back to its worker."""
+
+    reason: str
+    feedback: str
+    conflicts: tuple[str, ...] = ()
+    broke: str | None = None  # the merged task whose check it broke
+
+
+@_event("merge.ended", durable=True)
+@attrs.frozen(kw_only=True)
+class MergeEnded(Event):
+    """The delivery has moved on by these tasks, each with its commit there. They have passed."""
+
+    head: str
+    commits: Mapping[str, str]
+
+
+@_event("task.ended", durable=True)
+@attrs.frozen(kw_only=True)
+class TaskEnded(Event):
+    status: TaskStatus
+    reason: str = ""
+    because: Status | None = None  # for `skipped`: the status of the task that it needed
+
+
+# The gate. Without a `task`, it is the gate of the whole change.
+
+
+@_event("rules.ended")
+@attrs.frozen(kw_only=True)
+class RulesEnded(Event):
+    commit: str
+    faults: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # what the judges are asked to look at
+    freed: tuple[str, ...] = ()  # the old tests that it changed, and was allowed to
+
+
+@_event("check.started", folded=False)
+@attrs.frozen(kw_only=True)
+class CheckStarted(Event):
+    name: str
+    stage: Stage
+    commit: str
+
+
+@_event("check.ended")
+@attrs.frozen(kw_only=True)
+class CheckEnded(Event):
+    name: str
+    owner: str | None = None  # the task that brought it; None for the mission's
+    stage: Stage
+    commit: str
+    status: Literal["passed", "failed", "excused"]
+    reason: str = ""
+    output: str = ""  # the useful part, of a failure
+    exit_code: int | None = None
+    seconds: float = 0.0
+    tests: Mapping[str, int] | None = None  # how many passed, failed and were skipped
+    flaky: bool = False
+
+
+@_event("verdict", durable=True)
+@attrs.frozen(kw_only=True)
+class Verdict(Event):
+    role: Literal["validator", "confirmer"]
+    judge: str  # its name, which tells several validators apart
+    attempt: int
+    commit: str
+    model: str | None
+    verdict: Literal["pass", "fail"]
+    summary: str
+    findings: tuple[Finding, ...] = ()
+
+
+@_event("final.ended", durable=True)
+@attrs.frozen(kw_only=True)
+class FinalEnded(Event):
+    commit: str
+    status: Status
+    reason: str = ""
+    feedback: str = ""
+
+
+# People
+
+
+@_event("approval.requested", durable=True)
+@attrs.frozen(kw_only=True)
+class ApprovalRequested(Event):
+    pass
+
+
+@_event("message", durable=True)
+@attrs.frozen(kw_only=True)
+class Message(Event):
+    """One message from the inbox."""
+
+    id: str
+    kind: Literal["say", "approve", "reject", "cancel"]
+    text: str = ""
+
+
+# Money
+
+
+@_event("budget.reserved")
+@attrs.frozen(kw_only=True)
+class BudgetReserved(Event):
+    id: str
+    model: str
+    usage: Usage
+
+
+@_event("budget.settled")
+@attrs.frozen(kw_only=True)
+class BudgetSettled(Event):
+    id: str
+    model: str
+    usage: Usage
+
+
+# Sessions
+
+
+@_event("session.started")
+@attrs.frozen(kw_only=True)
+class SessionStarted(Event):
+    role: str
+    name: str
+    attempt: int
+    backend: str
+    model: str | None
+
+
+@_event("session.text", folded=False)
+@attrs.frozen(kw_only=True)
+class SessionText(Event):
+    text: str
+    reasoning: bool = False
+
+
+@_event("session.tool", folded=False)
+@attrs.frozen(kw_only=True)
+class SessionTool(Event):
+    call: str
+    name: str
+    arguments: Mapping[str, Any]
+
+
+@_event("session.tool_result", folded=False)
+@attrs.frozen(kw_only=True)
+class SessionToolResult(Event):
+    call: str
+    name: str
+    output: str
+    failed: bool = False
+
+
+@_event("session.usage", folded=False)
+@attrs.frozen(kw_only=True)
+class SessionUsage(Event):
+    model: str
+    usage: Usage
+    context_budget: int | None = None
+
+
+@_event("session.reset", folded=False)
+@attrs.frozen(kw_only=True)
+class SessionReset(Event):
+    """The turn's text so far is void, and the request goes again after `wait` seconds."""
+
+    reason: str
+    wait: float
+
+
+@_event("session.notice", folded=False)
+@attrs.frozen(kw_only=True)
+class SessionNotice(Event):
+    text: str
+
+
+@_event("session.ended")
+@attrs.frozen(kw_only=True)
+class SessionEnded(Event):
+    status: Literal["completed", "failed", "aborted"]
+    cause: str | None = None
+    reason: str = ""
+    turns: int = 0
+    usage: Usage = attrs.Factory(Usage)
+    exit_code: int | None = None
+
+
+@_event("host.refused", folded=False)
+@attrs.frozen(kw_only=True)
+class HostRefused(Event):
+    host: str
+    remedy: str

@@ -1,0 +1,159 @@
+"""A run's folder: its layout, its lock, and how one is found."""
+
+import fcntl
+import os
+import secrets
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import attrs
+
+from engine.errors import Refusal
+from engine.files import file_name
+
+RUNS = Path(".engine/runs")
+
+
+@attrs.frozen
+class RunFolder:
+    path: Path
+
+    @property
+    def events(self) -> Path:
+        return self.path / "events.jsonl"
+
+    @property
+    def receipts(self) -> Path:
+        return self.path / "receipts.jsonl"
+
+    @property
+    def result(self) -> Path:
+        return self.path / "result.json"
+
+    @property
+    def mission(self) -> Path:
+        return self.path / "mission.yaml"
+
+    @property
+    def plan(self) -> Path:
+        return self.path / "plan.yaml"
+
+    @property
+    def files(self) -> Path:
+        """Copies of the files that the mission names."""
+        return self.path / "files"
+
+    @property
+    def inbox(self) -> Path:
+        return self.path / "inbox"
+
+    def history(self, task: str) -> Path:
+        """The conversation of the task's worker, for as long as it may be resumed."""
+        return self.path / "sessions" / f"{file_name(task)}.jsonl"
+
+    @classmethod
+    def create(cls, path: Path) -> "RunFolder":
+        path = path.resolve()
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise Refusal(
+                f"{path} is in use. Name a new folder with --out, "
+                f"or go on with the run that is there: engine resume {path}"
+            )
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            hidden = path.parent.parent if path.parent.match(str(RUNS)) else path
+            (hidden / ".gitignore").write_text("*\n")
+        except OSError as error:
+            raise Refusal(
+                f"Cannot make the run's folder {path}: {error.strerror}. Name another with --out."
+            ) from None
+        return cls(path)
+
+    @classmethod
+    def find(cls, named: Path | None) -> "RunFolder":
+        """The folder that was named, or the latest run of this place."""
+        if named is not None:
+            by_id = (parent / RUNS / named for parent in _here_and_above())
+            for path in (named, *by_id):
+                if cls(path).events.is_file():
+                    return cls(path.resolve())
+            raise Refusal(f"{named} is not a run's folder: it has no events.jsonl.")
+        runs = next((p / RUNS for p in _here_and_above() if (p / RUNS).is_dir()), None)
+        paths = list(runs.iterdir()) if runs else []
+        with suppress(OSError):
+            paths.append(_latest_link().readlink())
+        if found := [cls(path) for path in paths if cls(path).events.is_file()]:
+            return max(found, key=lambda folder: folder.mission.stat().st_mtime_ns)
+        raise Refusal("There is no run here yet. Start one with `engine run`, or name its folder.")
+
+    def remember(self) -> None:
+        """Let `find` see a run that was started here, wherever its folder is."""
+        with suppress(OSError):
+            link = _latest_link()
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.unlink(missing_ok=True)
+            link.symlink_to(self.path)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Held by the one engine that runs it. The system lets go if that engine dies."""
+        with (self.path / "lock").open("a") as file:
+            for patience in reversed(range(5)):  # `is_live` holds it for an instant
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    if not patience:
+                        raise Refusal(
+                            f"Another engine is running {self.path}. "
+                            "Wait for it, or stop it with `engine cancel`."
+                        ) from None
+                    time.sleep(0.05)
+            yield
+
+    def is_live(self) -> bool:
+        try:
+            with (self.path / "lock").open() as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def work_folder(self) -> Path:
+        """Where this machine keeps the run's checkouts. It outlasts a restart, for salvage."""
+        return cache_folder() / "work" / file_name(str(self.path))[-24:].lstrip("-")
+
+
+def new_run_id() -> str:
+    return time.strftime("%Y%m%d-%H%M%S-") + secrets.token_hex(2)
+
+
+def cache_folder() -> Path:
+    """Outside any project, since test runners look for configuration in the folders above."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser())
+    with suppress(OSError):
+        (path := cache / "mission-engine").mkdir(mode=0o700, parents=True, exist_ok=True)
+        if os.access(path, os.W_OK):
+            return path.resolve()
+    path = Path(tempfile.gettempdir(), f"mission-engine-{os.getuid()}")
+    path.mkdir(mode=0o700, exist_ok=True)
+    if path.lstat().st_uid != os.getuid():
+        raise Refusal(f"{path} is another user's. Set XDG_CACHE_HOME to a folder of your own.")
+    return path.resolve()
+
+
+def _here_and_above() -> tuple[Path, ...]:
+    return (Path.cwd(), *Path.cwd().parents)
+
+
+def _latest_link() -> Path:
+    return cache_folder() / "latest" / file_name(str(Path.cwd()))

@@ -1,0 +1,58 @@
+"""Steering: messages that people leave in the run's folder, and the engine takes in."""
+
+import json
+import secrets
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from engine.errors import Refusal
+from engine.files import write_whole
+from engine.run.codec import plain, replay, to_event
+from engine.run.events import Message
+from engine.run.folder import RunFolder
+from engine.run.state import PLAN, RunState
+from engine.text import listing
+
+Kind = Literal["say", "approve", "reject", "cancel"]
+
+
+def leave_message(folder: RunFolder, kind: Kind, task: str | None = None, text: str = "") -> bool:
+    """Returns whether an engine is there to read it now. If not, the next one will."""
+    live = folder.is_live()
+    if kind == "cancel" and not live:
+        raise Refusal(f"No engine is running {folder.path}, so there is nothing to cancel.")
+    if task is not None:
+        _ensure_addressee(replay(folder.events), kind, task)
+    name = f"{time.time_ns()}-{secrets.token_hex(4)}"
+    message = Message(id=name, kind=kind, task=task, text=text)
+    folder.inbox.mkdir(exist_ok=True)
+    write_whole(folder.inbox / f"{name}.json", json.dumps(plain(message)).encode())
+    return live
+
+
+def _ensure_addressee(state: RunState, kind: Kind, name: str) -> None:
+    task = state.tasks.get(name)
+    if task is None:
+        if name == PLAN and (state.plan is None or state.plan_held):
+            return
+        if state.plan is None and kind == "say":
+            return  # the tasks are not listed yet
+        raise Refusal(f"The run has no task '{name}'. It has: {listing(list(state.tasks))}")
+    if task.merged:
+        raise Refusal(f"The task {name} has passed and is merged, so it takes no more messages.")
+    if kind != "say" and not task.outline.approve:
+        raise Refusal(f"The task {name} does not wait for approval: it has no `approve: true`.")
+    if kind != "say" and task.decision:
+        raise Refusal(f"The task {name} has had its answer already: {task.decision.kind}.")
+
+
+def waiting_messages(folder: RunFolder) -> Iterator[tuple[Path, Message | None]]:
+    """Each file, oldest first, with its message. None stands for one that cannot be read."""
+    for path in sorted(folder.inbox.glob("[!.]*.json")):
+        try:
+            message = to_event({**json.loads(path.read_bytes()), "type": Message.type})
+        except Exception:  # whatever is wrong with a stray file, the run goes on
+            message = None
+        yield path, message if isinstance(message, Message) else None

@@ -1,0 +1,182 @@
+"""The run's one event queue. Its consumer numbers events, folds them and writes them down."""
+
+import os
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import attrs
+import trio
+
+from engine.errors import Trouble
+from engine.run.codec import Record, masked, timestamp, to_line, to_record
+from engine.run.events import Alive, Event, RunStarted, Warned
+from engine.run.fold import IllegalEvent, begin, fold
+from engine.run.folder import RunFolder
+from engine.run.state import RunState
+from engine.scopes import open_nursery
+
+_QUEUE = 1024
+_LONGEST_SILENCE = 30
+
+
+class _Lines:
+    """A file that only ever grows by whole lines."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o644)
+        size = os.fstat(self._file).st_size
+        while size and (block := os.pread(self._file, min(size, 4096), max(0, size - 4096))):
+            size -= len(block) - block.rfind(b"\n") - 1
+            if b"\n" in block:
+                break
+        os.ftruncate(self._file, size)  # drops a line that a crash tore
+        self._size = size
+
+    def append(self, data: bytes) -> None:
+        written = 0
+        try:
+            while written < len(data):
+                written += os.write(self._file, data[written:])
+        except OSError:
+            os.ftruncate(self._file, self._size)
+            raise
+        self._size += written
+
+    def sync(self) -> None:
+        os.fsync(self._file)
+
+    def close(self) -> None:
+        os.close(self._file)
+
+
+@attrs.define
+class _Ticket:
+    durable: bool
+    done: trio.Event = attrs.Factory(trio.Event)
+    error: Exception | None = None
+
+
+class Journal:
+    def __init__(
+        self,
+        folder: RunFolder,
+        state: RunState,
+        mask: Callable[[str], str],
+        on_written: Callable[[], None],
+        nursery: trio.Nursery,
+    ) -> None:
+        self.state = state
+        self.failure: Trouble | None = None
+        self.failed = trio.Event()
+        self._mask, self._on_written, self._nursery = mask, on_written, nursery
+        self._events, self._receipts = _Lines(folder.events), _Lines(folder.receipts)
+        self._send, self._receive = trio.open_memory_channel[tuple[Event, _Ticket | None]](_QUEUE)
+        # Its own, so that busy threads elsewhere never hold up a write.
+        self._threads = trio.CapacityLimiter(1)
+
+    async def record(self, event: Event, *, durable: bool = False) -> None:
+        """Returns once `state` shows the event. It gets through from a cancelled task too."""
+        ticket = _Ticket(durable or event.durable)
+        with trio.CancelScope(shield=True):
+            await self._send.send((event, ticket))
+            await ticket.done.wait()
+        if ticket.error:
+            raise ticket.error
+
+    async def post(self, event: Event) -> None:
+        """For an event that nothing waits on."""
+        try:
+            self._send.send_nowait((event, None))
+        except trio.WouldBlock:
+            with trio.CancelScope(shield=True):
+                await self._send.send((event, None))
+
+    def post_soon(self, event: Event) -> None:
+        """The same, for a callback that cannot wait."""
+        try:
+            self._send.send_nowait((event, None))
+        except trio.WouldBlock:
+            self._nursery.start_soon(self.post, event)
+
+    def warn(self, text: str) -> None:
+        if text not in self.state.warnings:
+            self.post_soon(Warned(text=text))
+
+    def add_receipt(self, receipt: Record) -> None:
+        try:
+            self._receipts.append(to_line(masked(receipt, self._mask)))
+        except OSError as error:
+            self._fail(error)
+
+    def _line(self, event: Event) -> bytes:
+        head = {"seq": self.state.seq, "at": timestamp(self.state.now), "type": event.type}
+        return to_line(head | to_record(event, self._mask))
+
+    def _fail(self, error: OSError) -> None:
+        self.failure = self.failure or Trouble(f"cannot write to the run's folder: {error}")
+        self.failed.set()
+
+    async def _consume(self) -> None:
+        while True:
+            batch: list[tuple[Event, _Ticket | None]] = [(Alive(), None)]
+            with trio.move_on_after(_LONGEST_SILENCE):
+                try:
+                    batch = [await self._receive.receive()]
+                except trio.EndOfChannel:
+                    return
+            while self._receive.statistics().current_buffer_used:
+                batch.append(self._receive.receive_nowait())
+            await self._write(batch)
+
+    async def _write(self, batch: list[tuple[Event, _Ticket | None]]) -> None:
+        tickets, lines, now = [ticket for _, ticket in batch if ticket], [], time.time()
+        for event, ticket in () if self.failure else batch:
+            try:
+                fold(self.state, event, now)
+            except IllegalEvent as error:
+                if ticket is None:
+                    raise
+                ticket.error = error
+            else:
+                lines.append(self._line(event))
+        try:
+            self._events.append(b"".join(lines))
+            self._on_written()
+            if any(ticket.durable for ticket in tickets):
+                await trio.to_thread.run_sync(self._events.sync, limiter=self._threads)
+        except OSError as error:
+            self._fail(error)
+        for ticket in tickets:
+            ticket.error = ticket.error or self.failure
+            ticket.done.set()
+
+
+@asynccontextmanager
+async def open_journal(
+    folder: RunFolder,
+    start: RunStarted | RunState,
+    mask: Callable[[str], str],
+    on_written: Callable[[], None] = lambda: None,
+) -> AsyncIterator[Journal]:
+    """Begin a journal, or go on with one. Cancel the run inside this block, never around it."""
+    state = start if isinstance(start, RunState) else begin(start, time.time())
+    async with open_nursery() as nursery:
+        journal = Journal(folder, state, mask, on_written, nursery)
+
+        async def consume() -> None:
+            with trio.CancelScope(shield=True):
+                try:
+                    await journal._consume()
+                finally:
+                    journal._events.close()
+                    journal._receipts.close()
+
+        if isinstance(start, RunStarted):
+            journal._events.append(journal._line(start))
+        nursery.start_soon(consume)
+        try:
+            yield journal
+        finally:
+            journal._send.close()

@@ -1,0 +1,147 @@
+"""Starting a run, or taking one up again."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+import attrs
+
+from engine.errors import MACHINE_FAULTS, Refusal
+from engine.preflight.prepare import Options, Prepared, cast_for, choose_branch, prepare
+from engine.preflight.source import Source, for_resume, for_review, from_file
+from engine.run.codec import replay
+from engine.run.conduct import Watcher, conduct
+from engine.run.events import Launch, RunLimits, RunResumed, RunStarted
+from engine.run.folder import RUNS, RunFolder, new_run_id
+from engine.run.journal import open_journal
+from engine.run.stop import Stop
+from engine.run.wiring import Books, open_run_gateway
+from engine.workspace.workspace import discard
+from missions import Limits, MissionError, override_limits
+from workers import Usage
+
+
+async def start_run(file: Path, options: Options, stop: Stop, watcher: Watcher) -> RunFolder | None:
+    """None if it was stopped before it began. A run that is refused leaves nothing behind."""
+    if options.review:
+        source = await for_review(file, options.inputs, options.base or "HEAD")
+    else:
+        source = await from_file(file, options.inputs)
+    run = new_run_id()
+    branch = await choose_branch(source, options, run)
+    home = source.origin.top if source.origin.repository else Path.cwd()
+    folder = RunFolder.create(options.out or home / RUNS / run)
+    work, books, began = folder.work_folder(), Books(), False
+    try:
+        with folder.lock():
+            await discard(work)  # of an earlier run in a folder of this name
+            source.save_pinned(folder)
+            cast = cast_for(source, options, folder)
+            async with open_run_gateway(source.mission, cast, options, books, Usage()) as gateway:
+                prepared = await stop.guard(partial(prepare, source, options, cast, folder, work))
+                if prepared is None:
+                    return None
+                source.save(folder, gateway.mask)
+                if prepared.base.commit != prepared.base.origin:
+                    await prepared.archive.keep(prepared.base.commit, prepared.base.origin)
+                folder.remember()
+                opening, began = _opening(run, prepared, branch), True
+                with watcher.watching(folder, 0):
+                    async with open_journal(folder, opening, gateway.mask, watcher.poke) as journal:
+                        books.journal = journal
+                        await conduct(prepared, gateway, journal, folder, stop)
+                return folder
+    except (Refusal, MissionError):
+        began = began and bool(books.journal.state.sessions)
+        raise
+    except MACHINE_FAULTS as error:
+        if began:
+            raise
+        raise Refusal(str(error)) from error
+    finally:
+        if not began:
+            folder.remove()
+            await discard(work)
+
+
+async def resume_run(
+    folder: RunFolder,
+    stop: Stop,
+    watcher: Watcher,
+    *,
+    repo: Path | None = None,
+    limits: Mapping[str, str],
+    retry_failed: bool = False,
+    sandbox: str | None = None,
+    show_provider_errors: bool = False,
+) -> RunFolder | None:
+    with folder.lock():
+        state = replay(folder.events)
+        launch = state.started.launch
+        source = await for_resume(folder, state, repo)
+        source = _with_limits(source, override_limits(Limits(**attrs.asdict(state.limits)), limits))
+        options = Options(
+            sandbox=sandbox or launch.sandbox,
+            models=launch.models,
+            review=launch.review,
+            show_provider_errors=show_provider_errors,
+        )
+        cast, books = cast_for(source, options, folder), Books()
+        # What a dead engine had reserved may have been spent.
+        spent = sum((usage for _, _, usage in state.reserved.values()), state.usage)
+        async with open_run_gateway(source.mission, cast, options, books, spent) as gateway:
+            work = folder.work_folder()
+            await discard(work / "passing")
+            try:
+                prepared = await stop.guard(
+                    partial(prepare, source, options, cast, folder, work, state.started)
+                )
+            except MACHINE_FAULTS as error:
+                raise Refusal(str(error)) from error
+            if prepared is None:
+                return None
+            folder.result.unlink(missing_ok=True)  # it no longer says how the run stands
+            with watcher.watching(folder, state.seq):
+                async with open_journal(folder, state, gateway.mask, watcher.poke) as journal:
+                    books.journal = journal
+                    await journal.record(
+                        RunResumed(
+                            repo=str(source.origin.top),
+                            sandbox=prepared.workspace.confinement.sandbox.kind,
+                            limits=RunLimits(**attrs.asdict(source.mission.limits)),
+                            retry_failed=retry_failed,
+                        )
+                    )
+                    await conduct(prepared, gateway, journal, folder, stop)
+    return folder
+
+
+def _with_limits(source: Source, limits: Limits) -> Source:
+    return attrs.evolve(source, mission=attrs.evolve(source.mission, limits=limits))
+
+
+def _opening(run: str, prepared: Prepared, branch: str | None) -> RunStarted:
+    source, options, mission = prepared.source, prepared.options, prepared.mission
+    return RunStarted(
+        run=run,
+        goal=mission.goal,
+        repo=str(source.origin.top),
+        plain=source.origin.repository is None,
+        base=prepared.base.commit,
+        origin=prepared.base.origin,
+        branch=branch,
+        sandbox=prepared.workspace.confinement.sandbox.kind,
+        limits=RunLimits(**attrs.asdict(mission.limits)),
+        checks=tuple(check.name for check in mission.checks),
+        judges=tuple(judge.name for judge in prepared.cast.judges),
+        launch=Launch(
+            mission=str(mission.path.parent.resolve() / mission.path.name),
+            digest=source.digest,
+            review=options.review,
+            reviewed=prepared.base.reviewed,
+            trusted=prepared.base.trusted,
+            inputs=dict(options.inputs),
+            models=tuple(options.models),
+            sandbox=options.sandbox,
+        ),
+    )

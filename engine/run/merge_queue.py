@@ -1,0 +1,98 @@
+"""Merges tasks that passed: as a batch that is checked once, and halved when it fails."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from engine.gate.gate import failed_check
+from engine.gate.subject import duties_for
+from engine.run.attempt import commit_message
+from engine.run.events import CheckStarted, MergeEnded, TaskReturned
+from engine.run.run import Run
+from engine.text import listing
+from engine.workspace.merge import merge
+
+
+@attrs.frozen
+class Candidate:
+    task: str
+    onto: str
+    commit: str
+    paths: frozenset[str]
+
+
+async def land(run: Run, batch: Sequence[Candidate]) -> list[Candidate]:
+    """Merge or return at least the first. Those that must wait for another batch come back."""
+    store, head = run.site.store, run.state.head
+    tip, commits = head, {}
+    included: list[Candidate] = []
+    postponed: list[Candidate] = []
+    for candidate in batch:
+        commit = candidate.commit
+        if candidate.onto != tip:
+            merged = await merge(store, candidate.onto, await store.tree_of(tip), commit)
+            if merged.conflicts and included:
+                postponed.append(candidate)  # what it conflicts with may yet fail
+                continue
+            if merged.conflicts:
+                await run.journal.record(_conflicted(candidate, merged.conflicts))
+                continue
+            message = commit_message(run.site, run.tasks[candidate.task])
+            commit = await store.commit(merged.tree, tip, message)
+        tip = commits[candidate.task] = commit
+        included.append(candidate)
+    if not included:
+        return postponed
+
+    as_gated = len(included) == 1 and tip == included[0].commit
+    if as_gated or (returned := await _check(run, included, head, tip)) is None:
+        if not as_gated:
+            await run.site.archive.keep(tip, head)
+        await run.journal.record(MergeEnded(head=tip, commits=commits))
+        await run.accept_freed_tests(commits)
+    elif len(included) == 1:
+        await run.journal.record(returned)
+    else:
+        middle = len(included) // 2
+        postponed += await land(run, included[:middle]) + await land(run, included[middle:])
+    return postponed
+
+
+async def _check(run: Run, batch: Sequence[Candidate], head: str, tip: str) -> TaskReturned | None:
+    """Run the batch's checks, the mission's, and those of the tasks that it has not yet met."""
+    names, starts = [candidate.task for candidate in batch], {c.onto for c in batch}
+    unmet: list[str] = []
+    for earlier in reversed(run.state.merges):
+        if not (starts := starts - {earlier.head}):
+            break
+        unmet += earlier.commits
+    checker, task = run.site.checker, names[0] if len(names) == 1 else None
+    for duty in duties_for(run.site.mission, [run.tasks[name] for name in names + unmet]):
+        await run.journal.post(
+            CheckStarted(task=task, name=duty.check.name, stage="merge", commit=tip)
+        )
+        trial = await checker.plain(duty, tip)
+        result = trial.event(duty, task, "merge", tip)
+        if trial.fault and duty.owner not in names and (await checker.plain(duty, head)).fault:
+            result = attrs.evolve(result, status="excused")
+        await run.journal.record(result)
+        if result.status == "failed":
+            ruling = failed_check(duty, result)
+            return TaskReturned(
+                task=names[0],
+                reason=f"once merged, {ruling.reason}",
+                feedback="Your change passed alone, but fails beside the work that was merged "
+                f"since. Both are now in your checkout.\n\n{ruling.feedback}",
+                broke=None if duty.owner in names else duty.owner,
+            )
+    return None
+
+
+def _conflicted(candidate: Candidate, paths: tuple[str, ...]) -> TaskReturned:
+    return TaskReturned(
+        task=candidate.task,
+        reason=f"it conflicts with merged work in {listing(paths)}",
+        feedback="Your change passed alone, but conflicts with work that was merged since. Both "
+        "are now in your checkout. Keep what each means, and leave no conflict markers.",
+        conflicts=paths,
+    )

@@ -1,0 +1,155 @@
+"""Where a run's tasks come from: the file, the planner, or the goal alone."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from engine.files import write_whole
+from engine.gate.prompts import render
+from engine.gate.subject import Ruling, setup_for
+from engine.preflight.cast import Part
+from engine.run.events import Outline, TasksAdded
+from engine.run.items import list_items
+from engine.run.run import Run
+from engine.run.sessions import ruling_for, run_session
+from engine.run.site import Site
+from engine.run.state import MAIN, PLAN, REPAIR
+from engine.text import listing
+from missions import (
+    Item,
+    Mission,
+    MissionError,
+    Task,
+    expand_task,
+    parse_plan,
+    plan_schema,
+    render_plan,
+)
+from workers import Answer
+
+Items = Mapping[str, Sequence[Item]]
+
+
+async def settle_tasks(run: Run) -> Ruling | None:
+    """Fill `run.tasks`. Returns why the run cannot go on, if the planner gave none."""
+    site, state = run.site, run.state
+    if state.plan is None:
+        plan, items = None, None
+        if site.cast.planner:
+            planned = await _ask_planner(run, site.cast.planner)
+            if isinstance(planned, Ruling):
+                return planned
+            plan, items = planned
+            write_whole(
+                run.folder.plan, site.gateway.mask(render_plan(site.mission, plan)).encode()
+            )
+        written = written_tasks(site.mission, plan)
+        items = await list_items(site, written) if items is None else items
+        planner = site.mission.roles.planner
+        await run.journal.record(
+            TasksAdded(
+                tasks=tuple(map(outline, _for_run(run, expand(written, items)))),
+                items=items,
+                plan=plan,
+                held=bool(plan and planner and planner.approve),
+            )
+        )
+    assert state.plan is not None
+    tasks = _for_run(run, expand(written_tasks(site.mission, state.plan.plan), state.plan.items))
+    run.tasks = {task.id: task for task in tasks}
+    if REPAIR in state.tasks:
+        run.tasks[REPAIR] = repair_task(run)
+    await run.accept_freed_tests(name for merge in state.merges for name in merge.commits)
+    return None
+
+
+def repair_task(run: Run) -> Task:
+    assert run.state.final is not None
+    goal, feedback = run.site.mission.goal, run.state.final.feedback
+    return Task(id=REPAIR, prompt=render("repair", goal=goal, feedback=feedback))
+
+
+def outline(task: Task) -> Outline:
+    return Outline(
+        id=task.id,
+        group=task.group,
+        needs=task.needs,
+        lock=task.lock,
+        optional=task.optional,
+        approve=task.approve,
+        checks=tuple(check.name for check in task.checks),
+    )
+
+
+def expand(tasks: Iterable[Task], items: Items) -> list[Task]:
+    return [each for t in tasks for each in (expand_task(t, items[t.id]) if t.for_each else [t])]
+
+
+def written_tasks(mission: Mission, plan: object) -> Sequence[Task]:
+    if plan is not None:
+        return parse_plan(plan, mission)
+    return mission.tasks or [Task(id=MAIN, prompt=mission.goal)]
+
+
+def _for_run(run: Run, tasks: list[Task]) -> list[Task]:
+    """A review has one task, which must pass the checks of them all."""
+    if not run.state.started.launch.review:
+        return tasks
+    checks = [attrs.evolve(c, name=f"{c.name} (of {t.id})") for t in tasks for c in t.checks]
+    return [Task(id=MAIN, prompt=run.site.mission.goal, checks=tuple(checks))]
+
+
+async def _ask_planner(run: Run, part: Part) -> tuple[Any, Items] | Ruling:
+    site, faults = run.site, ""
+    files = list(await site.store.files(site.base))
+    for attempt in range(1, run.state.limits.attempts + 1):
+        prompt = render(
+            "planner",
+            instructions=part.instructions if part.agent.backend == "command" else "",
+            goal=site.mission.goal,
+            said=run.state.plan_said,
+            baseline=list(run.state.baseline.values()),
+            protected=site.protected,
+            files=listing(files, 300),
+            faults=faults,
+        )
+        async with site.workspace.checkout(site.base, setup_for(site.mission)) as checkout:
+            _, outcome = await run_session(
+                site,
+                part,
+                checkout,
+                task=PLAN,
+                attempt=attempt,
+                system=render("planner-system", part=part),
+                prompt=prompt,
+                answer=_plan_answer(site),
+            )
+        if stop := ruling_for(part, outcome):
+            return stop
+        faults = outcome.reason
+        if outcome.answer is not None:
+            plan = outcome.answer["tasks"]
+            try:
+                items = await list_items(
+                    site, tasks := parse_plan(plan, site.mission), planned=True
+                )
+                expand(tasks, items)
+            except MissionError as error:
+                faults = str(error)
+            else:
+                return plan, items
+    return Ruling("unverified", f"the planner gave no valid plan: {faults}")
+
+
+def _plan_answer(site: Site) -> Answer:
+    def fault(answer: Any) -> str | None:
+        if others := sorted(set(answer) - {"tasks"}):
+            return f"a plan holds `tasks` and nothing else; remove {listing(others)}"
+        try:
+            parse_plan(answer.get("tasks"), site.mission)
+        except MissionError as error:
+            return str(error)
+        return None
+
+    return Answer("plan", "The tasks that together reach the goal.", plan_schema(), fault)

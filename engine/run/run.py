@@ -1,0 +1,75 @@
+"""A live run: its site, its state and its tasks, as the scheduler and its helpers share them."""
+
+from collections.abc import Iterable
+
+import attrs
+
+from engine.gate.subject import Duty, Subject, duties_for, setup_for
+from engine.run.folder import RunFolder
+from engine.run.journal import Journal
+from engine.run.site import Site
+from engine.run.state import REPAIR, RunState
+from engine.workspace.store import Entry
+from missions import Task
+
+
+@attrs.define
+class Run:
+    site: Site
+    journal: Journal
+    folder: RunFolder
+    tasks: dict[str, Task] = attrs.Factory(dict)
+    # What merged tasks made of the old tests that they were free to change.
+    accepted: dict[str, Entry | None] = attrs.Factory(dict)
+
+    @property
+    def state(self) -> RunState:
+        return self.journal.state
+
+    def merged_tasks(self) -> list[Task]:
+        return [self.tasks[name] for merge in self.state.merges for name in merge.commits]
+
+    def own_duties(self, names: Iterable[str]) -> list[Duty]:
+        duties = duties_for(self.site.mission, [self.tasks[name] for name in names])
+        return [duty for duty in duties if duty.owner]
+
+    async def accept_freed_tests(self, names: Iterable[str]) -> None:
+        for task in (self.state.tasks[name] for name in names):
+            rules = task.last.evidence.rules if task.last else None
+            if task.merged and rules and rules.freed:
+                changes = await self.site.store.changes(self.site.base, task.merged)
+                self.accepted |= {c.path: c.new for c in changes if c.path in rules.freed}
+
+    def subject_of_whole(self, commit: str) -> Subject:
+        mission = self.site.mission
+        return Subject(
+            task=None,
+            prompt=mission.goal,
+            attempt=1,
+            parent=self.site.base,
+            commit=commit,
+            duties=duties_for(mission, self.merged_tasks()),
+            setup=setup_for(mission),
+            tests=mission.tests,
+            accepted=dict(self.accepted),
+        )
+
+    def subject_of(self, task: Task, onto: str, commit: str) -> Subject:
+        mission, standing = self.site.mission, self.state.tasks[task.id]
+        attempt = standing.attempts + 1
+        if task.id == REPAIR:
+            return attrs.evolve(self.subject_of_whole(commit), task=REPAIR, attempt=attempt)
+        sole = len(self.tasks) == 1
+        return Subject(
+            task=task.id,
+            prompt=task.prompt,
+            attempt=attempt,
+            parent=onto,
+            commit=commit,
+            duties=(*duties_for(mission, [task], sole=sole), *self.own_duties(standing.broke)),
+            setup=setup_for(mission, task),
+            tests=task.tests or mission.tests,
+            paths=task.paths,
+            partial=not sole,
+            accepted=dict(self.accepted),
+        )

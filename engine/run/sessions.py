@@ -1,0 +1,199 @@
+"""Runs one role's session in its sandbox, and writes what happens into the journal."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import trio
+
+import workers
+from engine.errors import Trouble
+from engine.gate.subject import Ruling
+from engine.preflight.cast import Part
+from engine.run import events as e
+from engine.run.site import Site
+from engine.text import tail
+from engine.workspace.checkout import Checkout
+from workers import Answer, Outcome, SessionSpec, agent_programs, backend_for
+
+FINAL = "final"  # what programs are told in place of a task, at the gate of the whole change
+# The share of a limit that workers leave unspent, so that finished work can still be judged.
+_KEPT_FOR_JUDGES = 0.2
+_TEXT_EVERY = 0.5
+_TOOL_OUTPUT_KEPT = 4000
+
+
+async def run_session(
+    site: Site,
+    part: Part,
+    checkout: Checkout | None,
+    *,
+    task: str | None,
+    attempt: int,
+    system: str,
+    prompt: str,
+    answer: Answer | None = None,
+    env: Mapping[str, str] | None = None,
+    history: Path | None = None,
+    messages: Sequence[str] = (),
+) -> tuple[str, Outcome]:
+    """Returns the session's id and outcome. All its processes have ended by then."""
+    backend, name = backend_for(part.agent.backend), f"{part.role}-{secrets.token_hex(4)}"
+    scribe = _Scribe(site, part, task, name, attempt)
+    session = None
+    try:
+        async with AsyncExitStack() as stack:
+            box = None
+            if checkout:
+                confinement = site.workspace.confinement
+                policy = confinement.policy(checkout, agent_programs(part.agent))
+                box, service_fault = await stack.enter_async_context(confinement.open(policy))
+                if service_fault:
+                    site.recorder.warn(f"For the {part.name}, {service_fault}")
+            spec = SessionSpec(
+                id=name,
+                agent=part.agent,
+                gateway=site.gateway,
+                box=box,
+                workdir=site.mission.workdir,
+                system=system,
+                prompt=prompt,
+                writes=part.role == "worker",
+                answer=answer,
+                env={"ENGINE_TASK": task or FINAL, "ENGINE_ATTEMPT": str(attempt), **(env or {})},
+                role=part.role,
+                attempt=attempt,
+                history=history if backend.capabilities.resume else None,
+                headroom=_headroom(site) if part.role in ("worker", "planner") else 0.0,
+            )
+            session = await stack.enter_async_context(backend.start(spec))
+            if task and part.role == "worker" and backend.capabilities.steering:
+                site.listening[task] = session
+                stack.callback(site.listening.pop, task)
+                for message in messages:
+                    await session.send(message)
+            async for event in session:
+                await scribe.write(event)
+    finally:
+        outcome = (session and session.outcome) or Outcome("aborted")
+        await scribe.finish(outcome)
+    return name, outcome
+
+
+def ruling_for(part: Part, outcome: Outcome) -> Ruling | None:
+    """What follows when a session was stopped by something that is not its own fault."""
+    reason = f"the {part.name}: {outcome.reason}"
+    match outcome.cause:
+        case "machine":
+            raise Trouble(reason)
+        case "provider":
+            return Ruling("unverified", reason)
+        case "context" | "budget":
+            return Ruling("budget", reason, out_of_budget=outcome.cause == "budget")
+    return None
+
+
+def _headroom(site: Site) -> float:
+    models = [judge.agent.model for judge in site.cast.judges if judge.agent.model]
+    paid = any(m.price is None or m.price.input or m.price.output for m in models)
+    return _KEPT_FOR_JUDGES if paid or (models and site.mission.limits.tokens) else 0.0
+
+
+class _Scribe:
+    """Turns a session's events into the journal's. Text goes in whole lines, and seldom."""
+
+    def __init__(
+        self, site: Site, part: Part, task: str | None, session: str, attempt: int
+    ) -> None:
+        self._site, self._part, self._attempt = site, part, attempt
+        self._task, self._session = task, session
+        self._started = self._reasoning = False
+        self._text: list[str] = []
+        self._due = 0.0
+
+    async def write(self, event: workers.Event) -> None:
+        post, task, session = self._site.recorder.post, self._task, self._session
+        if isinstance(event, workers.Text):
+            if event.reasoning != self._reasoning:
+                await self._flush()
+                self._reasoning = event.reasoning
+            self._text.append(event.text)
+            if "\n" in event.text and trio.current_time() >= self._due:
+                await self._flush(whole_lines=True)
+            return
+        await self._flush()
+        match event:
+            case workers.Init(backend, model):
+                self._started = True
+                await post(
+                    e.SessionStarted(
+                        task=task,
+                        session=session,
+                        role=self._part.role,
+                        name=self._part.name,
+                        attempt=self._attempt,
+                        backend=backend,
+                        model=model,
+                    )
+                )
+            case workers.ToolCall(call, name, arguments):
+                await post(
+                    e.SessionTool(
+                        task=task, session=session, call=call, name=name, arguments=arguments
+                    )
+                )
+            case workers.ToolResult(call, name, output, failed):
+                output = tail(self._site.gateway.mask(output), _TOOL_OUTPUT_KEPT)
+                await post(
+                    e.SessionToolResult(
+                        task=task,
+                        session=session,
+                        call=call,
+                        name=name,
+                        output=output,
+                        failed=failed,
+                    )
+                )
+            case workers.Spent(model, usage, budget):
+                await post(
+                    e.SessionUsage(
+                        task=task, session=session, model=model, usage=usage, context_budget=budget
+                    )
+                )
+            case workers.Reset(reason, wait):
+                await post(e.SessionReset(task=task, session=session, reason=reason, wait=wait))
+            case workers.Notice(text):
+                await post(e.SessionNotice(task=task, session=session, text=text))
+
+    async def finish(self, outcome: Outcome) -> None:
+        if not self._started:
+            return
+        await self._flush()
+        await self._site.recorder.record(
+            e.SessionEnded(
+                task=self._task,
+                session=self._session,
+                status=outcome.status,
+                cause=outcome.cause,
+                reason=outcome.reason,
+                turns=outcome.turns,
+                usage=outcome.usage,
+                exit_code=outcome.exit_code,
+            )
+        )
+
+    async def _flush(self, *, whole_lines: bool = False) -> None:
+        """A secret that two events shared would escape masking, so a line is never split."""
+        text, rest = "".join(self._text), ""
+        if whole_lines:
+            cut = text.rfind("\n") + 1
+            text, rest = text[:cut], text[cut:]
+        self._text = [rest]
+        if text:
+            self._due = trio.current_time() + _TEXT_EVERY
+            await self._site.recorder.post(
+                e.SessionText(
+                    task=self._task, session=self._session, text=text, reasoning=self._reasoning
+                )
+            )

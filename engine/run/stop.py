@@ -1,0 +1,31 @@
+"""A request to stop a run: from a signal, a person, a limit or a full disk."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import trio
+
+from engine.run.events import Unfinished
+
+_Result = TypeVar("_Result")
+
+
+class Stop:
+    def __init__(self) -> None:
+        self.status: Unfinished | None = None
+        self.reason = ""
+        self.exit_code: int | None = None
+        self._scope = trio.CancelScope()
+
+    def request(self, status: Unfinished, reason: str, exit_code: int | None = None) -> None:
+        """The first request counts."""
+        if self.status is None:
+            self.status, self.reason, self.exit_code = status, reason, exit_code
+        self._scope.cancel()
+
+    async def guard(self, work: Callable[[], Awaitable[_Result]]) -> _Result | None:
+        """Do the work, unless or until a stop is requested."""
+        if self.status is None:
+            with trio.CancelScope() as self._scope:
+                return await work()
+        return None

@@ -1,0 +1,85 @@
+"""Joins the gateway, the ledger and the journal, each of which needs another."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import attrs
+
+from engine.errors import Refusal
+from engine.gate.checks import Checker
+from engine.gate.runner import CheckRunner
+from engine.preflight.cast import Cast
+from engine.preflight.prepare import Options, Prepared
+from engine.run.events import BudgetReserved, BudgetSettled, HostRefused
+from engine.run.journal import Journal
+from engine.run.site import Recorder, Site
+from missions import Mission
+from workers import Gateway, Ledger, Receipt, Reserved, Settled, SetupError, Usage, open_gateway
+
+
+class Books:
+    """Writes the gateway's money and receipts into the journal, once there is one."""
+
+    journal: Journal
+
+    async def record(self, entry: Reserved | Settled) -> None:
+        kind = BudgetReserved if isinstance(entry, Reserved) else BudgetSettled
+        event = kind(id=entry.id, session=entry.session, model=entry.model, usage=entry.usage)
+        if isinstance(entry, Reserved) and entry.binding:
+            await self.journal.record(event, durable=True)
+        else:
+            await self.journal.post(event)
+
+    async def add_receipt(self, receipt: Receipt) -> None:
+        self.journal.add_receipt(attrs.asdict(receipt))
+
+
+@asynccontextmanager
+async def open_run_gateway(
+    mission: Mission, cast: Cast, options: Options, books: Books, spent: Usage
+) -> AsyncIterator[Gateway]:
+    async with AsyncExitStack() as stack:
+        opening = open_gateway(
+            cast.models,
+            os.environ,
+            ledger=Ledger(mission.limits.cost, mission.limits.tokens, spent, books.record),
+            on_receipt=books.add_receipt,
+            secrets=filter(None, (os.environ.get(name) for name in mission.gateway.mask)),
+            show_provider_errors=options.show_provider_errors,
+        )
+        try:
+            gateway = await stack.enter_async_context(opening)
+        except SetupError as error:
+            raise Refusal(str(error)) from None
+        _keep_keys_out(mission, cast)
+        yield gateway
+
+
+def _keep_keys_out(mission: Mission, cast: Cast) -> None:
+    keys = {model.key_env for model in cast.models}
+    for name, value in mission.sandbox.env.items():
+        if value is None and name in keys:
+            message = f"{name} holds a model's key, which never enters a sandbox; remove it"
+            raise Refusal(str(mission.fault(("sandbox", "env"), message)))
+
+
+def make_site(run: str, prepared: Prepared, gateway: Gateway, recorder: Recorder) -> Site:
+    def on_refused(key: str, host: str) -> None:
+        recorder.post_soon(HostRefused(host=host, remedy=f'sandbox: {{{key}: ["{host}"]}}'))
+
+    workspace, base = prepared.workspace, prepared.base
+    workspace.confinement.on_refused = on_refused
+    return Site(
+        run=run,
+        mission=prepared.mission,
+        cast=prepared.cast,
+        base=base.commit,
+        trusted=base.trusted or base.commit,
+        protected=prepared.protected,
+        workspace=workspace,
+        archive=prepared.archive,
+        checker=Checker(workspace.store, CheckRunner(workspace), base.commit),
+        gateway=gateway,
+        recorder=recorder,
+    )

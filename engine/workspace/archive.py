@@ -1,0 +1,62 @@
+"""The commits that a run's folder carries: a pack for each while it runs, then one bundle."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import attrs
+import trio
+
+from engine.files import publish, write_whole
+from engine.workspace.store import Store
+
+BUNDLE = "attempts.bundle"
+
+
+@attrs.frozen
+class Archive:
+    store: Store
+    folder: Path
+    origin: str | None  # the commit that any clone of the user's repository has
+
+    @property
+    def _packs(self) -> Path:
+        return self.folder / "packs"
+
+    async def keep(self, commit: str, parent: str | None) -> None:
+        """Make the commit durable. Its parent must be kept already, or be the origin."""
+        self._packs.mkdir(exist_ok=True)
+        draft = self._packs / f".{commit}"
+        await self.store.export([commit], [parent] if parent else [], draft)
+        await trio.to_thread.run_sync(publish, draft, self._packs / f"{commit}.pack")
+
+    async def keep_masked(self, commit: str, parent: str, mask: Callable[[str], str]) -> None:
+        """For a commit that holds a secret: its patch alone, with the secret masked."""
+        patch = (await self.store.diff(parent, commit)).decode(errors="replace")
+        self.masked_patch(commit).parent.mkdir(exist_ok=True)
+        write_whole(self.masked_patch(commit), mask(patch).encode())
+
+    def masked_patch(self, commit: str) -> Path:
+        return self.folder / "withheld" / f"{commit}.patch"
+
+    async def restore(self) -> None:
+        if (self.folder / BUNDLE).exists():
+            await self.store.git.run("bundle", "unbundle", self.folder / BUNDLE)
+        for pack in self._packs.glob("*.pack"):
+            await self.store.git.run("unpack-objects", "-q", stdin=pack)
+
+    async def seal(self, branches: Mapping[str, str]) -> None:
+        """Replace the packs with a bundle of these branches, by name and commit."""
+        branches = {name: commit for name, commit in branches.items() if commit != self.origin}
+        if branches:
+            updates = "".join(f"update refs/heads/{n} {c}\n" for n, c in branches.items())
+            await self.store.git.run("update-ref", "--stdin", stdin=updates.encode())
+            draft = self.folder / f".{BUNDLE}"
+            known = [f"^{self.origin}"] if self.origin else []
+            await self.store.git.run(
+                "bundle", "create", "-q", "-", "--branches", *known, stdout=draft
+            )
+            await trio.to_thread.run_sync(publish, draft, self.folder / BUNDLE)
+        if self._packs.exists():
+            for pack in self._packs.iterdir():
+                pack.unlink()
+            self._packs.rmdir()

@@ -1,0 +1,74 @@
+"""One commit's files in a folder of their own, with a git repository that a worker may use."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import attrs
+
+from engine.files import write_whole
+from engine.workspace.git import Git
+from engine.workspace.store import SUBMODULE, Store, lay_out
+
+_IDENTITY = "[user]\nname = worker\nemail = worker@localhost\n"
+
+
+@attrs.frozen
+class Checkout:
+    """`place` holds the files, and beside them what only the engine may write."""
+
+    place: Path
+    tree: str
+    prepared: str  # the tree once `setup` had run
+    layered: tuple[str, ...] = ()  # carried by overlay
+    programs: tuple[str, ...] = ()  # folders for PATH
+    setup_fault: str | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.place / "files"
+
+    @property
+    def home(self) -> Path:
+        return self.place / "home"
+
+    @property
+    def index(self) -> Path:
+        """Lists `tree`, with the times that the files were written."""
+        return self.place / "index"
+
+    def mark_ready(self) -> None:
+        """From here on the folder may hold work, which `found_at` can salvage after a crash."""
+        write_whole(self.place / "ready.json", json.dumps([self.tree, self.prepared]).encode())
+
+    @classmethod
+    def found_at(cls, place: Path) -> "Checkout | None":
+        record = place / "ready.json"
+        return cls(place, *json.loads(record.read_bytes())) if record.exists() else None
+
+
+async def write_files(store: Store, commit: str, folder: Path, index: Path) -> None:
+    """Fill a new, empty folder with a commit's files and those of its submodules."""
+    git = Git(store.git.with_env(GIT_WORK_TREE=folder, GIT_INDEX_FILE=index).env, cwd=folder)
+    await git.run("read-tree", "--reset", "-u", commit)
+    if not os.path.lexists(folder / ".gitmodules"):
+        return
+    for path, entry in (await store.files(commit)).items():
+        if entry.mode == SUBMODULE and await store.has(entry.blob):
+            with store.scratch() as scratch:
+                await write_files(store, entry.blob, folder / path, scratch / "index")
+
+
+def add_repository(store: Store, checkout: Checkout, commit: str, ignored: tuple[str, ...]) -> None:
+    """Make the folder a clone that borrows the store's objects. The engine never reads it back."""
+    git_dir = checkout.folder / ".git"
+    git_dir.mkdir()
+    lay_out(git_dir, store.object_format, bare=False, extra=_IDENTITY)
+    (git_dir / "objects/info/alternates").write_text(f"{store.objects}\n")
+    (git_dir / "refs/heads/work").write_text(f"{commit}\n")
+    (git_dir / "info/exclude").write_bytes(os.fsencode("\n".join(ignored) + "\n"))
+    shutil.copy2(checkout.index, git_dir / "index")
+    for name in ("shallow", "packed-refs"):
+        if (store.path / name).exists():
+            shutil.copyfile(store.path / name, git_dir / name)

@@ -1,0 +1,73 @@
+"""Copying folders that hold their own address: virtual environments and the like."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import trio
+
+from engine.errors import Trouble
+
+_LARGEST_TEXT = 2**20
+
+
+async def copy(source: Path, target: Path) -> None:
+    """Copy links as links, keep times, and share blocks where the file system can."""
+    flags = ["-a", "--reflink=auto"] if sys.platform == "linux" else ["-RPp"]
+    done = await trio.run_process(
+        ["cp", *flags, source, target], check=False, capture_stderr=True, start_new_session=True
+    )
+    if done.returncode:
+        raise Trouble(f"cannot copy {source}: {done.stderr.decode(errors='replace')[-500:]}")
+
+
+def mentions(root: Path, place: Path) -> list[str]:
+    """The text files and links under `root` that name `place`, as paths from `root`."""
+    wanted = os.fsencode(place)
+    return [
+        os.path.relpath(path, root)
+        for path in _walk(root)
+        if wanted in (content := _content(path)) and b"\0" not in content
+    ]
+
+
+def relocate(root: Path, files: Iterable[str], old: Path, new: Path) -> None:
+    """Make the files that `mentions` found name the new place."""
+    pattern = re.compile(re.escape(os.fsencode(old)) + rb"(?![\w.-])")
+    for path in (root / name for name in files):
+        content = pattern.sub(lambda _: os.fsencode(new), _content(path))
+        if path.is_symlink():
+            path.unlink()
+            path.symlink_to(os.fsdecode(content))
+        elif path.exists():
+            draft = path.with_name(path.name + ".moving")
+            with draft.open("xb") as file:
+                file.write(content)
+            shutil.copystat(path, draft)
+            draft.replace(path)
+            # Python trusts bytecode whose source has the old time and size.
+            for stale in path.parent.glob(f"__pycache__/{path.stem}.*.pyc"):
+                if not stale.parent.is_symlink():
+                    stale.unlink()
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    if not root.is_dir():
+        yield root
+        return
+    for folder, folders, files in os.walk(root):
+        yield from (Path(folder, name) for name in files)
+        yield from (link for name in folders if (link := Path(folder, name)).is_symlink())
+
+
+def _content(path: Path) -> bytes:
+    try:
+        if path.is_symlink():
+            return os.fsencode(path.readlink())
+        small = path.is_file() and path.stat().st_size <= _LARGEST_TEXT
+        return path.read_bytes() if small and path.suffix not in (".pyc", ".so") else b""
+    except OSError:
+        return b""

@@ -1,0 +1,115 @@
+"""Running git, on the host or inside a sandbox."""
+
+import os
+import subprocess
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import attrs
+import trio
+
+from engine.errors import Refusal, Trouble
+from sandbox import Box
+
+# No configuration of the user's or the machine's reaches the engine's own repositories.
+ISOLATED = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "LC_ALL": "C",
+}
+_QUIET = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
+_LARGEST_LISTING = 256 * 2**20
+
+
+class GitError(Trouble):
+    def __init__(self, command: str, stderr: bytes) -> None:
+        self.stderr = stderr.decode(errors="replace").strip()
+        super().__init__(f"git {command} failed: {self.stderr[-1000:]}")
+
+
+@attrs.frozen
+class Git:
+    """Runs git with one environment. With a `box` it runs there, in the box's workspace."""
+
+    env: Mapping[str, str]
+    cwd: Path | None = None
+    box: Box | None = None
+
+    @classmethod
+    def isolated(cls, git_dir: Path) -> "Git":
+        path = os.environ.get("PATH", os.defpath)
+        return cls({**ISOLATED, "PATH": path, "GIT_DIR": str(git_dir)}, cwd=git_dir)
+
+    def with_env(self, **variables: str | Path) -> "Git":
+        return attrs.evolve(self, env={**self.env, **{k: str(v) for k, v in variables.items()}})
+
+    async def run(
+        self,
+        *args: str | Path,
+        stdin: bytes | Path = b"",
+        stdout: Path | None = None,
+        ok: Iterable[int] = (0,),
+    ) -> bytes:
+        code, output, errors = await self.attempt(*args, stdin=stdin, stdout=stdout)
+        if code not in ok:
+            raise GitError(str(args[0]), errors)
+        return output
+
+    async def line(self, *args: str | Path, stdin: bytes = b"") -> str:
+        return os.fsdecode(await self.run(*args, stdin=stdin)).removesuffix("\n")
+
+    async def records(self, *args: str | Path) -> list[str]:
+        """The output of a command that was given `-z`."""
+        return os.fsdecode(await self.run(*args)).split("\0")[:-1]
+
+    async def attempt(
+        self, *args: str | Path, stdin: bytes | Path = b"", stdout: Path | None = None
+    ) -> tuple[int, bytes, bytes]:
+        argv = ["git", *_QUIET, *map(str, args)]
+        if self.box is None:
+            return await self._on_host(argv, stdin, stdout)
+        done = await self.box.run(
+            argv, stdin=stdin, stdout=stdout, env=self.env, limit=_LARGEST_LISTING
+        )
+        if done.truncated:
+            raise Trouble(f"git {args[0]} listed more files than the engine can take")
+        return done.exit_code, done.stdout, done.stderr
+
+    async def _on_host(
+        self, argv: list[str], stdin: bytes | Path, stdout: Path | None
+    ) -> tuple[int, bytes, bytes]:
+        with ExitStack() as files:
+            streams: dict[str, Any] = {"stdin": stdin or subprocess.DEVNULL, "capture_stdout": True}
+            if isinstance(stdin, Path):
+                streams["stdin"] = files.enter_context(stdin.open("rb"))
+            if stdout:
+                streams |= {
+                    "stdout": files.enter_context(stdout.open("wb")),
+                    "capture_stdout": False,
+                }
+            try:
+                done = await trio.run_process(
+                    argv,
+                    capture_stderr=True,
+                    check=False,
+                    env=self.env,
+                    cwd=self.cwd,
+                    # Ctrl-C is the engine's to handle, so git must not get it from the terminal.
+                    start_new_session=True,
+                    **streams,
+                )
+            except FileNotFoundError as error:
+                if error.filename != "git":
+                    raise
+                raise Refusal("git is not on PATH. Install git 2.34 or later.") from None
+        return done.returncode, done.stdout or b"", done.stderr
+
+
+def terminated(records: Iterable[str]) -> bytes:
+    """Input for a command that was given `-z`."""
+    return os.fsencode("".join(record + "\0" for record in records))

@@ -1,0 +1,141 @@
+"""Where a run starts: the user's files, as a base commit in the store."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import attrs
+
+from engine.errors import Refusal
+from engine.text import listing
+from engine.workspace.repository import Repository
+from engine.workspace.snapshot import (
+    ALWAYS_IGNORED,
+    import_folder,
+    import_paths,
+    list_ignored,
+    untracked,
+)
+from engine.workspace.store import SUBMODULE, Store
+
+
+@attrs.frozen
+class Origin:
+    """The folder that a mission works on. A plain folder has no repository."""
+
+    top: Path
+    repository: Repository | None
+
+    def relative(self, path: Path) -> str | None:
+        """The path from the top, for one that lies inside."""
+        for spelled in (Path(os.path.abspath(path)), path.parent.resolve() / path.name):  # noqa: PTH100
+            if spelled.is_relative_to(self.top):
+                return spelled.relative_to(self.top).as_posix()
+        return None
+
+    async def open_store(self, path: Path) -> Store:
+        if (repository := self.repository) is None:
+            return Store(path)
+        store = Store(path, await repository.git.line("rev-parse", "--show-object-format"))
+        store.author = await repository.author() or store.author
+        await store.link_objects(await repository.object_folders())
+        if (shallow := await repository.own_file("shallow")).exists():
+            shutil.copyfile(shallow, path / "shallow")
+        # Version tools read tags, so checkouts get them.
+        (path / "packed-refs").write_bytes(await repository.tags())
+        return store
+
+    async def ignore_patterns(self) -> tuple[str, ...]:
+        """What stays out of a change, beside what the `.gitignore` files name."""
+        local = self.repository and await self.repository.own_file("info/exclude")
+        lines = local.read_text(errors="replace").splitlines() if local and local.exists() else []
+        return (*(line for line in lines if line.strip() and line[0] != "#"), *ALWAYS_IGNORED)
+
+    async def ignored_files(self, store: Store, base: str) -> list[str]:
+        if self.repository is None:
+            return await untracked(store, self.top, base, ALWAYS_IGNORED)
+        return await list_ignored(self.repository.git, ALWAYS_IGNORED)
+
+
+@attrs.frozen
+class Base:
+    commit: str
+    origin: str | None  # the user's own commit: the base itself, or its parent under --dirty
+    trusted: str | None = None  # in a review, the tip of the branch that the change is to join
+    reviewed: str | None = None
+
+
+async def review_range(origin: Origin, store: Store, revision: str) -> Base:
+    """HEAD against its merge base with the revision."""
+    repository = origin.repository
+    if repository is None:
+        raise Refusal(f"{origin.top} is not the top of a git repository, which a review needs.")
+    head, trusted = await repository.resolve("HEAD"), await repository.resolve(revision)
+    if head is None or trusted is None:
+        missing = "HEAD" if head is None else revision
+        raise Refusal(f"'{missing}' is not a commit of {origin.top}. Fetch it, or name another.")
+    if (base := await repository.merge_base(head, trusted)) is None:
+        raise Refusal(
+            f"HEAD and {revision} have no common history here. If this is a shallow clone, fetch "
+            "more: git fetch --unshallow, or `fetch-depth: 0` for actions/checkout."
+        )
+    if await store.tree_of(base) == await store.tree_of(head):
+        raise Refusal(f"HEAD changes nothing against {revision}, so there is nothing to review.")
+    return Base(base, base, trusted, head)
+
+
+async def make_base(
+    origin: Origin,
+    store: Store,
+    revision: str,
+    *,
+    dirty: bool,
+    mission_file: Path,
+    warn: Callable[[str], None],
+) -> Base:
+    repository = origin.repository
+    if repository is None:
+        if revision != "HEAD":
+            raise Refusal(
+                f"{origin.top} is not the top of a repository, so it has no '{revision}'."
+            )
+        tree = await import_folder(store, origin.top, ALWAYS_IGNORED)
+        return Base(await store.commit(tree, None, "The folder as it was", dated=False), None)
+
+    found = await repository.resolve(revision)
+    if found is None and revision != "HEAD":
+        raise Refusal(f"'{revision}' is not a commit of {origin.top}. Fetch it, or name another.")
+    tree = await store.tree_of(found) if found else await store.empty_tree()
+    noise = {name.rstrip("/") for name in ALWAYS_IGNORED}
+    pending = [path for path in await repository.uncommitted() if noise.isdisjoint(path.split("/"))]
+    if dirty and pending:
+        if found != await repository.resolve("HEAD"):
+            raise Refusal("--dirty takes in changes made on HEAD, so it goes with no other base.")
+        tree = await import_paths(store, origin.top, tree, pending)
+        return Base(await store.commit(tree, found, "Uncommitted changes"), found)
+    if left_out := [path for path in pending if path != origin.relative(mission_file)]:
+        warn(f"Uncommitted changes are left out (--dirty takes them in): {listing(left_out)}")
+    return Base(found or await store.commit(tree, None, "Empty base", dated=False), found)
+
+
+async def take_in_dependents(
+    top: Path, store: Store, commit: str, warn: Callable[[str], None]
+) -> None:
+    """See to what a tree only points at: submodules, and files in Git LFS."""
+    files = await store.files(commit)
+    attributes = [e for p, e in files.items() if p.endswith(".gitattributes") and e.is_file]
+    if any(b"filter=lfs" in content for content in await store.read_all(attributes)):
+        warn("Files in Git LFS are checked out as their pointers, and stay so unless changed.")
+    for path in (path for path, entry in files.items() if entry.mode == SUBMODULE):
+        module, pinned = await Repository.at(top / path), files[path].blob
+        if module is None:
+            warn(f"The submodule {path} is empty, as it is here: git submodule update --init")
+            continue
+        await store.link_objects(await module.object_folders())
+        if not await store.has(pinned):
+            raise Refusal(
+                f"The submodule {path} lacks its pinned commit {pinned[:12]}. "
+                "Run: git submodule update --init --recursive"
+            )
+        await take_in_dependents(top / path, store, pinned, warn)

@@ -1,0 +1,128 @@
+"""The user's repository. It is only read, but for the objects and the branch of a delivery."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+import attrs
+
+from engine.errors import Refusal
+from engine.workspace.git import Git, GitError
+
+# These would point git at whichever repository launched us, as from a hook.
+_KEPT_GIT_VARIABLES = ("GIT_CONFIG", "GIT_EXEC_PATH", "GIT_CEILING", "GIT_SSL", "GIT_DISCOVERY")
+
+
+@attrs.frozen
+class Repository:
+    top: Path
+    git: Git
+
+    @classmethod
+    async def holding(cls, folder: Path) -> "Repository | None":
+        """The repository whose working tree holds the folder."""
+        env = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("GIT_") or name.startswith(_KEPT_GIT_VARIABLES)
+        }
+        env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C"}
+        try:
+            top = Path(await Git(env, folder).line("rev-parse", "--show-toplevel")).resolve()
+        except GitError as error:
+            if "dubious ownership" in error.stderr or "unsafe repository" in error.stderr:
+                raise Refusal(
+                    f"The repository at {folder} belongs to another user, so git will not read "
+                    "it. Change its ownership, or trust it: "
+                    "git config --global --add safe.directory PATH"
+                ) from None
+            if "not a git repository" in error.stderr:
+                return None
+            raise Refusal(f"git cannot read {folder}: {error.stderr}") from None
+        return cls(top, Git(env, top))
+
+    @classmethod
+    async def at(cls, folder: Path) -> "Repository | None":
+        """The repository of which the folder is the top."""
+        return await cls.holding(folder) if (folder / ".git").exists() else None
+
+    async def resolve(self, revision: str) -> str | None:
+        found = await self.git.run(
+            "rev-parse", "-q", "--verify", "--end-of-options", f"{revision}^{{commit}}", ok=(0, 1)
+        )
+        return found.decode().strip() or None
+
+    async def merge_base(self, one: str, other: str) -> str | None:
+        return (await self.git.run("merge-base", one, other, ok=(0, 1))).decode().strip() or None
+
+    async def read(self, commit: str, path: str) -> bytes | None:
+        code, content, _ = await self.git.attempt("cat-file", "blob", f"{commit}:{path}")
+        return content if code == 0 else None
+
+    async def own_file(self, name: str) -> Path:
+        """The place of a file of git's own, such as `shallow`."""
+        return self.top / await self.git.line("rev-parse", "--git-path", name)
+
+    async def object_folders(self) -> list[Path]:
+        folders = [(await self.own_file("objects")).resolve()]
+        for folder in folders:  # grows as alternates are found
+            listed = folder / "info/alternates"
+            for line in listed.read_text().splitlines() if listed.exists() else ():
+                other = (folder / line).resolve()
+                if line and not line.startswith("#") and other not in folders:
+                    folders.append(other)
+        return folders
+
+    async def tags(self) -> bytes:
+        return await self.git.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+
+    async def uncommitted(self) -> list[str]:
+        entries = await self.git.records(
+            "status", "--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules=dirty"
+        )
+        return list(dict.fromkeys(entry[3:] for entry in entries))
+
+    async def author(self) -> tuple[str, str] | None:
+        found = await self.git.run(
+            "config", "-z", "--get-regexp", r"^user\.(name|email)$", ok=(0, 1)
+        )
+        values = dict(entry.partition("\n")[::2] for entry in os.fsdecode(found).split("\0"))
+        name, email = values.get("user.name"), values.get("user.email")
+        return (name, email) if name and email else None
+
+    async def branch_fault(self, name: str) -> str | None:
+        """Why a new branch cannot have this name."""
+        code, _, _ = await self.git.attempt("check-ref-format", f"refs/heads/{name}")
+        if code or name == "HEAD" or name.startswith("-"):
+            return f"'{name}' is not a valid branch name"
+        listed = await self.git.line("for-each-ref", "--format=%(refname:strip=2)", "refs/heads")
+        for other in listed.splitlines():
+            if other == name:
+                return f"the branch '{name}' exists already"
+            if other.startswith(name + "/") or name.startswith(other + "/"):
+                return f"git cannot keep a branch '{name}' beside the branch '{other}'"
+        if name in await self._checked_out():
+            return f"the branch '{name}' is checked out"
+        return None
+
+    async def _checked_out(self) -> set[str]:
+        prefix = "branch refs/heads/"
+        lines = (await self.git.line("worktree", "list", "--porcelain")).splitlines()
+        return {line.removeprefix(prefix) for line in lines if line.startswith(prefix)}
+
+    async def deliver(self, pack: Path, commit: str, branch: str, ours: Collection[str]) -> str:
+        """Point a branch at the commit, and return its name.
+
+        A branch moves only from one of `ours`, and never under a working tree. Otherwise it has
+        become the user's, and the commit gets the next free name.
+        """
+        await self.git.run("unpack-objects", "-q", stdin=pack)
+        name, number = branch, 1
+        while (current := await self.resolve(f"refs/heads/{name}")) != commit:
+            movable = current in ours and name not in await self._checked_out()
+            if movable or not await self.branch_fault(name):
+                await self.git.run("update-ref", f"refs/heads/{name}", commit, current or "")
+                break
+            number += 1
+            name = f"{branch.replace('/', '-') if current is None else branch}-{number}"
+        return name

@@ -1,0 +1,52 @@
+"""The mission's servers, started afresh in a sandbox."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+import trio
+
+from engine.scopes import open_nursery
+from engine.text import tail
+from missions import Service
+from sandbox import Box
+
+READY_WITHIN = 60
+
+
+@asynccontextmanager
+async def running(services: Sequence[Service], box: Box, cwd: str) -> AsyncIterator[str | None]:
+    """Run the servers for the length of the block. Yields why one did not start, if so."""
+    async with open_nursery() as nursery:
+        fault = None
+        for service in services:
+            fault = fault or await _start(service, box, cwd, nursery)
+        yield fault
+        nursery.cancel_scope.cancel()
+
+
+async def _start(service: Service, box: Box, cwd: str, nursery: trio.Nursery) -> str | None:
+    failures: list[str] = []
+
+    async def serve() -> None:
+        done = await box.run(
+            ["sh", "-c", service.run.script],
+            cwd=cwd,
+            env=service.run.env,
+            limit=8192,
+            merge_stderr=True,
+        )
+        if done.exit_code:  # exit 0 is a server that went into the background
+            output = tail(done.stdout.decode(errors="replace"), 2000)
+            failures.append(f"exited with {done.exit_code}:\n{output}")
+
+    nursery.start_soon(serve)
+    if (ready := service.ready) is None:
+        return None
+    with trio.move_on_after(READY_WITHIN):
+        while not failures:
+            probe = await box.run(["sh", "-c", ready.script], cwd=cwd, env=ready.env, limit=1024)
+            if probe.exit_code == 0:
+                return None
+            await trio.sleep(0.1)
+    why = failures[0] if failures else f"was not ready (`{ready.text}`) after {READY_WITHIN}s"
+    return f"the service `{service.run.text}` {why}"

@@ -1,0 +1,181 @@
+"""Lends checkouts that are ready to use, and reads back what was done in them."""
+
+import os
+import shutil
+import uuid
+from collections import OrderedDict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path, PurePosixPath
+
+import attrs
+import trio
+
+from engine.errors import Trouble
+from engine.text import duration, tail
+from engine.workspace.carry import DEPENDENCIES, bring
+from engine.workspace.checkout import Checkout, add_repository, write_files
+from engine.workspace.confinement import Confinement
+from engine.workspace.copying import copy, mentions, relocate
+from engine.workspace.merge import merge_file
+from engine.workspace.snapshot import snapshot_checkout
+from engine.workspace.store import Entry, Store
+from missions import Command
+from sandbox import remove_tree
+
+Setup = tuple[Command, ...]
+
+SETUP_TIMEOUT = 1800
+_LEAST_FREE = 2**20
+
+
+@attrs.define
+class _Template:
+    """A checkout in which `setup` has run. It is only ever copied."""
+
+    lock: trio.Lock = attrs.Factory(trio.Lock)
+    users: int = 0
+    checkout: Checkout | None = None
+    addresses: list[str] = attrs.Factory(list)
+
+
+class Workspace:
+    def __init__(
+        self, folder: Path, store: Store, confinement: Confinement, ignored: tuple[str, ...]
+    ) -> None:
+        self.folder = folder
+        self.kept = folder / "tasks"  # workers' checkouts, which may hold work
+        self.store = store
+        self.confinement = confinement
+        self._ignored = ignored
+        self._templates: OrderedDict[tuple[str, Setup], _Template] = OrderedDict()
+
+    def new_place(self) -> Path:
+        return self.folder / "passing" / uuid.uuid4().hex[:12]
+
+    @asynccontextmanager
+    async def checkout(self, commit: str, setup: Setup) -> AsyncIterator[Checkout]:
+        """A checkout that is thrown away after the block."""
+        place = self.new_place()
+        try:
+            yield await self.create(commit, setup, place)
+        finally:
+            await discard(place)
+
+    async def create(self, commit: str, setup: Setup, place: Path) -> Checkout:
+        """The commit's files, what is carried, and what `setup` makes of the two."""
+        tree = await self.store.tree_of(commit)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        if not setup:
+            return await self._fresh(commit, tree, place)
+        async with self._template(commit, tree, setup) as (made, addresses):
+            await copy(made.place, place)
+        await trio.to_thread.run_sync(relocate, place, addresses, made.place, place)
+        checkout = attrs.evolve(made, place=place)
+        add_repository(self.store, checkout, commit, self._ignored)
+        return checkout
+
+    async def work_in(self, checkout: Checkout) -> str:
+        """The checkout's tree as it is now, less whatever `setup` wrote."""
+        now = await self._snapshot(checkout)
+        if checkout.prepared == checkout.tree:
+            return now
+        written = {c.path: c for c in await self.store.changes(checkout.tree, checkout.prepared)}
+        edits: dict[str, Entry | None] = {}
+        for change in await self.store.changes(checkout.prepared, now):
+            if (by_setup := written.get(change.path)) is None:
+                edits[change.path] = change.new
+            elif by_setup.old is not None:
+                entry, clean = await merge_file(self.store, change, by_setup.old)
+                edits[change.path] = entry if clean and change.new else change.new
+        return await self.store.edit(checkout.tree, edits)
+
+    def ensure_room(self) -> None:
+        """Called on a failure, which says nothing of the work if the disk was full."""
+        if shutil.disk_usage(self.folder).free < _LEAST_FREE:
+            raise Trouble(f"the disk that holds {self.folder} is full")
+
+    async def _snapshot(self, checkout: Checkout) -> str:
+        return await snapshot_checkout(
+            self.store,
+            self.confinement.sandbox,
+            checkout.folder,
+            checkout.tree,
+            checkout.index,
+            self._ignored,
+        )
+
+    async def _fresh(self, commit: str, tree: str, place: Path) -> Checkout:
+        checkout, confinement = Checkout(place, tree, tree), self.confinement
+        checkout.folder.mkdir(parents=True)
+        checkout.home.mkdir()
+        await write_files(self.store, commit, checkout.folder, checkout.index)
+        add_repository(self.store, checkout, commit, self._ignored)
+        # Those that `setup` may make count too, but never one that the commit itself supplies.
+        workdir = PurePosixPath(confinement.mission.workdir)
+        near = [str(up / name) for up in (workdir, *workdir.parents) for name in DEPENDENCIES]
+        carried = [item.path for item in confinement.carried if item.is_dependencies]
+        folders = [p for p in near if p in carried or not os.path.lexists(checkout.folder / p)]
+        programs = [f"{p}/{DEPENDENCIES[Path(p).name]}" for p in dict.fromkeys(folders + carried)]
+        layered = await bring(confinement.carried, confinement.top, checkout.folder)
+        return attrs.evolve(
+            checkout, layered=tuple(i.path for i in layered), programs=tuple(programs)
+        )
+
+    @asynccontextmanager
+    async def _template(
+        self, commit: str, tree: str, setup: Setup
+    ) -> AsyncIterator[tuple[Checkout, list[str]]]:
+        template = self._templates.setdefault((tree, setup), _Template())
+        self._templates.move_to_end((tree, setup))
+        template.users += 1
+        try:
+            async with template.lock:
+                if template.checkout is None:
+                    await self._evict()
+                    made = await self._set_up(commit, tree, setup)
+                    if not self.confinement.sandbox.mounts:
+                        template.addresses = await trio.to_thread.run_sync(
+                            mentions, made.place, made.place
+                        )
+                    template.checkout = made
+            yield template.checkout, template.addresses
+        finally:
+            template.users -= 1
+
+    async def _evict(self) -> None:
+        room = 2 * self.confinement.mission.limits.parallel + 2
+        idle = [key for key in list(self._templates)[:-room] if not self._templates[key].users]
+        for template in [self._templates.pop(key) for key in idle]:
+            if template.checkout:
+                await discard(template.checkout.place)
+
+    async def _set_up(self, commit: str, tree: str, setup: Setup) -> Checkout:
+        checkout, fault = await self._fresh(commit, tree, self.new_place()), None
+        confinement = self.confinement
+        async with confinement.sandbox.open(confinement.setup_policy(checkout)) as box:
+            for command in setup:
+                done = await box.run(
+                    ["sh", "-c", command.script],
+                    cwd=confinement.mission.workdir,
+                    env=command.env,
+                    timeout=SETUP_TIMEOUT,
+                    merge_stderr=True,
+                )
+                if done.exit_code or done.timed_out:
+                    self.ensure_room()
+                    late = f"took over {duration(SETUP_TIMEOUT)}"
+                    how = late if done.timed_out else f"exited with {done.exit_code}"
+                    output = tail(done.stdout.decode(errors="replace"), 4000)
+                    fault = f"setup (`{command.text}`) {how}:\n{output}"
+                    break
+        await discard(checkout.folder / ".git")
+        return attrs.evolve(checkout, prepared=await self._snapshot(checkout), setup_fault=fault)
+
+
+async def discard(path: Path) -> None:
+    with trio.CancelScope(shield=True):
+        if path.is_symlink() or path.is_file():
+            path.unlink()
+        elif path.exists():
+            await trio.to_thread.run_sync(remove_tree, path)
