@@ -23,11 +23,14 @@ tasks:
     tests: {may_change: "${{ item }}/test_*.py"}
     worker: {backend: script, script: "turns/${{ item }}.yaml", instructions: "${{ item }}"}
 """
-[TASK] = load(FAN).tasks
+
+
+def expand(items):
+    return expand_task(load(FAN).tasks[0], items)
 
 
 def test_an_item_fills_every_part():
-    one, two = expand_task(TASK, ["./a b/", "c", "c"])
+    one, two = expand(["./a b/", "c", "c"])
     assert (one.id, one.group, one.item, one.for_each) == ("fan[./a b/]", "fan", "./a b/", None)
     assert (one.paths, one.tests.may_change) == (("./a b/**",), ("./a b/test_*.py",))
     assert (two.prompt, two.lock, two.setup.text) == ("x|c", "l-c", "install c")
@@ -37,7 +40,7 @@ def test_an_item_fills_every_part():
 
 
 def test_an_item_cannot_take_the_name_of_a_mission_check():
-    assert expand_task(TASK, ["all"])[0].checks[0].name == "test all (2)"
+    assert expand(["all"])[0].checks[0].name == "test all (2)"
 
 
 _MARKISH = st.lists(st.sampled_from(["$", "{", "}", "'", " ", "${{", "${{ item }}", "a"])).map(
@@ -54,7 +57,7 @@ def test_a_value_is_never_expanded_again(value, item):
 
 @pytest.mark.parametrize("item", ["[id]", "*", "a?", "!a", "#a", "a\\b", "**"])
 def test_an_item_is_literal_in_a_glob(item):
-    spec = GitIgnoreSpec.from_lines(expand_task(TASK, [item])[0].paths)
+    spec = GitIgnoreSpec.from_lines(expand([item])[0].paths)
     assert spec.match_file(f"{item}/file")
     assert not any(spec.match_file(f"{other}/file") for other in ("i", "a", "ab"))
 
@@ -62,7 +65,7 @@ def test_an_item_is_literal_in_a_glob(item):
 @pytest.mark.parametrize("item", ["../up", "/etc", "", "a\0b"])
 def test_unusable_items(item):
     with pytest.raises(MissionError, match="task fan: for the item"):
-        expand_task(TASK, [item])
+        expand([item])
 
 
 @pytest.mark.parametrize(
