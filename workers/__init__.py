@@ -2,9 +2,16 @@
 
 from workers.agent import Agent, context_limit
 from workers.answers import Answer
+from workers.attachments import Attachment
 from workers.backends.base import Backend, Capabilities
-from workers.backends.registry import agent_programs, backend_for, prepare_agent, probe_agent
-from workers.errors import SetupError, SteeringRefused
+from workers.backends.registry import (
+    agent_programs,
+    backend_for,
+    backend_names,
+    prepare_agent,
+    probe_agent,
+)
+from workers.errors import SessionFailed, SetupError, SteeringRefused
 from workers.events import (
     Cause,
     Event,
@@ -23,15 +30,18 @@ from workers.gateway.ledger import Ledger, Reserved, Settled
 from workers.gateway.receipts import Receipt
 from workers.models import Model, resolve_model
 from workers.prices import Price
-from workers.session import Session, SessionSpec
+from workers.session import Ending, Progress, Session, SessionSpec
+from workers.shell import Shell
 from workers.tokens import estimate_tokens
 
 __all__ = [
     "Agent",
     "Answer",
+    "Attachment",
     "Backend",
     "Capabilities",
     "Cause",
+    "Ending",
     "Event",
     "Gateway",
     "Init",
@@ -40,13 +50,16 @@ __all__ = [
     "Notice",
     "Outcome",
     "Price",
+    "Progress",
     "Receipt",
     "Reserved",
     "Reset",
     "Session",
+    "SessionFailed",
     "SessionSpec",
     "Settled",
     "SetupError",
+    "Shell",
     "Spent",
     "SteeringRefused",
     "Text",
@@ -55,6 +68,7 @@ __all__ = [
     "Usage",
     "agent_programs",
     "backend_for",
+    "backend_names",
     "context_limit",
     "estimate_tokens",
     "open_gateway",

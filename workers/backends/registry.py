@@ -2,24 +2,57 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from sandbox import Box
 from workers.agent import Agent
 from workers.backends.base import Backend
 from workers.errors import SetupError
 
-_BUILT = ("http", "single", "claude", "command", "script")
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+_ENTRY_POINTS = "mission_engine.backends"
+_BUILT_IN = {
+    "http": "http",
+    "single": "single",
+    "script": "script",
+    "command": "command",
+    "claude": "claude",
+}
+
+
+def backend_names(*, installed: bool = True) -> tuple[str, ...]:
+    """Those built in and, unless that is turned off, those of other packages, a slower search."""
+    return tuple(dict.fromkeys([*_BUILT_IN, *(_plugins() if installed else ())]))
 
 
 def backend_for(name: str) -> Backend:
-    if name not in _BUILT:
+    if name in _BUILT_IN:
+        backend: Backend = importlib.import_module(f"workers.backends.{_BUILT_IN[name]}").BACKEND
+        return backend
+    if name not in _plugins():
+        known = ", ".join(backend_names())
+        raise SetupError(f"there is no backend `{name}`; use one of {known}", key="backend")
+    point = _plugins()[name]
+    try:
+        loaded = point.load()
+    except Exception as error:  # another package's code can fail in any way
         raise SetupError(
-            f"the backend `{name}` is not built; use one of {', '.join(_BUILT)}", key="backend"
+            f"the backend `{name}` did not load from {point.value}: {error!r}; mend or reinstall "
+            "its package",
+            key="backend",
+        ) from error
+    if not isinstance(loaded, Backend):
+        raise SetupError(
+            f"the entry point of the backend `{name}` must name an instance of workers.Backend, "
+            f"and {point.value} is not one",
+            key="backend",
         )
-    backend: Backend = importlib.import_module(f"workers.backends.{name}").BACKEND
-    return backend
+    return loaded
 
 
 def prepare_agent(agent: Agent, environ: Mapping[str, str]) -> Agent:
@@ -35,3 +68,10 @@ def agent_programs(agent: Agent) -> tuple[str, ...]:
 async def probe_agent(agent: Agent, box: Box) -> None:
     """Raise SetupError unless a prepared agent's CLI starts inside the sandbox."""
     await backend_for(agent.backend).probe(agent, box)
+
+
+@functools.cache
+def _plugins() -> dict[str, EntryPoint]:
+    from importlib.metadata import entry_points
+
+    return {point.name: point for point in entry_points(group=_ENTRY_POINTS)}

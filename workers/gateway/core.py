@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
+from typing import Literal
 
 import trio
 
@@ -13,7 +14,10 @@ from workers.errors import SetupError
 from workers.gateway.ledger import Ledger
 from workers.gateway.masking import Masker
 from workers.gateway.receipts import Receipt
+from workers.gateway.references import References
 from workers.models import Model
+
+Mode = Literal["developer", "governed"]
 
 # A shorter key is a stand-in, such as "none" for a local server. Masking it would garble text.
 _SHORTEST_REAL_KEY = 8
@@ -31,7 +35,12 @@ class Gateway:
         on_receipt: Callable[[Receipt], Awaitable[None]],
         secrets: Iterable[str],
         show_provider_errors: bool,
+        patterns: Iterable[str],
+        mode: Mode,
+        deadline: float,
     ) -> None:
+        self.mode = mode
+        self.deadline = deadline
         self.environ = environ
         self.ledger = ledger
         self.on_receipt = on_receipt
@@ -55,7 +64,7 @@ class Gateway:
                 if _SECRET_HEADER.search(name)
             ]
         real = [key for key in credentials if len(key) >= _SHORTEST_REAL_KEY]
-        self._masker = Masker([*real, *secrets])
+        self._masker = Masker(References(environ), real, secrets, patterns)
 
     @property
     def secrets(self) -> tuple[str, ...]:
@@ -64,6 +73,10 @@ class Gateway:
 
     def mask(self, text: str) -> str:
         return self._masker.mask(text)
+
+    def looks_secret(self, text: str) -> list[str]:
+        """The kinds of well-known shapes, and of `patterns`, that the text holds."""
+        return self._masker.likely_kinds(text)
 
     def key_for(self, model: Model) -> str | None:
         return self._keys[model.label]
@@ -80,10 +93,15 @@ async def open_gateway(
     ledger: Ledger,
     on_receipt: Callable[[Receipt], Awaitable[None]],
     secrets: Iterable[str] = (),
+    patterns: Iterable[str] = (),
+    mode: Mode = "developer",
+    deadline: float = math.inf,
     show_provider_errors: bool = False,
 ) -> AsyncIterator[Gateway]:
     """Raises SetupError for a missing key, or for an unpriced model under a cost limit."""
-    yield Gateway(models, environ, ledger, on_receipt, secrets, show_provider_errors)
+    yield Gateway(
+        models, environ, ledger, on_receipt, secrets, show_provider_errors, patterns, mode, deadline
+    )
 
 
 def _read_key(model: Model, environ: Mapping[str, str]) -> str | None:

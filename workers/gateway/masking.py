@@ -1,29 +1,132 @@
-"""Keeps known secrets out of text that is shown or stored."""
+"""Finds secrets in text, and puts a stable placeholder in the place of each."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote
 
-PLACEHOLDER = "[masked]"
+import attrs
+
+from workers.errors import SetupError
+from workers.gateway import shapes
+from workers.gateway.references import References
+
+KEY, SECRET, PATTERN = "key", "secret", "pattern"
+_KINDS = "|".join(sorted({KEY, SECRET, PATTERN} | shapes.KINDS))
+_DIGITS = 10
+PLACEHOLDER = re.compile(rf"\[masked:(?:{_KINDS}):[0-9a-f]{{{_DIGITS}}}\]")
+# Of a secret with several lines, those this long are masked on their own too.
+_TELLING_LINE = 20
+
+Span = tuple[int, int, str]  # start, end and kind
+
+
+@attrs.frozen
+class Finding:
+    kind: str
+    placeholder: str
+    value: str = attrs.field(repr=False)
 
 
 class Masker:
-    def __init__(self, secrets: Iterable[str]) -> None:
-        self.secrets = tuple(dict.fromkeys(secret for secret in secrets if secret.strip()))
-        spellings = {
-            spelling
-            for secret in self.secrets
-            for spelling in (
-                secret,
-                json.dumps(secret)[1:-1],
-                json.dumps(secret, ensure_ascii=False)[1:-1],
-            )
-        }
-        # Longest first, so that a secret that begins with another is masked whole.
-        ordered = sorted(spellings, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, ordered))) if ordered else None
+    """One policy. It never changes: a new policy is a new masker."""
 
-    def mask(self, text: str) -> str:
-        return self._pattern.sub(PLACEHOLDER, text) if self._pattern else text
+    def __init__(
+        self,
+        references: References,
+        keys: Iterable[str] = (),
+        secrets: Iterable[str] = (),
+        patterns: Iterable[str] = (),
+    ) -> None:
+        self._references = references
+        kinds = dict.fromkeys(secrets, SECRET) | dict.fromkeys(keys, KEY)
+        self.secrets = tuple(value for value in kinds if value.strip())
+        self._known = {form: kinds[value] for value in self.secrets for form in _spellings(value)}
+        self._patterns = [_compile(pattern) for pattern in patterns]
+        self._shortest = 1 if self._patterns else min([shapes.SHORTEST, *map(len, self._known)])
+
+    def mask(self, text: str, findings: list[Finding] | None = None) -> str:
+        """Masking twice is masking once. What was masked is added to `findings`."""
+        if len(text) < self._shortest:
+            return text
+        spans = [*self._find_known(text), *self._find_likely(text)]
+        return self._replace(text, spans, findings) if spans else text
+
+    def mask_known(self, text: str, findings: list[Finding] | None = None, least: int = 1) -> str:
+        """Only keys and named secrets, of at least that length."""
+        spans = [span for span in self._find_known(text) if span[1] - span[0] >= least]
+        return self._replace(text, spans, findings) if spans else text
+
+    def likely_kinds(self, text: str) -> list[str]:
+        spans = _outside_placeholders(text, list(self._find_likely(text)))
+        return sorted({kind for _, _, kind in spans})
+
+    def _find_known(self, text: str) -> Iterator[Span]:
+        for value, kind in self._known.items():
+            start = text.find(value)
+            while start >= 0:
+                yield start, start + len(value), kind
+                start = text.find(value, start + len(value))
+
+    def _find_likely(self, text: str) -> Iterator[Span]:
+        yield from shapes.find_shapes(text)
+        for pattern in self._patterns:
+            yield from ((*match.span(), PATTERN) for match in pattern.finditer(text) if match[0])
+
+    def _replace(self, text: str, spans: list[Span], findings: list[Finding] | None) -> str:
+        pieces, position = [], 0
+        for start, end, kind in _merged(_outside_placeholders(text, spans)):
+            value = text[start:end]
+            placeholder = f"[masked:{kind}:{self._references.to(value, _DIGITS)}]"
+            if findings is not None:
+                findings.append(Finding(kind, placeholder, value))
+            pieces += (text[position:start], placeholder)
+            position = end
+        return "".join(pieces) + text[position:]
+
+
+def _spellings(value: str) -> set[str]:
+    """The value as it stands in plain text, in JSON and in a URL."""
+    value = value.strip()
+    lines = (line.strip() for line in value.splitlines())
+    return {
+        value,
+        json.dumps(value)[1:-1],
+        json.dumps(value, ensure_ascii=False)[1:-1],
+        quote(value, safe="", errors="replace"),
+        *(line for line in lines if len(line) >= _TELLING_LINE and not line.startswith("-----")),
+    }
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise SetupError(
+            f"the pattern {pattern!r} is not a regular expression: {error}", key="patterns"
+        ) from None
+
+
+def _outside_placeholders(text: str, spans: list[Span]) -> list[Span]:
+    if not spans or "[masked:" not in text:
+        return spans
+    inside = bytearray(len(text))
+    for match in PLACEHOLDER.finditer(text):
+        inside[match.start() : match.end()] = b"\1" * len(match[0])
+    free = re.compile(b"\0+")
+    return [(*run.span(), kind) for *span, kind in spans for run in free.finditer(inside, *span)]
+
+
+def _merged(spans: list[Span]) -> list[Span]:
+    """Secrets that overlap are masked as one, of the kind that is guarded most closely."""
+    rank = {KEY: 0, SECRET: 1, PATTERN: 3}
+    merged: list[Span] = []
+    for start, end, kind in sorted(spans):
+        if merged and start < merged[-1][1]:
+            first, last, other = merged[-1]
+            merged[-1] = first, max(last, end), min(other, kind, key=lambda k: rank.get(k, 2))
+        else:
+            merged.append((start, end, kind))
+    return merged
