@@ -44,12 +44,12 @@ class Agent:
         return (self.model, *self.fallback) if self.model else ()
 
 
-def context_limit(agent: Agent) -> int | None:
-    """The most input tokens of one request: as set, else the context less room to answer."""
-    if agent.context_budget is not None:
-        return agent.context_budget
-    model = agent.model
+def context_limit(agent: Agent, model: Model | None = None) -> int | None:
+    """The most input tokens of one request: as set, and within the context less room to answer."""
+    model = model or agent.model
     if model is None or model.context is None:
-        return None
+        return agent.context_budget
+    if agent.context_budget is not None and agent.context_budget < model.context:
+        return agent.context_budget
     room = model.max_output or min(_ROOM_TO_ANSWER, model.context // 4)
     return model.context - min(room, model.context // 2)

@@ -10,19 +10,11 @@ from urllib.parse import urlsplit
 
 import attrs
 
+from workers.attachments import Attachment
 from workers.errors import SetupError
 from workers.prices import FREE, Price, list_price
+from workers.quirks import Quirks, quirks_of
 from workers.shell import Shell
-
-
-@attrs.frozen(kw_only=True)
-class Quirks:
-    """The ways in which servers of one API differ."""
-
-    output_field: str = "max_tokens"  # the Chat Completions field that caps the output
-    stream_usage: bool = True  # takes `stream_options.include_usage`
-    json_schema: bool = True  # takes a `response_format` with a schema
-    keep_alive: bool = True  # a connection can be used again after a stream
 
 
 @attrs.frozen(kw_only=True)
@@ -39,7 +31,7 @@ class Model:
     headers: Mapping[str, str] = attrs.field(factory=dict, hash=False, repr=False)
     parallel: int | None = None
     retries: int = 4  # after waits of about 1, 2, 4 and 8 seconds
-    quirks: Quirks = Quirks()
+    quirks: Quirks = attrs.Factory(Quirks)
 
     @property
     def local(self) -> bool:
@@ -54,6 +46,16 @@ class Model:
         """Whether a cost limit can hold it. A CLI's own pick is priced request by request."""
         return self.price is not None or not self.name
 
+    @property
+    def origin(self) -> str:
+        """Marks its turns, since signed reasoning is of use only to its author."""
+        return f"{self.label} {self.api} {self.name}"
+
+    def sees(self, attachment: Attachment) -> bool:
+        return attachment.is_text or (
+            self.quirks.images if attachment.is_image else self.quirks.pdf
+        )
+
     def named(self, name: str) -> Model:
         """The model that a CLI picked at this address."""
         return attrs.evolve(self, name=name, price=self.price or list_price(self.base_url, name))
@@ -65,16 +67,11 @@ class _Provider:
     base_url: str
     url_env: str
     key_env: str | None
-    quirks: Quirks = Quirks()
 
 
 _PROVIDERS = {
     "openai": _Provider(
-        "chat",
-        "https://api.openai.com/v1",
-        "OPENAI_BASE_URL",
-        "OPENAI_API_KEY",
-        Quirks(output_field="max_completion_tokens"),
+        "responses", "https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY"
     ),
     "anthropic": _Provider(
         "anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"
@@ -85,7 +82,7 @@ _PROVIDERS = {
         "GOOGLE_GEMINI_BASE_URL",
         "GEMINI_API_KEY",
     ),
-    "xai": _Provider("chat", "https://api.x.ai/v1", "XAI_BASE_URL", "XAI_API_KEY"),
+    "xai": _Provider("responses", "https://api.x.ai/v1", "XAI_BASE_URL", "XAI_API_KEY"),
     "openrouter": _Provider(
         "chat", "https://openrouter.ai/api/v1", "OPENROUTER_BASE_URL", "OPENROUTER_API_KEY"
     ),
@@ -132,7 +129,9 @@ def _defaults(name: str, environ: Mapping[str, str]) -> dict[str, Any]:
     url = environ.get(provider.url_env) or provider.base_url
     if name == "ollama" and "://" not in url:  # OLLAMA_HOST is HOST or HOST:PORT
         url = f"http://{url}" if re.search(r":\d+$", url) else f"http://{url}:11434"
-    return {"api": provider.api, "base_url": url, "key_env": provider.key_env}
+    # Of the servers that stand in for OpenAI, all speak Chat Completions and few Responses.
+    api = "chat" if name == "openai" and not url.startswith(provider.base_url) else provider.api
+    return {"api": api, "base_url": url, "key_env": provider.key_env}
 
 
 def _build(label: str, settings: dict[str, Any]) -> Model:
@@ -152,11 +151,9 @@ def _build(label: str, settings: dict[str, Any]) -> Model:
         settings["price"] = FREE
     elif settings["name"]:
         settings["price"] = list_price(url, settings["name"])
-    usual = next((p.quirks for p in _PROVIDERS.values() if p.base_url == url), Quirks())
-    # llama.cpp's server now and then drops a connection that is used again after a stream.
-    settings["quirks"] = attrs.evolve(
-        usual, **{"keep_alive": not local, **settings.get("quirks", {})}
-    )
+    host = "loopback" if local else urlsplit(url).hostname or ""
+    overrides = settings.get("quirks", {})
+    settings["quirks"] = quirks_of(settings["api"], host, settings["name"], overrides)
     return Model(label=label, **settings)
 
 

@@ -153,7 +153,7 @@ async def test_loopback_ignores_proxies(rig, server, monkeypatch):
 async def test_a_hosted_error_body_is_hidden_and_a_local_one_is_masked(rig, server):
     refusal = Status(400, f"echo {KEY}", "bad_thing", {"x-request-id": "req_1"})
     server.always("m", refusal)
-    assert "echo [masked]" in (await rig.run()).outcome.reason
+    assert "echo [masked:" in (await rig.run()).outcome.reason
     rig.environ["http_proxy"] = server.root  # so that the name below is never looked up
     run = await rig.run(rig.agent(model=rig.model(base_url="http://hosted.invalid")))
     assert server.requests[1].path == "http://hosted.invalid/v1/chat/completions"

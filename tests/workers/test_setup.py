@@ -1,5 +1,7 @@
 """Models, keys and settings, as they are checked before any request."""
 
+import re
+
 import pytest
 
 from tests.workers.rig import KEY
@@ -82,7 +84,7 @@ async def test_keys_and_secrets_are_masked(rig):
     agent = rig.agent(model=rig.model(headers={"X-Api-Key": "header-secret", "X-Title": "a title"}))
     async with rig.gateway(agent, secrets=['pa"ss', ""]) as gateway:
         assert gateway.secrets == (KEY, "header-secret", 'pa"ss')
-        assert gateway.mask(f'{KEY} pa"ss pa\\"ss ok') == "[masked] [masked] [masked] ok"
+        assert re.fullmatch(r"(\[masked:\S+ ){3}ok", gateway.mask(f'{KEY} pa"ss pa\\"ss ok'))
 
 
 def test_estimates_and_the_default_context_budget(rig):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import abc
+import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
@@ -13,11 +14,16 @@ from workers.models import Model
 from workers.tokens import estimate_tokens
 from workers.wire.failures import Failure, classify
 from workers.wire.jsontext import clean, decode_object, encode
-from workers.wire.messages import Assistant, Call, Counts, Finish, Message, Reply, Setting
+from workers.wire.messages import Assistant, Call, Counts, Finish, Piece, Reply, Setting
 from workers.wire.sse import SSEDecoder
+
+if TYPE_CHECKING:
+    from workers.wire.composer import Composer
+    from workers.wire.passthrough import Passthrough
 
 MAX_REPLY = 8 * 2**20
 MAX_CALLS = 256
+_MAX_PIECES = 4096
 _MAX_COUNT = 10**9
 
 
@@ -34,10 +40,23 @@ class Request:
 
 
 @attrs.define
-class DraftCall:
+class Draft:
+    """A `Piece` that is still arriving."""
+
+    kind: Literal["text", "call", "sealed"]
+    fields: dict[str, Any] = attrs.Factory(dict)
+    growing: dict[str, list[str]] = attrs.Factory(dict)  # fields that come in fragments
+    fragments: list[str] = attrs.Factory(list)  # of the text, or of a call's arguments
     id: str = ""
     name: str = ""
-    arguments: list[str] = attrs.Factory(list)
+
+    @property
+    def text(self) -> str:
+        return clean("".join(self.fragments))
+
+    def piece(self) -> Piece:
+        grown = {key: clean("".join(fragments)) for key, fragments in self.growing.items()}
+        return Piece(self.kind, self.text if self.kind == "text" else "", self.fields | grown)
 
 
 class Reader(abc.ABC):
@@ -49,8 +68,7 @@ class Reader(abc.ABC):
         self.counts_final = False
         self.finish: Finish | None = None  # set by the terminal event
         self.closed = False  # nothing more will follow
-        self.calls: list[DraftCall] = []
-        self._text: list[str] = []
+        self._drafts: list[Draft] = []
         self._reasoning: list[str] = []
         self._deltas: list[Text] = []
         self._size = 0
@@ -94,38 +112,63 @@ class Reader(abc.ABC):
     def reply(self) -> Reply:
         if self.finish is None:
             raise Failure("broken", "the reply was cut before its end")
-        calls = tuple(
-            Call(clean(call.id), clean(call.name), clean("".join(call.arguments)))
-            for call in self.calls
-        )
-        return Reply(
-            Assistant(clean("".join(self._text)), calls, self.finish == "length"), self.finish
-        )
+        drafts = self._drafts
+        text = clean("".join(f for d in drafts if d.kind == "text" for f in d.fragments))
+        calls = tuple(Call(clean(d.id), clean(d.name), d.text) for d in drafts if d.kind == "call")
+        pieces = tuple(draft.piece() for draft in drafts)
+        kept = pieces if any(piece.fields for piece in pieces) else ()
+        return Reply(Assistant(text, calls, self.finish == "length", kept), self.finish)
 
     def output_estimate(self) -> int:
-        arguments = [piece for call in self.calls for piece in call.arguments]
-        return estimate_tokens("".join([*self._text, *self._reasoning, *arguments]))
+        fragments = [fragment for draft in self._drafts for fragment in draft.fragments]
+        return estimate_tokens("".join([*fragments, *self._reasoning]))
 
-    def add_text(self, text: str, *, reasoning: bool = False) -> None:
-        (self._reasoning if reasoning else self._text).append(self._admit(text))
-        self._deltas.append(Text(text, reasoning))
+    def begin(self, kind: Literal["text", "call", "sealed"]) -> Draft:
+        if len(self._drafts) == _MAX_PIECES:
+            raise Failure("oversized", f"the reply has over {_MAX_PIECES} parts")
+        self._drafts.append(Draft(kind))
+        return self._drafts[-1]
 
-    def add_call(self, call_id: str, name: str) -> DraftCall:
-        if len(self.calls) == MAX_CALLS:
+    def add_text(self, text: str, draft: Draft | None = None) -> Draft:
+        """Without a draft it goes on with the last piece, if that is text with no fields."""
+        last = self._drafts[-1] if self._drafts else None
+        if draft is None:
+            draft = last if last and last.kind == "text" and not last.fields else self.begin("text")
+        if self._admit(text):
+            draft.fragments.append(text)
+            self._deltas.append(Text(text))
+        return draft
+
+    def add_reasoning(self, text: str) -> None:
+        """Reasoning to show. What must go back to the provider is a sealed piece."""
+        self._reasoning.append(self._admit(text))
+        self._deltas.append(Text(text, reasoning=True))
+
+    def add_call(self, call_id: str, name: str) -> Draft:
+        if sum(draft.kind == "call" for draft in self._drafts) == MAX_CALLS:
             raise Failure("oversized", f"the reply has over {MAX_CALLS} tool calls")
-        self.calls.append(DraftCall(self._admit(call_id), self._admit(name)))
-        return self.calls[-1]
+        call = self.begin("call")
+        call.id, call.name = self._admit(call_id), self._admit(name)
+        return call
 
-    def add_arguments(self, call: DraftCall, piece: object) -> None:
+    def add_arguments(self, call: Draft, fragment: object) -> None:
         """Takes a piece of JSON text, or the object that some servers send in its place."""
-        if piece is not None and piece != "":
-            text = piece if isinstance(piece, str) else encode(piece).decode()
-            call.arguments.append(self._admit(text))
+        if fragment is not None and fragment != "":
+            text = fragment if isinstance(fragment, str) else encode(fragment).decode()
+            call.fragments.append(self._admit(text))
+
+    def keep(self, draft: Draft, fields: Mapping[str, Any]) -> None:
+        """Fields of the provider's own, to go back to it as they are."""
+        if fields:
+            draft.fields |= json.loads(self._admit(encode(fields).decode()))
+
+    def grow(self, draft: Draft, field: str, fragment: str) -> None:
+        draft.growing.setdefault(field, []).append(self._admit(fragment))
 
     def _admit(self, text: object) -> str:
         if not isinstance(text, str):
             raise TypeError("not text")
-        self._size += len(text)
+        self._size += len(text) + 1
         if self._size > MAX_REPLY:
             raise Failure("oversized", "the reply is over 8 MiB")
         return text
@@ -164,32 +207,19 @@ def count(value: object) -> int:
     return int(value)
 
 
-class Composer(Protocol):
-    """Writes the requests of one conversation, encoding each message once."""
-
-    def add(self, message: Message) -> None: ...
-
-    def request(self) -> Request: ...
-
-
-@attrs.frozen(kw_only=True)
-class Passthrough:
-    """How the listener relays a client that speaks this wire itself."""
-
-    # The client's path and query (after the version), body and headers, and the model to ask for.
-    request: Callable[[str, dict[str, Any], Mapping[str, str], Model], Request]
-    path: str
-    count_path: str | None = None  # where it asks for a token count
-    error: Callable[[int, str], bytes]  # a body for this status and message
-    overflow: Callable[[int, int], str]  # the message that makes a client compact
+def position(value: object) -> int:
+    """A reported index into a reply."""
+    if type(value) is not int or not 0 <= value < _MAX_PIECES:
+        raise ValueError("not an index")
+    return value
 
 
 @attrs.frozen(kw_only=True)
 class Wire:
     headers: Callable[[str | None], dict[str, str]]  # given the key
     reader: Callable[[], Reader]
-    composer: Callable[[Model, Setting], Composer] | None = None
-    passthrough: Passthrough | None = None
+    composer: Callable[[Model, Setting], Composer]
+    passthrough: Passthrough
 
 
 def members(**fields: object) -> bytes:

@@ -6,10 +6,13 @@ from typing import Any, Literal
 
 import attrs
 
+from workers.attachments import Attachment
+
 
 @attrs.frozen
 class User:
     text: str
+    media: tuple[Attachment, ...] = ()
 
 
 @attrs.frozen
@@ -20,10 +23,21 @@ class Call:
 
 
 @attrs.frozen
+class Piece:
+    """A part of a turn as its provider laid it out. `fields` go back to it untouched."""
+
+    kind: Literal["text", "call", "sealed"]  # the next of the calls; reasoning, often signed
+    text: str = ""
+    fields: dict[str, Any] = attrs.field(factory=dict, hash=False)
+
+
+@attrs.frozen
 class Assistant:
     text: str = ""
     calls: tuple[Call, ...] = ()
     cut: bool = False  # it ran into the output limit
+    pieces: tuple[Piece, ...] = ()  # only where the provider sent fields of its own
+    origin: str = ""  # the `Model.origin` of its author
 
 
 @attrs.frozen
@@ -32,6 +46,7 @@ class Result:
     name: str
     output: str
     failed: bool = False
+    media: tuple[Attachment, ...] = ()
 
 
 Message = User | Assistant | Result
@@ -54,6 +69,7 @@ class Setting:
     stream: bool = True
     temperature: float | None = None
     effort: str | None = None
+    cache_key: str | None = None
 
 
 @attrs.frozen

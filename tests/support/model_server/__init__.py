@@ -8,7 +8,8 @@
         assert server.requests_for("worker")[1].tool_results == ["Wrote 2 bytes to a.txt."]
 
 A reply is text, a `Call`, a list of calls, a `Reply`, a `Status`, a `Raw`, or a function from the
-`Request` to one of those. The route picks the wire, and the request whether it streams.
+`Request` to one of those. The route picks the wire (Chat Completions, Responses,
+Anthropic or Gemini), and the request whether it streams.
 """
 
 from tests.support.model_server.replies import Call, Raw, Reply, Request, Status, Tokens, call

@@ -1,11 +1,9 @@
 """Anthropic Messages, as a server speaks it."""
 
-import json
-
 from tests.support.model_server.replies import pieces, sse
 
 ROUTE = "/messages"
-_FINISH = {"stop": "end_turn", "tools": "tool_use", "length": "max_tokens"}
+_FINISH = {"stop": "end_turn", "tools": "tool_use", "length": "max_tokens", "refusal": "refusal"}
 _ERRORS = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
 
 
@@ -39,6 +37,38 @@ def tool_results(request):
     ]
 
 
+def conversation(request):
+    return request.json["messages"]
+
+
+def objection(request, issued):
+    messages = conversation(request)
+    for before, message in zip([{}, *messages], [*messages, {}], strict=True):
+        asked = {block["id"] for block in _blocks(before, "tool_use")}
+        if asked != {block["tool_use_id"] for block in _blocks(message, "tool_result")}:
+            return "each tool_use must have its tool_result in the next message"
+    for index, message in enumerate(messages):
+        if not message["content"] or any(not b["text"].strip() for b in _blocks(message, "text")):
+            return "text content blocks must not be blank"
+        for block in _blocks(message, "thinking"):
+            issue = issued.get(block["signature"])
+            if issue is None or issue.reply.reasoning != block["thinking"]:
+                return "Invalid `signature` in `thinking` block"
+            bound = request.model.startswith("claude-")
+            if bound and _prefix(issue.request, None) != _prefix(request, index):
+                return "The block is bound to a different conversation."
+    return None
+
+
+def _prefix(request, end):
+    return request.json.get("system"), request.json.get("tools"), conversation(request)[:end]
+
+
+def _blocks(message, kind):
+    content = message.get("content")
+    return [block for block in content if block["type"] == kind] if type(content) is list else []
+
+
 def error(status):
     kind = status.code or _ERRORS.get(status.status, "api_error")
     return {"type": "error", "error": {"type": kind, "message": status.message}}
@@ -49,8 +79,10 @@ def overload_event():
 
 
 def document(request, reply):
-    content = [{"type": "text", "text": reply.text}] if reply.text else []
-    content += [_tool_use(call, json.loads(call.text or "{}")) for call in reply.calls]
+    thought = {"type": "thinking", "thinking": reply.reasoning, "signature": reply.signature}
+    content = [thought] if reply.reasoning else []
+    content += [{"type": "text", "text": reply.text}] if reply.text else []
+    content += [_tool_use(call, call.parsed) for call in reply.calls]
     output = reply.usage.output if reply.usage else 0
     return _message(request, reply, content, _FINISH[reply.finish], output)
 
@@ -58,6 +90,10 @@ def document(request, reply):
 def events(request, reply):
     """The events that carry the content, and those that end the stream."""
     blocks = []
+    if reply.reasoning:
+        deltas = [{"type": "thinking_delta", "thinking": p} for p in pieces(reply.reasoning)]
+        deltas.append({"type": "signature_delta", "signature": reply.signature})
+        blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, deltas))
     if reply.text:
         deltas = [{"type": "text_delta", "text": piece} for piece in pieces(reply.text)]
         blocks.append(({"type": "text", "text": ""}, deltas))

@@ -3,7 +3,7 @@
 from tests.support.model_server.replies import pieces, sse
 
 ROUTE = "/chat/completions"
-_FINISH = {"stop": "stop", "tools": "tool_calls", "length": "length"}
+_FINISH = {"stop": "stop", "tools": "tool_calls", "length": "length", "refusal": "stop"}
 
 
 def model(request):
@@ -26,6 +26,27 @@ def tool_results(request):
     return [message["content"] for message in request.json["messages"] if message["role"] == "tool"]
 
 
+def conversation(request):
+    return request.json["messages"]
+
+
+def objection(request, issued):
+    thoughts = {call.id: i.reply.reasoning for i in issued.values() for call in i.reply.calls}
+    awaited = set()
+    for message in [*conversation(request), {"role": "end"}]:
+        if message["role"] == "tool":
+            if message["tool_call_id"] not in awaited:
+                return "a tool message must answer a call of the turn before it"
+            awaited.remove(message["tool_call_id"])
+        elif awaited:
+            return f"these tool calls have no tool message: {sorted(awaited)}"
+        for call in message.get("tool_calls") or ():
+            awaited.add(call["id"])
+            if call["id"] in thoughts and thoughts[call["id"]] != message.get("reasoning_content"):
+                return "the reasoning_content of a turn with tool calls must be passed back"
+    return None
+
+
 def error(status):
     return {"error": {"message": status.message, "type": "error", "code": status.code}}
 
@@ -35,7 +56,9 @@ def overload_event():
 
 
 def document(request, reply):
-    message = {"role": "assistant", "content": reply.text or None}
+    message = {"role": "assistant", "content": None, _text_field(reply): reply.text or None}
+    if reply.reasoning:
+        message["reasoning_content"] = reply.reasoning
     if reply.calls:
         message["tool_calls"] = [_call(call, call.text) for call in reply.calls]
     choice = {"index": 0, "message": message, "finish_reason": _FINISH[reply.finish]}
@@ -50,7 +73,8 @@ def events(request, reply):
         return sse(_envelope(request, "chat.completion.chunk", [choice]))
 
     content = [chunk({"role": "assistant", "content": None})]
-    content += [chunk({"content": piece}) for piece in pieces(reply.text)]
+    content += [chunk({"reasoning_content": piece}) for piece in pieces(reply.reasoning)]
+    content += [chunk({_text_field(reply): piece}) for piece in pieces(reply.text)]
     for index, call in enumerate(reply.calls):
         content.append(chunk({"tool_calls": [{"index": index, **_call(call, "")}]}))
         content += [
@@ -61,6 +85,10 @@ def events(request, reply):
     if reply.usage and request.json.get("stream_options", {}).get("include_usage"):
         ending.append(sse(_envelope(request, "chat.completion.chunk", []) | _usage(reply.usage)))
     return content, [*ending, b"data: [DONE]\n\n"]
+
+
+def _text_field(reply):
+    return "refusal" if reply.finish == "refusal" else "content"
 
 
 def _envelope(request, kind, choices):

@@ -16,6 +16,14 @@ class Call:
     def text(self):
         return self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
 
+    @property
+    def parsed(self):
+        """For a wire that sends an object. There a call that was cut has no arguments."""
+        try:
+            return json.loads(self.text)
+        except ValueError:
+            return {}
+
 
 def call(name, /, **arguments):
     return Call(name, arguments)
@@ -34,7 +42,9 @@ class Reply:
     calls: list | tuple = ()
     # "counted" is four bytes a token, within the request's output cap. None reports no usage.
     usage: Tokens | str | None = "counted"
-    finish: str | None = None  # "stop", "tools" or "length"; by default, as the content implies
+    finish: str | None = None  # "stop", "tools", "length" or "refusal"; else as the content implies
+    reasoning: str = ""  # comes signed, and a request that brings it back altered is refused
+    signature: str | None = None  # a fresh one, unless it is given
     # What happens in place of the events that end the stream:
     #   "cut" drops the connection, "unfinished" ends the body cleanly, "error" sends an overload
     #   event, "stall" goes silent, and "comments" sends only comments.
@@ -71,6 +81,8 @@ class Request:
     body: bytes
     wire: object
     number: int = 0  # among its model's requests, from 1
+    serial: int = 0  # among all requests
+    objection: str | None = None  # why the server refused it, as a real one would
     billed: Tokens | None = None  # what the reply to it reported
 
     @cached_property
@@ -100,9 +112,26 @@ class Request:
         return self.wire.tool_results(self)
 
     @property
+    def conversation(self):
+        """The list of messages, in the wire's own form."""
+        return self.wire.conversation(self)
+
+    @property
     def text(self):
         """Every string in the body, for looking up what the model was told."""
         return "\n".join(strings_in(self.json))
+
+
+@attrs.frozen
+class Issue:
+    """A signature that the server gave out."""
+
+    request: Request
+    reply: Reply
+
+    @property
+    def number(self):
+        return self.request.serial
 
 
 def strings_in(value):

@@ -1,5 +1,6 @@
 """The server itself: scripts, the record of requests, and the ways to deliver a reply."""
 
+import base64
 import itertools
 import json
 import select
@@ -11,16 +12,22 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import attrs
 
-from tests.support.model_server import anthropic, chat
-from tests.support.model_server.replies import Call, Raw, Reply, Request, Status, Tokens
+from tests.support.model_server import anthropic, chat, gemini, responses
+from tests.support.model_server.replies import Call, Issue, Raw, Reply, Request, Status, Tokens
 
-WIRES = (chat, anthropic)
+WIRES = (chat, responses, anthropic, gemini)
 
 
 class ModelServer:
-    """The model "*" stands for any that has no script. With nothing scripted it answers 400."""
+    """The model "*" stands for any that has no script. With nothing scripted it answers 400.
 
-    def __init__(self):
+    A `strict` one refuses what a real one would: unpaired calls, and altered or lost signatures.
+    """
+
+    def __init__(self, *, strict=False):
+        self.strict = strict
+        self.pages = {}  # JSON for other routes, such as a local server's /props
+        self._issued = defaultdict(dict)  # for each wire, by signature
         self.requests = []
         self.most_at_once = 0  # requests that were waiting for their response to begin
         self.stopping = threading.Event()
@@ -73,9 +80,13 @@ class ModelServer:
             self._numbers[request.model] += 1
             request.number = self._numbers[request.model]
             self.requests.append(request)
+            request.serial = len(self.requests)
+            if self.strict:
+                request.objection = request.wire.objection(request, self._issued[request.wire])
             self._waiting += 1
             self.most_at_once = max(self.most_at_once, self._waiting)
-            scripted = self._next(request.model)
+            refusal = request.objection and Status(400, request.objection)
+            scripted = refusal or self._next(request.model)
             self._changed.notify_all()
         try:
             reply = self._complete(scripted(request) if callable(scripted) else scripted, request)
@@ -113,7 +124,12 @@ class ModelServer:
             usage = Tokens(len(request.body) // 4, min(output, request.max_output or output))
         request.billed = usage
         finish = reply.finish or ("tools" if calls else "stop")
-        return attrs.evolve(reply, calls=calls, usage=usage, finish=finish)
+        signature = reply.signature or base64.b64encode(b"signed %05d" % request.serial).decode()
+        reply = attrs.evolve(reply, calls=calls, usage=usage, finish=finish, signature=signature)
+        if reply.reasoning:
+            with self._changed:
+                self._issued[request.wire][signature] = Issue(request, reply)
+        return reply
 
 
 class _Server(ThreadingHTTPServer):
@@ -131,13 +147,17 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):  # a client may leave at any time
             super().handle()
 
+    def do_GET(self):
+        page = self.server.owner.pages.get(self.path)
+        self._send_whole(404 if page is None else 200, json.dumps(page or {}).encode())
+
     def do_POST(self):
         length = int(self.headers["content-length"])
         body = self.rfile.read(length)
         route = self.path.partition("?")[0]
         wire = next((wire for wire in WIRES if route.endswith(wire.ROUTE)), None)
         if wire is None or len(body) < length:
-            return self._send_whole(404, b"{}")
+            return self.do_GET()
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(self.path, headers, body, wire)
         match reply := self.server.owner.reply_to(request):

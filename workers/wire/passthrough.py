@@ -1,0 +1,73 @@
+"""How the gateway relays a client that speaks a wire itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import attrs
+
+from workers.models import Model
+from workers.wire.base import Request, count
+from workers.wire.jsontext import encode
+from workers.wire.media import with_stand_ins
+
+Body = dict[str, Any]
+
+_RELAYED_HEADERS = frozenset({
+    "user-agent", "x-app", "anthropic-version", "anthropic-beta", "openai-beta", "originator",
+    "session_id", "session-id", "conversation_id", "x-goog-api-client",
+})  # fmt: skip
+
+
+@attrs.frozen(kw_only=True)
+class Passthrough:
+    """Every path here is the client's, after the version and with its query."""
+
+    # From the path, body and headers, and the model to ask for. A bad body raises LookupError,
+    # TypeError or ValueError.
+    request: Callable[[str, Body, Mapping[str, str], Model], Request]
+    path: str
+    count_path: str | None = None  # where a client asks for a token count
+    error: Callable[[int, str], bytes]  # a body for this status and message
+    overflow: Callable[[int, int], str]  # the message that makes a client compact
+    picked: Callable[[str, Body], str] = lambda path, body: body["model"]
+    counted: Callable[[int], bytes] = lambda tokens: encode({"input_tokens": tokens})
+    # The path in the form of `path` and `count_path`.
+    plain_path: Callable[[str], str] = lambda path: path.partition("?")[0]
+
+    def route(self, path: str) -> Literal["generate", "count"] | None:
+        plain = self.plain_path(path)
+        return "generate" if plain == self.path else "count" if plain == self.count_path else None
+
+
+def relayed(
+    path: str,
+    body: Body,
+    headers: Mapping[str, str],
+    model: Model,
+    *,
+    conversation: str,
+    asked: object,
+    stream: bool,
+    capped: Callable[[int | None], Body],
+) -> Request:
+    """`conversation` names the body's list of messages, and `asked` is the client's own cap."""
+    entries = body[conversation]
+    parts: Sequence[object] = [
+        *(value for key, value in body.items() if key != conversation),
+        *(entries if isinstance(entries, list) else [entries]),
+    ]
+    return Request(
+        path=path,
+        parts=tuple(with_stand_ins(encode(part)) for part in parts),
+        render=lambda cap: encode(capped(cap)),
+        max_output=min(filter(None, (count(asked), model.max_output)), default=None),
+        stream=stream,
+        headers={name: value for name, value in headers.items() if name in _RELAYED_HEADERS},
+    )
+
+
+def require_one_reply(wanted: object) -> None:
+    if wanted not in (None, 1):
+        raise ValueError("several replies to one request would pass its output cap")
