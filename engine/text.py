@@ -7,11 +7,24 @@ _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+# CI runners obey `::name ...::` at the start of a line, and `##[name]` or `##vso[...]` anywhere.
+_LINE_COMMAND = re.compile(r"^([^\S\n]*:)(?=:[\w-]+(?:::|[^\S\n].*::))", re.MULTILINE)
+_HASH_COMMAND = re.compile(r"##(?=\w*\[)")
 
 
 def printable(text: str) -> str:
     """The text with nothing left that a terminal would obey or an XML parser refuse."""
     return _UNPRINTABLE.sub("\ufffd", _ESCAPES.sub("", text).replace("\r\n", "\n"))
+
+
+def inert(text: str) -> str:
+    """Printable, and with a space put into whatever a CI runner would take for a command."""
+    return _HASH_COMMAND.sub("## ", _LINE_COMMAND.sub(r"\1 ", printable(text)))
+
+
+def inert_json(text: str) -> str:
+    """The same value, from ASCII JSON. Only a string can hold `#`, so it may be escaped."""
+    return _HASH_COMMAND.sub(r"#\\u0023", text)
 
 
 def one_line(text: str, limit: int = 200) -> str:
@@ -44,3 +57,22 @@ def duration(seconds: float) -> str:
         return f"{minutes}m{rest:02}s" if rest else f"{minutes}m"
     hours, minutes = divmod(minutes, 60)
     return f"{hours}h{minutes:02}m" if minutes else f"{hours}h"
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return (
+        f"{minutes}:{rest:02}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+    )
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def rounded(number: int) -> str:
+    """A count in a few characters: 950, 12.3k, 2M."""
+    for unit, size in (("M", 10**6), ("k", 10**3)):
+        if number >= size:
+            return f"{number / size:.1f}".removesuffix(".0") + unit
+    return str(number)

@@ -4,14 +4,15 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from engine.cli.output import emit
-from engine.cli.parser import build_parser
+from engine.cli.output import show
+from engine.cli.parser import parse_arguments
+from engine.reports.styled import Styled
 
 REFUSED, UNVERIFIED, BUG, INTERRUPTED = 2, 3, 70, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
     try:
         # Each command's module is imported only when it runs, which keeps the quick ones quick.
         module, _, function = arguments.handler.partition(":")
@@ -27,13 +28,12 @@ def _explain(error: Exception) -> int:
     import traceback
 
     from engine.errors import MACHINE_FAULTS, Refusal, Trouble
-    from engine.text import printable
     from missions import MissionError
 
     if isinstance(error, (MissionError, Refusal, *MACHINE_FAULTS)):
         prefix = "" if isinstance(error, MissionError) else "engine: "
-        emit(printable(f"{prefix}{error}"), sys.stderr)
+        show([[Styled(prefix, "red"), str(error)]], sys.stderr)
         return UNVERIFIED if isinstance(error, Trouble) else REFUSED
-    emit(printable("".join(traceback.format_exception(error))), sys.stderr)
-    emit("engine: this is a bug in the engine. A run can go on with `engine resume`.", sys.stderr)
+    advice = "engine: this is a bug in the engine. A run can go on with `engine resume`."
+    show(["".join(traceback.format_exception(error)), advice], sys.stderr)
     return BUG

@@ -1,10 +1,9 @@
 """`say`, `approve`, `reject` and `cancel`."""
 
-import shlex
-import sys
 from argparse import Namespace
 
-from engine.cli.output import emit
+from engine.cli.output import show
+from engine.reports.closing import name_of
 from engine.run.folder import RunFolder
 from engine.run.inbox import Kind, leave_message
 
@@ -27,11 +26,6 @@ def cancel(arguments: Namespace) -> int:
 
 def _send(arguments: Namespace, kind: Kind, task: str | None = None, text: str = "") -> int:
     folder = RunFolder.find(arguments.folder)
-    if leave_message(folder, kind, task, text):
-        emit("Sent.", sys.stdout)
-    else:
-        emit(
-            f"Saved. It takes effect with: engine resume {shlex.quote(str(folder.path))}",
-            sys.stdout,
-        )
+    live = leave_message(folder, kind, task, text)
+    show(["Sent." if live else f"Saved. It takes effect with: engine resume {name_of(folder)}"])
     return 0

@@ -3,72 +3,164 @@
 import os
 import shlex
 from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
 
-from engine.run.folder import RunFolder
-from engine.run.state import PLAN, RunState
-from engine.text import counted, duration, one_line
+from engine.reports.progress import describe_check, describe_finding
+from engine.reports.styled import Line, Styled, bold, by_status, dim, joined, table
+from engine.run.folder import RUNS, RunFolder
+from engine.run.state import PLAN, REPAIR, Evidence, RunState, TaskState
+from engine.text import counted, dollars, duration, one_line, printable
 from workers import Usage
 
-_MOST_TASKS = 20
+_MOST_TASKS, _MOST_FINDINGS, _MOST_OUTPUT = 20, 5, 8
+_ORDER = ("passed", "failed", "budget", "unverified", "interrupted", "skipped", "paused", "running")
+
+Row = tuple[str, Line]
 
 
-def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> str:
+def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> list[Line]:
     ended = state.ended
     status = ended.status if ended else "running" if live else "interrupted"
     reason = ended.reason if ended else "" if live else "its engine died"
-    lines = [status.upper() + (f": {one_line(reason, 600)}" if reason else "")]
-    if len(state.tasks) > 1 or not ended:
-        lines += _tasks(state)
-    rows = [("spent", f"{describe_usage(state.usage)}, {duration(state.elapsed)}")]
+    headline: Line = [by_status(status, status.upper()), ": " if reason else ""]
+    rows: list[Row] = [("goal", [one_line(state.started.goal, 160)])]
+    rows += _tasks(state)
+    rows += _evidence(_deciding(state))
+    rows.append(("spent", [f"{describe_usage(state.usage)}, {duration(state.elapsed)}"]))
     if ended and ended.branch:
-        rows.append(("branch", ended.branch))
+        rows.append(("branch", [bold(ended.branch)]))
     elif ended and ended.head and state.started.plain:
-        rows.append(("change", _shown(folder, "change.patch")))
-    rows.append(("folder", _shown(folder)))
-    rows += [("next", command) for command in ([] if live else _next_commands(state, folder))]
-    return "\n".join([*lines, *(f"  {name:<7}{one_line(value, 1000)}" for name, value in rows)])
+        rows.append(("change", [shown(folder.path / "change.patch")]))
+    rows.append(("folder", [shown(folder.path)]))
+    steps = _next_steps(state, name_of(folder), live=live)
+    return [
+        [*headline, one_line(reason, 600)],
+        *table(rows),
+        [],
+        [bold("Next")],
+        *table((Styled(command, "cyan"), [dim(f"# {why}")]) for command, why in steps),
+    ]
 
 
 def describe_usage(usage: Usage) -> str:
-    cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
+    cost = "cost unknown" if usage.cost_usd is None else dollars(usage.cost_usd)
     about = "about " if usage.estimated else ""
     return f"{about}{usage.input_tokens + usage.output_tokens:,} tokens, {cost}"
 
 
-def _tasks(state: RunState) -> list[str]:
+def standing(task: TaskState) -> str:
+    return "paused" if task.held else task.status
+
+
+def tally(state: RunState) -> Line:
+    counts = Counter(map(standing, state.tasks.values()))
+    statuses = [status for status in (*_ORDER, "pending") if counts[status]]
+    return joined([by_status(status, f"{counts[status]} {status}") for status in statuses], ", ")
+
+
+def name_of(folder: RunFolder) -> str:
+    """The shortest thing to type for it: its id where that finds it, else its path."""
+    here, name = Path.cwd(), folder.path.name
+    found = any(up / RUNS == folder.path.parent for up in (here, *here.parents))
+    return shlex.quote(name) if found and not Path(name).exists() else shown(folder.path)
+
+
+def shown(path: Path) -> str:
+    relative = os.path.relpath(path)
+    return shlex.quote(min(str(path), f"./{relative}" if relative[0] == "-" else relative, key=len))
+
+
+def _tasks(state: RunState) -> Iterator[Row]:
     tasks = list(state.tasks.values())
-    tally = Counter("paused" if task.held else task.status for task in tasks)
-    lines = [f"  {counted(len(tasks), 'task')}: " + ", ".join(f"{n} {s}" for s, n in tally.items())]
+    if len(tasks) == 1 and state.ended:
+        if tasks[0].attempts > 1:
+            yield "attempts", [str(tasks[0].attempts)]
+        return
+    if tasks:
+        yield "tasks", tally(state)
     if len(tasks) > _MOST_TASKS:
         tasks = [task for task in tasks if task.status not in ("passed", "pending")]
+        tasks.sort(key=lambda task: _ORDER.index(standing(task)))
     for task in tasks[:_MOST_TASKS]:
-        status = "paused" if task.held else task.status
-        lines.append(
-            f"    {status:<11} {one_line(task.id, 60)}  {one_line(task.reason, 160)}".rstrip()
-        )
-    return lines if state.tasks else []
+        status, why = standing(task), one_line(task.reason, 160)
+        name = one_line(task.id, 60)
+        yield "", [by_status(status, f"{status:<11} "), name, dim(f"  {why}" if why else "")]
+    if len(tasks) > _MOST_TASKS:
+        yield "", [dim(f"and {len(tasks) - _MOST_TASKS} more: engine status --json")]
 
 
-def _next_commands(state: RunState, folder: RunFolder) -> list[str]:
-    resume, ended = f"engine resume {_shown(folder)}", state.ended
+def _deciding(state: RunState) -> Evidence:
+    """The gate's findings that best explain the run's status."""
+    tasks = list(state.tasks.values())
+    failed = [task for task in tasks if task.status == "failed" and not task.outline.optional]
+    whole = [task for task in tasks if len(tasks) == 1 or task.id == REPAIR]
+    for task in (whole or failed)[:1] if state.ended else ():
+        return task.last.evidence if task.last else Evidence()
+    return state.whole.get(state.head, Evidence())
+
+
+def _evidence(evidence: Evidence) -> Iterator[Row]:
+    for note in evidence.rules.notes[:_MOST_FINDINGS] if evidence.rules else ():
+        yield "note", [one_line(note, 300)]
+    checks = list(evidence.checks.values())
+    if len(clean := [c for c in checks if c.status == "passed" and not c.flaky]) > 3:
+        yield "checks", [by_status("passed", f"{counted(len(clean), 'check')} passed")]
+        checks = [check for check in checks if check.status != "passed" or check.flaky]
+    for check in checks:
+        yield "check", describe_check(check)
+        output = printable(check.output).strip().splitlines() if check.status == "failed" else []
+        for line in output[-_MOST_OUTPUT:]:
+            yield "", [dim(f"| {line[:200]}")]
+    for verdict in evidence.verdicts.values():
+        summary = one_line(verdict.summary, 300)
+        yield one_line(verdict.judge, 20), [by_status(verdict.verdict), f": {summary}"]
+        yield from (("", ["- ", *describe_finding(f)]) for f in verdict.findings[:_MOST_FINDINGS])
+
+
+def _next_steps(state: RunState, run: str, *, live: bool) -> list[tuple[str, str]]:
+    """Commands, each with what it is for."""
+    ended, resume = state.ended, f"engine resume {run}"
     held = [PLAN] if state.plan_held else [task.id for task in state.tasks.values() if task.held]
-    approvals = [f"engine approve {_shown(folder)} {shlex.quote(name)}" for name in held[:3]]
+    approvals = [(f"engine approve {run} {shlex.quote(name)}", "let it go on") for name in held[:3]]
+    if state.plan_held:
+        approvals.insert(0, (f"engine show {run} {PLAN}", "read the plan"))
+    elif held:
+        approvals.insert(0, (f"engine diff {run}", "read the change"))
+    if live:
+        return [*approvals, (f"engine status {run} --watch", "follow it")]
     match ended.status if ended else None:
+        case "passed" | "failed" if state.started.launch.review:
+            return [(f"engine show {run}", "read what the gate found")]
         case "passed":
-            return [f"git merge {shlex.quote(ended.branch)}"] if ended and ended.branch else []
+            take = (f"engine apply {run}", "bring it into your files")
+            if ended and ended.branch:
+                take = (f"git merge {shlex.quote(ended.branch)}", "take it")
+            return [(f"engine diff {run}", "read the change"), take]
         case "failed":
-            return [] if state.started.launch.review else [f"{resume} --retry-failed"]
-        case "budget" if state.elapsed >= state.limits.time:
-            return [f"{resume} --limit time={round(2 * state.limits.time)}"]
-        case "budget" if state.limits.cost is not None:
-            return [f"{resume} --limit cost={2 * state.limits.cost:g}"]
-        case "budget" if state.limits.tokens is not None:
-            return [f"{resume} --limit tokens={2 * state.limits.tokens}"]
+            return [
+                (f"engine show {run}", "read what happened"),
+                (f"engine diff {run}", "see the work"),
+                (f"{resume} --retry-failed", "try again"),
+            ]
+        case "budget" if limit := _doubled_limit(state):
+            return [(f"{resume} --limit {limit}", "go on")]
         case "budget":
-            return []
-    return [*approvals, resume]
+            return [(f"engine show {run}", "see what filled the context")]
+    return [*approvals, (resume, "go on")]
 
 
-def _shown(folder: RunFolder, name: str = "") -> str:
-    path = folder.path / name
-    return shlex.quote(min(str(path), os.path.relpath(path), key=len))
+def _doubled_limit(state: RunState) -> str | None:
+    """Of the limit that stopped the run. None where a session's context budget did."""
+    limits = state.limits
+    if state.elapsed >= limits.time:
+        return f"time={duration(2 * limits.time)}"
+    if not any(s.ended and s.ended.cause == "budget" for s in state.sessions.values()):
+        return None
+    used = state.usage.input_tokens + state.usage.output_tokens
+    shares = {}
+    if limits.cost is not None:
+        shares[f"cost={2 * limits.cost or 1:g}"] = (state.usage.cost_usd or 0) / (limits.cost or 1)
+    if limits.tokens is not None:
+        shares[f"tokens={2 * limits.tokens}"] = used / (limits.tokens or 1)
+    return max(shares, key=shares.__getitem__, default=None)

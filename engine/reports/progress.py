@@ -1,79 +1,105 @@
-"""A line of plain text for each event that a person would want to see."""
+"""A line for each event that a person would want to see."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from engine.gate.verdicts import describe
+from engine.reports.styled import Line, Styled, bold, by_status, dim
 from engine.run import events as e
 from engine.text import counted, duration, one_line
 
-_STAGES = {
+STAGES = {
     "base": " on the base",
     "attempt": "",
     "merge": " after the merge",
     "final": " on the whole",
 }
+_LONGEST = 400
+_SUBJECT_KEYS = ("command", "cmd", "path", "file_path", "pattern")
 
 
-def describe_event(event: e.Event) -> list[str]:
-    """Each is one line, with nothing in it that a terminal would obey."""
-    label = f"{one_line(event.task, 40)}: " if event.task else ""
-    return [label + one_line(line, 400) for line in _lines(event)]
+def describe_event(event: e.Event) -> list[Line]:
+    label: Line = [bold(one_line(event.task, 40)), ": "] if event.task else []
+    return [label + line for line in event_lines(event)]
 
 
-def _lines(event: e.Event) -> list[str]:
+def event_lines(event: e.Event) -> list[Line]:
+    """Without the task's name."""
     match event:
         case e.RunStarted():
-            return [f"run {event.run} on {event.base[:8]}, sandbox {event.sandbox}"]
+            return [[dim(f"run {event.run} on {event.base[:8]}, sandbox {event.sandbox}")]]
         case e.RunResumed():
-            return [f"resumed, sandbox {event.sandbox}"]
+            return [[dim(f"resumed, sandbox {event.sandbox}")]]
         case e.Warned():
-            return [f"warning: {event.text}"]
+            return [[Styled("warning", "yellow"), _because(event.text)]]
         case e.HostRefused():
-            return [f"refused a connection to {event.host}. To allow it: {event.remedy}"]
+            text = f" a connection to {_short(event.host)}. To allow it: {_short(event.remedy)}"
+            return [[Styled("refused", "yellow"), text]]
         case e.TasksAdded() if len(event.tasks) > 1 or event.plan:
-            return [f"{counted(len(event.tasks), 'task')} to do"]
+            return [[f"{counted(len(event.tasks), 'task')} to do"]]
         case e.AttemptStarted():
-            return [f"attempt {event.attempt}"]
+            return [[f"attempt {event.attempt}"]]
         case e.SessionStarted():
-            return [
-                f"{event.name} started ({event.backend}{', ' + event.model if event.model else ''})"
-            ]
+            return [[_short(event.name), " started ", dim(f"({describe_agent(event)})")]]
         case e.SessionTool() if event.name not in ("verdict", "plan"):
-            return [f"· {event.name} {one_line(_subject(event.arguments), 80)}"]
+            return [[dim(f"· {describe_call(event.name, event.arguments)}")]]
         case e.SessionReset():
-            return [f"trying again in {duration(event.wait)}: {event.reason}"]
+            return [[f"trying again in {duration(event.wait)}", _because(event.reason)]]
         case e.SessionNotice():
-            return [event.text]
+            return [[_short(event.text)]]
         case e.SessionEnded() if event.reason:
-            return [f"session {event.status}: {event.reason}"]
+            return [["session ", by_status(event.status), _because(event.reason)]]
         case e.RulesEnded():
-            return [
-                *(f"rule broken: {f}" for f in event.faults),
-                *(f"note: {n}" for n in event.notes),
-            ]
+            faults: list[Line] = [[Styled("rule broken", "red"), _because(f)] for f in event.faults]
+            return faults + [[Styled("note", "yellow"), _because(note)] for note in event.notes]
         case e.CheckEnded():
-            status = "passed on a retry, so it is flaky" if event.flaky else event.status
-            why = f": {event.reason}" if event.reason else ""
-            name = one_line(event.name, 60)
-            return [
-                f"check `{name}`{_STAGES[event.stage]} {status} ({duration(event.seconds)}){why}"
-            ]
+            return [["check ", *describe_check(event)]]
         case e.Verdict():
-            findings = [f"- {describe(finding)}" for finding in event.findings]
-            return [f"{event.judge} says {event.verdict.upper()}: {event.summary}", *findings]
+            word = by_status(event.verdict, event.verdict.upper())
+            said: Line = [f"{_short(event.judge)} says ", word, _because(event.summary)]
+            return [said, *(["- ", *describe_finding(finding)] for finding in event.findings)]
         case e.TaskReturned():
-            return [f"back to its worker: {event.reason}"]
+            return [["back to its worker", _because(event.reason)]]
         case e.ApprovalRequested():
-            return ["waits for approval"]
+            return [[Styled("waits for approval", "yellow")]]
         case e.Message():
-            return [f"{event.kind} {event.text}"]
+            return [[Styled(event.kind, "cyan"), _because(event.text)]]
         case e.TaskEnded():
-            return [f"{event.status}: {event.reason}" if event.reason else event.status]
+            return [[by_status(event.status), _because(event.reason)]]
         case e.FinalEnded():
-            return [f"the whole change {event.status}{': ' if event.reason else ''}{event.reason}"]
+            return [["the whole change ", by_status(event.status), _because(event.reason)]]
     return []
 
 
-def _subject(arguments: Any) -> str:
-    keys = ("command", "cmd", "path", "file_path", "pattern")
-    return next((str(arguments[key]) for key in keys if key in arguments), "")
+def describe_agent(session: e.SessionStarted) -> str:
+    return _short(", ".join(filter(None, (session.backend, session.model))))
+
+
+def describe_call(name: str, arguments: Mapping[str, Any]) -> str:
+    subject = next((str(arguments[key]) for key in _SUBJECT_KEYS if key in arguments), "")
+    return one_line(f"{name} {subject}", 100)
+
+
+def describe_check(check: e.CheckEnded) -> Line:
+    status = by_status(check.status)
+    if check.flaky:
+        status = Styled("passed on a retry, so it is flaky", "yellow")
+    elif check.stage == "base":
+        status = Styled(check.status, "")  # a failure there is often the point of the mission
+    tests = [counted(sum(check.tests.values()), "test")] if check.tests else []
+    figures = dim(f" ({', '.join([*tests, duration(check.seconds)])})")
+    name = f"`{one_line(check.name, 60)}`{STAGES[check.stage]} "
+    return [name, status, figures, _because(check.reason)]
+
+
+def describe_finding(finding: e.Finding) -> Line:
+    place = ":".join(str(part) for part in (finding.file, finding.line) if part)
+    where = _because(place) if finding.file else ""
+    return [by_status(finding.severity), where, _because(finding.message)]
+
+
+def _short(text: str) -> str:
+    return one_line(text, _LONGEST)
+
+
+def _because(text: str) -> str:
+    return f": {_short(text)}" if text else ""

@@ -1,17 +1,16 @@
 """`result.json`, from the run's state."""
 
 from collections import Counter, defaultdict
-from typing import Any
+from collections.abc import Iterable, Iterator
 
-from engine.run.codec import plain
-from engine.run.events import FORMAT, CheckEnded, Verdict
+from engine.reports import shapes
+from engine.run.codec import Record, to_event
+from engine.run.events import FORMAT, CheckEnded, Finding, Verdict
 from engine.run.state import CONFIRMER, Evidence, RunState, TaskState
 from workers import Usage
 
-Json = dict[str, Any]
 
-
-def result_of(state: RunState) -> Json:
+def result_of(state: RunState) -> shapes.Result:
     """A run that has not ended has the status `running`, and no exit code."""
     ended = state.ended
     return {
@@ -37,6 +36,21 @@ def result_of(state: RunState) -> Json:
     }
 
 
+def standing_result(state: RunState, *, live: bool) -> shapes.Result:
+    """The same, for a reader who knows whether an engine is still there."""
+    result = result_of(state)
+    if not live and not state.ended:
+        result["status"], result["reason"] = "interrupted", "its engine died"
+    return result
+
+
+def verdicts_of(records: Iterable[Record]) -> Iterator[shapes.Verdict]:
+    """Every verdict of a journal, in the order that they were given."""
+    for record in records:
+        if record["type"] == Verdict.type and isinstance(event := to_event(record), Verdict):
+            yield verdict_json(event)
+
+
 def spend_of(state: RunState) -> dict[str, dict[str, Usage]]:
     """The usage by task, by role and by model."""
     tables: dict[str, dict[str, Usage]] = {k: defaultdict(Usage) for k in ("task", "role", "model")}
@@ -48,59 +62,63 @@ def spend_of(state: RunState) -> dict[str, dict[str, Usage]]:
     return tables
 
 
-def _usage(usage: Usage) -> Json:
-    return {
+def _usage(usage: Usage) -> shapes.Usage:
+    shaped: shapes.Usage = {
         "input_tokens": usage.input_tokens,
         "cached_tokens": usage.cached_tokens,
         "output_tokens": usage.output_tokens,
         "cost_usd": None if usage.cost_usd is None else round(usage.cost_usd, 10),
-        **({"estimated": True} if usage.estimated else {}),
     }
+    if usage.estimated:
+        shaped["estimated"] = True
+    return shaped
 
 
-def _task(task: TaskState) -> Json:
-    last = task.last.evidence if task.last else Evidence()
+def _task(task: TaskState) -> shapes.TaskResult:
+    gates = [each.evidence for each in task.rounds] or [Evidence()]
     return {
         "id": task.id,
         "status": task.status,
-        "reason": task.reason,
         "attempts": task.attempts,
-        "commit": task.commit,
         "optional": task.outline.optional,
-        **_evidence(last),
-        "verdicts": [verdict_json(v) for r in task.rounds for v in r.evidence.verdicts.values()],
+        **_gate(task.reason, task.commit, gates),
     }
 
 
-def _final(state: RunState) -> Json | None:
+def _final(state: RunState) -> shapes.FinalResult | None:
     if (final := state.final) is None:
         return None
     evidence = state.whole.get(final.commit, Evidence())
-    return {
-        "status": final.status,
-        "reason": final.reason,
-        "commit": final.commit,
-        **_evidence(evidence),
-        "verdicts": [verdict_json(verdict) for verdict in evidence.verdicts.values()],
-    }
+    return {"status": final.status, **_gate(final.reason, final.commit, [evidence])}
 
 
-def _evidence(evidence: Evidence) -> Json:
-    confirmation = evidence.verdicts.get(CONFIRMER)
+def _gate(reason: str, commit: str | None, gates: list[Evidence]) -> shapes.GateResult:
+    last = gates[-1]
+    confirmation = last.verdicts.get(CONFIRMER)
     return {
+        "reason": reason,
+        "commit": commit,
         "confirmed": confirmation is not None and confirmation.verdict == "pass",
-        "checks": [_check(check) for check in evidence.checks.values()],
-        "notes": list(evidence.rules.notes) if evidence.rules else [],
+        "checks": [_check(check) for check in last.checks.values()],
+        "notes": list(last.rules.notes) if last.rules else [],
+        "verdicts": [verdict_json(v) for evidence in gates for v in evidence.verdicts.values()],
     }
 
 
-def _check(check: CheckEnded) -> Json:
-    extras = {"reason": check.reason, "flaky": check.flaky, "tests": check.tests}
-    return {"name": check.name, "status": check.status} | {k: v for k, v in extras.items() if v}
+def _check(check: CheckEnded) -> shapes.CheckResult:
+    shaped: shapes.CheckResult = {"name": check.name, "status": check.status}
+    if check.reason:
+        shaped["reason"] = check.reason
+    if check.flaky:
+        shaped["flaky"] = True
+    if check.tests:
+        shaped["tests"] = dict(check.tests)
+    return shaped
 
 
-def verdict_json(verdict: Verdict) -> Json:
+def verdict_json(verdict: Verdict) -> shapes.Verdict:
     return {
+        "task": verdict.task,
         "role": verdict.role,
         "judge": verdict.judge,
         "attempt": verdict.attempt,
@@ -108,15 +126,20 @@ def verdict_json(verdict: Verdict) -> Json:
         "model": verdict.model,
         "verdict": verdict.verdict,
         "summary": verdict.summary,
-        "findings": [
-            {key: value for key, value in plain(finding).items() if value is not None}
-            for finding in verdict.findings
-        ],
+        "findings": [_finding(finding) for finding in verdict.findings],
     }
 
 
-def _records(state: RunState) -> list[Json]:
-    """Each validator's passes and fails, and what the confirmer made of its passes."""
+def _finding(finding: Finding) -> shapes.Finding:
+    shaped: shapes.Finding = {"severity": finding.severity, "message": finding.message}
+    if finding.file is not None:
+        shaped["file"] = finding.file
+    if finding.line is not None:
+        shaped["line"] = finding.line
+    return shaped
+
+
+def _records(state: RunState) -> list[shapes.ValidatorRecord]:
     tallies = {name: Counter[str]() for name in state.started.judges if name != CONFIRMER}
     gates = [r.evidence for task in state.tasks.values() for r in task.rounds]
     for evidence in (*gates, *state.whole.values()):
@@ -126,5 +149,13 @@ def _records(state: RunState) -> list[Json]:
                 tally["passed" if verdict.verdict == "pass" else "failed"] += 1
                 if confirmation:
                     tally["confirmed" if confirmation.verdict == "pass" else "overruled"] += 1
-    counts = ("passed", "failed", "confirmed", "overruled")
-    return [{"name": name} | {key: tally[key] for key in counts} for name, tally in tallies.items()]
+    return [
+        {
+            "name": name,
+            "passed": tally["passed"],
+            "failed": tally["failed"],
+            "confirmed": tally["confirmed"],
+            "overruled": tally["overruled"],
+        }
+        for name, tally in tallies.items()
+    ]

@@ -1,0 +1,303 @@
+"""Every command, with its help and its flags. It imports nothing heavy, so help is quick."""
+
+import argparse
+import importlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+Parser = argparse.ArgumentParser
+Flags = Callable[[Parser], object]
+
+MISSION_FILE = Path("mission.yaml")
+SCHEMAS = ("mission", "result", "event", "verdict")
+SHELLS = ("bash", "zsh", "fish")
+
+
+class Command(NamedTuple):
+    name: str
+    handler: str  # MODULE:FUNCTION, in this package
+    summary: str
+    flags: tuple[Flags, ...]
+    examples: tuple[str, ...]
+
+
+def _flag(*names: str, **settings: object) -> Flags:
+    return lambda parser: parser.add_argument(*names, **settings)  # type: ignore[arg-type]
+
+
+def _switch(name: str, about: str) -> Flags:
+    return _flag(name, action="store_true", help=about)
+
+
+def _pairs(name: str, about: str) -> Flags:
+    return _flag(name, type=_pair, action="append", default=[], metavar="K=V", help=about)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, found, value = text.partition("=")
+    if not key or not found:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    return key, value
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"expected a port, from 0 to 65535, not {text!r}")
+    return int(text)
+
+
+def _gateway_flags(parser: Parser) -> None:
+    importlib.import_module("engine.cli.serving").add_arguments(parser)
+
+
+_LATEST = _flag(
+    "folder", type=Path, metavar="DIR", nargs="?", help="a run's folder or id (the latest)"
+)
+_RUN_AND_TASK = (
+    _flag("folder", type=Path, metavar="DIR", help="a run's folder or id"),
+    _flag("task", metavar="TASK", help="a task's id, or `plan`"),
+)
+_PART_OF_A_RUN = (
+    _LATEST,
+    _flag("task", metavar="TASK", nargs="?", help="one task, or all of one fan-out"),
+    _flag("--attempt", type=int, metavar="N", help="one attempt"),
+)
+_REPO = _flag("--repo", type=Path, metavar="PATH", help="a clone of the run's repository")
+_OUT = _flag("--out", type=Path, metavar="DIR", help="the run's folder, which must be new")
+_SANDBOX = _flag(
+    "--sandbox",
+    choices=("auto", "bwrap", "landlock", "none"),
+    metavar="KIND",
+    help="auto, bwrap, landlock or none, in place of sandbox.kind",
+)
+_MISSION = (
+    _flag(
+        "file", type=Path, metavar="FILE", nargs="?", default=MISSION_FILE,
+        help=f"the mission file ({MISSION_FILE})",
+    ),
+    _pairs("--input", "set one of the mission's inputs"),
+    _flag(
+        "--model", action="append", default=[], metavar="[ROLE=]M",
+        help="put every role on the http backend with this model, or change one role's model",
+    ),
+    _SANDBOX,
+)  # fmt: skip
+_START = (
+    _flag("--base", metavar="REF", help="the commit to start from"),
+    _switch("--dirty", "take uncommitted changes in"),
+)
+_OUTPUT = (
+    _switch("--json", "print the events on standard output"),
+    _switch("--plain", "print a line for each step, in place of the live view"),
+    _switch(
+        "--show-provider-errors",
+        "show the end of a hosted provider's error body, which can echo a prompt",
+    ),
+)
+
+_STARTING = (
+    Command(
+        "init",
+        "starting:init",
+        "Write a mission file for this project",
+        (
+            _flag("goal", metavar="GOAL", nargs="?", help="what is wanted"),
+            _flag(
+                "--out", type=Path, metavar="FILE", default=MISSION_FILE,
+                help=f"the file to write ({MISSION_FILE})",
+            ),
+            _switch("--force", "replace the file if it is there"),
+        ),
+        ('init "Make slugify keep accented letters"',),
+    ),
+    Command(
+        "check",
+        "checking:check",
+        "Show what a mission would do and spend, calling no model",
+        (*_MISSION, *_START, _switch("--setup", "run `setup` too, and try what it installs")),
+        ("check", "check fix.yaml --model ollama/qwen3-coder"),
+    ),
+    Command(
+        "doctor", "starting:doctor", "Try this machine's git, sandbox, agents and keys", (),
+        ("doctor",),
+    ),
+)  # fmt: skip
+_RUNNING = (
+    Command(
+        "run",
+        "running:run",
+        "Run a mission",
+        (
+            *_MISSION,
+            *_START,
+            _OUT,
+            _flag("--branch", metavar="NAME", help="the branch to deliver (engine/RUN-ID)"),
+            *_OUTPUT,
+        ),
+        (
+            "run",
+            "run fix.yaml --input issue=123 --branch fix-123",
+            "run --model confirmer=openai/gpt-5",
+            "run --json --out run > events.jsonl",
+        ),
+    ),
+    Command(
+        "review",
+        "running:review",
+        "Run the gate alone, on HEAD: a pull request's review",
+        (
+            *_MISSION,
+            _flag("--base", metavar="REF", required=True, help="the branch that HEAD is to join"),
+            _OUT,
+            *_OUTPUT,
+        ),
+        ("review review.yaml --base origin/main",),
+    ),
+    Command(
+        "resume",
+        "running:resume",
+        "Go on with whatever a run left unfinished",
+        (
+            _LATEST,
+            _REPO,
+            _pairs("--limit", "change a limit, such as cost=20 or time=4h"),
+            _switch("--retry-failed", "give failed tasks new attempts"),
+            _SANDBOX,
+            *_OUTPUT,
+        ),
+        ("resume", "resume --limit cost=20", "resume downloads/run --repo ."),
+    ),
+)
+_READING = (
+    Command(
+        "status",
+        "reading:status",
+        "Say how a run stands, live or ended",
+        (
+            _LATEST,
+            _switch("--json", "print it in the form of result.json"),
+            _switch("--watch", "follow a live run until it stops"),
+        ),
+        ("status", "status --watch", "status --json | jq .usage"),
+    ),
+    Command(
+        "show",
+        "reading:show",
+        "Print what the sessions said and did",
+        (
+            *_PART_OF_A_RUN,
+            _flag("--role", metavar="ROLE", help="one role's sessions, or one session by its id"),
+        ),
+        ("show", "show main --attempt 2 --role confirmer"),
+    ),
+    Command(
+        "diff",
+        "changing:diff",
+        "Print a run's change, and the work that did not pass",
+        (
+            *_PART_OF_A_RUN,
+            _switch("--stat", "list the files, with the size of each change"),
+            _switch("--raw", "print the exact bytes, control codes and all"),
+            _REPO,
+        ),
+        ("diff", "diff --stat", "diff main --attempt 1"),
+    ),
+    Command(
+        "verdicts",
+        "reading:verdicts",
+        "Print the judges' verdicts, as one JSON object a line",
+        _PART_OF_A_RUN,
+        ("verdicts | jq -r .findings[].message",),
+    ),
+    Command("report", "pages:report", "Write a run's report.html", (_LATEST, _REPO), ("report",)),
+    Command(
+        "ui",
+        "pages:ui",
+        "Watch and steer a run in a browser",
+        (
+            _LATEST,
+            _REPO,
+            _flag("--port", type=_port, default=0, metavar="N", help="on loopback (a free one)"),
+            _switch("--no-open", "print the address, and open no browser"),
+        ),
+        ("ui", "ui --port 8765 --no-open"),
+    ),
+    Command(
+        "apply",
+        "changing:apply",
+        "Bring a run's change into your files",
+        (
+            _LATEST,
+            _flag("--failed", metavar="TASK", help="take this task's work, which did not pass"),
+            _flag("--repo", type=Path, metavar="PATH", help="the clone or folder to change"),
+        ),
+        ("apply", "apply --failed main"),
+    ),
+)
+_STEERING = (
+    Command(
+        "say",
+        "steering:say",
+        "Send a message to a task's worker",
+        (*_RUN_AND_TASK, _flag("text", metavar="TEXT", help="the message")),
+        ('say RUN main "Leave the public API as it is"',),
+    ),
+    Command(
+        "approve",
+        "steering:approve",
+        "Let a held task merge, or a held plan run",
+        _RUN_AND_TASK,
+        ("approve RUN migrate", "approve RUN plan"),
+    ),
+    Command(
+        "reject",
+        "steering:reject",
+        "Fail a held task, or a held plan",
+        (*_RUN_AND_TASK, _flag("text", metavar="WHY", nargs="?", default="", help="the reason")),
+        ('reject RUN migrate "It drops a column"',),
+    ),
+    Command(
+        "cancel", "steering:cancel", "Stop a live run, which can be resumed", (_LATEST,),
+        ("cancel",),
+    ),
+)  # fmt: skip
+_UPKEEP = (
+    Command(
+        "clean",
+        "cleaning:clean",
+        "Remove finished runs, and what dead engines left",
+        (
+            _flag("folders", type=Path, metavar="DIR", nargs="*", help="only these runs"),
+            _switch("--dry-run", "say what would go, and remove nothing"),
+            _switch("--force", "also remove unfinished runs, and work that is saved nowhere else"),
+        ),
+        ("clean --dry-run", "clean", "clean --force RUN"),
+    ),
+    Command(
+        "schema",
+        "describing:schema",
+        "Print the JSON Schema of the mission file, or of an output",
+        (_flag("of", choices=SCHEMAS, nargs="?", default="mission", help="which one (mission)"),),
+        ("schema > mission.schema.json", "schema result"),
+    ),
+    Command(
+        "completion",
+        "completion:script",
+        "Print a script that completes commands, runs and tasks",
+        (_flag("shell", choices=SHELLS, help="your shell"),),
+        (
+            "completion bash >> ~/.bashrc",
+            "completion fish > ~/.config/fish/completions/engine.fish",
+        ),
+    ),
+)
+
+GROUPS = {
+    "Start": _STARTING,
+    "Run": _RUNNING,
+    "Read a run": _READING,
+    "Steer a run": _STEERING,
+    "Upkeep": _UPKEEP,
+}
+COMMANDS = {command.name: command for group in GROUPS.values() for command in group}

@@ -1,0 +1,135 @@
+"""What a live run is doing now, as lines that fit a given room."""
+
+from itertools import islice
+
+import attrs
+
+from engine.reports.closing import tally
+from engine.reports.progress import STAGES, describe_call
+from engine.reports.styled import Line, Piece, Styled, bold, dim, joined
+from engine.run import events as e
+from engine.run.state import RunState
+from engine.text import clock, dollars, duration, one_line, rounded
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_NEARLY_FULL = 0.8
+_PHASE_WIDTH = 10
+
+
+@attrs.define
+class _Activity:
+    phase: str
+    since: float
+    doing: str = ""
+    context: int | None = None  # the input tokens of the session's last request
+    budget: int | None = None
+    waiting: bool = False
+
+
+class Board:
+    """It takes each event in constant time, and keeps only the tasks that are under way."""
+
+    def __init__(self) -> None:
+        self._active: dict[str | None, _Activity] = {}  # None is the run's own work
+
+    def take(self, event: e.Event, at: float) -> None:
+        match event:
+            case e.RunStarted() | e.RunResumed():
+                self._active = {None: _Activity("preparing", at)}
+            case e.RunEnded():
+                self._active.clear()
+            case e.TaskEnded():
+                self._active.pop(event.task, None)
+            case e.TasksAdded() | e.FinalEnded():
+                self._active.pop(None, None)
+            case e.AttemptStarted() | e.TaskStarted():
+                self._active.pop(None, None)
+                self._active[event.task] = _Activity("preparing", at)
+            case e.SessionStarted():
+                self._active[event.task] = _Activity(event.name, at)
+            case e.CheckStarted():
+                self._active[event.task] = _Activity("check", at, event.name + STAGES[event.stage])
+            case e.CheckEnded(stage="merge", task=None):
+                self._active.pop(None, None)
+            case e.AttemptEnded(status="passed") | e.Message(kind="approve"):
+                if event.task in self._active:
+                    self._active[event.task] = _Activity("merging", at, waiting=True)
+            case e.ApprovalRequested():
+                self._active[event.task] = _Activity("paused", at, "waits for approval")
+            case _ if activity := self._active.get(event.task):
+                _note(activity, event)
+
+    def draw(self, state: RunState, now: float, width: int, height: int) -> list[Line]:
+        """At most `height` lines. A line's least important part comes last, to be cut off."""
+        room = max(0, height - 2)
+        count = len(self._active)
+        busy = sorted(self._active.items(), key=lambda entry: entry[1].waiting)
+        shown = list(islice(busy, room if count <= room else max(0, room - 1)))
+        names = [one_line(task or "run", max(8, width // 3)) for task, _ in shown]
+        name_width = max(map(len, names), default=0)
+        lines = [
+            _row(state, task, name.ljust(name_width), activity, now)
+            for name, (task, activity) in zip(names, shown, strict=True)
+        ]
+        if len(shown) < count:
+            lines.append([dim(f"  and {count - len(shown)} more under way")])
+        if len(state.tasks) > 1:
+            lines.append(["  ", *tally(state)])
+        return [*lines, ["  ", *_spend(state, now)]][-height:]
+
+
+def _note(activity: _Activity, event: e.Event) -> None:
+    match event:
+        case e.SessionTool():
+            activity.doing = describe_call(event.name, event.arguments)
+        case e.SessionToolResult():
+            activity.doing = f"after {activity.doing.removeprefix('after ')}"
+        case e.SessionReset():
+            activity.doing = f"trying again in {duration(event.wait)}: {event.reason}"
+        case e.SessionUsage():
+            activity.context, activity.budget = event.usage.input_tokens, event.context_budget
+        case e.SessionEnded():
+            activity.doing = "done"
+
+
+def _row(state: RunState, task: str | None, name: str, activity: _Activity, now: float) -> Line:
+    mark = Styled(_SPINNER[int(now * 5) % len(_SPINNER)], "cyan")
+    if activity.waiting or activity.phase == "paused":
+        mark = dim("·")
+    last = state.tasks[task].last if task in state.tasks and task else None
+    return [
+        *(mark, " ", bold(name), "  "),
+        dim(f"#{last.attempt:<2} " if last else "    "),
+        one_line(activity.phase, _PHASE_WIDTH + 1).ljust(_PHASE_WIDTH + 1),
+        dim(f"{clock(max(0, now - activity.since)):>5}  "),
+        _context(activity),
+        one_line(activity.doing),
+    ]
+
+
+def _context(activity: _Activity) -> Piece:
+    if activity.context is None:
+        return ""
+    if not activity.budget:
+        return dim(f"ctx {rounded(activity.context)}  ")
+    share = activity.context / activity.budget
+    return _gauge(f"ctx {share:4.0%}  ", share)
+
+
+def _spend(state: RunState, now: float) -> Line:
+    limits, usage = state.limits, state.usage
+    elapsed, tokens = state.elapsed + max(0, now - state.now), usage.input_tokens
+    tokens += usage.output_tokens
+    cost = dim("cost unknown" if usage.cost_usd is None else dollars(usage.cost_usd))
+    if limits.cost:
+        cost = _gauge(f"{cost.text} of {dollars(limits.cost)}", (usage.cost_usd or 0) / limits.cost)
+    count = dim(f"{rounded(tokens)} tokens")
+    if limits.tokens:
+        text = f"{rounded(tokens)} of {rounded(limits.tokens)} tokens"
+        count = _gauge(text, tokens / limits.tokens)
+    time = _gauge(f"{clock(elapsed)} of {duration(limits.time)}", elapsed / (limits.time or 1))
+    return joined([cost, count, time], dim(" · "))
+
+
+def _gauge(text: str, share: float) -> Styled:
+    return Styled(text, "yellow" if share >= _NEARLY_FULL else "dim")

@@ -1,0 +1,155 @@
+"""What each session said and did, with the gate's findings between, task by task."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import TypeGuard
+
+import attrs
+
+from engine.reports.closing import describe_usage
+from engine.reports.progress import describe_agent, event_lines
+from engine.reports.selection import Selection
+from engine.reports.styled import Line, Styled, bold, by_status, dim, indented
+from engine.run import events as e
+from engine.run.codec import Record, to_event
+from engine.run.state import PLAN
+from engine.text import counted, one_line
+
+_SHORT_VALUE = 100
+
+
+@attrs.define
+class _Block:
+    """A session's events, or one event outside any."""
+
+    task: str | None
+    attempt: int | None
+    events: list[e.Event]
+
+
+def transcript(records: Iterable[Record], selection: Selection, role: str | None) -> list[Line]:
+    """`role` is a role, a judge's name or a session's id."""
+    lines: list[Line] = []
+    task = None
+    for block in _blocks(records):
+        first = block.events[0]
+        names = (first.role, first.name, first.session) if _opens_a_session(first) else ()
+        if not selection.holds(block.task, block.attempt) or (role and role not in names):
+            continue
+        body = list(_session(first, block.events[1:]) if _opens_a_session(first) else _step(first))
+        if body and block.task != task:
+            task = block.task
+            lines += [[], [bold(f"== {one_line(task or 'the run')}")]]
+        lines += body
+    return lines[1:] if lines and not lines[0] else lines
+
+
+def _opens_a_session(event: e.Event) -> TypeGuard[e.SessionStarted]:
+    return isinstance(event, e.SessionStarted)
+
+
+def _blocks(records: Iterable[Record]) -> list[_Block]:
+    """Tasks run side by side, so each one's blocks are drawn together."""
+    chapters: list[list[_Block]] = []
+    open_chapters: dict[str | None, list[_Block]] = {}
+    sessions: dict[str | None, _Block] = {}
+    attempts: dict[str | None, int] = {}
+    for event in filter(None, map(to_event, records)):
+        if event.session in sessions and not isinstance(event, e.Verdict):
+            sessions[event.session].events.append(event)
+            continue
+        task, attempt = event.task, attempts.get(event.task)
+        match event:
+            case e.AttemptStarted():
+                attempt = attempts[task] = event.attempt
+            case e.SessionStarted(role="planner") | e.TasksAdded() if _is_planning(event):
+                task = PLAN
+            case e.SessionStarted() | e.Verdict():
+                attempt = event.attempt
+        if task not in open_chapters:
+            open_chapters.pop(None, None)  # what the run itself does next comes after this task
+            chapters.append(open_chapters.setdefault(task, []))
+        open_chapters[task].append(block := _Block(task, attempt, [event]))
+        if isinstance(event, e.SessionStarted):
+            sessions[event.session] = block
+    return [block for chapter in chapters for block in chapter]
+
+
+def _is_planning(event: e.Event) -> bool:
+    return not isinstance(event, e.TasksAdded) or event.plan is not None
+
+
+def _step(event: e.Event) -> Iterator[Line]:
+    match event:
+        case e.AttemptStarted():
+            yield []
+            yield [bold(f"-- attempt {event.attempt}")]
+        case e.Verdict():
+            word = by_status(event.verdict, event.verdict.upper())
+            yield [bold(one_line(event.judge)), " says ", word]
+            yield from indented(event.summary, "  ")
+            for finding in event.findings:
+                place = ":".join(str(part) for part in (finding.file, finding.line) if part)
+                yield ["  - ", by_status(finding.severity), " ", one_line(place)]
+                yield from indented(finding.message, "    ")
+        case e.TasksAdded() if event.plan is not None:
+            yield from event_lines(event)
+            for task in event.plan:
+                yield ["  ", bold(one_line(str(task["id"])))]
+                yield from _fields({k: v for k, v in task.items() if k != "id"})
+        case e.CheckEnded() if event.output:
+            yield from event_lines(event)
+            yield from indented(event.output, "  | ", "dim")
+        case _:
+            yield from event_lines(event)
+
+
+def _session(started: e.SessionStarted, events: list[e.Event]) -> Iterator[Line]:
+    yield [bold(one_line(started.name)), dim(f"  {describe_agent(started)}  {started.session}")]
+    text, reasoning = "", False
+    for event in (*events, None):
+        if isinstance(event, e.SessionText) and event.reasoning == reasoning:
+            text += event.text
+            continue
+        if text.strip():
+            yield from indented(text, "  ", "dim" if reasoning else "")
+        text = ""
+        match event:
+            case e.SessionText():
+                text, reasoning = event.text, event.reasoning
+            case e.SessionTool():
+                yield from _call(event)
+            case e.SessionToolResult() if event.output.strip():
+                yield from indented(event.output, "    | ", "red" if event.failed else "dim")
+            case e.SessionEnded():
+                why = f": {one_line(event.reason, 2000)}" if event.reason else ""
+                spent = f" ({counted(event.turns, 'turn')}, {describe_usage(event.usage)})"
+                yield ["  ", by_status(event.status), why, dim(spent)]
+            case e.Event():
+                yield from (["  ", *line] for line in event_lines(event))
+
+
+def _call(call: e.SessionTool) -> Iterator[Line]:
+    name, rest = Styled(f"  > {one_line(call.name)}", "cyan"), dict(call.arguments)
+    first = next(iter(rest), "")
+    if (
+        isinstance(value := rest.get(first), str)
+        and len(value) < _SHORT_VALUE
+        and "\n" not in value
+    ):
+        yield [name, " ", rest.pop(first)]
+    else:
+        yield [name]
+    if call.name not in ("verdict", "plan"):  # a valid one follows the session
+        yield from _fields(rest)
+
+
+def _fields(values: dict[str, object]) -> Iterator[Line]:
+    for key, value in values.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        label = dim(f"    {one_line(key)}:")
+        if "\n" in text.strip():
+            yield [label]
+            yield from indented(text, "      ")
+        else:
+            yield [label, " ", text.rstrip()]
