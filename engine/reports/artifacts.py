@@ -1,20 +1,88 @@
 """Writes the files that a run leaves for people and programs."""
 
 import json
-from collections.abc import Callable
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import trio
 
 from engine.files import write_whole
+from engine.reports.ci.github import annotate, append_step_summary
+from engine.reports.ci.junit import junit_xml
+from engine.reports.ci.sarif import sarif_json
+from engine.reports.ci.summary import summary_markdown
+from engine.reports.history import History
+from engine.reports.pages.diffs import DiffKeeper
+from engine.reports.pages.document import report_html
+from engine.reports.pages.patches import Mask
 from engine.reports.result import result_of
 from engine.run.codec import masked
 from engine.run.folder import RunFolder
 from engine.run.state import RunState
+from engine.text import one_line
 from engine.workspace.store import Store
 
+PAGE = "report.html"
+REPORTS: dict[str, Callable[[History], str]] = {
+    "junit.xml": junit_xml,
+    "summary.md": summary_markdown,
+    "findings.sarif": sarif_json,
+    PAGE: report_html,
+}
 
-async def write_reports(
-    folder: RunFolder, state: RunState, store: Store, mask: Callable[[str], str]
-) -> None:
+_HUNK_TITLE = re.compile(r"^(@@ [-+\d, ]+ @@).+", re.MULTILINE)
+_NOT_EXACT = "Secrets are masked in this patch, so it will not apply. Use `engine apply`.\n\n"
+
+
+async def write_reports(folder: RunFolder, state: RunState, store: Store, mask: Mask) -> None:
+    """Only the patch and the result may fail the command. The rest can be made again."""
     patch = await store.diff(state.started.base, state.head, "--binary")
-    write_whole(folder.path / "change.patch", patch)
+    write_whole(folder.path / "change.patch", _without_secrets(patch, mask))
     result = masked(result_of(state), mask)
     write_whole(folder.result, json.dumps(result, indent=2).encode() + b"\n")
+    with _at_worst_a_warning("the diffs for report.html", mask):
+        await DiffKeeper(folder, state, store, mask).catch_up()
+    with _at_worst_a_warning("the reports", mask):
+        await trio.to_thread.run_sync(_write_the_rest, folder, mask)
+
+
+def write_report(name: str, history: History) -> None:
+    write_whole(history.folder.path / name, REPORTS[name](history).encode())
+
+
+def _write_the_rest(folder: RunFolder, mask: Mask) -> None:
+    for name in REPORTS:
+        with suppress(OSError):  # better none than that of an earlier ending
+            (folder.path / name).unlink()
+    history = History(folder)
+    for name in REPORTS:
+        with _at_worst_a_warning(name, mask):
+            write_report(name, history)
+    for what, send in (
+        ("the step summary", append_step_summary),
+        ("the annotations", annotate),
+    ):
+        with _at_worst_a_warning(what, mask):
+            send(history)
+
+
+def _without_secrets(patch: bytes, mask: Mask) -> bytes:
+    """The gate vouches for the added lines. Those of the base may hold a secret."""
+    # A hunk's title is a line that git has cut short, perhaps within a secret.
+    text = _HUNK_TITLE.sub(r"\1", patch.decode(errors="surrogateescape"))
+    of_base = "\n".join(line[1:] for line in text.split("\n") if line.startswith((" ", "-")))
+    if mask(of_base) != of_base:
+        text = _NOT_EXACT + mask(text)
+    return text.encode(errors="surrogateescape")
+
+
+@contextmanager
+def _at_worst_a_warning(what: str, mask: Mask) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        why = one_line(mask(str(error) or repr(error)), 400)
+        with suppress(OSError, ValueError):
+            print(f"engine: warning: could not write {what}: {why}", file=sys.stderr)

@@ -1,0 +1,43 @@
+"""`report` and `ui`."""
+
+import os
+import sys
+import threading
+import webbrowser
+from argparse import Namespace
+from contextlib import suppress
+
+from engine.cli.output import emit
+from engine.reports.artifacts import PAGE, REPORTS, write_report
+from engine.reports.history import History
+from engine.reports.pages.server import PageServer
+from engine.run.folder import RunFolder
+from engine.text import printable
+
+
+def report(arguments: Namespace) -> int:
+    history = History(RunFolder.find(arguments.folder))
+    # What programs read is left to the engine, for as long as there is one.
+    for name in [PAGE] if history.live else REPORTS:
+        write_report(name, history)
+    emit(printable(str(history.folder.path / PAGE)), sys.stdout)
+    return 0
+
+
+def ui(arguments: Namespace) -> int:
+    with PageServer(RunFolder.find(arguments.folder), arguments.port or 0) as server:
+        emit(server.url, sys.stdout)
+        emit("Whoever has this address can steer the run. Ctrl-C stops only the page.", sys.stderr)
+        if not arguments.no_open and _has_a_screen():
+            opening = (server.url_for_once,)
+            threading.Thread(target=webbrowser.open, args=opening, daemon=True).start()
+        with suppress(KeyboardInterrupt):
+            server.serve_forever()
+    return 0
+
+
+def _has_a_screen() -> bool:
+    """Without one, `webbrowser` would hand the terminal to a text browser."""
+    return sys.platform == "darwin" or any(
+        map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))
+    )

@@ -1,0 +1,27 @@
+"""Other people's text in Markdown that GitHub or GitLab will render, and act on."""
+
+import html
+import re
+
+from engine.text import one_line, printable
+
+_MARKUP = re.compile(r"[\\`*_\[\]|~$]")
+# Mentions, references and addresses are found after the escapes are gone, and "Closes #1" in a
+# pull request closes an issue. An invisible word joiner inside each keeps it text.
+_LINKED = re.compile(r"@(?=\S)|[#!](?=\d)|:(?=//)|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
+
+
+def text(value: str, limit: int = 600) -> str:
+    """For the middle of a line, or a table's cell."""
+    unlinked = _LINKED.sub("\\g<0>\u2060", one_line(value, limit))
+    return _MARKUP.sub(r"\\\g<0>", html.escape(unlinked, quote=False))
+
+
+def code(value: str, limit: int = 120) -> str:
+    line = one_line(value, limit)
+    return f"`{line}`" if line and not re.search(r"[`|\\<#]", line) else text(value, limit)
+
+
+def block(value: str) -> str:
+    """Each line has a margin, so none can end the fence or begin a command."""
+    return "\n".join(["```text", *(f"│ {line}" for line in printable(value).split("\n")), "```"])

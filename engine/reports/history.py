@@ -1,0 +1,144 @@
+"""A run as its journal tells it, so with every secret masked: the state, and what happened when."""
+
+import json
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+import attrs
+
+from engine.errors import Refusal
+from engine.run.codec import Record, advance, replay
+from engine.run.fold import IllegalEvent
+from engine.run.folder import RunFolder
+from engine.run.state import RunState
+from engine.text import one_line
+
+_STEPS_KEPT = 40
+_SUBJECTS = ("command", "cmd", "path", "file_path", "pattern")
+
+
+@attrs.define
+class Step:
+    tool: str | None  # None for what the model said
+    text: str
+    call: str | None = None
+    failed: bool = False
+
+
+@attrs.define
+class Span:
+    """A session or a check. Its times are the run's own, which stand still between engines."""
+
+    task: str | None
+    round: int
+    name: str
+    start: float
+    end: float | None = None
+    session: str | None = None
+    status: str = "running"
+    steps: deque[Step] = attrs.Factory(lambda: deque(maxlen=_STEPS_KEPT))
+    steps_taken: int = 0
+
+
+class History:
+    """`refresh` reads only the lines that are new."""
+
+    state: RunState
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+        self.live = False
+        self.spans: list[Span] = []
+        self._open: dict[object, Span] = {}
+        self._journal = Tail(folder.events)
+        self._so_far: RunState | None = None
+        self.refresh()
+
+    @property
+    def standing(self) -> tuple[str, str]:
+        """The run's status and its reason, whether or not it has ended."""
+        if ended := self.state.ended:
+            return ended.status, ended.reason
+        return ("running", "") if self.live else ("interrupted", "its engine died")
+
+    def length_of(self, span: Span) -> float:
+        return (self.state.elapsed if span.end is None else span.end) - span.start
+
+    def refresh(self) -> None:
+        self.live = self.folder.is_live()  # first, or a run that ends now would seem to have died
+        try:
+            for line in self._journal.lines():
+                record = json.loads(line)
+                self.state = self._so_far = advance(self._so_far, record)
+                if record["seq"] != self.state.seq:
+                    raise ValueError
+                self._note(record)
+            if self._so_far is None:
+                raise ValueError
+        except (IllegalEvent, KeyError, TypeError, ValueError):
+            replay(self.folder.events)  # it names the line, and the remedy
+            raise Refusal(f"{self.folder.events} changed while it was read. Try again.") from None
+
+    def _note(self, record: Record) -> None:
+        session = record.get("session")
+        span = self._open.get(session)
+        match record["type"]:
+            case "session.started":
+                self._begin(session, record)
+            case "check.started":
+                self._begin(_check_key(record), record)
+            case "session.ended":
+                self._end(session, record["status"])
+            case "check.ended":
+                self._end(_check_key(record), record["status"])
+            case "run.resumed" | "run.ended":
+                for key in list(self._open):
+                    self._end(key, "aborted")
+            case "session.tool" if span:
+                arguments = record["arguments"]
+                subject = next((str(arguments[key]) for key in _SUBJECTS if key in arguments), "")
+                _step(span, Step(record["name"], one_line(subject), record["call"]))
+            case "session.tool_result" if span and record["failed"]:
+                for step in span.steps:
+                    step.failed |= step.call == record["call"]
+            case "session.text" if span and not record["reasoning"] and record["text"].strip():
+                _step(span, Step(None, one_line(record["text"], 400)))
+
+    def _begin(self, key: object, record: Record) -> None:
+        self._end(key, "aborted")
+        name = record.get("task")
+        task = self.state.tasks.get(name or "")
+        span = Span(name, len(task.rounds) if task else 0, record["name"], self.state.elapsed)
+        span.session = record.get("session")
+        self.spans.append(span)
+        self._open[key] = span
+
+    def _end(self, key: object, status: str) -> None:
+        if span := self._open.pop(key, None):
+            span.end, span.status = self.state.elapsed, status
+
+
+class Tail:
+    """The whole lines of a growing file, each once."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._offset = path, 0
+
+    def lines(self) -> Iterator[bytes]:
+        with self._path.open("rb") as file:
+            file.seek(self._offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    return
+                yield line
+                self._offset += len(line)
+
+
+def _check_key(record: Record) -> object:
+    return record.get("task"), record["name"], record["commit"]
+
+
+def _step(span: Span, step: Step) -> None:
+    span.steps.append(step)
+    span.steps_taken += 1

@@ -1,0 +1,94 @@
+// One attempt, or the final gate: its steps in order, then its diff.
+
+function attemptView(page, key, title, gate, spans, open) {
+  const running = spans.some((span) => span.status === "running");
+  const status = gate.status ?? (running ? "running" : "pending");
+  const summary = [
+    sign(status),
+    h("b", title),
+    gate.overruled && pill("paused", "overruled"),
+    h("span.quiet.grow.clip", gate.reason),
+    gate.commit && h("code.quiet", gate.commit.slice(0, 8)),
+  ];
+  const body = () => [stepsView(key, gate, spans), changeView(page, key, gate)];
+  return fold(key, ".attempt", summary, body, open);
+}
+
+function stepsView(key, gate, spans) {
+  const sessions = spans.filter((span) => span.id);
+  const workers = sessions.filter((session) => session.role === "worker");
+  const judges = groupBy(sessions.filter((s) => s.role !== "worker"), (s) => s.name);
+  for (const { judge } of gate.verdicts) if (!judges.has(judge)) judges.set(judge, []);
+  const checking = spans.filter((span) => !span.id && span.status === "running");
+  return h(
+    ".steps",
+    workers.map((session) => sessionStep([session])),
+    gate.rules && rulesStep(gate.rules),
+    gate.checks.map((check, index) => checkStep(`${key} ${index}`, check)),
+    checking.map((span) => step("running", span.name, "check")),
+    [...judges].map(([name, own]) => sessionStep(own, gate.verdicts.find((v) => v.judge === name))),
+  );
+}
+
+function step(status, name, about, ...detail) {
+  const head = h(".line", h("b", name), h("span.quiet", about));
+  return h(".step", sign(status), h(".grow", head, detail));
+}
+
+function rulesStep({ faults, notes }) {
+  return step(
+    faults.length ? "failed" : "passed", "rules", "",
+    faults.map((fault) => h("p", fault)),
+    notes.map((note) => h("p.note.warn", note)),
+  );
+}
+
+function checkStep(key, check) {
+  const tests = Object.entries(check.tests).map(([kind, n]) => `${number(n)} ${kind}`).join(", ");
+  const remark = check.flaky ? "flaky" : check.status === "excused" && "excused";
+  return step(
+    check.flaky ? "flaky" : check.status, check.name,
+    dotted("check", remark, tests, duration(check.seconds)),
+    check.reason && h("p", check.reason),
+    check.output && fold(key, ".aside", "Output", () => h("pre", check.output), true),
+  );
+}
+
+/** A role's sessions (a judge may be asked twice), and the verdict that came of them. */
+function sessionStep(sessions, verdict) {
+  const last = sessions.at(-1);
+  const lapsed = last?.status === "completed" && ["validator", "confirmer"].includes(last.role);
+  const length = last?.end && duration(last.end - last.start);
+  const now = last?.status === "running" && last.steps.at(-1);
+  return step(
+    verdict?.verdict ?? (lapsed ? "unverified" : last.status),
+    verdict?.judge ?? last.name,
+    dotted(verdict?.model ?? last?.model, length, spent(last?.usage)),
+    h("p", verdict?.summary ?? last.reason),
+    now && h("p.clip.quiet", now[0] && h("code", `${now[0]} `), now[1]),
+    sessions.filter((session) => session.steps.some(([tool]) => tool !== "verdict")).map(logView),
+  );
+}
+
+function logView(session) {
+  const body = () => [
+    session.earlier > 0 &&
+      h("p.quiet", `${counted(session.earlier, "earlier step")}: see `, h("code", "engine show")),
+    session.steps.map(([tool, text, failed]) =>
+      tool ? h(`p.call${failed ? ".bad" : ""}`, h("b", tool), ` ${text}`) : h("p", text)),
+  ];
+  return fold(session.id, ".aside.log", counted(session.earlier + session.steps.length, "step"), body);
+}
+
+function changeView(page, key, gate) {
+  const findings = gate.verdicts.flatMap((v) => v.findings.map((f) => ({ ...f, judge: v.judge })));
+  const diff = gate.diff && page.diff(gate.diff);
+  const shown = new Set(diff?.files.map((file) => file.path));
+  const missing = page.model.status === "running" ? "The diff is on its way. " : "No diff was saved. ";
+  return [
+    findings.filter((f) => !shown.has(f.file)).map((finding) => findingView(finding, true)),
+    gate.withheld && h("p.note.warn", "This change holds a secret, which is masked here."),
+    diff && diffView(key, diff, findings),
+    gate.diff && !diff && h("p.quiet", missing, h("code", "engine diff"), " shows it."),
+  ];
+}

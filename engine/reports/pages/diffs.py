@@ -1,0 +1,128 @@
+"""`diffs.jsonl`: each attempt's diff, masked by the engine while it has the keys at hand.
+
+The pages show diffs from this file alone. So they need no repository, and a reader who lacks the
+keys cannot draw a secret out of a diff's context lines.
+"""
+
+import io
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import attrs
+import trio
+
+from engine.errors import MACHINE_FAULTS
+from engine.reports.history import Tail
+from engine.reports.pages.patches import Mask, read_patch
+from engine.run.folder import RunFolder
+from engine.run.state import RunState
+from engine.workspace.archive import Archive
+from engine.workspace.store import Store
+
+_EVERY = 2.0
+_ROOM_FOR_ALL = 6_000_000
+_ROOM_FOR_ONE = 300_000
+_LEAST_ROOM = 4_000
+_COMMIT = re.compile(rb"[0-9a-f]{40,64}\n")
+
+
+def key_of(old: str, new: str) -> str:
+    return f"{old[:16]}..{new[:16]}"
+
+
+class SavedDiffs:
+    def __init__(self, folder: RunFolder) -> None:
+        self.path = folder.path / "diffs.jsonl"
+        self._file = Tail(self.path)
+
+    def read_new(self) -> Iterator[tuple[str, Any]]:
+        with suppress(FileNotFoundError):
+            for line in self._file.lines():
+                with suppress(ValueError, KeyError, TypeError):  # a crash tore it
+                    record = json.loads(line)
+                    yield record["key"], record["diff"]
+
+
+@attrs.frozen
+class _Wanted:
+    old: str
+    new: str
+    withheld: bool = False
+    whole: bool = False  # a person will decide on it, so it is not cut to save room
+
+
+class DiffKeeper:
+    def __init__(self, folder: RunFolder, state: RunState, store: Store, mask: Mask) -> None:
+        self._state, self._store, self._mask = state, store, mask
+        self._archive = Archive(store, folder.path, None)
+        self._saved = SavedDiffs(folder)
+        self._known: set[str] = set()
+
+    async def keep_up(self) -> None:
+        """For the live page. What fails here is tried again, and reported, when the run ends."""
+        while True:
+            await trio.sleep(_EVERY)
+            with suppress(*MACHINE_FAULTS):
+                await self.catch_up()
+
+    async def catch_up(self) -> None:
+        """One git process, however many attempts are new."""
+        self._known.update(key for key, _ in self._saved.read_new())
+        wanted = {key_of(each.old, each.new): each for each in self._wanted()}
+        if not (missing := [each for key, each in wanted.items() if key not in self._known]):
+            return
+        pairs = "".join(f"{each.new} {each.old}\n" for each in missing if not each.withheld)
+        with self._store.scratch() as scratch:
+            await self._store.git.run(
+                *("-c", "core.bigFileThreshold=2m"),
+                *("diff-tree", "--stdin", "--always", "-r", "-p", "-M"),
+                stdin=pairs.encode(),
+                stdout=scratch / "patches",
+            )
+            await trio.to_thread.run_sync(self._save, missing, scratch / "patches")
+
+    def _wanted(self) -> Iterator[_Wanted]:
+        state = self._state
+        for task in state.tasks.values():
+            for each in task.rounds:
+                if each.commit:
+                    yield _Wanted(each.onto, each.commit, each.withheld, task.outline.approve)
+        for commit in state.whole:
+            yield _Wanted(state.started.base, commit, whole=True)
+
+    def _save(self, missing: list[_Wanted], patches: Path) -> None:
+        share = max(_LEAST_ROOM, min(_ROOM_FOR_ONE, _ROOM_FOR_ALL // (2 * len(self._state.tasks))))
+        with self._saved.path.open("ab+") as out, patches.open("rb") as printed:
+            if out.tell() and os.pread(out.fileno(), 1, out.tell() - 1) != b"\n":
+                out.write(b"\n")
+            sections = _by_commit(printed)
+            for each in missing:
+                lines: Iterator[bytes]
+                if each.withheld:  # the store of a resumed run lacks it
+                    lines = io.BytesIO(self._archive.masked_patch(each.new).read_bytes())
+                else:
+                    lines = next(sections, iter(()))
+                    if next(lines, b"").strip() != each.new.encode():
+                        raise OSError(f"git gave no diff for {each.new}")
+                room = _ROOM_FOR_ONE if each.whole else share if out.tell() < _ROOM_FOR_ALL else 0
+                diff = attrs.asdict(read_patch(lines, self._mask, room))
+                record = {"key": key_of(each.old, each.new), "diff": diff}
+                out.write(json.dumps(record, separators=(",", ":")).encode() + b"\n")
+
+
+def _by_commit(lines: Iterator[bytes]) -> Iterator[Iterator[bytes]]:
+    """Each commit's line with its patch. No line of a patch looks like a commit's."""
+    number = 0
+
+    def section(line: bytes) -> int:
+        nonlocal number
+        number += bool(_COMMIT.fullmatch(line))
+        return number
+
+    return (group for _, group in itertools.groupby(lines, section))

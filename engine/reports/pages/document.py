@@ -1,0 +1,61 @@
+"""The page as one file. A run reaches it only as JSON, which its script draws as text nodes."""
+
+import base64
+import functools
+import hashlib
+import html
+import json
+from pathlib import Path
+
+from engine.reports.history import History
+from engine.reports.pages.diffs import SavedDiffs
+from engine.reports.pages.model import Json, page_model, tidied
+from engine.text import one_line
+
+_ASSETS = Path(__file__).parent / "assets"
+_SCRIPTS = ("dom", "diff", "attempt", "steer", "tasks", "graph", "timeline", "overview", "main")
+
+
+def report_html(history: History) -> str:
+    return document(tidied(page_model(history)), dict(SavedDiffs(history.folder).read_new()))
+
+
+def document(model: Json, diffs: Json | None) -> str:
+    """Without `diffs` it is the live page, which asks its server for them."""
+    style, script = _assets()
+    data = json.dumps({"model": model, "diffs": diffs}, separators=(",", ":"))
+    data = data.replace("<", "\\u003c")  # so that nothing in it can end its element
+    title = html.escape(f"{model['status']} · {one_line(model['goal'], 80)}")
+    return f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{policy(live=diffs is None)}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="referrer" content="no-referrer">
+<link rel="icon" href="data:,">
+<title>{title}</title>
+<style>{style}</style>
+<body>
+<noscript><main><h1>{title}</h1><p>{html.escape(model["reason"])}</p>
+<p>The rest of this page needs JavaScript. The gist is in summary.md.</p></main></noscript>
+<script type="application/json" id="data">{data}</script>
+<script>{script}</script>
+</body>
+</html>
+"""
+
+
+def policy(*, live: bool) -> str:
+    style, script = (
+        base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in _assets()
+    )
+    return (
+        f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
+        "img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    ) + ("; connect-src 'self'" if live else "")
+
+
+@functools.cache
+def _assets() -> tuple[str, str]:
+    scripts = ((_ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    return (_ASSETS / "page.css").read_text("utf-8"), "\n".join(['"use strict";', *scripts])
