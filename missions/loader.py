@@ -1,7 +1,7 @@
 """A file to a Mission, or to all of its faults."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 
@@ -22,11 +22,14 @@ _NO_INPUTS: Mapping[str, str] = MappingProxyType({})
 
 
 def load_mission(
-    path: Path | str, *, inputs: Mapping[str, str] = _NO_INPUTS, backends: Collection[str] = ()
+    path: Path | str,
+    *,
+    inputs: Mapping[str, str] = _NO_INPUTS,
+    backends: Callable[[], Collection[str]] = tuple,
 ) -> Mission:
     """Reads a mission file. Raises MissionError, with every fault.
 
-    `inputs` replace the file's defaults, and `backends` names those that other packages add.
+    `inputs` replace the file's defaults, and `backends` lists those that other packages add.
     """
     return parse_mission(read_bytes(Path(path)), path, inputs=inputs, backends=backends)
 
@@ -36,7 +39,7 @@ def parse_mission(
     path: Path | str,
     *,
     inputs: Mapping[str, str] = _NO_INPUTS,
-    backends: Collection[str] = (),
+    backends: Callable[[], Collection[str]] = tuple,
 ) -> Mission:
     """As `load_mission`, for bytes from elsewhere. `path` places faults and relative paths."""
     path = Path(path)

@@ -93,12 +93,12 @@ class Builder:
         *,
         folder: Path = Path(),
         inputs: Mapping[str, str] | None = None,
-        backends: Collection[str] = (),
+        backends: Callable[[], Collection[str]] = tuple,
     ) -> None:
         self._findings = findings
         self._folder = folder
         self._inputs = inputs or {}
-        self._backends = (*BACKENDS, *backends)
+        self._backends = backends
         self._has_item = False
         self._converter = converter = cattrs.BaseConverter()
         # A later registration wins over an earlier one.
@@ -197,6 +197,12 @@ class Builder:
             raise ValueError(f"unknown value {shorten(text)}{suggest(text, choices)}")
         return text
 
+    def _backend(self, node: Node) -> str:
+        """Other packages' backends can be slow to list, so they are asked for last."""
+        if isinstance(node, Scalar) and node.text in BACKENDS:
+            return node.text
+        return self._choice(node, tuple(dict.fromkeys((*BACKENDS, *self._backends()))))
+
     def _path(self, node: Node) -> Path:
         try:
             path = Path(scalars.parse_name(self._text(node))).expanduser()
@@ -239,7 +245,7 @@ class Builder:
         if label in RANGES:
             return self._lenient(lambda node: self._integer(node, *RANGES[label]), 0)
         hooks: dict[str, Hook] = {
-            "backend": self._lenient(lambda node: self._choice(node, self._backends), ""),
+            "backend": self._lenient(self._backend, ""),
             "program": self._lenient(self._program, Command("")),
             "inputs": lambda *_: self._inputs,
             "variables": self._variables,

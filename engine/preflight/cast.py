@@ -1,7 +1,7 @@
 """The mission's roles as agents that are ready to start."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,8 +9,17 @@ import attrs
 
 from engine.errors import Refusal
 from engine.run.state import CONFIRMER
-from missions import Fault, Mission, MissionError, Role, Task
-from workers import Agent, Model, SetupError, backend_for, prepare_agent, resolve_model
+from missions import Command, Fault, Mission, MissionError, Role, Task
+from workers import (
+    Agent,
+    Attachment,
+    Model,
+    SetupError,
+    Shell,
+    backend_for,
+    prepare_agent,
+    resolve_model,
+)
 
 Keys = tuple[str | int, ...]
 _ROLES = ("worker", "validator", "confirmer", "planner")
@@ -50,6 +59,7 @@ class Cast:
         self._faults: list[Fault] = []
         self.parts: list[Part] = []
         self.warnings: list[str] = []
+        self.attachments = tuple(self._read_context())
         roles = mission.roles
 
         several = len(roles.validators) > 1
@@ -72,7 +82,7 @@ class Cast:
 
     @property
     def models(self) -> list[Model]:
-        found = (part.agent.model for part in self.parts if part.agent.model)
+        found = (model for part in self.parts for model in part.agent.models)
         return list({model.label: model for model in found}.values())
 
     def worker_for(self, task: Task) -> Part:
@@ -80,6 +90,13 @@ class Cast:
             return self._part("worker", task.worker, ("tasks",), "worker")
         assert self.worker is not None
         return self.worker
+
+    def _read_context(self) -> Iterator[Attachment]:
+        for index, path in enumerate(self._mission.context):
+            try:
+                yield Attachment.read(self._locate(path), path.name)
+            except SetupError as error:
+                self._faults.append(self._mission.fault(("context", index), str(error)))
 
     def _cast_makers(self) -> None:
         mission, roles = self._mission, self._mission.roles
@@ -136,8 +153,16 @@ class Cast:
                 max_cost=role.max_cost,
                 temperature=role.temperature,
                 effort=role.effort,
+                allow=role.tools.allow,
+                deny=role.tools.deny,
+                before_tool=tuple(map(_shell, role.hooks.before_tool)),
+                after_tool=tuple(map(_shell, role.hooks.after_tool)),
+                mcp={name: _shell(mcp.command, mcp.env) for name, mcp in role.mcp.items()},
+                fallback=tuple(map(self._model, role.fallback)),
+                login=role.login,
             )
             part = Part(kind, name, prepare_agent(agent, os.environ), role.instructions, keys)
+            backend_for(role.backend).check_attachments(part.agent, self.attachments)
             if kind == "worker" and not part.has_tools:
                 raise SetupError(
                     f"a worker needs tools, and {role.backend} has none", key="backend"
@@ -148,7 +173,7 @@ class Cast:
         model = self._overrides.get(kind) or self._overrides.get(None)
         if model is None:
             return role
-        if None not in self._overrides and backend_for(role.backend).capabilities.uses_model:
+        if None not in self._overrides and (role.model or _is_model_backend(role.backend)):
             return attrs.evolve(role, model=model, login=False)
         return attrs.evolve(
             role, model=model, backend="http", command=None, script=None, login=False
@@ -174,8 +199,16 @@ class Cast:
             raise MissionError([self._mission.fault(place, str(error))]) from None
 
 
+def _shell(command: Command, env: Mapping[str, str] | None = None) -> Shell:
+    return Shell(command.script, {**command.env, **(env or {})}, command.text)
+
+
 def _stands_for_a_model(part: Part) -> bool:
-    return part.agent.backend != "script" and part.agent.model is not None
+    return part.agent.model is not None or _is_model_backend(part.agent.backend)
+
+
+def _is_model_backend(name: str) -> bool:
+    return name not in ("command", "script")
 
 
 def _read_overrides(values: Sequence[str]) -> dict[str | None, str]:

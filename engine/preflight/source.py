@@ -15,6 +15,7 @@ from engine.run.state import RunState
 from engine.workspace.origin import Origin
 from engine.workspace.repository import Repository
 from missions import Mission, MissionError, load_mission, parse_mission
+from workers import backend_names
 
 
 @attrs.frozen
@@ -66,7 +67,7 @@ def named_files(mission: Mission) -> Iterator[Path]:
 
 
 async def from_file(file: Path, inputs: Mapping[str, str]) -> Source:
-    mission = load_mission(file, inputs=inputs)
+    mission = load_mission(file, inputs=inputs, backends=backend_names)
     return Source(mission, file.read_bytes(), inputs, await _origin_of(mission))
 
 
@@ -77,7 +78,7 @@ async def for_review(file: Path, inputs: Mapping[str, str], revision: str) -> So
     if here and Origin(here.top, here).relative(file):
         origin = Origin(here.top, here)
         data = await _read_at(origin, revision, file)
-        mission = parse_mission(data, file, inputs=inputs)
+        mission = _parse(data, file, inputs)
         origin = await _origin_of(mission) if mission.repo else origin
     else:
         source = await from_file(file, inputs)
@@ -86,7 +87,7 @@ async def for_review(file: Path, inputs: Mapping[str, str], revision: str) -> So
             origin = Origin(here.top, here)
         elif origin.relative(file):
             data = await _read_at(origin, revision, file)
-            mission = parse_mission(data, file, inputs=inputs)
+            mission = _parse(data, file, inputs)
     inside = [path for path in named_files(mission) if origin.relative(path)]
     files = {path: await _read_at(origin, revision, path) for path in inside}
     return Source(mission, data, inputs, origin, files)
@@ -101,7 +102,7 @@ async def for_resume(folder: RunFolder, state: RunState, repo: Path | None) -> S
     # The copy is masked. If that changed it, the secret must come from the file itself.
     for data in (file.read_bytes() for file in (folder.mission, path) if file.is_file()):
         if _digest(data, launch.inputs) == launch.digest:
-            mission = parse_mission(data, path, inputs=launch.inputs)
+            mission = _parse(data, path, launch.inputs)
             return Source(mission, data, launch.inputs, origin)
     raise Refusal(
         f"{folder.mission} is not the mission that this run began with: it was edited, or a secret "
@@ -124,6 +125,10 @@ async def find_origin(state: RunState, repo: Path | None) -> Origin:
         f"Found no repository with the run's base {(started.origin or '')[:12]} at "
         f"{repo or state.repo}. Name a clone that has it with --repo, or fetch that commit."
     )
+
+
+def _parse(data: bytes, path: Path, inputs: Mapping[str, str]) -> Mission:
+    return parse_mission(data, path, inputs=inputs, backends=backend_names)
 
 
 async def _origin_of(mission: Mission) -> Origin:

@@ -41,10 +41,11 @@ async def conduct(
     run = Run(make_site(journal.state.id, prepared, gateway, journal), journal, folder)
     for warning in prepared.warnings:
         journal.warn(warning)
+    gateway.deadline = trio.current_time() + run.state.limits.time - run.state.elapsed
     refusal = None
     try:
         async with open_nursery() as nursery:
-            nursery.start_soon(_watch_the_clock, run.state, stop)
+            nursery.start_soon(_watch_the_clock, run.state, gateway.deadline, stop)
             nursery.start_soon(_watch_the_disk, journal, stop)
             await stop.guard(Course(run, stop, prepared.ignored).follow)
             nursery.cancel_scope.cancel()
@@ -66,8 +67,8 @@ async def conduct(
         raise refusal
 
 
-async def _watch_the_clock(state: RunState, stop: Stop) -> None:
-    await trio.sleep(max(0.0, state.limits.time - state.elapsed))
+async def _watch_the_clock(state: RunState, deadline: float, stop: Stop) -> None:
+    await trio.sleep_until(deadline)
     stop.request("budget", f"the run's time limit of {duration(state.limits.time)} was reached")
 
 

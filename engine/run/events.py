@@ -151,7 +151,7 @@ class RunEnded(Event):
 @attrs.frozen(kw_only=True)
 class TasksAdded(Event):
     tasks: tuple[Outline, ...]
-    items: Mapping[str, Any] = attrs.Factory(dict)  # of each fan-out
+    items: Mapping[str, Any] | None = None  # of each fan-out, unless they hold a secret
     plan: Any = None  # the planner's tasks, as it wrote them
     held: bool = False  # the plan waits for a person
 

@@ -98,8 +98,10 @@ class RunFolder:
             link.unlink(missing_ok=True)
             link.symlink_to(self.path)
 
-    def remove(self) -> None:
+    def remove(self, *, keep_empty: bool = False) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
+        if keep_empty:
+            self.path.mkdir(exist_ok=True)
 
     @contextmanager
     def lock(self) -> Iterator[None]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import attrs
 
@@ -14,6 +15,7 @@ from engine.run.conduct import Watcher, conduct
 from engine.run.events import Launch, RunLimits, RunResumed, RunStarted
 from engine.run.folder import RUNS, RunFolder, new_run_id
 from engine.run.journal import open_journal
+from engine.run.names import safe_checks
 from engine.run.stop import Stop
 from engine.run.wiring import Books, open_run_gateway
 from engine.workspace.workspace import discard
@@ -30,7 +32,8 @@ async def start_run(file: Path, options: Options, stop: Stop, watcher: Watcher) 
     run = new_run_id()
     branch = await choose_branch(source, options, run)
     home = source.origin.top if source.origin.repository else Path.cwd()
-    folder = RunFolder.create(options.out or home / RUNS / run)
+    path = options.out or home / RUNS / run
+    existed, folder = path.exists(), RunFolder.create(path)
     work, books, began = folder.work_folder(), Books(), False
     try:
         with folder.lock():
@@ -38,6 +41,7 @@ async def start_run(file: Path, options: Options, stop: Stop, watcher: Watcher) 
             source.save_pinned(folder)
             cast = cast_for(source, options, folder)
             async with open_run_gateway(source.mission, cast, options, books, Usage()) as gateway:
+                source = _with(source, checks=safe_checks(source.mission.checks, gateway.mask))
                 prepared = await stop.guard(partial(prepare, source, options, cast, folder, work))
                 if prepared is None:
                     return None
@@ -60,7 +64,7 @@ async def start_run(file: Path, options: Options, stop: Stop, watcher: Watcher) 
         raise Refusal(str(error)) from error
     finally:
         if not began:
-            folder.remove()
+            folder.remove(keep_empty=existed)
             await discard(work)
 
 
@@ -79,7 +83,7 @@ async def resume_run(
         state = replay(folder.events)
         launch = state.started.launch
         source = await for_resume(folder, state, repo)
-        source = _with_limits(source, override_limits(Limits(**attrs.asdict(state.limits)), limits))
+        source = _with(source, limits=override_limits(Limits(**attrs.asdict(state.limits)), limits))
         options = Options(
             sandbox=sandbox or launch.sandbox,
             models=launch.models,
@@ -90,6 +94,7 @@ async def resume_run(
         # What a dead engine had reserved may have been spent.
         spent = sum((usage for _, _, usage in state.reserved.values()), state.usage)
         async with open_run_gateway(source.mission, cast, options, books, spent) as gateway:
+            source = _with(source, checks=safe_checks(source.mission.checks, gateway.mask))
             work = folder.work_folder()
             await discard(work / "passing")
             try:
@@ -116,8 +121,8 @@ async def resume_run(
     return folder
 
 
-def _with_limits(source: Source, limits: Limits) -> Source:
-    return attrs.evolve(source, mission=attrs.evolve(source.mission, limits=limits))
+def _with(source: Source, **changes: Any) -> Source:
+    return attrs.evolve(source, mission=attrs.evolve(source.mission, **changes))
 
 
 def _opening(run: str, prepared: Prepared, branch: str | None) -> RunStarted:

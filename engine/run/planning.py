@@ -5,12 +5,15 @@ from typing import Any
 
 import attrs
 
+from engine.errors import Refusal
 from engine.files import write_whole
 from engine.gate.prompts import render
 from engine.gate.subject import Ruling, setup_for
 from engine.preflight.cast import Part
+from engine.run.codec import masked
 from engine.run.events import Outline, TasksAdded
 from engine.run.items import list_items
+from engine.run.names import safe_tasks
 from engine.run.run import Run
 from engine.run.sessions import ruling_for, run_session
 from engine.run.site import Site
@@ -33,31 +36,30 @@ Items = Mapping[str, Sequence[Item]]
 
 async def settle_tasks(run: Run) -> Ruling | None:
     """Fill `run.tasks`. Returns why the run cannot go on, if the planner gave none."""
-    site, state = run.site, run.state
+    site, state, mask = run.site, run.state, run.site.gateway.mask
+    plan, items = (state.plan.plan, state.plan.items) if state.plan else (None, None)
+    if state.plan is None and site.cast.planner:
+        planned = await _ask_planner(run, site.cast.planner)
+        if isinstance(planned, Ruling):
+            return planned
+        plan, items = planned
+        write_whole(run.folder.plan, mask(render_plan(site.mission, plan)).encode())
+    written = written_tasks(site.mission, plan)
+    items = await list_items(site, written) if items is None else items
+    tasks = safe_tasks(_for_run(run, expand(written, items)), mask)
     if state.plan is None:
-        plan, items = None, None
-        if site.cast.planner:
-            planned = await _ask_planner(run, site.cast.planner)
-            if isinstance(planned, Ruling):
-                return planned
-            plan, items = planned
-            write_whole(
-                run.folder.plan, site.gateway.mask(render_plan(site.mission, plan)).encode()
-            )
-        written = written_tasks(site.mission, plan)
-        items = await list_items(site, written) if items is None else items
         planner = site.mission.roles.planner
         await run.journal.record(
             TasksAdded(
-                tasks=tuple(map(outline, _for_run(run, expand(written, items)))),
-                items=items,
+                tasks=tuple(map(outline, tasks)),
+                items=items if masked(items, mask, ours=False) == masked(items, str) else None,
                 plan=plan,
                 held=bool(plan and planner and planner.approve),
             )
         )
-    assert state.plan is not None
-    tasks = _for_run(run, expand(written_tasks(site.mission, state.plan.plan), state.plan.items))
     run.tasks = {task.id: task for task in tasks}
+    if set(run.tasks) != set(state.tasks) - {REPAIR}:
+        raise Refusal("The tasks are no longer those that this run began with. Start a new run.")
     if REPAIR in state.tasks:
         run.tasks[REPAIR] = repair_task(run)
     await run.accept_freed_tests(name for merge in state.merges for name in merge.commits)

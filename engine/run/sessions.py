@@ -60,6 +60,7 @@ async def run_session(
                 system=system,
                 prompt=prompt,
                 writes=part.role == "worker",
+                attachments=site.cast.attachments,
                 answer=answer,
                 env={"ENGINE_TASK": task or FINAL, "ENGINE_ATTEMPT": str(attempt), **(env or {})},
                 role=part.role,

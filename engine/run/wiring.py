@@ -46,6 +46,8 @@ async def open_run_gateway(
             ledger=Ledger(mission.limits.cost, mission.limits.tokens, spent, books.record),
             on_receipt=books.add_receipt,
             secrets=filter(None, (os.environ.get(name) for name in mission.gateway.mask)),
+            patterns=mission.gateway.patterns,
+            mode=mission.gateway.mode,
             show_provider_errors=options.show_provider_errors,
         )
         try:

@@ -10,7 +10,17 @@ from engine.errors import Refusal
 from engine.workspace.git import Git, GitError
 
 # These would point git at whichever repository launched us, as from a hook.
-_KEPT_GIT_VARIABLES = ("GIT_CONFIG", "GIT_EXEC_PATH", "GIT_CEILING", "GIT_SSL", "GIT_DISCOVERY")
+_LOCATING = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_NAMESPACE",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+)
 
 
 @attrs.frozen
@@ -21,11 +31,7 @@ class Repository:
     @classmethod
     async def holding(cls, folder: Path) -> "Repository | None":
         """The repository whose working tree holds the folder."""
-        env = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith("GIT_") or name.startswith(_KEPT_GIT_VARIABLES)
-        }
+        env = {name: value for name, value in os.environ.items() if name not in _LOCATING}
         env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C"}
         try:
             top = Path(await Git(env, folder).line("rev-parse", "--show-toplevel")).resolve()
@@ -77,9 +83,19 @@ class Repository:
         return await self.git.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
 
     async def uncommitted(self) -> list[str]:
-        entries = await self.git.records(
-            "status", "--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules=dirty"
+        status = (
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "-uall",
+            "--ignore-submodules=dirty",
         )
+        try:
+            entries = await self.git.records(*status)
+        except GitError:  # Git LFS may be required and absent, and then the files are its pointers
+            without = ("filter.lfs.process=", "filter.lfs.clean=", "filter.lfs.required=false")
+            entries = await self.git.records(*(w for key in without for w in ("-c", key)), *status)
         return list(dict.fromkeys(entry[3:] for entry in entries))
 
     async def author(self) -> tuple[str, str] | None:

@@ -206,7 +206,7 @@ def test_control_codes_stay_text():
 
 def test_backends_of_other_packages():
     text = SMALL + "roles: {worker: {backend: mine, command: x}}"
-    assert load(text, backends=["mine"]).roles.worker.backend == "mine"
+    assert load(text, backends=lambda: ["mine"]).roles.worker.backend == "mine"
     assert "unknown value `mine`" in faults(text)[0]
 
 

@@ -146,7 +146,8 @@ class Project:
         return self.git("rev-parse", "HEAD").strip()
 
     def changed(self, branch):
-        return sorted(self.git("diff", "--name-only", "-z", "HEAD", branch).split("\0")[:-1])
+        names = self.git("diff", "--name-only", "--no-renames", "-z", "HEAD", branch)
+        return sorted(names.split("\0")[:-1])
 
     def mission(self, worker=None, models=None, file=None, **keys):
         """Write the mission. `worker` is a shell script, and `models` may be a ModelServer."""
