@@ -1,22 +1,22 @@
 """The second step of the gate: whether a check's runs add up to a pass."""
 
-import re
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 import attrs
 
 from engine.gate import evidence
-from engine.gate.old_tests import OldTests, tests_alone
+from engine.gate.old_tests import OldTests, compare_tests, tests_alone
 from engine.gate.runner import CheckRunner, Execution
 from engine.gate.subject import Duty, Subject
+from engine.gate.vanished import released, vanished
 from engine.run.events import CheckEnded, Stage
-from engine.text import counted, listing
+from engine.text import counted, listing, one_line
 from engine.workspace.store import Edits, Store
 from missions import Check
 
 FEEDBACK_LIMIT = 6000
-_RAN = ("passed", "failed")
 
 
 @attrs.frozen
@@ -26,11 +26,12 @@ class Trial:
     execution: Execution
     fault: str | None = None
     flaky: bool = False
+    remark: str = ""  # what a reader should know of a pass
 
     def event(self, duty: Duty, task: str | None, stage: Stage, commit: str) -> CheckEnded:
         run = self.execution
-        failing = {n: t for n, t in (run.tests or {}).items() if t.status == "failed"}
-        useful = self.fault and evidence.describe_failures(failing, run.output, FEEDBACK_LIMIT)
+        tests = (run.tests or {}).values()
+        useful = self.fault and evidence.describe_failures(tests, run.output, FEEDBACK_LIMIT)
         return CheckEnded(
             task=task,
             name=duty.check.name,
@@ -38,30 +39,28 @@ class Trial:
             stage=stage,
             commit=commit,
             status="failed" if self.fault else "passed",
-            reason=self.fault or "",
+            reason=self.fault or self.remark,
             output=useful or "",
             exit_code=run.exit_code,
             seconds=run.seconds,
-            tests=dict(Counter(t.status for t in (run.tests or {}).values() if not t.suite))
-            or None,
+            tests=dict(Counter(test.status for test in tests if not test.suite)) or None,
             flaky=self.flaky,
         )
 
 
-def fault_in(check: Check, run: Execution, on_base: Execution | None) -> str | None:
+def fault_in(check: Check, run: Execution, on_base: Execution) -> str | None:
     """Why one run is no pass. An exit code of 0 is never enough where a report is due."""
     if run.fault:
         return run.fault
-    failing = run.with_status("failed")
-    tolerated = on_base.with_status("failed") if on_base and check.allow_preexisting else set()
-    if new := sorted(failing - tolerated):
-        new = [name for name in new if run.tests and not run.tests[name].suite] or new
-        return f"{counted(len(new), 'test')} failed: {listing(new, 5)}"
-    if run.exit_code and (not failing or run.report_problem):
+    if new := run.failed - (on_base.failed if check.allow_preexisting else set()):
+        tests = run.without_suites(new)
+        return f"{counted(len(tests), 'test')} failed: {_named(tests)}"
+    as_on_base = run.failed and run.exit_code == on_base.exit_code and not run.report_problem
+    if run.exit_code and not as_on_base:
         return f"exited with {run.exit_code}"
     if run.report_problem:
         return f"exited with 0, but its test report is not complete: {run.report_problem}"
-    if run.tests is None and (run.report_expected or (on_base and on_base.tests)):
+    if run.tests is None and (run.report_expected or on_base.tests):
         return "exited with 0, but wrote no test report"
     return None
 
@@ -83,56 +82,85 @@ class Checker:
 
     async def full(self, duty: Duty, subject: Subject, old: OldTests) -> Trial:
         """The same, then with the old tests put back, then without the change as its proof."""
-        trial = await self.plain(duty, subject.commit)
-        if trial.fault:
-            return trial
-        judged = await self._under_old_tests(duty, subject.commit, old, trial)
+        own = await self.plain(duty, subject.commit)
+        if own.fault:
+            return own
+        judged = await self._by_old_tests(duty, subject.commit, old, own)
         if judged.fault:
             return judged
         if duty.check.proof and await self._passes_without_change(duty, subject):
             fault = "passes without the change's non-test files, so it is no proof of the change"
-            return Trial(attrs.evolve(trial.execution, output=""), fault)
-        return attrs.evolve(trial, flaky=trial.flaky or judged.flaky)
+            return Trial(attrs.evolve(own.execution, output=""), fault)
+        return attrs.evolve(own, flaky=own.flaky or judged.flaky, remark=judged.remark)
 
-    async def _under_old_tests(self, duty: Duty, commit: str, old: OldTests, own: Trial) -> Trial:
+    async def _by_old_tests(self, duty: Duty, commit: str, old: OldTests, own: Trial) -> Trial:
         on_base = await self.runner.run(duty, self.base)
-        if old.added and on_base.with_status(*_RAN):
+        if own.execution.ran and await self._has_first_tests(on_base, old):
+            return own
+        if old.added_code and (on_base.ran or own.execution.ran):
             # New test code could rig the old tests, so they first run without it.
-            edits = {**old.put_back, **old.added}
-            alone = await self.plain(duty, await self._variant(commit, edits))
-            missing = await self._missing(duty, alone.execution, old)
-            if not (alone.fault and _needs_added_files(alone.execution, old, missing)):
-                return _explained(attrs.evolve(alone, fault=alone.fault or missing), edits)
-        trial = own
-        if old.put_back:
-            trial = await self.plain(duty, await self._variant(commit, old.put_back))
-        fault = trial.fault or await self._missing(duty, trial.execution, old)
-        return _explained(attrs.evolve(trial, fault=fault), old.put_back)
+            edits = {**old.put_back, **await self._taking_out(duty, old.added_code)}
+            alone = await self._trial(duty, commit, edits, old)
+            if (
+                alone.fault and old.added_data
+            ):  # an old test may look for the code that goes with it
+                bare = edits | dict.fromkeys(old.added_data)
+                alone = await self._trial(duty, commit, bare, old)
+            if not (alone.fault and _needs_added_code(alone.execution, on_base, old)):
+                return alone
+        return await self._trial(duty, commit, old.put_back, old)
 
-    async def _missing(self, duty: Duty, run: Execution, old: OldTests) -> str | None:
-        """Names the tests that ran on the base, and now do not."""
-        on_base = await self.runner.run(duty, self.base)
-        gone = {name for name in on_base.with_status(*_RAN) if not evidence.is_load_error(name)}
-        gone -= run.with_status(*_RAN)
-        if gone and old.freed:
-            gone -= await self._of_freed_files(duty, gone, old)
-        if not gone:
-            return None
-        how = f"{counted(len(gone), 'test')} that ran on the base went missing or skipped"
-        return f"{how}: {listing(sorted(gone), 10)}"
+    async def _has_first_tests(self, on_base: Execution, old: OldTests) -> bool:
+        """Whether the base had no tests to judge by, so that the change sets up their runner."""
+        if on_base.ran or not (old.put_back or old.added_code):
+            return False
+        kinds = set(map(old.files.kind, await self.store.files(self.base)))
+        return kinds <= ({None, "manifest"} if on_base.report_expected else {None})
 
-    async def _of_freed_files(self, duty: Duty, names: set[str], old: OldTests) -> set[str]:
-        """Those of the tests that the freed files alone would take away from the base."""
-        run = await self.runner.run(duty, await self._variant(self.base, old.freed))
-        taken = names - run.with_status(*_RAN)
-        if run.tests and not run.report_problem and not run.failed_to_load:
-            return taken
-        # The freed tests do not load on the base, so names are all there is to go by.
-        before = await self.store.files(self.base)
-        sources = await self.store.read_all([before[path] for path in old.freed if path in before])
-        text = b"\n".join(sources).decode(errors="replace")
-        stems = {PurePosixPath(path).stem for path in old.freed}
-        return {n for n in taken if _own_name(n) in text or any(stem in n for stem in stems)}
+    async def _taking_out(self, duty: Duty, paths: Iterable[str]) -> Edits:
+        """pytest runs nothing if a file that it is given is missing, so that one is emptied."""
+        command = duty.check.run.text
+        return {
+            path: await self.store.write(b"")
+            if path.endswith(".py") and PurePosixPath(path).name in command
+            else None
+            for path in paths
+        }
+
+    async def _trial(self, duty: Duty, commit: str, edits: Edits, old: OldTests) -> Trial:
+        """The check on the commit with these edits, held to the tests that ran on the base."""
+        trial = await self.plain(duty, await self._variant(commit, edits))
+        if not trial.fault and (rewritten := await self._rigged_by_setup(duty, trial, old)):
+            fault = f"setup alters tests or their configuration: {_named(rewritten)}"
+            trial = attrs.evolve(trial, fault=fault)
+        if not trial.fault:
+            trial = await self._count_tests(duty, trial, old)
+        if trial.fault and edits:
+            fault = f"with the old tests put back ({_named(edits)}), {trial.fault}"
+            return attrs.evolve(trial, fault=fault)
+        return trial
+
+    async def _rigged_by_setup(self, duty: Duty, trial: Trial, old: OldTests) -> list[str]:
+        """Setup runs the commit's code, which must leave alone what it left alone on the base."""
+        usual = {change.path for change in (await self.runner.run(duty, self.base)).by_setup}
+        unusual = [change for change in trial.execution.by_setup if change.path not in usual]
+        return list((await compare_tests(self.store, unusual, old.files)).put_back)
+
+    async def _count_tests(self, duty: Duty, trial: Trial, old: OldTests) -> Trial:
+        on_base, run = await self.runner.run(duty, self.base), trial.execution
+        if not (gone := vanished(on_base, run, old)):
+            return trial
+
+        async def run_freed_on_base() -> Execution:
+            return await self.runner.run(duty, await self._variant(self.base, old.freed))
+
+        files, workdir = await self.store.files(self.base), self.runner.workdir
+        lost = gone - await released(self.store, gone, run, old, files, workdir, run_freed_on_base)
+        tests = on_base.without_suites(lost or gone)
+        what = f"{counted(len(tests), 'test')} that ran on the base went missing or skipped"
+        if lost:
+            return attrs.evolve(trial, fault=f"{what}: {_named(tests)}")
+        return attrs.evolve(trial, remark=f"{what}, as may_change allows: {_named(tests)}")
 
     async def _passes_without_change(self, duty: Duty, subject: Subject) -> bool:
         if subject.partial if duty.owner is None else duty.owner != subject.task:
@@ -146,22 +174,15 @@ class Checker:
         return await self.store.commit(tree, commit, "A variant to check") if edits else commit
 
 
-def _needs_added_files(run: Execution, old: OldTests, missing: str | None) -> bool:
+def _needs_added_code(run: Execution, on_base: Execution, old: OldTests) -> bool:
     """Whether it failed only for want of the new tests: it names them, or sets a coverage bar."""
-    if not run.exit_code or run.fault or run.with_status("failed"):
+    if not run.exit_code or run.fault or run.failed:
         return False
-    if run.tests:
-        return not (missing or run.report_problem)
-    return any(PurePosixPath(path).stem in run.output for path in old.added)
+    if run.ran or not on_base.ran:
+        return not (vanished(on_base, run, old) or (run.ran and run.report_problem))
+    # Rust does not compile without a test module that its source declares.
+    return any(p.endswith(".rs") and PurePosixPath(p).stem in run.output for p in old.added_code)
 
 
-def _own_name(test: str) -> str:
-    """A test's name as its source spells it, without its file, class or parameters."""
-    return re.split(r"::| > |[./ ](?=\w+$)", test.partition("[")[0])[-1]
-
-
-def _explained(trial: Trial, edits: Edits) -> Trial:
-    if trial.fault is None or not edits:
-        return trial
-    files = listing(sorted(edits), 5)
-    return attrs.evolve(trial, fault=f"with the old tests put back ({files}), {trial.fault}")
+def _named(names: Iterable[str]) -> str:
+    return listing([one_line(name) for name in sorted(names)], 8)

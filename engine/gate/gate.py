@@ -4,25 +4,28 @@ from collections.abc import Sequence
 
 import attrs
 
+from engine.gate.attributes import converted_anew
+from engine.gate.diff import readable_diff
 from engine.gate.judges import Dossier, judge
-from engine.gate.old_tests import OldTests, TestFiles, compare_tests
-from engine.gate.rules import content_faults, named_files, path_faults
+from engine.gate.notes import notes_on
+from engine.gate.old_tests import OldTests, TestFiles, compare_tests, renames
+from engine.gate.rules import content_faults, path_faults
 from engine.gate.subject import Duty, Ruling, Subject
 from engine.run.events import CheckEnded, CheckStarted, RulesEnded, Stage
 from engine.run.site import Site
-from engine.text import listing
-from engine.workspace.store import Change, Store
+from engine.workspace.store import Change
 
 
 async def run_gate(site: Site, subject: Subject) -> Ruling:
     store, commit = site.store, subject.commit
     changes = await store.changes(subject.parent, commit)
-    overall = changes if subject.parent == site.base else await store.changes(site.base, commit)
-    old = await compare_tests(store, overall, subject.tests, subject.accepted)
+    converted = await converted_anew(store, subject.parent, commit, changes)
+    old = await _old_tests(site, subject, changes)
+    diff = await readable_diff(store, subject.parent, commit, changes)
 
-    faults = path_faults(changes, site.protected, subject.paths)
+    faults = path_faults(changes, converted, site.protected, subject.paths)
     faults += await content_faults(store, changes, site.gateway.secrets)
-    notes = _notes(site, subject, changes, old)
+    notes = notes_on(site, subject, changes, old, converted, diff or "")
     await site.recorder.record(
         RulesEnded(
             task=subject.task,
@@ -41,15 +44,28 @@ async def run_gate(site: Site, subject: Subject) -> Ruling:
         if result.status == "failed":
             return failed_check(duty, result)
 
-    if not site.cast.judges:
-        return Ruling("passed")
-    diff = await _readable_diff(store, subject, changes)
+    # There may have been no check to show it, or only one that was excused.
+    if fault := await site.workspace.setup_fault(commit, subject.setup):
+        return Ruling("failed", fault.partition(":\n")[0], fault, "setup")
     return await judge(site, Dossier(subject, changes, diff, results, notes))
 
 
 def failed_check(duty: Duty, result: CheckEnded) -> Ruling:
     reason = f"check `{duty.label}`: {result.reason}"
     return Ruling("failed", reason, f"{reason}\n\n{result.output}".strip(), duty.label)
+
+
+async def _old_tests(site: Site, subject: Subject, changes: Sequence[Change]) -> OldTests:
+    store, base, commit = site.store, site.base, subject.commit
+    overall = changes if subject.parent == base else await store.changes(base, commit)
+    return await compare_tests(
+        store,
+        overall,
+        TestFiles(subject.tests),
+        accepted=subject.accepted,
+        renamed=await renames(store, base, commit, overall),
+        converted=await converted_anew(store, base, commit, overall),
+    )
 
 
 async def _check(site: Site, subject: Subject, duty: Duty, old: OldTests) -> CheckEnded:
@@ -67,53 +83,14 @@ async def _check(site: Site, subject: Subject, duty: Duty, old: OldTests) -> Che
     return result
 
 
-def _notes(site: Site, subject: Subject, changes: Sequence[Change], old: OldTests) -> list[str]:
-    """What only a reader of the diff can weigh."""
-    paths, notes = {change.path for change in changes}, []
-    if freed := sorted(paths.intersection(old.freed)):
-        notes.append(
-            "The mission lets these tests change (may_change), so their old form was not run. "
-            f"See that they were not weakened: {listing(freed, 30)}"
-        )
-    if edited := sorted(paths.intersection(old.put_back)):
-        notes.append(
-            "The change alters old tests or the runner's configuration. The checks also ran with "
-            f"these put back: {listing(edited, 30)}"
-        )
-    files = TestFiles(subject.tests)
-    others = {path for path in paths if files.kind(path) in (None, "manifest")}
-    for duty in subject.duties:
-        if named := named_files(duty.check.run, site.mission.workdir, others):
-            notes.append(f"The check `{duty.label}` names files that changed: {listing(named, 30)}")
-    return notes
-
-
 def _freed(
     site: Site, subject: Subject, changes: Sequence[Change], old: OldTests
 ) -> tuple[str, ...]:
     """The tests that this task was free to change, which later gates must leave as they are."""
-    mine, missions = TestFiles(subject.tests), TestFiles(site.mission.tests)
+    mine, missions = old.files, TestFiles(site.mission.tests)
     return tuple(
         path
         for path in (change.path for change in changes)
         if (path in old.freed and path in mine.free)
         or (missions.kind(path) and not mine.kind(path))
     )
-
-
-async def _readable_diff(store: Store, subject: Subject, changes: Sequence[Change]) -> str:
-    """One NUL byte makes git call a source file binary. Such a file is shown all the same."""
-    diff = await store.diff(subject.parent, subject.commit)
-    if b"\nBinary files " in diff:
-        for change in changes:
-            content = await store.read(change.new) or b""
-            if content[:8000].count(b"\0") > 0 and _is_mostly_text(content):
-                diff += await store.diff(
-                    subject.parent, subject.commit, "--text", paths=[change.path]
-                )
-    return diff.decode(errors="replace").replace("\0", "\u2400")
-
-
-def _is_mostly_text(content: bytes) -> bool:
-    text = content.decode(errors="replace")
-    return text.count("\0") + text.count("\ufffd") < len(text) / 5

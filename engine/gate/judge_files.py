@@ -1,107 +1,111 @@
-"""Which files of a judge's checkout come from the base, so that a change cannot steer its judge."""
+"""A judge's checkout: the commit, but with whatever could steer the judge as on the base."""
 
 import posixpath
-import re
-import shlex
-import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
 from pathlib import PurePosixPath
 
-from engine.gate.rules import implied_files
+import attrs
+
+from engine.gate.attributes import is_attributes
+from engine.gate.judge_programs import program_files
+from engine.gate.subject import Subject
 from engine.globs import Globs
-from engine.workspace.store import Change, Entry, Store
+from engine.preflight.cast import Part
+from engine.run.site import Site
+from engine.text import listing
+from engine.workspace.carry import is_in_dependencies
+from engine.workspace.checkout import Checkout
+from engine.workspace.python import ask_python
 
 AGENT_SETTINGS = Globs([
     "AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", ".mcp.json",
     "opencode.json", "opencode.jsonc", ".agents", ".claude", ".codex", ".factory", ".gemini",
     ".kimi-code", ".opencode",
 ])  # fmt: skip
-_RUNS_A_FILE = re.compile(
-    r"python[\d.]*|(ba|da|z|k)?sh|source|\.|node|deno|bun|npx|tsx|ruby|perl|php|lua|uv|go|env|exec"
-    r"|timeout|nice|poetry|run|if|then|else|do|!|\{|\d+[smh]?|\w+=.*|-.*"
-)
-_LOADS = re.compile(rb"^.*(?:\b(?:import|require|source|include|load)\b|^\s*\.\s).*$", re.MULTILINE)
-_SOURCES = re.compile(rb"^\s*(?:source|\.)\s.*$", re.MULTILINE)
-_PYTHON_LOADS = frozenset({*sys.stdlib_module_names, "sitecustomize", "usercustomize"})
+_IN_THE_ENGINE = ("http", "script")  # backends that start no program of their own
+_PYTHON_STARTS_WITH = ("sitecustomize", "usercustomize")
 
 
-async def program_files(
-    store: Store, command: str, workdir: str, trusted: Mapping[str, Entry]
-) -> set[str]:
-    """The files that a command runs, and those that they load from their own folder.
+@attrs.frozen
+class OwnFiles:
+    """Tells a judge's own paths from the code under judgement. A folder's ends with a slash."""
 
-    At the top of the project, what a script imports is as likely the code under judgement, so
-    there only what a shell script sources is followed.
-    """
-    found = [posixpath.normpath(posixpath.join(workdir, word)) for word in _programs(command)]
-    for path in found:  # grows as loaded files are found
-        content = await store.read(entry := trusted.get(path)) or b""
-        folder = posixpath.dirname(path)
-        if entry and not entry.is_file:  # a link
-            loaded = [posixpath.normpath(posixpath.join(folder, content.decode(errors="replace")))]
-        else:
-            at_top = (folder or ".") in (".", workdir)
-            lines = b" ".join((_SOURCES if at_top else _LOADS).findall(content))
-            words = set(re.findall(r"[\w-]+", lines.decode(errors="replace"))) | {"__init__"}
-            loaded = [
-                other
-                for other in trusted
-                if posixpath.dirname(other) == folder
-                or (not at_top and other.startswith(folder + "/"))
-                if PurePosixPath(other).stem in words
-                if not at_top or other.endswith((".sh", ".bash", ".env"))
-            ]
-        found += [other for other in loaded if other not in found]
-    return set(found)
+    is_a_process: bool
+    programs: Collection[str] = ()
+    searched: Collection[str] = ()  # the folders where its Python looks for modules first
+    installed: Collection[str] = ()  # the modules that it is meant to find elsewhere
 
-
-def steering_changes(changes: Sequence[Change], programs: set[str], workdir: str) -> list[Change]:
-    """Those of the changes that must not reach the judge."""
-    folders = {folder for path in programs for folder in (posixpath.dirname(path) or ".", workdir)}
-    stems = {PurePosixPath(path).stem for path in programs}
-
-    def shadows(change: Change) -> bool:
-        """An added module that Python would find before the one that the judge means."""
-        path = PurePosixPath(change.path)
-        module = path.parent if path.stem == "__init__" else path
-        name = module.name.partition(".")[0]
-        if path.parent.name == "__pycache__":
-            return name in stems
-        is_code = path.suffix in (".py", ".pyc", ".so") and change.old is None
-        return (
-            is_code and str(module.parent) in folders and (name in _PYTHON_LOADS or name in stems)
+    def __call__(self, path: str) -> bool:
+        if path in AGENT_SETTINGS or is_attributes(path):
+            return True
+        return self.is_a_process and (
+            self.runs(path) or is_in_dependencies(path) or self._is_imported(path)
         )
 
-    return [
-        change
-        for change in changes
-        if change.path in AGENT_SETTINGS
-        or change.path in programs
-        or any(path.startswith(change.path + "/") for path in programs)  # a link on the way
-        or shadows(change)
-    ]
+    def runs(self, path: str) -> bool:
+        """A program, a file in a folder that is one, or a link on the way to one."""
+        return any(
+            f"{path}/".startswith(f"{p}/") or p.startswith(f"{path}/") for p in self.programs
+        )
+
+    def _is_imported(self, path: str) -> bool:
+        folder, name = _module_at(path)
+        if name in _PYTHON_STARTS_WITH:
+            return True
+        if folder in self.searched and name in self.installed:
+            return True
+        # Bytecode, an extension or a package is taken before the source file of that name.
+        return f"{folder}/{name}.py".removeprefix("./") in self.programs
 
 
-def _programs(command: str) -> Iterator[str]:
-    """Each word that stands where a program does, and not those that are only its arguments."""
-    lexer = shlex.shlex(command.replace("\n", " ; "), posix=True, punctuation_chars=True)
-    lexer.whitespace_split, lexer.commenters = True, ""
-    try:
-        words = list(lexer)
-    except ValueError:
-        words = command.split()
-    expecting, previous = True, ""
-    for word in words:
-        if word and not word.strip(";&|()"):
-            expecting = True
-        elif expecting and previous == "-m":
-            module = word.replace(".", "/")
-            yield from (f"{module}.py", f"{module}/__main__.py")
-            expecting = False
-        elif expecting and previous == "-c":
-            yield from _programs(word)
-            expecting = False
-        elif expecting:
-            yield from (word.removeprefix("$PWD/"), *implied_files(word))
-            expecting = bool(_RUNS_A_FILE.fullmatch(posixpath.basename(word)))
-        previous = word
+def _module_at(path: str) -> tuple[str, str]:
+    """The folder from which Python would import this file, and under what name."""
+    file = PurePosixPath(path)
+    if file.suffix not in (".py", ".pyc", ".so", ""):
+        return "", ""
+    name = file.name.partition(".")[0]
+    folder = file.parent.parent if file.parent.name == "__pycache__" else file.parent
+    if name == "__init__":
+        return str(folder.parent), folder.name
+    return ("", "") if path.endswith("/") else (str(folder), name)
+
+
+@asynccontextmanager
+async def judges_checkout(site: Site, part: Part, subject: Subject) -> AsyncIterator[Checkout]:
+    store, workspace, commit = site.store, site.workspace, subject.commit
+    changes = await store.changes(site.trusted, commit)
+    own = await _own_files(site, part, subject, [c.path for c in changes if c.old is None])
+    undone = {change.path: change.old for change in changes if own(change.path)}
+    if undone:
+        tree = await store.edit(commit, undone)
+        commit = await store.commit(tree, commit, "The judge's own files, from the base")
+    if programs := [path for path in undone if own.runs(path)]:
+        site.recorder.warn(f"The {part.name} runs the base's version of {listing(programs)}.")
+    async with workspace.checkout(commit, subject.setup) as checkout:
+        if subject.setup:  # it ran the commit's code, which could have left anything anywhere
+            checkout = await workspace.with_parts_of(
+                checkout, site.trusted, subject.setup, own, home=own.is_a_process
+            )
+        yield checkout
+
+
+async def _own_files(site: Site, part: Part, subject: Subject, added: list[str]) -> OwnFiles:
+    own = OwnFiles(is_a_process=part.agent.backend not in _IN_THE_ENGINE)
+    if not (command := part.agent.command):
+        return own
+    workspace, workdir = site.workspace, site.mission.workdir
+    programs = await program_files(
+        site.store, command, workdir, trusted := await site.store.files(site.trusted)
+    )
+    searched = {posixpath.dirname(path) or "." for path in programs if path in trusted}
+    searched |= {workdir, *workspace.confinement.python_path}
+    installed: set[str] = set()
+    names = {name for folder, name in map(_module_at, added) if folder in searched}
+    if names or subject.setup:
+        async with workspace.checkout(site.trusted, subject.setup) as checkout:
+            for python in await ask_python(workspace.confinement, checkout, [command], ()):
+                installed.update(python.modules)
+    # A module of the base is the project's own, also where a copy of it is installed.
+    installed -= {name for folder, name in map(_module_at, trusted) if folder in searched}
+    return attrs.evolve(own, programs=programs, searched=searched, installed=installed)

@@ -6,7 +6,8 @@ from typing import Any
 
 import attrs
 
-from engine.gate.judge_files import program_files, steering_changes
+from engine.gate.diff import LARGEST_DIFF
+from engine.gate.judge_files import judges_checkout
 from engine.gate.prompts import render
 from engine.gate.subject import Ruling, Subject
 from engine.gate.verdicts import VERDICT, describe, read_verdict
@@ -22,7 +23,7 @@ from workers import Outcome, context_limit, estimate_tokens
 # A judge with tools needs the rest of its context for what it reads.
 _SHARE_FOR_PROMPT = 0.6
 _ASSUMED_CONTEXT = 128_000
-_MOST_LISTED = 1000
+_MOST_LISTED = 300
 
 
 @attrs.frozen
@@ -31,7 +32,7 @@ class Dossier:
 
     subject: Subject
     changes: Sequence[Change]
-    diff: str
+    diff: str | None  # None when it is too large to hold
     checks: Sequence[CheckEnded]
     notes: Sequence[str]
 
@@ -73,6 +74,9 @@ async def _convene(site: Site, panel: Sequence[Part], dossier: Dossier) -> Rulin
 async def _ask(site: Site, part: Part, dossier: Dossier) -> Verdict | Ruling:
     """One judge's verdict, from at most two fresh sessions."""
     subject, lapse = dossier.subject, ""
+    if dossier.diff is None and (part.agent.backend == "command" or not part.has_tools):
+        size = f"over {LARGEST_DIFF >> 20} MiB"
+        return Ruling("unverified", f"the {part.name} needs the whole diff, which is {size}")
     for _ in range(2):
         session, outcome = await _sit(site, part, dossier, lapse)
         if stop := ruling_for(part, outcome):
@@ -106,27 +110,11 @@ async def _sit(site: Site, part: Part, dossier: Dossier, lapse: str) -> tuple[st
     if not part.has_tools:
         return await run_session(site, part, None, **asking)
 
-    store, workdir = site.store, site.mission.workdir
-    programs: set[str] = set()
-    if part.agent.command:
-        programs = await program_files(
-            store, part.agent.command, workdir, await store.files(site.trusted)
-        )
-    since_trusted = await store.changes(site.trusted, subject.commit)
-    commit = subject.commit
-    if undone := {c.path: c.old for c in steering_changes(since_trusted, programs, workdir)}:
-        tree = await store.edit(commit, undone)
-        commit = await store.commit(tree, commit, "The judge's own files, from the base")
-    async with site.workspace.checkout(commit, subject.setup) as checkout:
-        by_setup = await store.changes(checkout.tree, checkout.prepared)
-        rigged = [c.path for c in steering_changes(by_setup, programs, workdir) if c.old]
-        if rigged:
-            reason = f"on this commit, setup rewrites the judge's own files: {listing(rigged)}"
-            return "", Outcome("completed", reason=reason)
+    async with judges_checkout(site, part, subject) as checkout:
         session, outcome = await run_session(site, part, checkout, **asking)
         if outcome.answer is None or read_verdict(outcome.answer)["verdict"] == "fail":
             return session, outcome
-        left = await store.changes(checkout.tree, await site.workspace.work_in(checkout))
+        left = await site.store.changes(checkout.tree, await site.workspace.work_in(checkout))
     if edited := [change.path for change in left if change.old]:
         reason = f"its pass is not valid, because it changed tracked files: {listing(edited)}"
         site.recorder.warn(f"The {part.name} was asked again: {reason}")
@@ -153,11 +141,13 @@ def _prompt(site: Site, part: Part, dossier: Dossier, lapse: str) -> str:
             }
         )
     values = {"goal": site.mission.goal, "dossier": dossier, "subject": subject, "lapse": lapse}
+    files = listing([one_line(change.path) for change in dossier.changes], _MOST_LISTED)
+    by_list = render("judge", files=files, **values)
+    if dossier.diff is None:
+        return by_list
     whole = render("judge", files=None, **values)
     room = (context_limit(part.agent) or _ASSUMED_CONTEXT) * _SHARE_FOR_PROMPT
     # A judge without tools is sent it all, or refused by the gateway. Nothing is ever cut.
     if not part.has_tools or estimate_tokens(whole) <= room:
         return whole
-    files = [change.path for change in dossier.changes]
-    by_list = render("judge", files=listing(files, _MOST_LISTED), **values)
     return min(whole, by_list, key=len)

@@ -1,18 +1,22 @@
 """Old tests judge new code: the other trees on which a change's checks must run."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import Literal
 
 import attrs
 
 from engine.gate import evidence
+from engine.gate.attributes import is_attributes
+from engine.gate.blobs import open_blobs
 from engine.globs import Globs
+from engine.workspace.carry import is_in_dependencies
 from engine.workspace.store import REGULAR, Change, Edits, Entry, Store
 from missions import Tests
 
 # An added file of these kinds can be loaded along with the old tests, and rig them.
-_CODE = re.compile(r"\.(?:pyc?|so|[cm]?[jt]sx?|go|rs|rb)$")
+_CODE = re.compile(r"\.(?:pyc?|so|[cm]?[jt]sx?|go|rs|rb|sh|bash|bats|java|kt|php|exs)$")
 
 
 class TestFiles:
@@ -21,15 +25,16 @@ class TestFiles:
     __test__ = False
 
     def __init__(self, tests: Tests) -> None:
-        self._off = tests.paths == ()
+        self.off = tests.paths == ()
+        self.all_free = tests.may_change is True
         self._listed = None if tests.paths is None else Globs(tests.paths)
         free = tests.may_change
         self.free = Globs(["*"] * free if isinstance(free, bool) else free, exact_names=True)
 
     def kind(self, path: str) -> Literal["config", "test", "manifest"] | None:
-        if self._off:
+        if self.off:
             return None
-        if evidence.is_runner_config(path):
+        if evidence.is_runner_config(path) or is_in_dependencies(path):
             return "config"
         if evidence.is_test_path(path) if self._listed is None else path in self._listed:
             return "test"
@@ -40,26 +45,41 @@ class TestFiles:
 class OldTests:
     """How a commit's tests differ from the base's."""
 
+    files: TestFiles
     put_back: Edits  # undoes each edit and deletion, and takes out added runner configuration
-    added: Edits  # takes out added test code
+    added_code: Sequence[str]
+    added_data: Sequence[str]
     freed: Edits  # the changes that were allowed, as they would apply to the base
+    free_changes: Sequence[Change]  # all under `may_change`, for a source file can hold tests too
+    renamed: Mapping[str, str]  # source files
 
 
 async def compare_tests(
-    store: Store, changes: Sequence[Change], tests: Tests, accepted: Edits
+    store: Store,
+    changes: Sequence[Change],
+    files: TestFiles,
+    *,
+    accepted: Edits | None = None,
+    renamed: Mapping[str, str] | None = None,
+    converted: Sequence[str] = (),
 ) -> OldTests:
     """`changes` lead from the run's base. `accepted` is what merged tasks made of its tests."""
-    files = TestFiles(tests)
+    accepted = accepted or {}
+    renamed = {old: new for old, new in (renamed or {}).items() if files.kind(old) != "test"}
+    # Rust's inline tests move with their file.
+    moved = {renamed[c.path]: c.old for c in changes if c.path in renamed and c.path[-3:] == ".rs"}
+    converts_tests = any(files.kind(path) and path not in files.free for path in converted)
     put_back: dict[str, Entry | None] = {}
-    added: dict[str, Entry | None] = {}
     freed = dict(accepted)
+    added = []
     for change in changes:
         path, old = change.path, accepted.get(change.path, change.old)
-        if (kind := files.kind(path)) is None or old == change.new:
+        kind = "config" if converts_tests and is_attributes(path) else files.kind(path)
+        if kind is None or old == change.new:
             continue
-        restored = (
-            await _with_runner_part(store, path, old, change.new) if kind == "manifest" else old
-        )
+        restored = old
+        if kind == "manifest":
+            restored = await _with_runner_part(store, path, old or moved.get(path), change.new)
         if restored == change.new:
             continue
         if path in files.free:
@@ -69,9 +89,27 @@ async def compare_tests(
             )
         elif old is not None or kind != "test":
             put_back[path] = restored
-        elif _CODE.search(path) or (change.new and not change.new.is_file):
-            added[path] = None
-    return OldTests(put_back, added, freed)
+        else:
+            added.append(change)
+    added = await _unused_by(store, freed, added)
+    return OldTests(
+        files,
+        put_back,
+        added_code=[change.path for change in added if _can_rig(change)],
+        added_data=[change.path for change in added if not _can_rig(change)],
+        freed=freed,
+        free_changes=[change for change in changes if change.path in files.free],
+        renamed=renamed,
+    )
+
+
+async def renames(store: Store, old: str, new: str, changes: Sequence[Change]) -> dict[str, str]:
+    if all(change.new for change in changes):
+        return {}
+    found = await store.git.records(
+        "diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", old, new
+    )
+    return dict(zip(found[1::3], found[2::3], strict=True))
 
 
 async def tests_alone(store: Store, changes: Sequence[Change], tests: Tests) -> Edits:
@@ -84,6 +122,25 @@ async def tests_alone(store: Store, changes: Sequence[Change], tests: Tests) -> 
         elif kind:
             edits[change.path] = change.new
     return edits
+
+
+def _can_rig(added: Change) -> bool:
+    is_link = added.new is not None and not added.new.is_file
+    return is_link or bool(_CODE.search(added.path)) or evidence.is_manifest(added.path)
+
+
+async def _unused_by(store: Store, freed: Edits, added: list[Change]) -> list[Change]:
+    """Freed tests run in their new form, so the new helpers that they name must stay."""
+    if not (freed and added):
+        return added
+
+    def name(change: Change) -> bytes:
+        path = PurePosixPath(change.path)
+        module = path.parent.name if path.stem in ("__init__", "mod", "index") else path.stem
+        return module.encode(errors="replace")
+
+    async with open_blobs(store, freed.values()) as blobs:
+        return [c for c in added if not any(blobs.count(e, name(c)) for e in freed.values())]
 
 
 async def _with_runner_part(

@@ -5,10 +5,11 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Sequence
 
+from engine.gate.blobs import open_blobs
 from engine.globs import Globs
 from engine.text import listing
 from engine.workspace.merge import CONFLICT_MARKS
-from engine.workspace.store import SUBMODULE, Change, Store
+from engine.workspace.store import Change, Store
 from missions import Command
 
 # A file that a command depends on without spelling its name.
@@ -17,17 +18,21 @@ _IMPLIED = {
     "just": ("justfile",),
     "tox": ("tox.ini",),
     "nox": ("noxfile.py",),
-    **dict.fromkeys(("npm", "pnpm", "yarn"), ("package.json",)),
+    **dict.fromkeys(("npm", "pnpm", "yarn"), ("package.json", ".npmrc")),
 }
-_BATCH = 200
 
 
 def path_faults(
-    changes: Sequence[Change], protected: Sequence[str], allowed: Sequence[str]
+    changes: Sequence[Change],
+    converted: Sequence[str],
+    protected: Sequence[str],
+    allowed: Sequence[str],
 ) -> list[str]:
     faults, guarded = [], Globs(protected)
     if touched := [change.path for change in changes if change.path in guarded]:
         faults.append(f"the change touches protected files: {listing(touched, 20)}")
+    if altered := [path for path in converted if path in guarded]:
+        faults.append(f"the change's .gitattributes alter protected files: {listing(altered, 20)}")
     scope = Globs(allowed, exact_names=True)
     if allowed and (strays := [change.path for change in changes if change.path not in scope]):
         faults.append(
@@ -52,19 +57,13 @@ async def files_adding(
     store: Store, changes: Sequence[Change], values: Iterable[bytes]
 ) -> list[str]:
     """The files whose name or content holds one of the values more often than it did."""
-    wanted, found = list(values), []
-    written = [(c, c.new) for c in changes if c.new and c.new.mode != SUBMODULE and wanted]
-    for start in range(0, len(written), _BATCH):
-        batch = written[start : start + _BATCH]
-        contents = await store.read_all([entry for _, entry in batch])
-        for (change, _), content in zip(batch, contents, strict=True):
-            name = os.fsencode(change.path) + b"\n"
-            now = name + content
-            if any(value in now for value in wanted):
-                before = name + (await store.read(change.old) or b"") if change.old else b""
-                if any(now.count(value) > before.count(value) for value in wanted):
-                    found.append(change.path)
-    return found
+    wanted = list(values)
+    written = [change for change in changes if change.new and wanted]
+    named = {c.path for c in written if not c.old for v in wanted if v in os.fsencode(c.path)}
+    async with open_blobs(store, (change.new for change in written)) as blobs:
+        counts = [(c, v, n) for c in written for v in wanted if (n := blobs.count(c.new, v))]
+    async with open_blobs(store, (change.old for change, _, _ in counts)) as blobs:
+        return sorted(named | {c.path for c, value, n in counts if n > blobs.count(c.old, value)})
 
 
 def implied_files(word: str) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -12,6 +12,7 @@ from engine.gate import evidence
 from engine.gate.subject import Duty
 from engine.text import duration, tail
 from engine.workspace.checkout import Checkout
+from engine.workspace.store import Change
 from engine.workspace.workspace import Workspace
 
 _REMEMBERED = 128
@@ -27,6 +28,15 @@ class Execution:
     tests: Mapping[str, evidence.TestResult] | None = None  # None without a report
     report_problem: str | None = None
     report_expected: bool = False
+    by_setup: Sequence[Change] = ()  # how the files differed from the tree when it began
+
+    @property
+    def ran(self) -> set[str]:
+        return {name for name, test in (self.tests or {}).items() if test.status != "skipped"}
+
+    @property
+    def failed(self) -> set[str]:
+        return {name for name, test in (self.tests or {}).items() if test.status == "failed"}
 
     @property
     def failed_to_load(self) -> bool:
@@ -34,8 +44,9 @@ class Execution:
         failed = (test for test in (self.tests or {}).values() if test.status == "failed")
         return any(evidence.is_load_error(t.id) or (t.suite and t.detail) for t in failed)
 
-    def with_status(self, *statuses: str) -> set[str]:
-        return {name for name, test in (self.tests or {}).items() if test.status in statuses}
+    def without_suites(self, names: set[str]) -> set[str]:
+        """The tests among these, or else the files and packages."""
+        return {name for name in names if self.tests and not self.tests[name].suite} or names
 
 
 @attrs.define
@@ -47,12 +58,14 @@ class _Slot:
 class CheckRunner:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
+        self.workdir = workspace.confinement.mission.workdir
         self._slots: OrderedDict[tuple[object, ...], _Slot] = OrderedDict()
 
     async def run(self, duty: Duty, commit: str, retry: int = 0) -> Execution:
         """Each retry is a run of its own. Any other repeat of a tree is answered from memory."""
         tree, check = await self._workspace.store.tree_of(commit), duty.check
-        key = (tree, check.name, check.run, check.timeout, check.junit, duty.setup, retry)
+        imports = self._workspace.confinement.python_path  # preflight may add to it
+        key = (tree, check.name, check.run, check.timeout, check.junit, duty.setup, imports, retry)
         slot = self._slots.setdefault(key, _Slot())
         self._slots.move_to_end(key)
         if len(self._slots) > _REMEMBERED:
@@ -67,9 +80,9 @@ class CheckRunner:
         if checkout.setup_fault:
             return _not_run(checkout.setup_fault)
         check, confinement = duty.check, self._workspace.confinement
-        workdir, scratch = confinement.mission.workdir, checkout.place / "reports"
+        workdir, scratch = self.workdir, checkout.place / "reports"
         cwd = (checkout.folder / workdir).resolve()
-        if not cwd.is_dir() or not cwd.is_relative_to(checkout.folder):
+        if not cwd.is_dir() or not cwd.is_relative_to(checkout.folder.resolve()):
             return _not_run(f"the workdir {workdir} is not a folder of the commit")
         scratch.mkdir()
         collector = evidence.prepare(
@@ -109,6 +122,7 @@ class CheckRunner:
             tests=report.tests if report else None,
             report_problem=report.problem if report else None,
             report_expected=collector.expected,
+            by_setup=await self._workspace.store.changes(checkout.tree, checkout.prepared),
         )
 
 

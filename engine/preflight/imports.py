@@ -1,95 +1,137 @@
 """Making sure that Python checks import the commit under test, and not an installed copy."""
 
-import json
+import posixpath
 import re
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
+
+import attrs
 
 from engine.gate.evidence import is_runner_config, is_test_path
 from engine.gate.subject import Duty
 from engine.run.site import Site
+from engine.workspace.carry import is_in_dependencies
 from engine.workspace.checkout import Checkout
+from engine.workspace.python import ask_python
 from missions import MissionError
 
-# Finds each name as a program would that was not started from the project's folder.
-_PROBE = """
-import importlib.util, json, sys
-del sys.path[0]
-def origin(name):
-    try:
-        return importlib.util.find_spec(name).origin
-    except Exception:
-        return None
-print(json.dumps([sys.path, {name: origin(name) for name in sys.argv[1:]}]))
-"""
 _CANARY = "the-checkout-was-imported"
-_RUNS_PYTHON = re.compile(r"python|pytest|\btox\b|\bnox\b")
+_RUNS_TESTS = re.compile(r"\b(?:pytest|unittest|tox|nox)\b")
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_NOT_THE_PRODUCT = ("setup", "__init__", "docs", "examples", "scripts", *sys.stdlib_module_names)
 
 
-async def find_installed(site: Site, checkout: Checkout) -> dict[str, str]:
-    """The project's own modules that Python finds elsewhere: that place, by their file here.
+@attrs.frozen
+class Module:
+    """A top-level module or package of the project."""
+
+    name: str
+    file: str
+    folder: str  # the one to import it from
+
+
+async def find_installed(site: Site, checkout: Checkout) -> dict[Module, str]:
+    """The project's own modules that Python finds elsewhere, each with that place.
 
     An editable install outside the project still leads to the user's tree where the sandbox has
     no mounts. From here on, PYTHONPATH leads those imports to each checkout.
     """
-    confinement, workdir = site.workspace.confinement, site.mission.workdir
-    modules = _own_modules(list(await site.store.files(site.base)), workdir)
-    if not modules or (not site.mission.checks and not site.mission.tasks):
-        return {}
-    async with confinement.sandbox.open(confinement.policy(checkout)) as box:
-        command = 'exec "$(command -v python || command -v python3)" "$@"'
-        done = await box.run(["sh", "-c", command, "sh", "-c", _PROBE, *modules], timeout=60)
-    try:
-        search, origins = json.loads(done.stdout.splitlines()[-1])
-    except (ValueError, IndexError):
-        return {}  # there is no Python
+    mission, confinement = site.mission, site.workspace.confinement
+    files = list(await site.store.files(site.base))
+    modules = {module.name: module for module in _own_modules(files, mission.workdir)}
     top, root = confinement.top, confinement.root(checkout)
+    if not modules and (root == top or not any(file.endswith(".py") for file in files)):
+        return {}
+    checks = [*mission.checks, *(check for task in mission.tasks for check in task.checks)]
+    commands = [check.run.text for check in checks]
     installed, redirected = {}, []
-    for name, origin in origins.items():
-        file = PurePosixPath(modules[name])
-        folder = file.parent.parent if file.stem == "__init__" else file.parent
-        if root != top and (origin == str(top / file) or str(top / folder) in search):
-            redirected.append(str(folder))
-        elif origin and Path(origin) != root / file and "-packages" in origin:
-            installed[str(file)] = origin
-    confinement.python_path = tuple(dict.fromkeys(redirected))
+    for python in await ask_python(confinement, checkout, commands, list(modules)):
+        for entry in map(Path, python.search_path if root != top else ()):
+            in_users_tree = entry.is_relative_to(top) and not entry.is_relative_to(root)
+            if in_users_tree and (checkout.folder / entry.relative_to(top)).is_dir():
+                redirected.append(str(entry.relative_to(top)))
+        for name, origin in python.origins.items():
+            module = modules[name]
+            if origin is None or Path(origin) == root / module.file:
+                continue
+            if Path(origin) == top / module.file:
+                redirected.append(module.folder)
+            else:
+                installed[module] = origin
+    _redirect(site, [folder for folder in redirected if not is_in_dependencies(folder)])
     return installed
 
 
 async def ensure_checks_import_the_commit(
-    site: Site, duties: Sequence[Duty], installed: Mapping[str, str]
+    site: Site, duties: Sequence[Duty], installed: Mapping[Module, str]
 ) -> None:
-    """Break each such module on purpose. Checks that do not notice would pass any change to it."""
+    """Break each such module on purpose. Tests that do not notice would pass any change to it."""
     if not installed:
         return
-    store = site.store
     before = {duty: await site.checker.runner.run(duty, site.base) for duty in duties}
-    testing = [d for d, run in before.items() if run.tests or _RUNS_PYTHON.search(d.check.run.text)]
-    broken = await store.write(f"raise RuntimeError('{_CANARY}')\n".encode())
-    for file, origin in installed.items() if testing else ():
-        tree = await store.edit(await store.tree_of(site.base), {file: broken})
-        canary = await store.commit(tree, site.base, "A module that cannot be imported")
-        for duty in testing:
-            run, usual = await site.checker.runner.run(duty, canary), before[duty]
-            if _CANARY in run.output or run.exit_code != usual.exit_code:
-                break
-        else:
+    testing = [d for d, run in before.items() if run.ran and _may_be_python(d, run.ran)]
+    testing = testing or [duty for duty in duties if _RUNS_TESTS.search(duty.check.run.text)]
+    for module, origin in installed.items():
+        if await _notices(site, testing, module):
+            continue
+        if any(before[duty].ran or before[duty].exit_code == 0 for duty in testing):
             message = (
-                f"the checks do not import {file}: Python finds an installed copy at {origin}, so "
-                "a wrong change could pass. Install the project as editable (pip install -e .), "
-                "or install it in `setup`"
+                f"the checks do not import {module.file}: Python finds an installed copy at "
+                f"{origin}, so a wrong change could pass. Install the project as editable "
+                "(pip install -e .), or install it in `setup`"
             )
             raise MissionError([site.mission.fault(("checks",), message)])
+        # There is no test yet that could tell, so the checkout is put first.
+        if not await _is_installed_by_setup(site, module):
+            _redirect(site, [module.folder])
 
 
-def _own_modules(files: Sequence[str], workdir: str) -> dict[str, str]:
-    """The project's top-level modules and packages: each one's file, by its name."""
-    inside = "" if workdir == "." else re.escape(workdir) + "/"
-    pattern = re.compile(rf"{inside}(?:src/|lib/|python/)?(\w+)(?:/__init__)?\.py")
-    return {
-        found[1]: file
-        for file in files
-        if (found := pattern.fullmatch(file))
-        if found[1] not in ("setup", "__init__", "docs", "examples", "scripts")
-        if not is_test_path(file) and not is_runner_config(file)
-    }
+def _may_be_python(duty: Duty, tests: set[str]) -> bool:
+    return duty.check.junit is not None or any(".py" in name for name in tests)
+
+
+def _redirect(site: Site, folders: Sequence[str]) -> None:
+    confinement = site.workspace.confinement
+    confinement.python_path = tuple(dict.fromkeys([*confinement.python_path, *folders]))
+
+
+async def _notices(site: Site, duties: Sequence[Duty], module: Module) -> bool:
+    store, runner = site.store, site.checker.runner
+    broken = await store.write(f"raise RuntimeError('{_CANARY}')\n".encode())
+    tree = await store.edit(await store.tree_of(site.base), {module.file: broken})
+    canary = await store.commit(tree, site.base, "A module that cannot be imported")
+    for duty in duties:
+        run, usual = await runner.run(duty, canary), await runner.run(duty, site.base)
+        if run.failed - usual.failed or run.ran != usual.ran:
+            return True
+        if not usual.ran and (_CANARY in run.output or run.exit_code != usual.exit_code):
+            return True
+        if any(_CANARY in test.detail for test in (run.tests or {}).values()):
+            return True
+    return False
+
+
+async def _is_installed_by_setup(site: Site, module: Module) -> bool:
+    """Whether the installed copy is one that only `setup` brings, and so each commit's own."""
+    if site.mission.setup is None:
+        return False
+    async with site.workspace.checkout(site.base, ()) as checkout:
+        found = await ask_python(site.workspace.confinement, checkout, (), [module.name])
+    return not any(python.origins[module.name] for python in found)
+
+
+def _own_modules(files: Sequence[str], workdir: str) -> Iterator[Module]:
+    """Those of the project in `workdir`, and of each project below it."""
+    inside = [PurePosixPath(file) for file in files if PurePosixPath(file).is_relative_to(workdir)]
+    inside = [f for f in inside if not is_test_path(str(f)) and not is_runner_config(str(f))]
+    projects = {workdir} | {str(file.parent) for file in inside if file.name in _PROJECT_FILES}
+    layouts = {posixpath.normpath(f"{p}/{f}") for p in projects for f in ("src", "lib", "python")}
+    packages = {file.parent for file in inside if file.name == "__init__.py"}
+    for file in (file for file in inside if file.suffix == ".py"):
+        module = file.parent if file.stem == "__init__" else file.with_suffix("")
+        folder, name = module.parent, module.name
+        if str(folder.parent) in layouts and folder not in packages and file.stem == "__init__":
+            folder, name = folder.parent, f"{folder.name}.{name}"  # in a namespace package
+        if str(folder) in projects | layouts and name not in _NOT_THE_PRODUCT:
+            yield Module(name, str(file), str(folder))

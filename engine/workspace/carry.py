@@ -8,11 +8,15 @@ import attrs
 import trio
 
 from engine.globs import Globs
-from engine.workspace.copying import copy, mentions, relocate
-from sandbox import Sandbox, remove_tree
+from engine.workspace.copying import copy, discard, mentions, relocate
+from sandbox import Sandbox
 
 # Folders that are carried unasked, and where each keeps its programs.
 DEPENDENCIES = {".venv": "bin", "node_modules": ".bin"}
+
+
+def is_in_dependencies(path: str) -> bool:
+    return not DEPENDENCIES.keys().isdisjoint(path.split("/"))
 
 
 @attrs.frozen
@@ -80,7 +84,7 @@ async def bring(carried: Sequence[Carried], top: Path, folder: Path) -> list[Car
         if item.is_dependencies:
             if not target.parent.is_dir():
                 continue
-            _clear(target)  # a commit does not get to replace the tools that check it
+            await discard(target)  # a commit does not get to replace the tools that check it
         elif os.path.lexists(target):
             continue
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -91,10 +95,3 @@ async def bring(carried: Sequence[Carried], top: Path, folder: Path) -> list[Car
             await copy(item.source, target)
             await trio.to_thread.run_sync(relocate, target, item.addresses, top, folder)
     return layered
-
-
-def _clear(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        remove_tree(path)
-    else:
-        path.unlink(missing_ok=True)

@@ -17,6 +17,11 @@ from missions import Mission
 from sandbox import Box, Layer, Policy, Sandbox, setup_access
 
 
+def layer_of(checkout: Checkout, path: str) -> Path:
+    """Where a checkout's writes to a folder that is carried by overlay go."""
+    return checkout.place / "layers" / file_name(path)
+
+
 @attrs.define
 class Confinement:
     sandbox: Sandbox
@@ -63,9 +68,7 @@ class Confinement:
             write=(*settings.write, *write),
             hidden=(self.top, *self.private),
             layers=tuple(
-                Layer(
-                    item.source, Path(item.path), checkout.place / "layers" / file_name(item.path)
-                )
+                Layer(item.source, Path(item.path), layer_of(checkout, item.path))
                 for item in self.carried
                 if item.path in checkout.layered
             ),

@@ -4,12 +4,13 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path, PurePosixPath
 
 import trio
 
 from engine.errors import Trouble
+from sandbox import remove_tree
 
 _LARGEST_TEXT = 2**20
 
@@ -22,6 +23,44 @@ async def copy(source: Path, target: Path) -> None:
     )
     if done.returncode:
         raise Trouble(f"cannot copy {source}: {done.stderr.decode(errors='replace')[-500:]}")
+
+
+async def discard(path: Path) -> None:
+    with trio.CancelScope(shield=True):
+        await trio.to_thread.run_sync(remove_tree, path)
+
+
+async def transplant(donor: Path, root: Path, chosen: Callable[[str], bool]) -> list[str]:
+    """Make the chosen paths under `root` what they are under `donor`. Returns those it copied.
+
+    `chosen` is asked of a folder with a slash at its end. Untrusted code wrote `root`, so no link
+    in it is followed.
+    """
+    for path in await trio.to_thread.run_sync(_choose, root, chosen):
+        await discard(root / path)
+    copied = []
+    for path in await trio.to_thread.run_sync(_choose, donor, chosen):
+        way = [root / parent for parent in PurePosixPath(path).parents[:-1]]
+        if not any(step.is_symlink() or step.is_file() for step in way):
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            await discard(root / path)
+            await copy(donor / path, root / path)
+            copied.append(path)
+    return copied
+
+
+def _choose(root: Path, chosen: Callable[[str], bool]) -> list[str]:
+    found, pending = [], [""]
+    while pending:
+        folder = pending.pop()
+        (root / folder).chmod((root / folder).stat().st_mode | 0o700)
+        for entry in list(os.scandir(root / folder)):
+            path = folder + entry.name + "/" * entry.is_dir(follow_symlinks=False)
+            if chosen(path):
+                found.append(path.rstrip("/"))
+            elif path.endswith("/") and path != ".git/":
+                pending.append(path)
+    return found
 
 
 def mentions(root: Path, place: Path) -> list[str]:

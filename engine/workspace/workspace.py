@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections import OrderedDict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path, PurePosixPath
 
@@ -12,16 +12,17 @@ import attrs
 import trio
 
 from engine.errors import Trouble
+from engine.globs import literal
 from engine.text import duration, tail
 from engine.workspace.carry import DEPENDENCIES, bring
 from engine.workspace.checkout import Checkout, add_repository, write_files
-from engine.workspace.confinement import Confinement
-from engine.workspace.copying import copy, mentions, relocate
+from engine.workspace.confinement import Confinement, layer_of
+from engine.workspace.copying import copy, mentions, relocate, transplant
+from engine.workspace.copying import discard as discard
 from engine.workspace.merge import merge_file
 from engine.workspace.snapshot import snapshot_checkout
 from engine.workspace.store import Entry, Store
 from missions import Command
-from sandbox import remove_tree
 
 Setup = tuple[Command, ...]
 
@@ -47,7 +48,8 @@ class Workspace:
         self.kept = folder / "tasks"  # workers' checkouts, which may hold work
         self.store = store
         self.confinement = confinement
-        self._ignored = ignored
+        # What is carried stays out of a change, whatever becomes of the `.gitignore` files.
+        self._ignored = (*ignored, *(literal(item.path) for item in confinement.carried))
         self._templates: OrderedDict[tuple[str, Setup], _Template] = OrderedDict()
 
     def new_place(self) -> Path:
@@ -74,6 +76,37 @@ class Workspace:
         checkout = attrs.evolve(made, place=place)
         add_repository(self.store, checkout, commit, self._ignored)
         return checkout
+
+    async def setup_fault(self, commit: str, setup: Setup) -> str | None:
+        if not setup:
+            return None
+        async with self._template(commit, await self.store.tree_of(commit), setup) as (made, _):
+            return made.setup_fault
+
+    async def with_parts_of(
+        self,
+        checkout: Checkout,
+        donor: str,
+        setup: Setup,
+        chosen: Callable[[str], bool],
+        *,
+        home: bool,
+    ) -> Checkout:
+        """Give a checkout the chosen paths, and HOME, as `setup` leaves them on another commit."""
+        place = checkout.place
+        async with self._template(donor, await self.store.tree_of(donor), setup) as (made, known):
+            copied = await transplant(made.folder, checkout.folder, chosen)
+            layers = [layer_of(made, path) for path in made.layered if chosen(f"{path}/")]
+            parts = [str(part.relative_to(made.place)) for part in [made.home] * home + layers]
+            for part in parts:
+                await discard(place / part)
+                (place / part).parent.mkdir(exist_ok=True)
+                await copy(made.place / part, place / part)
+        starts = tuple(f"{p}/" for p in (*parts, *(f"{made.folder.name}/{c}" for c in copied)))
+        addresses = [name for name in known if f"{name}/".startswith(starts)]
+        await trio.to_thread.run_sync(relocate, place, addresses, made.place, place)
+        layered = tuple(p for p in checkout.layered if p in made.layered or not chosen(f"{p}/"))
+        return attrs.evolve(checkout, layered=layered, prepared=await self._snapshot(checkout))
 
     async def work_in(self, checkout: Checkout) -> str:
         """The checkout's tree as it is now, less whatever `setup` wrote."""
@@ -170,12 +203,6 @@ class Workspace:
                     fault = f"setup (`{command.text}`) {how}:\n{output}"
                     break
         await discard(checkout.folder / ".git")
+        for path in checkout.layered:  # the kernel leaves a folder there that only root can copy
+            await discard(layer_of(checkout, path) / "work")
         return attrs.evolve(checkout, prepared=await self._snapshot(checkout), setup_fault=fault)
-
-
-async def discard(path: Path) -> None:
-    with trio.CancelScope(shield=True):
-        if path.is_symlink() or path.is_file():
-            path.unlink()
-        elif path.exists():
-            await trio.to_thread.run_sync(remove_tree, path)

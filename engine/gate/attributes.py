@@ -1,0 +1,35 @@
+"""A `.gitattributes` can change what a file holds in a checkout, while no diff shows that file."""
+
+import os
+from collections.abc import Sequence
+
+from engine.workspace.git import terminated
+from engine.workspace.store import Change, Store
+
+_CONVERSIONS = ("working-tree-encoding", "ident", "eol")
+_NO_CONVERSION = ("unspecified", "unset", "lf")
+
+
+def is_attributes(path: str) -> bool:
+    return path.rpartition("/")[2] == ".gitattributes"
+
+
+async def converted_anew(store: Store, old: str, new: str, changes: Sequence[Change]) -> list[str]:
+    """The files of `old` that git writes out in another way under the attributes of `new`."""
+    if not any(is_attributes(change.path) for change in changes):
+        return []
+    paths = list(await store.files(old))
+    differences = await _conversions(store, old, paths) ^ await _conversions(store, new, paths)
+    return sorted({path for path, _, _ in differences})
+
+
+async def _conversions(store: Store, commit: str, paths: list[str]) -> set[tuple[str, str, str]]:
+    with store.scratch() as scratch:
+        git = store.git.with_env(GIT_INDEX_FILE=scratch / "index", GIT_WORK_TREE=scratch)
+        await git.run("read-tree", commit)
+        listed = await git.run(
+            "check-attr", "--cached", "-z", "--stdin", *_CONVERSIONS, stdin=terminated(paths)
+        )
+    fields = os.fsdecode(listed).split("\0")[:-1]
+    found = zip(fields[::3], fields[1::3], fields[2::3], strict=True)
+    return {(path, name, value) for path, name, value in found if value not in _NO_CONVERSION}

@@ -1,0 +1,51 @@
+"""Looking into files of any size. They are mapped from disk, and never read whole."""
+
+import mmap
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+
+import attrs
+
+from engine.workspace.store import SUBMODULE, Entry, Store
+
+
+@attrs.frozen
+class Blobs:
+    """No entry, or a submodule's, counts as an empty file."""
+
+    _data: mmap.mmap | bytes
+    _spans: dict[str, tuple[int, int]]
+
+    def head(self, entry: Entry | None, size: int) -> bytes:
+        start, end = self._span(entry)
+        return self._data[start : min(end, start + size)]
+
+    def count(self, entry: Entry | None, value: bytes) -> int:
+        (at, end), found = self._span(entry), 0
+        while (at := self._data.find(value, at, end)) >= 0:
+            at, found = at + (len(value) or 1), found + 1
+        return found
+
+    def _span(self, entry: Entry | None) -> tuple[int, int]:
+        return self._spans.get(entry.blob, (0, 0)) if entry else (0, 0)
+
+
+@asynccontextmanager
+async def open_blobs(store: Store, entries: Iterable[Entry | None]) -> AsyncIterator[Blobs]:
+    names = list({entry.blob for entry in entries if entry and entry.mode != SUBMODULE})
+    if not names:
+        yield Blobs(b"", {})
+        return
+    with store.scratch() as scratch:
+        asked = "".join(f"{name}\n" for name in names).encode()
+        await store.git.run("cat-file", "--batch", stdin=asked, stdout=scratch / "blobs")
+        with (
+            (scratch / "blobs").open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+        ):
+            spans = {}
+            for name in names:
+                size = int(data.readline().split()[2])
+                spans[name] = (data.tell(), data.tell() + size)
+                data.seek(data.tell() + size + 1)
+            yield Blobs(data, spans)
