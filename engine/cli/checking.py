@@ -1,14 +1,15 @@
 """`check`."""
 
-import sys
 from argparse import Namespace
+from functools import partial
 
 import trio
 
-from engine.cli.output import emit
+from engine.cli.output import show
 from engine.preflight.dry_run import dry_run
 from engine.preflight.prepare import Options
-from engine.text import listing, one_line
+from engine.reports.outlook import describe_outlook
+from engine.reports.styled import Styled
 
 
 def check(arguments: Namespace) -> int:
@@ -19,17 +20,9 @@ def check(arguments: Namespace) -> int:
         sandbox=arguments.sandbox,
         models=arguments.model,
     )
-    found = trio.run(dry_run, arguments.file, options)
-    prepared = found.prepared
-    rows = [
-        ("base", f"{prepared.base.commit[:8]} of {prepared.source.origin.top}"),
-        ("sandbox", prepared.workspace.confinement.sandbox.kind),
-        *((part.name, f"{part.agent.backend} {part.model or ''}") for part in prepared.cast.parts),
-        *(("check", check.name) for check in prepared.mission.checks),
-        ("tasks", listing([task.id for task in found.tasks], 20) or "the planner writes them"),
-        *(("warning", text) for text in found.warnings),
-    ]
-    emit(f"{one_line(str(arguments.file))} is ready to run.", sys.stdout)
-    for name, value in rows:
-        emit(f"  {one_line(name):<10} {one_line(value, 1000)}", sys.stdout)
+    file = arguments.file
+    found = trio.run(partial(dry_run, file, options, with_setup=arguments.setup))
+    cast = found.prepared.cast
+    use = "to run" if cast.worker or any(task.worker for task in found.tasks) else "for a review"
+    show([*describe_outlook(found), [Styled(f"{file} is ready {use}.", "green")]])
     return 0

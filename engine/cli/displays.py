@@ -7,7 +7,7 @@ import sys
 from engine.cli.output import emit, is_terminal, show, takes_colour
 from engine.reports.follow import Display
 from engine.reports.progress import describe_event
-from engine.reports.styled import Line, dim
+from engine.reports.styled import HANG, Line, dim
 from engine.run.codec import time_of, to_event
 from engine.run.events import Event
 from engine.text import clock, inert_json
@@ -43,4 +43,4 @@ class PlainLines(Display):
 
 
 def timed(event: Event, seconds: float) -> list[Line]:
-    return [[dim(f"{clock(seconds):>6}  "), *line] for line in describe_event(event)]
+    return [[dim(f"{clock(seconds):>6}  "), HANG, *line] for line in describe_event(event)]

@@ -11,7 +11,7 @@ from rich.text import Text
 from engine.cli.displays import timed
 from engine.reports.board import Board
 from engine.reports.follow import Display
-from engine.reports.styled import Line, pieces
+from engine.reports.styled import Line, pieces, wrapped
 from engine.run import events as e
 from engine.run.codec import advance, time_of, to_event
 from engine.run.state import RunState
@@ -20,7 +20,6 @@ from engine.text import inert
 _FRAME = 0.2
 _MOST_ROWS = 24
 _FEW_TASKS = 8
-_STAMP_WIDTH = 8
 
 
 class LiveView(Display):
@@ -74,17 +73,9 @@ class LiveView(Display):
             self._tell_news()
 
     def _tell_news(self) -> None:
-        """Long lines wrap clear of the time stamps."""
-        news, self._news, rows = self._news, [], []
-        for stamp, *rest in news:
-            margin = _text([stamp])
-            for part in _text(rest).wrap(
-                self._console, max(20, self._console.width - _STAMP_WIDTH)
-            ):
-                rows.append(margin + part)
-                margin = Text(" " * _STAMP_WIDTH)
-        if rows:
-            self._console.print(Text("\n").join(rows))
+        news, self._news, width = self._news, [], self._console.width
+        if rows := [_text(row) for line in news for row in wrapped(line, width)]:
+            self._console.print(Text("\n").join(rows), soft_wrap=True)
 
 
 def _text(line: Line) -> Text:

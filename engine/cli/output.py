@@ -2,12 +2,13 @@
 
 import json
 import os
+import shutil
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import TextIO
 
-from engine.reports.styled import Line, render
+from engine.reports.styled import Line, render, wrapped
 from engine.text import inert_json
 
 
@@ -39,7 +40,6 @@ def show_json(value: object, indent: int | None = None) -> None:
 def page(lines: Iterable[Line | str]) -> None:
     """`show`, through the user's pager when it would fill the terminal."""
     import shlex
-    import shutil
     import signal
     import subprocess
 
@@ -69,6 +69,8 @@ def takes_colour(stream: TextIO) -> bool:
 
 def _rendered(lines: Iterable[Line | str], stream: TextIO) -> str:
     colour = takes_colour(stream)
-    return "".join(
-        render([line] if isinstance(line, str) else line, colour=colour) + "\n" for line in lines
-    )
+    rows: Iterable[Line] = ([line] if isinstance(line, str) else line for line in lines)
+    if is_terminal(stream):
+        width = shutil.get_terminal_size().columns
+        rows = (row for line in rows for row in wrapped(line, width))
+    return "".join(render(row, colour=colour) + "\n" for row in rows)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
-from engine.cli.commands import COMMANDS, GROUPS, Command
+from engine.cli.commands import COMMANDS, GROUPS, MISSION_FILE, Command
 from engine.cli.output import show
 from engine.reports.styled import Line, Styled, bold
 
@@ -42,6 +42,12 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     if extra:
         hint = _suggestion(extra[0].partition("=")[0], flags_of(parser))
         parser.error(f"it does not take `{extra[0]}`.{hint}")
+    if (
+        name != "review"
+        and vars(arguments).get("file") == MISSION_FILE
+        and not MISSION_FILE.exists()
+    ):
+        parser.error(f"there is no {MISSION_FILE} here. Name a file, or write one: engine init")
     return arguments
 
 

@@ -1,6 +1,8 @@
 """All of a run's preparation that is quick, with nothing kept and no model called."""
 
+import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import attrs
@@ -14,17 +16,21 @@ from engine.run.events import Event
 from engine.run.folder import RunFolder, cache_folder
 from engine.run.items import list_items
 from engine.run.planning import expand, written_tasks
+from engine.run.site import Site
 from engine.run.wiring import Books, make_site, open_run_gateway
+from engine.workspace.checkout import Checkout
 from engine.workspace.workspace import discard
-from missions import Task
-from workers import Usage
+from missions import MissionError, Task
+from workers import SetupError, Usage, agent_programs, probe_agent
 
 
 @attrs.frozen
 class DryRun:
     prepared: Prepared
     tasks: list[Task]  # none where the planner is to write them
+    setup_skipped: bool
     warnings: list[str]
+    mask: Callable[[str], str]
 
 
 @attrs.frozen
@@ -43,24 +49,51 @@ class _WarningsOnly:
         self.warnings.append(text)
 
 
-async def dry_run(file: Path, options: Options) -> DryRun:
-    """Raises what `run` would, short of running the checks."""
+async def dry_run(file: Path, options: Options, *, with_setup: bool = False) -> DryRun:
+    """Raises what `run` would, short of running the checks. `setup` can take minutes."""
     source = await from_file(file, options.inputs)
     mission = source.mission
     roles = mission.roles
     judges_only = not (roles.worker or roles.planner or mission.tasks or options.models)
     cast = Cast(mission, options.models, lambda path: path, judges_only=judges_only)
-    work = Path(tempfile.mkdtemp(prefix="check-", dir=cache_folder()))
+    work = Path(tempfile.mkdtemp(prefix=f"check-{os.getpid()}-", dir=cache_folder()))
     try:
         async with open_run_gateway(mission, cast, options, Books(), Usage()) as gateway:
             prepared = await prepare(source, options, cast, RunFolder(work), work)
             recorder = _WarningsOnly(list(prepared.warnings))
             if judges_only:
-                recorder.warn("There is no worker, so this mission serves `engine review` alone.")
+                recorder.warn(
+                    "There is no worker, so this mission serves `engine review` alone. "
+                    "To run it, set `roles.worker`, or pass --model PROVIDER/MODEL."
+                )
             site = make_site("check", prepared, gateway, recorder)
-            async with site.workspace.checkout(site.base, setup_for(mission)) as checkout:
-                await probe_programs(site, checkout, checks_too=True)
             tasks = [] if cast.planner else written_tasks(mission, None)
-            return DryRun(prepared, expand(tasks, await list_items(site, tasks)), recorder.warnings)
+            listing_needs_it = any(task.for_each and task.for_each.run for task in tasks)
+            skipped = bool(mission.setup) and not (with_setup or listing_needs_it)
+            setup = () if skipped else setup_for(mission)
+            async with site.workspace.checkout(site.base, setup) as checkout:
+                if skipped:
+                    await _probe_agents(site, checkout)
+                else:
+                    await probe_programs(site, checkout, checks_too=True)
+            tasks = expand(tasks, await list_items(site, tasks))
+            return DryRun(prepared, tasks, skipped, recorder.warnings, gateway.mask)
     finally:
         await discard(work)
+
+
+async def _probe_agents(site: Site, checkout: Checkout) -> None:
+    """All that can be tried without `setup`, which may install every other program."""
+    mission, confinement, faults = site.mission, site.workspace.confinement, []
+    if not (checkout.folder / mission.workdir).is_dir():
+        message = f"{mission.workdir} is not a folder of the base commit"
+        faults.append(mission.fault(("workdir",), message))
+    programs = [program for part in site.cast.parts for program in agent_programs(part.agent)]
+    async with confinement.sandbox.open(confinement.policy(checkout, programs)) as box:
+        for part in site.cast.parts:
+            try:
+                await probe_agent(part.agent, box)
+            except SetupError as error:
+                faults.append(mission.fault(part.keys, str(error)))
+    if faults:
+        raise MissionError(faults)

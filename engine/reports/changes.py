@@ -1,5 +1,6 @@
 """The diffs of a run, live or ended, from the commits that its folder carries."""
 
+import os
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -76,7 +77,7 @@ async def open_changes(
 ) -> AsyncIterator[Changes]:
     """Lend a temporary store. Raises Refusal where no clone has the run's base."""
     origin = await find_origin(state, repo)
-    scratch = Path(tempfile.mkdtemp(prefix="read-", dir=cache_folder()))
+    scratch = Path(tempfile.mkdtemp(prefix=f"read-{os.getpid()}-", dir=cache_folder()))
     try:
         store = await origin.open_store(scratch / "store")
         with suppress(FileNotFoundError):  # `fetch` mends it

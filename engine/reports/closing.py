@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from engine.reports.progress import describe_check, describe_finding
-from engine.reports.styled import Line, Styled, bold, by_status, dim, joined, table
+from engine.reports.styled import HANG, Line, Styled, bold, by_status, dim, joined, table
 from engine.run.folder import RUNS, RunFolder
 from engine.run.state import PLAN, REPAIR, Evidence, RunState, TaskState
 from engine.text import counted, dollars, duration, one_line, printable
@@ -33,14 +33,15 @@ def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> l
     elif ended and ended.head and state.started.plain:
         rows.append(("change", [shown(folder.path / "change.patch")]))
     rows.append(("folder", [shown(folder.path)]))
-    steps = _next_steps(state, name_of(folder), live=live)
-    return [
-        [*headline, one_line(reason, 600)],
-        *table(rows),
-        [],
-        [bold("Next")],
-        *table((Styled(command, "cyan"), [dim(f"# {why}")]) for command, why in steps),
-    ]
+    steps = next_steps(_commands(state, name_of(folder), live=live))
+    return [[*headline, HANG, one_line(reason, 600)], *table(rows), *steps]
+
+
+def next_steps(steps: list[tuple[str, str]]) -> list[Line]:
+    """Commands, each with what it is for. A line can be pasted whole."""
+    width = max(len(command) for command, _ in steps)
+    lines: list[Line] = [[], [bold("Next")]]
+    return lines + [["  ", Styled(c.ljust(width), "cyan"), dim(f"  # {why}")] for c, why in steps]
 
 
 def describe_usage(usage: Usage) -> str:
@@ -118,8 +119,7 @@ def _evidence(evidence: Evidence) -> Iterator[Row]:
         yield from (("", ["- ", *describe_finding(f)]) for f in verdict.findings[:_MOST_FINDINGS])
 
 
-def _next_steps(state: RunState, run: str, *, live: bool) -> list[tuple[str, str]]:
-    """Commands, each with what it is for."""
+def _commands(state: RunState, run: str, *, live: bool) -> list[tuple[str, str]]:
     ended, resume = state.ended, f"engine resume {run}"
     held = [PLAN] if state.plan_held else [task.id for task in state.tasks.values() if task.held]
     approvals = [(f"engine approve {run} {shlex.quote(name)}", "let it go on") for name in held[:3]]

@@ -1,6 +1,7 @@
 """Lines for a terminal. Style is kept apart from text, so no text can bring a style of its own."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from engine.text import inert
@@ -22,6 +23,8 @@ class Styled(NamedTuple):
 
 Piece = str | Styled
 Line = list[Piece]
+
+HANG = Styled("", "bold")  # in a line, it lets what follows wrap under this column
 
 
 def dim(text: str) -> Styled:
@@ -48,15 +51,32 @@ def render(line: Line, *, colour: bool = False) -> str:
     if (safe := inert(whole)) != whole or not colour:
         return safe
     return "".join(
-        f"\x1b[{_CODES[style]}m{text}\x1b[0m" if style else text for text, style in parts
+        f"\x1b[{_CODES[style]}m{text}\x1b[0m" if style and text else text for text, style in parts
     )
+
+
+def wrapped(line: Line, width: int) -> Iterator[Line]:
+    """Break it between words, if it has a HANG."""
+    at = next((index for index, piece in enumerate(line) if piece is HANG), len(line))
+    row, margin = line[:at], sum(len(piece.text) for piece in pieces(line[:at]))
+    used = margin
+    for text, style in pieces(line[at:]):
+        for word in re.findall(r" *[^ ]+| +", text):
+            if used + len(word) > width and used > margin:
+                yield row
+                row, used, word = [" " * margin], margin, word.lstrip(" ")
+            row.append(Styled(word, style))
+            used += len(word)
+    yield row
 
 
 def table(rows: Iterable[tuple[Piece, Line]], indent: str = "  ") -> list[Line]:
     """Each row is a label and its value. The values line up."""
     labelled = [(dim(name) if isinstance(name, str) else name, value) for name, value in rows]
     width = max((len(name.text) for name, _ in labelled), default=0) + 2
-    return [[indent, name, " " * (width - len(name.text)), *value] for name, value in labelled]
+    return [
+        [indent, name, " " * (width - len(name.text)), HANG, *value] for name, value in labelled
+    ]
 
 
 def indented(text: str, indent: str, style: Style = "") -> list[Line]:

@@ -1,0 +1,148 @@
+"""`diff` and `apply`."""
+
+import os
+import shlex
+import stat
+import sys
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from engine.cli.output import emit_bytes, is_terminal, page, show
+from engine.cli.reading import find_part
+from engine.errors import Refusal
+from engine.reports.changes import open_changes
+from engine.reports.closing import name_of, shown
+from engine.reports.result import standing_result
+from engine.reports.selection import Selection
+from engine.reports.styled import Line, Style, Styled
+from engine.reports.work import Work, work_of
+from engine.run.codec import replay
+from engine.run.folder import RunFolder
+from engine.run.state import RunState
+from engine.text import counted, inert, listing, one_line
+from engine.upkeep.apply import applied_mark, apply_change
+from engine.workspace.repository import Repository
+
+_STYLES: dict[tuple[str, ...], Style] = {
+    ("diff ", "--- a/", "+++ b/", "--- /dev/null", "+++ /dev/null"): "bold",
+    ("+",): "green",
+    ("-",): "red",
+    ("@@",): "cyan",
+    ("#",): "yellow",
+}
+_MOST_FILES = 20
+
+
+def diff(arguments: Namespace) -> int:
+    folder, state, selection = find_part(arguments)
+    works = work_of(state, selection)
+    # Git skips the titles, which are left out only where they would say nothing new.
+    titled = len(works) > 1 or not (state.ended and state.ended.status == "passed")
+    titled = titled or selection != Selection()
+    options = [] if is_terminal(sys.stdout) and not arguments.raw else ["--binary"]
+
+    async def read() -> bytes:
+        parts = []
+        async with open_changes(folder, state, arguments.repo) as changes:
+            for work in works:
+                patch = await changes.exact_patch(work.old, work.new, *options)
+                if arguments.stat and patch:
+                    patch = await changes.store.git.run("apply", "--stat", stdin=patch)
+                parts.append(f"# {work.title}\n".encode() + patch if titled else patch)
+        return b"".join(parts)
+
+    if not works or not (patch := trio.run(read)):
+        show(["There is no change to show."], sys.stderr)
+    elif arguments.raw or stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+        emit_bytes(patch, sys.stdout)
+    elif is_terminal(sys.stdout):
+        page(map(_coloured, patch.decode(errors="replace").removesuffix("\n").split("\n")))
+    else:
+        _pipe(patch)
+    return 0
+
+
+def _coloured(line: str) -> Line:
+    text = line.removesuffix("\r")
+    styled = (Styled(text, style) for starts, style in _STYLES.items() if text.startswith(starts))
+    return [next(styled, text)]
+
+
+def _pipe(patch: bytes) -> None:
+    """A pipe may lead to `git apply` or to a CI log. The bytes are exact unless that is unsafe."""
+    text = patch.decode(errors="replace")
+    if inert(text) == text.replace("\r\n", "\n"):
+        emit_bytes(patch, sys.stdout)
+        return
+    show([text.removesuffix("\n")])
+    note = "Control codes or CI commands in this diff were defused. For the exact patch, add --raw."
+    show([note], sys.stderr)
+
+
+def apply(arguments: Namespace) -> int:
+    folder = RunFolder.find(arguments.folder)
+    live, state = folder.is_live(), replay(folder.events)
+    status = standing_result(state, live=live)["status"]
+    work = _to_apply(state, name_of(folder), status, arguments.failed)
+
+    async def bring() -> tuple[Path, list[str]]:
+        async with open_changes(folder, state, arguments.repo or await _clone_here(state)) as found:
+            if found.is_withheld(work.new):
+                raise Refusal("That work holds a secret, so only its masked diff was kept.")
+            assert found.origin is not None
+            await found.fetch(work.old, work.new)
+            made = await apply_change(found.store, found.origin, work.old, work.new)
+            marks = [f"{'A' if not c.old else 'M' if c.new else 'D'} {c.path}" for c in made]
+            return found.origin.top, marks
+
+    top, marks = trio.run(bring)
+    if marks:
+        show([f"Changed {counted(len(marks), 'file')} in {_place(top)}:"])
+        show(f"  {one_line(mark)}" for mark in marks[:_MOST_FILES])
+        show([f"  and {len(marks) - _MOST_FILES} more"] if marks[_MOST_FILES:] else [])
+    else:
+        show([f"The change is in {_place(top)} already."])
+    if arguments.failed:
+        _warn(f"this work did not pass: {work.title}")
+        return 0
+    if status != "passed":
+        _warn(f"the run did not pass (it is {status}). This is only the work that {work.title}")
+    with suppress(OSError):  # the folder may be a read-only copy
+        applied_mark(folder).write_text(work.new)
+    return 0
+
+
+def _to_apply(state: RunState, run: str, status: str, failed: str | None) -> Work:
+    if state.started.launch.review:
+        raise Refusal("A review judges a change and makes none, so there is nothing to apply.")
+    if failed is None and state.delivered:
+        return work_of(state, Selection())[0]
+    saved = [task.id for task in state.tasks.values() if task.commit and not task.merged]
+    if failed is not None:
+        if failed not in saved:
+            names = listing(saved) or "there is none"
+            raise Refusal(f"--failed takes a task with work that did not pass: {names}.")
+        return work_of(state, Selection(frozenset([failed])))[0]
+    advice = (
+        f" To take work all the same: engine apply {run} --failed {shlex.quote(saved[0])}"
+        if saved
+        else ""
+    )
+    raise Refusal(f"The run did not pass (it is {status}), and nor did any task.{advice}")
+
+
+async def _clone_here(state: RunState) -> Path | None:
+    """Someone who stands in a clone of the run's repository means that one."""
+    here, base = await Repository.holding(Path.cwd()), state.started.origin
+    return here.top if here and base and await here.resolve(base) else None
+
+
+def _place(top: Path) -> str:
+    return "this folder" if top == Path.cwd() else shown(top)
+
+
+def _warn(text: str) -> None:
+    show([[Styled("warning", "yellow"), f": {text}"]], sys.stderr)

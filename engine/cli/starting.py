@@ -1,0 +1,94 @@
+"""`init` and `doctor`."""
+
+import os
+import shlex
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import trio
+
+import engine
+from engine.cli.commands import MISSION_FILE
+from engine.cli.output import emit, show
+from engine.errors import Refusal
+from engine.reports.closing import next_steps
+from engine.reports.styled import HANG, Line, Styled, bold, dim, table
+from engine.starting.agents import find_offers
+from engine.starting.doctor import examine
+from engine.starting.draft import DEFAULT_GOAL, cast_roles, draft_mission
+from engine.starting.project import find_suites
+from engine.text import one_line
+from engine.workspace.repository import Repository
+from missions import parse_mission
+
+_MARKS = {
+    "ok": Styled("ok", "green"),
+    "note": Styled("note", "yellow"),
+    "fault": Styled("FAULT", "red"),
+}
+
+
+def init(arguments: Namespace) -> int:
+    file: Path = arguments.out
+    if os.path.lexists(file) and not arguments.force:
+        raise Refusal(f"{file} is there already. Name another with --out, or add --force.")
+    goal = (arguments.goal or _ask_for_goal()).strip()
+    repository = trio.run(Repository.holding, Path.cwd())
+    top = repository.top if repository else Path.cwd()
+    folder, suites = next(
+        ((each, found) for each in (Path.cwd(), top) if (found := find_suites(each))), (top, [])
+    )
+    home, place = file.parent.resolve(), {}
+    if not (home.is_relative_to(top) if repository else home == top):
+        place["repo"] = os.path.relpath(top, home)
+    if folder != top:
+        place["workdir"] = folder.relative_to(top).as_posix()
+    roles = cast_roles(find_offers(os.environ))
+    text = draft_mission(goal or DEFAULT_GOAL, suites, roles, place).encode()
+    parse_mission(text, file, inputs={})
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.unlink(missing_ok=True)  # a link there is replaced, not written through
+    file.write_bytes(text)
+
+    rows: list[tuple[str, Line]] = [("goal", [one_line(goal or DEFAULT_GOAL)])]
+    rows += [("setup", [suite.setup]) for suite in suites if suite.setup]
+    rows += [("check", [suite.test]) for suite in suites] or [("check", _missing("test command"))]
+    for name, offer in roles.items():
+        rows.append((name, [str(next(iter(offer.role.values()))), dim(f"  {offer.why}")]))
+    if not roles:
+        rows.append(("worker", _missing("agent CLI, key or local server")))
+    named = "" if file == MISSION_FILE else f" {shlex.quote(str(file))}"
+    steps = [
+        (f"engine check{named}", "see what it would do and spend"),
+        (f"engine run{named}{'' if roles else ' --model PROVIDER/MODEL'}", "run it"),
+    ]
+    show([["Wrote ", bold(str(file))], *table(rows), *next_steps(steps)])
+    return 0
+
+
+def _ask_for_goal() -> str:
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        return ""
+    emit("What do you want done? (Enter for: make the checks pass)\n> ", sys.stdout, end="")
+    return sys.stdin.readline()
+
+
+def _missing(what: str) -> Line:
+    return [Styled(f"found no {what}", "yellow"), ": see the file"]
+
+
+def doctor(arguments: Namespace) -> int:
+    found = trio.run(examine, os.environ)
+    lines: list[Line] = [[f"engine {engine.__version__}, Python {sys.version.split()[0]}"]]
+    for each in found:
+        mark = _MARKS[each.state]
+        label: Line = ["  ", mark, " " * (7 - len(mark.text)), bold(f"{each.subject:<10}")]
+        lines.append([*label, HANG, one_line(each.text, 2000)])
+        lines += [[" " * 19, HANG, dim(line)] for line in each.remedy.splitlines()]
+    faulty = any(each.state == "fault" for each in found)
+    verdict = (
+        "Mend the faults before running a mission." if faulty else "This machine can run missions."
+    )
+    show([*lines, [Styled(verdict, "red" if faulty else "green")]])
+    return 2 if faulty else 0

@@ -1,0 +1,156 @@
+"""What a mission would do, reach and spend: the page that `check` prints."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+
+from engine.preflight.cast import Cast, Part
+from engine.preflight.dry_run import DryRun
+from engine.preflight.prepare import Prepared
+from engine.reports.styled import Line, Styled, bold, dim, table
+from engine.text import counted, dollars, duration, listing, one_line
+from missions import Check, Limits, Task
+from workers import Model
+
+_MOST_TASKS = 20
+_LONGEST = 300
+_ROLES = ("planner", "worker", "validator", "confirmer")
+
+Row = tuple[str, str]
+
+
+def describe_outlook(found: DryRun) -> list[Line]:
+    prepared, mission = found.prepared, found.prepared.mission
+    start = f"{prepared.base.commit[:8]} of {prepared.source.origin.top}"
+    parts = sorted(prepared.cast.parts, key=lambda part: _ROLES.index(part.role))
+    sections = {
+        "Mission": [("goal", mission.goal), ("base", start)],
+        "Plan": _plan(found.tasks, prepared.cast, mission.goal),
+        "Gate": _gate(prepared),
+        "Roles": [(part.name, _role(part)) for part in parts],
+        "Sandbox": _sandbox(prepared),
+        "Limits": _limits(mission.limits, prepared.cast),
+    }
+    lines: list[Line] = []
+    for title, rows in sections.items():
+        if shown := [(_safe(k, found.mask, 40), [_safe(v, found.mask)]) for k, v in rows]:
+            lines += [[bold(title)], *table((name.ljust(9), [*value]) for name, value in shown)]
+    lines.append([])
+    for text in found.warnings:
+        lines += table([(Styled("warning", "yellow"), [_safe(text, found.mask, 1000)])], "")
+    if found.setup_skipped:
+        lines.append([dim("Not tried: `setup`, and programs that it may install. Add --setup.")])
+    return lines
+
+
+def _safe(text: str, mask: Callable[[str], str], limit: int = _LONGEST) -> str:
+    return one_line(mask(text), limit)
+
+
+def _plan(tasks: Sequence[Task], cast: Cast, goal: str) -> Iterator[Row]:
+    if cast.planner:
+        yield "tasks", "the planner writes them"
+    groups = [(name, list(each)) for name, each in groupby(tasks, lambda t: t.group or t.id)]
+    for name, members in (
+        groups[:_MOST_TASKS] if cast.worker or any(t.worker for t in tasks) else ()
+    ):
+        first = members[0]
+        items = listing([task.item or "" for task in members], 3)
+        facts = [
+            f"{counted(len(members), 'task')} ({items})" if first.group else "",
+            f"after {listing(first.needs, 3)}" if first.needs else "",
+            f"only in {listing(first.paths, 3)}" if first.paths else "",
+            f"{counted(len(first.checks), 'check')} of its own" if first.checks else "",
+            "optional" if first.optional else "",
+            "waits for approval" if first.approve else "",
+        ]
+        yield (
+            name,
+            "; ".join(filter(None, facts))
+            or ("the goal" if first.prompt == goal else first.prompt),
+        )
+    if len(groups) > _MOST_TASKS:
+        yield "", f"and more: {counted(len(tasks), 'task')} in all"
+
+
+def _gate(prepared: Prepared) -> Iterator[Row]:
+    mission = prepared.mission
+    if mission.setup:
+        yield "setup", mission.setup.text
+    yield from (("service", service.run.text) for service in mission.services)
+    yield from (("check", _check(check)) for check in mission.checks)
+    if mission.protect:
+        yield "protect", listing(mission.protect)
+    judges = [judge.name for judge in prepared.cast.judges]
+    yield "judges", ", ".join(judges) or "none, so the checks alone decide"
+
+
+def _check(check: Check) -> str:
+    name = "" if check.name == check.run.text else f"{check.name}: "
+    return name + check.run.text + (" (must fail without the change)" if check.proof else "")
+
+
+def _role(part: Part) -> str:
+    agent = part.agent
+    if agent.login:
+        return f"{agent.backend}, on its own sign-in"
+    if not agent.models:
+        return f"{agent.backend}: {agent.command or agent.script or 'no model'}"
+    return f"{agent.backend}, " + ", else ".join(map(_model, agent.models))
+
+
+def _model(model: Model) -> str:
+    if model.free:
+        return f"{model.label} (free)"
+    if model.price is None:
+        return f"{model.label} ({'price unknown' if model.name else 'priced as it is used'})"
+    price = model.price
+    return f"{model.label} (${price.input:g} in, ${price.output:g} out per 1M tokens)"
+
+
+def _sandbox(prepared: Prepared) -> Iterator[Row]:
+    mission, confinement = prepared.mission, prepared.workspace.confinement
+    settings = mission.sandbox
+    if confinement.sandbox.kind == "none":
+        yield "kind", "none: commands can read, write and reach all that you can"
+        return
+    yield "kind", confinement.sandbox.kind
+    yield (
+        "reads",
+        listing(["the system's programs", "toolchains on PATH", *map(str, settings.read)], 20),
+    )
+    yield "writes", listing(["its own checkout", *map(str, settings.write)], 20)
+    reach = [*settings.allow_hosts, *(f"localhost:{port}" for port in settings.ports)]
+    yield "reaches", listing(reach, 20) or "no host (models go through the engine)"
+    if mission.setup or any(task.setup for task in mission.tasks):
+        hosts = ["any public host"] if settings.setup_hosts is None else settings.setup_hosts
+        yield "setup", f"reaches {listing([*hosts, *reach], 20) or 'no host'}"
+    if confinement.carried:
+        yield "carries", listing([item.path for item in confinement.carried])
+    if settings.env:
+        yield "env", listing(list(settings.env), 20)
+
+
+def _limits(limits: Limits, cast: Cast) -> Iterator[Row]:
+    yield "spend", _most_spent(limits, cast)
+    if any(part.agent.login for part in cast.parts):
+        yield "", "and whatever a CLI's own sign-in is charged, which the engine cannot price"
+    if limits.tokens is not None:
+        yield "tokens", f"{limits.tokens:,}"
+    yield "time", duration(limits.time)
+    yield "attempts", f"{limits.attempts} for each task, with {limits.parallel} at a time"
+
+
+def _most_spent(limits: Limits, cast: Cast) -> str:
+    models = [model for part in cast.parts if not part.agent.login for model in part.agent.models]
+    if all(model.free for model in models):
+        return "nothing through the engine: it calls no paid model"
+    bounds = {} if limits.cost is None else {"limits.cost": limits.cost}
+    prices = [model.price for model in models if model.price]
+    if limits.tokens is not None and len(prices) == len(models):
+        rates = [rate for price in prices for rate in (price, *(t for _, t in price.tiers))]
+        dearest = max(max(rate.worst_cost(1, 0), rate.worst_cost(0, 1)) for rate in rates)
+        bounds["limits.tokens, at the dearest rate"] = limits.tokens * dearest
+    if not bounds:
+        return "NO LIMIT on money. Set one, such as `limits: {cost: 5}`"
+    tightest = min(bounds, key=bounds.__getitem__)
+    return f"at most {dollars(bounds[tightest])} ({tightest})"

@@ -1,0 +1,99 @@
+"""The agent CLIs, keys and local model servers that this machine has."""
+
+import ipaddress
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import attrs
+
+from sandbox import find_program
+from workers import Agent, SetupError, backend_names, prepare_agent, resolve_model
+
+CLIS = ("claude", "codex", "gemini", "opencode", "droid", "kimi")
+# One model of each provider whose list price is known, so that a cost limit can hold it.
+KEYS = {
+    "ANTHROPIC_API_KEY": "anthropic/claude-sonnet-4-5",
+    "OPENAI_API_KEY": "openai/gpt-5",
+    "GEMINI_API_KEY": "gemini/gemini-2.5-pro",
+    "XAI_API_KEY": "xai/grok-4",
+    "OPENROUTER_API_KEY": "openrouter/openai/gpt-5",
+}
+OLLAMA_MODEL = "ollama/qwen3-coder"
+
+
+@attrs.frozen
+class Offer:
+    """One way to fill a role."""
+
+    role: Mapping[str, Any]
+    why: str
+    maker: str  # judges of another maker have other blind spots
+    priced: bool = True  # a cost limit can hold it
+    paid: bool = True
+    models: Mapping[str, Any] = attrs.Factory(dict)  # the entries that it needs
+
+
+def find_offers(environ: Mapping[str, str]) -> list[Offer]:
+    """The likeliest to work well come first."""
+    clis = list(filter(None, (cli_offer(name, environ) for name in installed_clis(environ))))
+    keyed = [offer for offer in clis if "login" not in offer.role]
+    signed_in = [offer for offer in clis if "login" in offer.role]
+    return [*keyed, *key_offers(environ), *signed_in, *server_offers(environ)]
+
+
+def installed_clis(environ: Mapping[str, str]) -> list[str]:
+    built = backend_names(installed=False)
+    return [name for name in CLIS if name in built and find_program(name, environ)]
+
+
+def cli_offer(name: str, environ: Mapping[str, str]) -> Offer | None:
+    """With its maker's key, else with its own sign-in, else not at all."""
+    with suppress(SetupError):
+        model = prepare_agent(Agent(backend=name), environ).model
+        if model and model.key_env and environ.get(model.key_env):
+            why = f"{name} is installed, and {model.key_env} is set"
+            return Offer({"backend": name}, why, model.key_env)
+    with suppress(SetupError):
+        prepare_agent(Agent(backend=name, login=True), environ)
+        return Offer({"backend": name, "login": True}, f"{name} is signed in", name, priced=False)
+    return None
+
+
+def key_offers(environ: Mapping[str, str]) -> Iterator[Offer]:
+    for key, label in KEYS.items():
+        if environ.get(key):
+            with suppress(SetupError):
+                model = resolve_model(label, environ)
+                yield Offer({"model": label}, f"{key} is set", key, model.priced, not model.free)
+
+
+def server_offers(environ: Mapping[str, str]) -> Iterator[Offer]:
+    """Nothing is sent to a server. It only has to take a connection."""
+    with suppress(SetupError):
+        model = resolve_model(OLLAMA_MODEL, environ)
+        if _listens(model.base_url):
+            why = f"Ollama is at {urlsplit(model.base_url).netloc}: name a model of `ollama list`"
+            yield Offer({"model": OLLAMA_MODEL}, why, "ollama", paid=False)
+    # Port 8080 is anyone's, so it takes another sign of llama.cpp too.
+    port = environ.get("LLAMA_ARG_PORT") or (
+        "8080" if find_program("llama-server", environ) else ""
+    )
+    if port and _listens(url := f"http://127.0.0.1:{port}"):
+        why = f"llama.cpp seems to be at port {port}"
+        yield Offer(
+            {"model": "llama"}, why, "llama", paid=False, models={"llama": {"base_url": url}}
+        )
+
+
+def _listens(url: str) -> bool:
+    """Only on this machine's loopback."""
+    with suppress(OSError, ValueError):
+        parts = urlsplit(url)
+        host = "127.0.0.1" if parts.hostname in ("localhost", "0.0.0.0") else parts.hostname or ""
+        if ipaddress.ip_address(host).is_loopback:
+            socket.create_connection((host, parts.port or 80), timeout=0.5).close()
+            return True
+    return False

@@ -1,0 +1,84 @@
+"""Brings a change into the user's files: all of it, merged with their edits, or none of it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from engine.errors import Refusal
+from engine.run.folder import RunFolder
+from engine.text import listing
+from engine.workspace.git import Git
+from engine.workspace.merge import merge
+from engine.workspace.origin import Origin
+from engine.workspace.snapshot import import_paths
+from engine.workspace.store import SUBMODULE, Change, Store
+
+_HOW_FILES_ARE_READ = ("core.autocrlf", "core.eol", "core.fileMode")
+
+
+async def apply_change(store: Store, origin: Origin, old: str, new: str) -> list[Change]:
+    """Returns what it changed. The index and HEAD are left alone."""
+    top, changes = origin.top, await store.changes(old, new)
+    if not top.is_dir():
+        raise Refusal(f"{top} is gone. Name the folder to change with --repo.")
+    if modules := [
+        c.path for c in changes if any(e and e.mode == SUBMODULE for e in (c.old, c.new))
+    ]:
+        raise Refusal(f"The change moves the submodule {modules[0]}, so take it with `git merge`.")
+    await _read_files_as_the_user_does(store, origin)
+
+    # A path under a link, or one that is a folder, holds no file of the user's.
+    absent = {c.path: None for c in changes if not _could_be_a_file(top, c.path)}
+    present = [change.path for change in changes if change.path not in absent]
+    theirs = await import_paths(store, top, await store.edit(old, absent), present)
+    merged = await merge(store, old, theirs, new)
+    needed = await store.changes(theirs, merged.tree)
+    if clashes := list(dict.fromkeys([*merged.conflicts, *_obstructed(top, needed)])):
+        raise Refusal(
+            f"Nothing was changed, since the change clashes with yours in {listing(clashes)}. "
+            "Set those edits aside and apply again, or merge by hand from `engine diff`."
+        )
+    if needed:
+        git = Git(store.git.with_env(GIT_WORK_TREE=top).env, cwd=top)
+        patch = await store.diff(theirs, merged.tree, "--binary", "--no-renames")
+        await git.run("apply", "--whitespace=nowarn", stdin=patch)
+    return needed
+
+
+def applied_mark(folder: RunFolder) -> Path:
+    """Holds the delivered commit once it is in the user's files, and so not only in the folder."""
+    return folder.path / "applied"
+
+
+async def _read_files_as_the_user_does(store: Store, origin: Origin) -> None:
+    if origin.repository is None:
+        return
+    for key in _HOW_FILES_ARE_READ:
+        if value := (await origin.repository.git.run("config", key, ok=(0, 1))).decode().strip():
+            await store.git.run("config", key, value)
+
+
+def _could_be_a_file(top: Path, path: str) -> bool:
+    return not _is_folder(top / path) and all(_is_folder(top / up) for up in _folders(path))
+
+
+def _obstructed(top: Path, changes: Sequence[Change]) -> Iterator[str]:
+    """Files of the user's that stand where a folder must go, or in a folder that must go."""
+    removed = {change.path for change in changes if change.new is None}
+    for path in (change.path for change in changes if change.old is None):
+        inside = (top / path).rglob("*") if _is_folder(top / path) else ()
+        for other in (*(top / folder for folder in _folders(path)), *inside):
+            name = other.relative_to(top).as_posix()
+            if os.path.lexists(other) and not _is_folder(other):
+                if name not in removed:
+                    yield name
+                if other in (top / path).parents:
+                    break
+
+
+def _folders(path: str) -> list[PurePosixPath]:
+    return list(reversed(PurePosixPath(path).parents[:-1]))
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
