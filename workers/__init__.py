@@ -28,6 +28,7 @@ from workers.events import (
 from workers.gateway.core import Gateway, open_gateway
 from workers.gateway.ledger import Ledger, Reserved, Settled
 from workers.gateway.receipts import Receipt
+from workers.gateway.service import Grant, Service, open_service
 from workers.models import Model, resolve_model
 from workers.prices import Price
 from workers.session import Ending, Progress, Session, SessionSpec
@@ -44,6 +45,7 @@ __all__ = [
     "Ending",
     "Event",
     "Gateway",
+    "Grant",
     "Init",
     "Ledger",
     "Model",
@@ -54,6 +56,7 @@ __all__ = [
     "Receipt",
     "Reserved",
     "Reset",
+    "Service",
     "Session",
     "SessionFailed",
     "SessionSpec",
@@ -72,6 +75,7 @@ __all__ = [
     "context_limit",
     "estimate_tokens",
     "open_gateway",
+    "open_service",
     "prepare_agent",
     "probe_agent",
     "resolve_model",

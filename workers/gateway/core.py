@@ -1,27 +1,22 @@
-"""What all sessions of a run share: keys, the ledger, and each model's slots."""
+"""What all sessions of a run share: keys, the masking policy, the ledger, and each model's lane."""
 
 from __future__ import annotations
 
 import math
-import re
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
-from typing import Literal
 
 import trio
 
 from workers.errors import SetupError
+from workers.gateway.keys import keys_in_headers, read_key
 from workers.gateway.ledger import Ledger
-from workers.gateway.masking import Masker
-from workers.gateway.receipts import Receipt
+from workers.gateway.masking import PLACEHOLDER, TELLING, Masker
+from workers.gateway.receipts import Mode, Receipt
 from workers.gateway.references import References
+from workers.gateway.retries import Lane
 from workers.models import Model
-
-Mode = Literal["developer", "governed"]
-
-# A shorter key is a stand-in, such as "none" for a local server. Masking it would garble text.
-_SHORTEST_REAL_KEY = 8
-_SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 
 
 class Gateway:
@@ -29,60 +24,91 @@ class Gateway:
 
     def __init__(
         self,
-        models: Iterable[Model],
         environ: Mapping[str, str],
         ledger: Ledger,
         on_receipt: Callable[[Receipt], Awaitable[None]],
-        secrets: Iterable[str],
-        show_provider_errors: bool,
-        patterns: Iterable[str],
-        mode: Mode,
         deadline: float,
+        show_provider_errors: bool,
     ) -> None:
-        self.mode = mode
-        self.deadline = deadline
         self.environ = environ
         self.ledger = ledger
         self.on_receipt = on_receipt
+        self.deadline = deadline
         self.show_provider_errors = show_provider_errors
+        self.mode: Mode = "developer"
+        self.references = References(environ)
+        self.masker = Masker(self.references)
         self._keys: dict[str, str | None] = {}
-        self._slots: dict[str, trio.CapacityLimiter] = {}
-        credentials = []
+        self._renewing: defaultdict[str, trio.Lock] = defaultdict(trio.Lock)
+        self._lanes: defaultdict[str, Lane] = defaultdict(Lane)
+        self._credentials: list[str] = []  # every one that it has held, expired or not
+        self._named: tuple[str, ...] = ()
+        self._patterns: tuple[str, ...] = ()
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """The literal values that `mask` hides. A key that is renewed adds one."""
+        return self.masker.secrets
+
+    def mask(self, text: str) -> str:
+        return self.masker.mask(text)
+
+    def looks_secret(self, text: str) -> list[str]:
+        """The kinds of well-known shapes, and of `patterns`, that the text holds."""
+        return self.masker.likely_kinds(text)
+
+    def placeholders_in(self, text: str) -> list[str]:
+        """Those that this gateway has put in the place of a real value."""
+        return sorted(self.masker.issued.intersection(PLACEHOLDER.findall(text)))
+
+    async def set_policy(
+        self, models: Iterable[Model], secrets: Iterable[str], patterns: Iterable[str], mode: Mode
+    ) -> None:
+        """All at once, or with SetupError not at all. Requests that wait are judged anew."""
+        models, patterns = list(models), tuple(patterns)
+        Masker(self.references, patterns=patterns)
+        keys = {}
         for model in models:
-            if ledger.limits_cost and not model.priced:
+            if self.ledger.limits_cost and not model.priced:
                 raise SetupError(
                     f"model {model.label} has no known price, so `limits.cost` cannot hold; give "
                     "it a `price`, or `price: {input: 0, output: 0}` if it is free",
                     key="price",
                 )
-            key = self._keys[model.label] = _read_key(model, environ)
-            self._slots[model.label] = trio.CapacityLimiter(model.parallel or math.inf)
-            credentials.append(key or "")
-            credentials += [
-                value.removeprefix("Bearer ")
-                for name, value in model.headers.items()
-                if _SECRET_HEADER.search(name)
-            ]
-        real = [key for key in credentials if len(key) >= _SHORTEST_REAL_KEY]
-        self._masker = Masker(References(environ), real, secrets, patterns)
+            keys[model.label] = await read_key(model, self.environ)
+        self._keys |= keys
+        self._named, self._patterns, self.mode = tuple(secrets), patterns, mode
+        credentials = []
+        for model in models:
+            self._lanes[model.label].slots.total_tokens = model.parallel or math.inf
+            credentials += [keys[model.label] or "", *keys_in_headers(model)]
+        self._make_masker(credentials)
 
-    @property
-    def secrets(self) -> tuple[str, ...]:
-        """The literal values that `mask` hides."""
-        return self._masker.secrets
-
-    def mask(self, text: str) -> str:
-        return self._masker.mask(text)
-
-    def looks_secret(self, text: str) -> list[str]:
-        """The kinds of well-known shapes, and of `patterns`, that the text holds."""
-        return self._masker.likely_kinds(text)
+    def guard(self, credentials: Iterable[str]) -> None:
+        """Treat these as keys from now on."""
+        if new := [value for value in credentials if value not in self._credentials]:
+            self._make_masker(new)
 
     def key_for(self, model: Model) -> str | None:
         return self._keys[model.label]
 
-    def slot_for(self, model: Model) -> trio.CapacityLimiter:
-        return self._slots[model.label]
+    async def renew_key(self, model: Model, refused: str | None) -> bool:
+        """Whether there is another key now. Sessions that were refused together share one run."""
+        async with self._renewing[model.label]:
+            if self._keys[model.label] == refused:
+                key = self._keys[model.label] = await read_key(model, self.environ)
+                self.guard([key or ""])
+        return self._keys[model.label] != refused
+
+    def lane_for(self, model: Model) -> Lane:
+        return self._lanes[model.label]
+
+    def _make_masker(self, credentials: Iterable[str]) -> None:
+        real = (value for value in credentials if len(value) >= TELLING)
+        self._credentials = list(dict.fromkeys([*self._credentials, *real]))
+        masker = Masker(self.references, self._credentials, self._named, self._patterns)
+        masker.inherit(self.masker)
+        self.masker = masker
 
 
 @asynccontextmanager
@@ -98,23 +124,11 @@ async def open_gateway(
     deadline: float = math.inf,
     show_provider_errors: bool = False,
 ) -> AsyncIterator[Gateway]:
-    """Raises SetupError for a missing key, or for an unpriced model under a cost limit."""
-    yield Gateway(
-        models, environ, ledger, on_receipt, secrets, show_provider_errors, patterns, mode, deadline
-    )
+    """Raises SetupError for a missing key, a bad pattern, or an unpriced model under a cost limit.
 
-
-def _read_key(model: Model, environ: Mapping[str, str]) -> str | None:
-    if model.key_env is None:
-        return None
-    key = environ.get(model.key_env, "").strip()
-    if re.fullmatch(r"[ -~]+", key):
-        return key
-    if key:
-        state = "holds a line break or a character that is not ASCII"
-    else:
-        state = "is empty" if model.key_env in environ else "is not set"
-    raise SetupError(
-        f"model {model.label} needs a key, but {model.key_env} {state}; export it and run again",
-        key="key_env",
-    )
+    `deadline` is the trio time at which the run's time ends. A quota that resets before it is
+    waited for; with none, only one that resets within five minutes.
+    """
+    gateway = Gateway(environ, ledger, on_receipt, deadline, show_provider_errors)
+    await gateway.set_policy(models, secrets, patterns, mode)
+    yield gateway

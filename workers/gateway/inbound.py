@@ -1,4 +1,4 @@
-"""The server's side of one HTTP request. Each connection carries one."""
+"""The server's side of one HTTP connection."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import attrs
 import h11
 import trio
 
-_MAX_BODY = 32 * 2**20
+MAX_BODY = 32 * 2**20
 _CLIENT_SECONDS = 120
 
 
@@ -20,14 +20,16 @@ class ClientGone(Exception):
 @attrs.frozen
 class Head:
     method: str
-    target: str
+    target: str = attrs.field(repr=False)
     headers: dict[str, str] = attrs.field(repr=False)
 
 
 class Inbound:
-    def __init__(self, stream: trio.abc.Stream) -> None:
+    def __init__(self, stream: trio.abc.Stream, *, keep_alive: bool) -> None:
         self._stream = stream
         self._http = h11.Connection(h11.SERVER)
+        self._closing = [] if keep_alive else [("connection", "close")]
+        self._unsent: list[h11.Event] = []
 
     async def read_head(self) -> Head:
         request = await self._next_event()
@@ -36,35 +38,52 @@ class Inbound:
         headers = {k.decode(): v.decode() for k, v in request.headers if v.isascii()}
         return Head(request.method.decode(), request.target.decode(), headers)
 
-    async def read_body(self) -> bytearray | None:
-        """None if it is too large."""
+    async def read_body(self) -> bytes:
+        """Reading stops once it is longer than MAX_BODY."""
         if self._http.they_are_waiting_for_100_continue:
-            await self._send(h11.InformationalResponse(status_code=100, headers=[]))
+            self._unsent.append(h11.InformationalResponse(status_code=100, headers=[]))
+            await self.write(b"")
         body = bytearray()
-        while isinstance(event := await self._next_event(), h11.Data):
+        while len(body) <= MAX_BODY and isinstance(event := await self._next_event(), h11.Data):
             body += event.data
-            if len(body) > _MAX_BODY:
-                return None
-        return body
+        return bytes(body)
 
     async def wait_until_gone(self) -> None:
+        """Also ends for a client that sends far ahead of its answers."""
         with suppress(trio.BrokenResourceError):
-            while await self._stream.receive_some():
-                pass
+            while data := await self._stream.receive_some():
+                self._http.receive_data(bytes(data))
+                if len(self._http.trailing_data[0]) > 2**20:
+                    return
 
-    async def begin(
-        self, status: int, content_type: str, headers: Iterable[tuple[str, str]] = ()
-    ) -> None:
+    def begin(self, status: int, content_type: str, more: Iterable[tuple[str, str]] = ()) -> None:
         """The body is chunked, so a client can tell one that was never ended from a whole one."""
-        fields = [("content-type", content_type), ("connection", "close"), *headers]
-        await self._send(h11.Response(status_code=status, headers=fields))
+        headers = [("content-type", content_type), *self._closing, *more]
+        self._unsent.append(h11.Response(status_code=status, headers=headers))
 
-    async def write(self, data: bytes) -> None:
-        if data:
-            await self._send(h11.Data(data=data))
+    async def write(self, data: bytes, *, last: bool = False) -> None:
+        events, self._unsent = self._unsent, []
+        events += [h11.Data(data=data)] if data else []
+        events += [h11.EndOfMessage()] if last else []
+        with (
+            suppress(h11.ProtocolError, trio.BrokenResourceError),
+            trio.move_on_after(_CLIENT_SECONDS),
+        ):
+            await self._stream.send_all(b"".join(self._http.send(e) or b"" for e in events))
+            return
+        raise ClientGone
 
-    async def end(self) -> None:
-        await self._send(h11.EndOfMessage())
+    async def answer(self, status: int, body: bytes, more: Iterable[tuple[str, str]] = ()) -> None:
+        """Whatever could be tried again, the gateway has tried."""
+        self.begin(status, "application/json", [("x-should-retry", "false"), *more])
+        await self.write(body, last=True)
+
+    def go_on(self) -> bool:
+        """Make ready for another request, if this one ended in good order."""
+        if self._http.our_state is not h11.DONE or self._http.their_state is not h11.DONE:
+            return False
+        self._http.start_next_cycle()
+        return True
 
     async def _next_event(self) -> object:
         with (
@@ -74,13 +93,4 @@ class Inbound:
             while (event := self._http.next_event()) is h11.NEED_DATA:
                 self._http.receive_data(bytes(await self._stream.receive_some()))
             return event
-        raise ClientGone
-
-    async def _send(self, event: h11.Event) -> None:
-        with (
-            suppress(h11.ProtocolError, trio.BrokenResourceError),
-            trio.move_on_after(_CLIENT_SECONDS),
-        ):
-            await self._stream.send_all(self._http.send(event) or b"")
-            return
         raise ClientGone

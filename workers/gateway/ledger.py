@@ -128,13 +128,17 @@ class Ledger:
     def limits_cost(self) -> bool:
         return self._run.cost is not None
 
+    def binds(self, spender: Spender, model: Model) -> bool:
+        """Whether any limit rests on what this session sends to this model."""
+        return self._run.limits(model) or spender.account.limits(model)
+
     @asynccontextmanager
     async def reserve(
         self, spender: Spender, model: Model, input_tokens: int, output: int | None
     ) -> AsyncIterator[Hold]:
         """Hold the worst case of one send, and settle it however the block is left."""
         accounts = (self._run, spender.account)
-        binding = any(account.limits(model) for account in accounts)
+        binding = self.binds(spender, model)
         shortened = None
         if binding:
             async with self._queue:

@@ -1,49 +1,51 @@
-"""The one send path. In-process backends and the listener both go through `Link.send`."""
+"""The one send path. In-process backends and the listeners all go through `Link.send`."""
 
 from __future__ import annotations
 
 import hashlib
-import random
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
-from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import attrs
 import trio
 
 from workers.agent import context_limit
-from workers.errors import SessionFailed
-from workers.events import Cause, Event, Reset, Spent, Usage
+from workers.errors import SessionFailed, SetupError
+from workers.events import Cause, Event, Notice, Reset, Spent, Usage
+from workers.gateway.bodies import BodyMasker, Screened
+from workers.gateway.charges import charge
 from workers.gateway.gauge import Gauge, Size
 from workers.gateway.ledger import Account, Hold, Spender
-from workers.gateway.receipts import Receipt
+from workers.gateway.masking import Masker
+from workers.gateway.receipts import Attempt, Objection, Reason, Receipt, tally, timestamp
+from workers.gateway.restoring import Vault
+from workers.gateway.retries import ProviderFailed, Retries
 from workers.gateway.upstream import Exchange, Patience, Sink, Upstream
 from workers.models import Model
 from workers.session import SessionSpec
 from workers.wire.base import Request
 from workers.wire.failures import Failure
-from workers.wire.messages import Counts, Reply
+from workers.wire.messages import Reply
 from workers.wire.registry import WIRES
+
+__all__ = ["Barred", "Link", "OverContextBudget", "ProviderFailed", "open_link"]
 
 _IDLE_SECONDS = 120
 _SLOW_START_SECONDS = 600  # for a local model that is loading, or a reply that is not streamed
-_FIRST_BACKOFF = 1
-_LONGEST_BACKOFF = 64
-_LONGEST_RETRY_AFTER = 300
 _SHOWN_BODY = 500
 _REMEDIES = {
     "auth": "check its key",
     "quota": "check the account's credit and quota",
     "context": "set the model's `context` to its real window, or give it a larger one",
 }
-
-
-class ProviderFailed(SessionFailed):
-    """The last send failed, and there will be no other."""
-
-    def __init__(self, failure: Failure, reason: str) -> None:
-        super().__init__("context" if failure.kind == "context" else "provider", reason)
-        self.failure = failure
+_GOVERNED = "which the gateway cannot inspect; `gateway.mode: developer` would send it"
+_OBJECTIONS: dict[Objection, str] = {
+    "opaque_body": f"its body is not JSON, {_GOVERNED}",
+    "partly_inspected": f"it holds an image, a PDF or other binary data, {_GOVERNED}",
+    "secret_in_attachment": "a key or a named secret is in a binary attachment; remove that file",
+    "policy_tightened": "the gateway's policy changed while it waited; send it again",
+}
 
 
 class OverContextBudget(SessionFailed):
@@ -57,138 +59,263 @@ class OverContextBudget(SessionFailed):
         self.limit = limit
 
 
+class Barred(SessionFailed):
+    """The gateway's own policy stopped the request."""
+
+    def __init__(self, objection: Objection) -> None:
+        super().__init__("provider", f"the gateway refused a request: {_OBJECTIONS[objection]}")
+        self.objection = objection
+
+
 @attrs.define
 class _Delivery:
     """One request, over all its sends."""
 
     model: Model
     request: Request
+    allowed: Callable[[], bool]
     size: Size
     cap: int | None
+    masker: Masker  # the policy that `screened` was made under
+    screened: Screened
     shortened: Cause | None = None
-    body: bytes | None = None
-    attempts: int = 0
+    key: str | None = None  # that was last sent
+    at: str = attrs.Factory(timestamp)
+    attempts: list[Attempt] = attrs.Factory(list)
     usage: Usage = attrs.Factory(Usage)
-    reasons: list[str] = attrs.Factory(list)
+    reasons: list[Reason] = attrs.Factory(list)
 
 
 class Link:
     """One session's line to the gateway."""
 
     def __init__(self, spec: SessionSpec, emit: Callable[[Event], None], upstream: Upstream):
-        self._gateway = spec.gateway
+        self.gateway = spec.gateway
+        self.vault = Vault(lambda: self.gateway.masker)
+        self.caller: str | None = None  # for receipts
+        self.held_up: str | None = None  # why a request is waiting for its provider
         self._agent = spec.agent
+        self._models = list(spec.agent.models)
         self._emit = emit
         self._upstream = upstream
         self._spender = Spender(spec.id, Account(spec.agent.max_cost), spec.headroom)
-        self._limit = context_limit(spec.agent)
         self._gauge = Gauge()
+        self._bodies = BodyMasker()
+
+    @property
+    def session(self) -> str:
+        return self._spender.session
+
+    @property
+    def model(self) -> Model:
+        """The session's own, or the fallback that it has turned to."""
+        return self._models[0]
+
+    def fall_back(self, failed: ProviderFailed) -> bool:
+        """Turn to the next model for the rest of the session, if that can help."""
+        if len(self._models) < 2 or not failed.another_model_may_serve:
+            return False
+        del self._models[0]
+        self._gauge = Gauge()
+        self._emit(Notice(f"turning to model {self.model.label}, because {failed.reason}"))
+        return True
+
+    def measure(self, request: Request) -> int:
+        """The estimate of its tokens that the context budget is held against."""
+        return self._gauge.measure(request.parts).estimate
+
+    def unmask(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """A tool call's arguments with the real values put back. Raises Withheld."""
+        restored: dict[str, Any] = self.vault.restore(arguments)
+        return restored
+
+    def set_limits(self, max_cost: float | None, context_budget: int | None) -> None:
+        self._spender.account.cost = max_cost
+        self._agent = attrs.evolve(self._agent, context_budget=context_budget)
+
+    def is_limited(self, model: Model) -> bool:
+        return self.gateway.ledger.binds(self._spender, model)
 
     async def send(
-        self, model: Model, request: Request, sink: Sink, *, allow_empty: bool = False
+        self,
+        model: Model,
+        request: Request,
+        sink: Sink,
+        *,
+        allow_empty: bool = False,
+        allowed: Callable[[], bool] = lambda: True,
     ) -> Reply:
-        """Get a whole reply, or raise SessionFailed. Either way there is one receipt."""
-        delivery = _Delivery(model, request, self._gauge.measure(request.parts), request.max_output)
+        """Get a whole reply, or raise SessionFailed. Either way there is one receipt.
+
+        `allowed` is asked before each send.
+        """
+        delivery = self._prepare(model, request, allowed)
         try:
-            if self._limit is not None and delivery.size.estimate > self._limit:
-                raise OverContextBudget(delivery.size.estimate, self._limit)
+            self._apply_policy(delivery)
             reply = await self._send_with_retries(delivery, sink, allow_empty)
             if reply.finish == "length" and delivery.shortened:
-                limit = "the run's budget" if delivery.shortened == "budget" else "`max_cost`"
+                spent = "the run's budget" if delivery.shortened == "budget" else "`max_cost`"
                 raise SessionFailed(
                     delivery.shortened,
-                    f"{limit} ran out: the reply was cut at the {delivery.cap} tokens left",
+                    f"{spent} ran out: the reply was cut at the {delivery.cap} tokens left",
                 )
             return reply
         except SessionFailed as failed:
             if not isinstance(failed, ProviderFailed):
-                delivery.reasons.append(failed.cause)
+                delivery.reasons.append(getattr(failed, "objection", failed.cause))
             raise
-        except trio.Cancelled:
+        except BaseException:  # cancelled, or the client of a listener left
             delivery.reasons.append("cancelled")
             raise
         finally:
             await self._account_for(delivery)
 
+    def _prepare(self, model: Model, request: Request, allowed: Callable[[], bool]) -> _Delivery:
+        plain = request.render(request.max_output)
+        screened = self._screen(model, request, plain)
+        size = self._gauge.measure(request.parts)
+        size = attrs.evolve(size, bound=size.bound + max(0, len(screened.body) - len(plain)))
+        return _Delivery(
+            model, request, allowed, size, request.max_output, self.gateway.masker, screened
+        )
+
+    def _screen(self, model: Model, request: Request, body: bytes) -> Screened:
+        route = model.base_url, request.path, model.name
+        screened = self._bodies.screen(body, self.gateway.masker, route)
+        self.vault.keep(screened.findings)
+        return screened
+
+    def _apply_policy(self, delivery: _Delivery) -> None:
+        """Raise SessionFailed unless the policy, as it is now, lets these bytes leave."""
+        masker, screened = self.gateway.masker, delivery.screened
+        if masker is not delivery.masker:
+            anew = BodyMasker().screen(screened.body, masker, None)
+            if anew.findings or anew.leaks:
+                raise Barred("policy_tightened")
+            delivery.masker = masker
+        if not delivery.allowed():
+            raise Barred("policy_tightened")
+        if screened.leaks:
+            raise Barred("secret_in_attachment")
+        if self.gateway.mode == "governed" and (gap := _gap_in(screened)):
+            raise Barred(gap)
+        limit = context_limit(self._agent, delivery.model)
+        if limit is not None and delivery.size.estimate > limit:
+            raise OverContextBudget(delivery.size.estimate, limit)
+
     async def _send_with_retries(self, delivery: _Delivery, sink: Sink, allow_empty: bool) -> Reply:
-        model = delivery.model
+        model, gateway = delivery.model, self.gateway
+        retries = Retries(model, gateway.lane_for(model), gateway.deadline)
+        may_renew = model.key_command is not None
         while True:
             try:
-                reply = await self._send_once(delivery, sink)
-                said = reply.message.text.strip() or reply.message.calls
-                if said or allow_empty or reply.finish != "stop":
-                    return reply
-                raise Failure("broken", "the reply was empty")
+                return await self._send_once(delivery, sink, allow_empty)
             except Failure as error:
                 failure = error
             delivery.reasons.append(failure.kind)
+            if failure.kind == "auth" and may_renew and not sink.committed:
+                may_renew = False
+                if await self._renew_key(delivery, failure):
+                    sink.discard()
+                    continue
             reason = self._describe(model, failure)
-            if not failure.worth_retrying or sink.committed:
-                raise ProviderFailed(failure, reason)
-            if (asked := failure.retry_after or 0) > _LONGEST_RETRY_AFTER:
-                reset = datetime.now(UTC) + timedelta(seconds=min(asked, 1e9))
-                raise ProviderFailed(failure, f"{reason}; it resets at {reset:%Y-%m-%d %H:%M} UTC")
-            if delivery.attempts > model.retries:
-                tries = f"; gave up after {delivery.attempts} tries" if model.retries else ""
-                raise ProviderFailed(failure, reason + tries)
-            backoff = min(_FIRST_BACKOFF * 2 ** (delivery.attempts - 1), _LONGEST_BACKOFF)
-            wait = max(asked, backoff * random.uniform(0.75, 1))
+            wait, reason = retries.after(failure, reason, can_resend=not sink.committed)
             sink.discard()
-            self._emit(Reset(reason, round(wait, 1)))
-            await trio.sleep(wait)
+            await self._wait(wait, reason)
 
-    async def _send_once(self, delivery: _Delivery, sink: Sink) -> Reply:
-        model, request, gateway = delivery.model, delivery.request, self._gateway
-        async with (
-            gateway.slot_for(model),
-            gateway.ledger.reserve(self._spender, model, delivery.size.bound, delivery.cap) as hold,
-        ):
-            # A retry sends the same bytes, unless what is left no longer covers their cap.
-            if delivery.body is None or hold.output != delivery.cap:
-                delivery.cap, delivery.shortened = hold.output, hold.shortened
-                delivery.body = request.render(hold.output)
-            exchange = Exchange(
-                model.base_url + request.path,
-                self._headers(model, request),
-                delivery.body,
-                WIRES[model.api].reader(),
-            )
-            await trio.lowlevel.checkpoint_if_cancelled()
-            delivery.attempts += 1
-            try:
-                await self._upstream.run(model, exchange, sink, self._patience(model, request))
-            finally:
-                hold.used = _charge(model, exchange, delivery.size, hold)
-                delivery.usage += hold.used
-        if exchange.reader.counts:
-            self._gauge.learn(request.parts, exchange.reader.counts.input)
-        return exchange.reader.reply()
+    async def _renew_key(self, delivery: _Delivery, failure: Failure) -> bool:
+        try:
+            return await self.gateway.renew_key(delivery.model, delivery.key)
+        except SetupError as error:
+            raise ProviderFailed(failure, f"a key was refused, and {error}") from None
+
+    async def _wait(self, seconds: float, reason: str) -> None:
+        self._emit(Reset(reason, round(seconds, 1)))
+        self.held_up = reason
+        await trio.sleep(seconds)
+        self.held_up = None
+
+    async def _send_once(self, delivery: _Delivery, sink: Sink, allow_empty: bool) -> Reply:
+        model, request = delivery.model, delivery.request
+        lane, ledger = self.gateway.lane_for(model), self.gateway.ledger
+        async with lane.slots:
+            while wait := lane.wait():
+                await self._wait(wait, lane.reason)
+            async with ledger.reserve(
+                self._spender, model, delivery.size.bound, delivery.cap
+            ) as hold:
+                await trio.lowlevel.checkpoint_if_cancelled()
+                self._apply_policy(delivery)
+                # A retry sends the same bytes, unless what is left no longer covers their cap.
+                if hold.output != delivery.cap:
+                    delivery.cap, delivery.shortened = hold.output, hold.shortened
+                    delivery.screened = self._screen(model, request, request.render(hold.output))
+                return await self._exchange(delivery, hold, sink, allow_empty)
+
+    async def _exchange(
+        self, delivery: _Delivery, hold: Hold, sink: Sink, allow_empty: bool
+    ) -> Reply:
+        model, request = delivery.model, delivery.request
+        delivery.key, self.held_up = self.gateway.key_for(model), None
+        exchange = Exchange(
+            model.base_url + request.path,
+            self._headers(model, request, delivery.key),
+            delivery.screened.body,
+            WIRES[model.api].reader(),
+        )
+        try:
+            await self._upstream.run(model, exchange, sink, self._patience(model, request))
+            if exchange.reader.counts:
+                self._gauge.learn(request.parts, exchange.reader.counts.input)
+            reply = exchange.reader.reply()
+            said = reply.message.text.strip() or reply.message.calls
+            if not (said or allow_empty or reply.finish != "stop"):
+                raise Failure("broken", "the reply was empty")
+            exchange.outcome = "ok"
+            return reply
+        except Failure as failure:
+            exchange.outcome = failure.kind
+            failure.request_id = exchange.request_id
+            raise
+        finally:
+            hold.used = charge(model, exchange, delivery.size, hold)
+            delivery.usage += hold.used
+            delivery.attempts.append(exchange.record())
 
     async def _account_for(self, delivery: _Delivery) -> None:
-        if delivery.attempts:
-            self._emit(Spent(delivery.model.label, delivery.usage, self._limit))
-        body = delivery.body or delivery.request.render(delivery.cap)
+        model, screened, attempts = delivery.model, delivery.screened, delivery.attempts
+        if attempts:
+            self._emit(Spent(model.label, delivery.usage, context_limit(self._agent, model)))
         receipt = Receipt(
-            session=self._spender.session,
-            model=delivery.model.label,
-            sha256=hashlib.sha256(body).hexdigest(),
-            decision="sent" if delivery.attempts else "refused",
-            reasons=tuple(delivery.reasons),
-            attempts=delivery.attempts,
+            at=delivery.at,
+            session=self.session,
+            caller=self.caller,
+            model=model.label,
+            route=delivery.request.path.partition("?")[0],
+            mode=self.gateway.mode,
+            sha256=attempts[-1].sha256 if attempts else hashlib.sha256(screened.body).hexdigest(),
+            decision="sent" if attempts else "refused",
+            reasons=(
+                *([gap] if (gap := _gap_in(screened)) and gap not in delivery.reasons else []),
+                *delivery.reasons,
+            ),
+            inspection=screened.inspection,
+            masked=tally(screened.findings),
+            attempts=tuple(attempts),
             usage=delivery.usage,
         )
         with trio.CancelScope(shield=True):
-            await self._gateway.on_receipt(receipt)
+            await self.gateway.on_receipt(receipt)
 
-    def _headers(self, model: Model, request: Request) -> dict[str, str]:
+    def _headers(self, model: Model, request: Request, key: str | None) -> dict[str, str]:
         return {
             "content-type": "application/json",
             "accept": "text/event-stream" if request.stream else "application/json",
             "accept-encoding": "identity",
             "user-agent": "mission-engine",
             **({} if model.quirks.keep_alive else {"connection": "close"}),
-            **WIRES[model.api].headers(self._gateway.key_for(model)),
-            **request.headers,
+            **WIRES[model.api].headers(key),
+            **{name: self.gateway.masker.mask_known(v) for name, v in request.headers.items()},
             **{name.lower(): value.strip() for name, value in model.headers.items()},
         }
 
@@ -204,12 +331,12 @@ class Link:
         facts = ", ".join(filter(None, (failure.detail, failure.code, request_id)))
         kind = "context overflow" if failure.kind == "context" else failure.kind
         reason = f"model {model.label} failed ({kind}): {facts}"
-        if failure.body and (model.local or self._gateway.show_provider_errors):
-            body = self._gateway.mask(failure.body.decode(errors="replace"))
+        if failure.body and (model.local or self.gateway.show_provider_errors):
+            body = self.gateway.mask(failure.body.decode(errors="replace"))
             reason += f": {' '.join(body[-_SHOWN_BODY:].split())}"
         if failure.kind in _REMEDIES:
             reason += f"; {_REMEDIES[failure.kind]}"
-        return self._gateway.mask(reason)
+        return self.gateway.mask(reason)
 
 
 @asynccontextmanager
@@ -218,20 +345,6 @@ async def open_link(spec: SessionSpec, emit: Callable[[Event], None]) -> AsyncIt
         yield Link(spec, emit, upstream)
 
 
-def _charge(model: Model, exchange: Exchange, size: Size, hold: Hold) -> Usage:
-    """What one send used: as reported, else as estimated, and nothing if it was turned away."""
-    reader = exchange.reader
-    if not exchange.reached:
-        return Usage()
-    at_risk = hold.binding and reader.finish is None  # a limit rests on what we cannot know
-    counts = reader.counts or Counts(size.bound if at_risk else size.estimate, 0)
-    reported = reader.counts is not None and reader.counts_final
-    if not reported:
-        if at_risk and not exchange.server_stopped:
-            return hold.worst  # we left first, and the provider may have gone on to the cap
-        output = max(counts.output, reader.output_estimate())
-        counts = attrs.evolve(counts, output=min(output, hold.output or output))
-    cost = None
-    if model.price is not None:
-        cost = model.price.cost(counts.input, counts.output, counts.cached, counts.cache_written)
-    return Usage(counts.input, counts.cached, counts.output, cost, estimated=not reported)
+def _gap_in(screened: Screened) -> Objection | None:
+    gaps: dict[str, Objection] = {"partial": "partly_inspected", "none": "opaque_body"}
+    return gaps.get(screened.inspection)

@@ -16,7 +16,10 @@ from workers.gateway.references import References
 KEY, SECRET, PATTERN = "key", "secret", "pattern"
 _KINDS = "|".join(sorted({KEY, SECRET, PATTERN} | shapes.KINDS))
 _DIGITS = 10
+OPENING = "[masked:"
 PLACEHOLDER = re.compile(rf"\[masked:(?:{_KINDS}):[0-9a-f]{{{_DIGITS}}}\]")
+# A shorter value is a stand-in, such as the key "none", or could be any word.
+TELLING = 8
 # Of a secret with several lines, those this long are masked on their own too.
 _TELLING_LINE = 20
 
@@ -31,7 +34,7 @@ class Finding:
 
 
 class Masker:
-    """One policy. It never changes: a new policy is a new masker."""
+    """One policy: a new policy is a new masker."""
 
     def __init__(
         self,
@@ -41,34 +44,42 @@ class Masker:
         patterns: Iterable[str] = (),
     ) -> None:
         self._references = references
-        kinds = dict.fromkeys(secrets, SECRET) | dict.fromkeys(keys, KEY)
+        kinds = dict.fromkeys(keys, KEY)
+        kinds |= {value: SECRET for value in secrets if value not in kinds}
         self.secrets = tuple(value for value in kinds if value.strip())
         self._known = {form: kinds[value] for value in self.secrets for form in _spellings(value)}
+        self._learned: dict[str, str] = {}
+        self.issued: set[str] = set()  # placeholders
         self._patterns = [_compile(pattern) for pattern in patterns]
-        self._shortest = 1 if self._patterns else min([shapes.SHORTEST, *map(len, self._known)])
+        self._shortest = 1 if self._patterns else min([TELLING, *map(len, self._known)])
 
     def mask(self, text: str, findings: list[Finding] | None = None) -> str:
         """Masking twice is masking once. What was masked is added to `findings`."""
         if len(text) < self._shortest:
             return text
-        spans = [*self._find_known(text), *self._find_likely(text)]
+        spans = [*_find(self._known, text), *_find(self._learned, text), *self._find_likely(text)]
         return self._replace(text, spans, findings) if spans else text
 
-    def mask_known(self, text: str, findings: list[Finding] | None = None, least: int = 1) -> str:
-        """Only keys and named secrets, of at least that length."""
-        spans = [span for span in self._find_known(text) if span[1] - span[0] >= least]
+    def mask_known(self, text: str, findings: list[Finding] | None = None) -> str:
+        """Only keys and named secrets, and none so short that it could be an ordinary word."""
+        if len(text) < TELLING:
+            return text
+        spans = [span for span in _find(self._known, text) if span[1] - span[0] >= TELLING]
         return self._replace(text, spans, findings) if spans else text
+
+    def learn(self, finding: Finding) -> None:
+        """Mask this value from now on, even without the surroundings that gave it away."""
+        self._learned[finding.value] = finding.kind
+        self._shortest = min(self._shortest, len(finding.value))
+
+    def inherit(self, earlier: Masker) -> None:
+        self.issued = earlier.issued
+        for value, kind in earlier._learned.items():
+            self.learn(Finding(kind, "", value))
 
     def likely_kinds(self, text: str) -> list[str]:
         spans = _outside_placeholders(text, list(self._find_likely(text)))
         return sorted({kind for _, _, kind in spans})
-
-    def _find_known(self, text: str) -> Iterator[Span]:
-        for value, kind in self._known.items():
-            start = text.find(value)
-            while start >= 0:
-                yield start, start + len(value), kind
-                start = text.find(value, start + len(value))
 
     def _find_likely(self, text: str) -> Iterator[Span]:
         yield from shapes.find_shapes(text)
@@ -76,15 +87,25 @@ class Masker:
             yield from ((*match.span(), PATTERN) for match in pattern.finditer(text) if match[0])
 
     def _replace(self, text: str, spans: list[Span], findings: list[Finding] | None) -> str:
-        pieces, position = [], 0
+        pieces: list[str] = []
+        position = 0
         for start, end, kind in _merged(_outside_placeholders(text, spans)):
             value = text[start:end]
-            placeholder = f"[masked:{kind}:{self._references.to(value, _DIGITS)}]"
+            placeholder = f"{OPENING}{kind}:{self._references.to(value, _DIGITS)}]"
+            self.issued.add(placeholder)
             if findings is not None:
                 findings.append(Finding(kind, placeholder, value))
             pieces += (text[position:start], placeholder)
             position = end
         return "".join(pieces) + text[position:]
+
+
+def _find(kinds: dict[str, str], text: str) -> Iterator[Span]:
+    for value, kind in kinds.items():
+        start = text.find(value)
+        while start >= 0:
+            yield start, start + len(value), kind
+            start = text.find(value, start + len(value))
 
 
 def _spellings(value: str) -> set[str]:
@@ -110,7 +131,7 @@ def _compile(pattern: str) -> re.Pattern[str]:
 
 
 def _outside_placeholders(text: str, spans: list[Span]) -> list[Span]:
-    if not spans or "[masked:" not in text:
+    if not spans or OPENING not in text:
         return spans
     inside = bytearray(len(text))
     for match in PLACEHOLDER.finditer(text):

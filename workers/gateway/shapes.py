@@ -37,7 +37,6 @@ _KEY_LINE = re.compile(
 _LONGEST_KEY = 16_384
 
 KINDS = frozenset({kind for kind, _, _ in _TOKENS} | {"private-key", "url-password"})
-SHORTEST = 13
 
 
 def _token(start: str, rest: str) -> str:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import ssl
-import time
 from collections.abc import Mapping
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
-from typing import Protocol
+from typing import Literal, Protocol
 from urllib.parse import urlsplit
 
 import attrs
@@ -17,9 +16,11 @@ import trio
 
 from workers.errors import SessionFailed
 from workers.events import Text
+from workers.gateway.receipts import Attempt, timestamp
+from workers.gateway.resets import seconds_until_reset
 from workers.models import Model
 from workers.wire.base import Reader
-from workers.wire.failures import Failure, classify, identifier
+from workers.wire.failures import Failure, Kind, classify, identifier
 
 _CONNECT_SECONDS = 10
 _CLOSING_SECONDS = 1  # for the end of a body, once the reply in it is whole
@@ -51,11 +52,36 @@ class Exchange:
     """One send. It is filled in as it goes, so that it can be charged however it ends."""
 
     url: str
-    headers: Mapping[str, str]
+    headers: Mapping[str, str] = attrs.field(repr=False)
     body: bytes
     reader: Reader
     reached: bool = False  # the provider may have begun work on it
     server_stopped: bool = False  # and has visibly stopped
+    outcome: Literal["ok", "cancelled"] | Kind = "cancelled"
+    status: int | None = None
+    request_id: str = ""
+    _at: str = attrs.field(factory=timestamp, init=False)
+    _began: float = attrs.field(factory=trio.current_time, init=False)
+    _first_byte: float | None = attrs.field(default=None, init=False)
+
+    def note_response(self, response: httpx.Response) -> None:
+        self.status, self._first_byte = response.status_code, self._elapsed()
+        ids = (response.headers.get(name, "") for name in ("x-request-id", "request-id"))
+        self.request_id = identifier(*ids)
+
+    def record(self) -> Attempt:
+        return Attempt(
+            at=self._at,
+            status=self.status,
+            outcome=self.outcome,
+            seconds=self._elapsed(),
+            first_byte=self._first_byte,
+            sha256=hashlib.sha256(self.body).hexdigest(),
+            request_id=self.request_id,
+        )
+
+    def _elapsed(self) -> float:
+        return round(trio.current_time() - self._began, 3)
 
 
 class Upstream:
@@ -91,15 +117,12 @@ class Upstream:
                 exchange.server_stopped = True
                 raise Failure("broken", f"no response came ({type(error).__name__})") from None
             try:
+                exchange.note_response(response)
                 if response.status_code != 200:
                     exchange.reached = response.status_code in (504, 524)  # a relay gave up
                     exchange.server_stopped = True
                     raise await _refusal(response)
                 await _read_reply(response, exchange, sink, idle, patience.later)
-            except Failure as failure:
-                ids = (response.headers.get(name, "") for name in ("x-request-id", "request-id"))
-                failure.request_id = identifier(*ids)
-                raise
             finally:
                 with trio.CancelScope(shield=True, relative_deadline=_CLOSING_SECONDS):
                     await response.aclose()
@@ -153,18 +176,8 @@ async def _refusal(response: httpx.Response) -> Failure:
             if len(body) > _MAX_ERROR_BODY:
                 break
     failure = classify(response.status_code, body)
-    failure.retry_after = _retry_after(response.headers.get("retry-after", ""))
+    failure.retry_after = seconds_until_reset(failure, response.headers)
     return failure
-
-
-def _retry_after(value: str) -> float | None:
-    """The header holds seconds or a date."""
-    if value.replace(".", "", 1).isdecimal():
-        return float(value)
-    try:
-        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
-    except (ValueError, OverflowError):
-        return None
 
 
 def _no_connection(model: Model, error: Exception) -> Failure:
