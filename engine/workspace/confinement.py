@@ -98,13 +98,14 @@ class Confinement:
     async def open(self, policy: Policy) -> AsyncIterator[tuple[Box, str | None]]:
         """A sandbox with the services up. Also yields why one is not, if so."""
         services, fault = self.mission.services, None
+        shared = not self.sandbox.private_network
         async with AsyncExitStack() as stack:
-            if services and not self.sandbox.private_network:
+            if services and shared:
                 # One at a time, or a check could be answered by another checkout's server.
                 await stack.enter_async_context(self._shared_network)
             box = await stack.enter_async_context(self.sandbox.open(policy))
             if services:
                 fault = await stack.enter_async_context(
-                    running(services, box, self.mission.workdir)
+                    running(services, box, self.mission.workdir, shared_network=shared)
                 )
             yield box, fault

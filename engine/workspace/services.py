@@ -1,5 +1,6 @@
 """The mission's servers, started afresh in a sandbox."""
 
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
@@ -7,21 +8,43 @@ import trio
 
 from engine.scopes import open_nursery
 from engine.text import tail
-from missions import Service
+from missions import Command, Service
 from sandbox import Box
 
 READY_WITHIN = 60
+_ONLY_WAITS = re.compile(r"\s*(?:true|:|sleep \S+)\s*")
 
 
 @asynccontextmanager
-async def running(services: Sequence[Service], box: Box, cwd: str) -> AsyncIterator[str | None]:
+async def running(
+    services: Sequence[Service], box: Box, cwd: str, *, shared_network: bool
+) -> AsyncIterator[str | None]:
     """Run the servers for the length of the block. Yields why one did not start, if so."""
     async with open_nursery() as nursery:
         fault = None
         for service in services:
+            if not fault and shared_network and await _is_taken(service, box, cwd):
+                fault = (
+                    f"the service `{service.run.text}` answers before it has started. This sandbox "
+                    "shares your network: stop your own server, or give this one another port"
+                )
             fault = fault or await _start(service, box, cwd, nursery)
         yield fault
         nursery.cancel_scope.cancel()
+
+
+async def _is_taken(service: Service, box: Box, cwd: str) -> bool:
+    """Whether another server would answer the checks. Some `ready` commands only wait."""
+    if service.ready is None or _ONLY_WAITS.fullmatch(service.ready.text):
+        return False
+    with trio.move_on_after(2):
+        return await _answers(service.ready, box, cwd)
+    return False
+
+
+async def _answers(ready: Command, box: Box, cwd: str) -> bool:
+    done = await box.run(["sh", "-c", ready.script], cwd=cwd, env=ready.env, limit=1024)
+    return done.exit_code == 0
 
 
 async def _start(service: Service, box: Box, cwd: str, nursery: trio.Nursery) -> str | None:
@@ -44,8 +67,7 @@ async def _start(service: Service, box: Box, cwd: str, nursery: trio.Nursery) ->
         return None
     with trio.move_on_after(READY_WITHIN):
         while not failures:
-            probe = await box.run(["sh", "-c", ready.script], cwd=cwd, env=ready.env, limit=1024)
-            if probe.exit_code == 0:
+            if await _answers(ready, box, cwd):
                 return None
             await trio.sleep(0.1)
     why = failures[0] if failures else f"was not ready (`{ready.text}`) after {READY_WITHIN}s"

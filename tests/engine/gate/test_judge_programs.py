@@ -1,0 +1,49 @@
+"""Which files count as a judge's program. One too many hides the change from its judge."""
+
+import json
+
+import pytest
+
+from engine.gate.judge_programs import program_files
+from engine.workspace.store import Store
+
+FILES = {
+    "calc.py": "",
+    "judge.py": "import calc",
+    "judge.sh": ". ./lib.sh\npython calc.py",
+    "lib.sh": "",
+    "tools/run.sh": 'python "$(dirname "$0")/ask.py"\ngrep rm tools/deploy.sh',
+    "tools/ask.py": "import rules, calc",
+    "tools/rules.py": "",
+    "tools/deploy.sh": "",
+    "package.json": json.dumps({"scripts": {"judge": "node judge.js", "start": "node app.js"}}),
+    "judge.js": "",
+    "app.js": "",
+}
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("python judge.py calc.py", "judge.py"),
+        ("X=1 timeout 5 python3 -u ./judge.py", "judge.py"),
+        ("python -m judge", "judge.py"),
+        ("bash -c 'python judge.py'", "judge.py"),
+        ("./judge.sh", "judge.sh lib.sh"),
+        ("sh tools/run.sh", "tools/run.sh tools/ask.py tools/rules.py"),
+        ("cd tools && python ask.py", "tools/ask.py tools/rules.py"),
+        ("npm run judge", "package.json judge.js"),
+        ("grep -q x calc.py && cat app.js", ""),
+        ("python -c 'print(open(\"./calc.py\").read())'", ""),
+        ("node -e 'require(\"./app.js\")'", ""),
+        ("python - <<'END'\nopen('./calc.py')\nEND\npython judge.py", "judge.py"),
+        ("python judge.py 'unclosed", "judge.py"),
+    ],
+)
+async def test_programs_are_told_from_their_arguments(tmp_path, command, expected):
+    store = Store(tmp_path)
+    blank = await store.write(b"")
+    files = {
+        name: await store.write(text.encode()) if text else blank for name, text in FILES.items()
+    }
+    assert await program_files(store, command, ".", files) & files.keys() == set(expected.split())

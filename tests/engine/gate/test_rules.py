@@ -1,0 +1,47 @@
+"""What a change may touch and hold."""
+
+import pytest
+
+from tests.engine.gate.kit import checks_of, try_each
+from tests.support.missions import MEND
+
+pytestmark = pytest.mark.slow
+
+SECRET = "made-up-value-0123456789"
+
+
+def test_protected_files_and_the_tasks_paths(project):
+    project.commit({"ci/run.sh": "exit 1\n"})
+    ran, reasons = try_each(
+        project,
+        "touch ci/new",
+        "git mv ci/run.sh run.sh",
+        "touch elsewhere",
+        "echo 'run.sh working-tree-encoding=UTF-16LE' > .gitattributes",
+        f"echo '* text=auto eol=lf' > .gitattributes; {MEND}",
+        protect=["ci/"],
+        tasks=[{"id": "fix", "prompt": "Fix.", "paths": ["calc.py", ".gitattributes"]}],
+    )
+    assert reasons[0].startswith("the change touches protected files: ci/new")
+    assert reasons[1].startswith("the change touches protected files: ci/run.sh")
+    assert reasons[2].endswith("elsewhere")
+    assert reasons[3] == "the change's .gitattributes alter protected files: ci/run.sh"
+    assert (ran.code, len(checks_of(ran))) == (0, 1)
+
+
+def test_a_known_secret_fails_and_what_only_looks_like_one_is_a_note(project):
+    project.env["TOKEN"] = SECRET
+    lookalike = "ghp_" + "a1B2" * 9
+    project.commit({"old.txt": f"{SECRET}\n{lookalike}\n"})
+    leak = "head -n 1 old.txt"
+    ran, reasons = try_each(
+        project,
+        f"(head -c 3000000 /dev/zero; {leak}) > large.bin",
+        f"{leak} > copy; cat copy >> old.txt; rm copy",
+        f"touch $({leak})",
+        f"{MEND}; echo more >> old.txt; sed -n 2p old.txt > 'a key.txt'",
+        gateway={"mask": ["TOKEN"]},
+    )
+    assert all("adds a key or a masked secret" in reason for reason in reasons[:3])
+    assert ran.code == 0
+    assert "Added lines look like a secret: a key.txt (github-token)" in ran.task["notes"]
