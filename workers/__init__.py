@@ -1,39 +1,49 @@
-"""One agent session on any backend, and the gateway that all model traffic goes through."""
+"""One agent session on any backend, and the gateway that all model traffic goes through.
 
-from workers.agent import Agent, context_limit
-from workers.answers import Answer
-from workers.attachments import Attachment
-from workers.backends.base import Backend, Capabilities
-from workers.backends.registry import (
-    agent_programs,
-    backend_for,
-    backend_names,
-    prepare_agent,
-    probe_agent,
-)
-from workers.errors import SessionFailed, SetupError, SteeringRefused
-from workers.events import (
-    Cause,
-    Event,
-    Init,
-    Notice,
-    Outcome,
-    Reset,
-    Spent,
-    Text,
-    ToolCall,
-    ToolResult,
-    Usage,
-)
-from workers.gateway.core import Gateway, open_gateway
-from workers.gateway.ledger import Ledger, Reserved, Settled
-from workers.gateway.receipts import Receipt
-from workers.gateway.service import Grant, Service, open_service
-from workers.models import Model, resolve_model
-from workers.prices import Price
-from workers.session import Ending, Progress, Session, SessionSpec
-from workers.shell import Shell
-from workers.tokens import estimate_tokens
+Each name is imported when it is first used, so that reading a run's events costs no gateway.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from workers.agent import Agent, context_limit
+    from workers.answers import Answer
+    from workers.attachments import Attachment
+    from workers.backends.base import Backend, Capabilities
+    from workers.backends.registry import (
+        agent_hidden,
+        agent_hosts,
+        agent_programs,
+        backend_for,
+        backend_names,
+        check_metering,
+        prepare_agent,
+        probe_agent,
+    )
+    from workers.errors import SessionFailed, SetupError, SteeringRefused
+    from workers.events import (
+        Cause,
+        Event,
+        Init,
+        Notice,
+        Outcome,
+        Reset,
+        Spent,
+        Text,
+        ToolCall,
+        ToolResult,
+        Usage,
+    )
+    from workers.gateway.core import Gateway, open_gateway
+    from workers.gateway.ledger import Ledger, Reserved, Settled
+    from workers.gateway.receipts import Receipt
+    from workers.gateway.service import Grant, Service, open_service
+    from workers.models import Model, resolve_model
+    from workers.prices import Price
+    from workers.session import Ending, Progress, Session, SessionSpec
+    from workers.shell import Shell
+    from workers.tokens import estimate_tokens
 
 __all__ = [
     "Agent",
@@ -69,9 +79,12 @@ __all__ = [
     "ToolCall",
     "ToolResult",
     "Usage",
+    "agent_hidden",
+    "agent_hosts",
     "agent_programs",
     "backend_for",
     "backend_names",
+    "check_metering",
     "context_limit",
     "estimate_tokens",
     "open_gateway",
@@ -80,3 +93,55 @@ __all__ = [
     "probe_agent",
     "resolve_model",
 ]
+
+_NAMES_IN = {
+    "agent": ("Agent", "context_limit"),
+    "answers": ("Answer",),
+    "attachments": ("Attachment",),
+    "backends.base": ("Backend", "Capabilities"),
+    "backends.registry": (
+        "agent_hidden",
+        "agent_hosts",
+        "agent_programs",
+        "backend_for",
+        "backend_names",
+        "check_metering",
+        "prepare_agent",
+        "probe_agent",
+    ),
+    "errors": ("SessionFailed", "SetupError", "SteeringRefused"),
+    "events": (
+        "Cause",
+        "Event",
+        "Init",
+        "Notice",
+        "Outcome",
+        "Reset",
+        "Spent",
+        "Text",
+        "ToolCall",
+        "ToolResult",
+        "Usage",
+    ),
+    "gateway.core": ("Gateway", "open_gateway"),
+    "gateway.ledger": ("Ledger", "Reserved", "Settled"),
+    "gateway.receipts": ("Receipt",),
+    "gateway.service": ("Grant", "Service", "open_service"),
+    "models": ("Model", "resolve_model"),
+    "prices": ("Price",),
+    "session": ("Ending", "Progress", "Session", "SessionSpec"),
+    "shell": ("Shell",),
+    "tokens": ("estimate_tokens",),
+}
+_HOMES = {name: module for module, names in _NAMES_IN.items() for name in names}
+
+if not TYPE_CHECKING:  # or a misspelt name would pass the type checker
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'workers' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"workers.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return list(__all__)

@@ -10,18 +10,17 @@ from typing import TYPE_CHECKING
 from sandbox import Box
 from workers.agent import Agent
 from workers.backends.base import Backend
+from workers.backends.programs.base import ProgramBackend
 from workers.errors import SetupError
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 _ENTRY_POINTS = "mission_engine.backends"
-_BUILT_IN = {
-    "http": "http",
-    "single": "single",
-    "script": "script",
-    "command": "command",
-    "claude": "claude",
+_PROGRAMS = ("claude", "codex", "gemini", "opencode", "droid", "kimi", "acp", "command")
+_BUILT_IN = {  # the module of each
+    **{name: name for name in ("http", "single", "script")},
+    **{name: f"programs.{name}" for name in _PROGRAMS},
 }
 
 
@@ -63,6 +62,28 @@ def prepare_agent(agent: Agent, environ: Mapping[str, str]) -> Agent:
 def agent_programs(agent: Agent) -> tuple[str, ...]:
     """The programs that a prepared agent's sandbox must be able to launch."""
     return backend_for(agent.backend).programs(agent)
+
+
+def agent_hidden(agent: Agent) -> tuple[str, ...]:
+    """Names that its checkout must not hold, from the top down to the working folder."""
+    backend = backend_for(agent.backend)
+    return backend.hidden(agent) if isinstance(backend, ProgramBackend) else ()
+
+
+def agent_hosts(agent: Agent) -> tuple[str, ...]:
+    """The hosts that its sandbox must reach, because it does not use the gateway."""
+    backend = backend_for(agent.backend)
+    return backend.hosts(agent) if isinstance(backend, ProgramBackend) else ()
+
+
+def check_metering(agent: Agent, *, cost: bool, tokens: bool) -> str | None:
+    """A warning of what is not metered. Raises SetupError if a limit of the run cannot hold."""
+    backend = backend_for(agent.backend)
+    return (
+        backend.check_metering(agent, cost=cost, tokens=tokens)
+        if isinstance(backend, ProgramBackend)
+        else None
+    )
 
 
 async def probe_agent(agent: Agent, box: Box) -> None:

@@ -29,6 +29,7 @@ from workers.wire.registry import WIRES
 
 APIS = ("chat", "responses", "anthropic", "gemini")
 _VERSION = re.compile(r"^/v1(?:beta|alpha)?(?=/)")
+_QUERIES = ("alt=sse", "beta=true")
 _TOKEN_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
 # With these the provider adds input of its own, which no reservation could cover.
 _STORED_INPUT = ("previous_response_id", "conversation", "cachedContent", "cached_content")
@@ -132,7 +133,9 @@ class Front(abc.ABC):
         head = await client.read_head()
         raw = await client.read_body()
         path, _, query = _VERSION.sub("", head.target).partition("?")
-        api = next((api for api in APIS if WIRES[api].passthrough.route(path)), None)
+        # No other query goes on, since it may hold the client's token.
+        target = path + next((f"?{part}" for part in query.split("&") if part in _QUERIES), "")
+        api = next((api for api in APIS if WIRES[api].passthrough.route(target)), None)
         offered = [head.headers.get(name, "").rpartition(" ")[2] for name in _TOKEN_HEADERS]
         offered = list(filter(None, offered + parse_qs(query).get("key", [])))
         token = next(filter(self.admit, offered), offered[0] if offered else "")
@@ -144,8 +147,7 @@ class Front(abc.ABC):
                 return await client.answer(200, _listing(caller.models))
             if head.method != "POST" or api is None:
                 raise Refused(404, "route", "the gateway does not serve this route")
-            path += "?beta=true" if query == "beta=true" else ""  # no other query goes on
-            await self._serve_caller(caller, _read(api, path, head, raw), client)
+            await self._serve_caller(caller, _read(api, target, head, raw), client)
         except Refused as refused:
             if head.method == "POST":
                 await self._give_receipt(refused, token, api, raw)

@@ -124,6 +124,11 @@ class Ledger:
     def spent(self) -> Usage:
         return self._run.spent
 
+    @spent.setter
+    def spent(self, usage: Usage) -> None:
+        """For what was spent out of this ledger's sight."""
+        self._run.spent = usage
+
     @property
     def limits_cost(self) -> bool:
         return self._run.cost is not None

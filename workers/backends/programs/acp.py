@@ -1,0 +1,133 @@
+"""`acp`: any agent that speaks the Agent Client Protocol on its standard streams."""
+
+from __future__ import annotations
+
+import importlib
+import shlex
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+
+import attrs
+
+from sandbox import find_program
+from workers.agent import Agent
+from workers.backends.base import (
+    MODEL_SETTINGS,
+    Capabilities,
+    prompt_with_context,
+    system_without_answer_tool,
+)
+from workers.backends.programs import settings
+from workers.backends.programs.acp_client import Client
+from workers.backends.programs.base import ProgramBackend
+from workers.backends.programs.home import furnish, new_home, pinned, require_hidden
+from workers.backends.programs.instructions import repository_instructions
+from workers.backends.programs.line import Line, open_line, usual_variables
+from workers.backends.programs.recipe import Launch, Occasion, Recipe
+from workers.backends.programs.watch import Watch
+from workers.errors import SetupError
+from workers.session import Ending, Progress, SessionSpec
+
+# Agents that need more than the usual variables to find the gateway, and the recipe that has it.
+_KNOWN = {
+    "claude-agent-acp": "claude",
+    "claude-code-acp": "claude",
+    **{name: name for name in ("gemini", "opencode", "droid", "kimi")},
+}
+# The protocol has no way to switch a repository's settings off, and any agent may be behind it.
+_HIDDEN = (
+    *(".claude", ".mcp.json", ".codex", ".gemini", ".factory", ".kimi-code", ".opencode"),
+    *("opencode.json", "opencode.jsonc"),
+)
+_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
+_SHELL_SIGNS = frozenset("$`|&;<>()*?~#\n")
+
+
+class AcpBackend(ProgramBackend):
+    name = "acp"
+    capabilities = Capabilities()
+    takes = MODEL_SETTINGS | {"command", "fallback"}
+    needs = "command"
+
+    def prepare(self, agent: Agent, environ: Mapping[str, str]) -> Agent:
+        if recipe := _recipe_for(agent):
+            agent = attrs.evolve(agent, model=settings.model_for(recipe, agent, environ))
+        agent = super().prepare(agent, environ)
+        settings.check_model_settings(agent)
+        if not (words := _plain_words(agent)) or ("/" in words[0] and words[0][0] != "/"):
+            return agent  # shell text, or a program of the repository
+        if (program := find_program(words[0], environ)) is None:
+            raise SetupError(f"the program {words[0]} was not found; install it", key="command")
+        return attrs.evolve(agent, command=shlex.join([str(program), *words[1:]]))
+
+    def programs(self, agent: Agent) -> tuple[str, ...]:
+        return tuple(word for word in _words(agent)[:1] if word.startswith("/"))
+
+    def hidden(self, agent: Agent) -> tuple[str, ...]:
+        return _HIDDEN
+
+    def check_metering(self, agent: Agent, *, cost: bool, tokens: bool) -> str | None:
+        if agent.model:
+            return None
+        return "An `acp` role has no `model`, so no model that its agent reaches is metered."
+
+    async def run(self, spec: SessionSpec, progress: Progress) -> Ending:
+        box, agent, recipe = spec.box, spec.agent, _recipe_for(spec.agent)
+        assert box is not None
+        require_hidden(box, spec.workdir, _HIDDEN)
+        system = system_without_answer_tool(spec)
+        if spec.writes:
+            names = recipe.instruction_files if recipe else _INSTRUCTION_FILES
+            system += repository_instructions(box, spec.workdir, names)
+        progress.turns = 0 if agent.model else 1
+        async with open_line(spec, progress, served=agent.model is not None) as line:
+            home = new_home(box, self.name)
+            launch = _launch(line, recipe, home)
+            furnish(box, home, launch.files, writes=spec.writes)
+            prompt = line.admit(f"{system}\n\n{prompt_with_context(spec)}")
+            client = Client(str(box.root / spec.workdir), prompt, writes=spec.writes)
+            watch = Watch("the ACP agent", client, line, progress)
+            env = {**line.env, "HOME": str(home), **launch.env}
+            async with box.spawn(launch.arguments, cwd=spec.workdir, env=env) as process:
+                await watch.follow(process, client.speak)
+            return watch.ending()
+
+
+def _launch(line: Line, recipe: Recipe | None, home: PurePosixPath) -> Launch:
+    spec, agent = line.spec, line.spec.agent
+    argv = ["/bin/sh", "-c", agent.command or ""]
+    if (words := _plain_words(agent)) and words[0].startswith("/"):
+        argv = [*pinned(words[0], spec.gateway.environ), *words[1:]]
+    if not (agent.model and line.address):
+        return Launch(arguments=argv, env={})
+    if recipe is None:
+        return Launch(arguments=argv, env=usual_variables(agent.model, line.address))
+    tools = settings.tools_for(recipe, agent, writes=spec.writes)
+    occasion = Occasion(
+        agent=agent, model=agent.model, gateway=line.address, home=home, tools=tools
+    )
+    return attrs.evolve(recipe.launch(occasion), arguments=argv)
+
+
+def _words(agent: Agent) -> list[str]:
+    try:
+        return shlex.split(agent.command or "")
+    except ValueError:
+        return []
+
+
+def _plain_words(agent: Agent) -> list[str]:
+    """The command's words, if it needs no shell."""
+    words = _words(agent) if _SHELL_SIGNS.isdisjoint(agent.command or "") else []
+    return [] if words and "=" in words[0] else words
+
+
+def _recipe_for(agent: Agent) -> Recipe | None:
+    names = (PurePosixPath(word).name for word in _words(agent))
+    if known := next((_KNOWN[name] for name in names if name in _KNOWN), None):
+        recipe: Recipe = importlib.import_module(f"{__package__}.{known}").BACKEND.recipe
+        return recipe
+    return None
+
+
+BACKEND = AcpBackend()

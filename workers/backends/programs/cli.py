@@ -1,0 +1,183 @@
+"""The one runner of agent CLIs. What differs between them is a `Recipe`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import PurePosixPath
+
+import attrs
+import trio
+
+from sandbox import Box, find_program
+from workers.agent import Agent
+from workers.backends.base import (
+    MODEL_SETTINGS,
+    Capabilities,
+    prompt_with_context,
+    system_without_answer_tool,
+)
+from workers.backends.programs import login, settings
+from workers.backends.programs.base import ProgramBackend
+from workers.backends.programs.home import furnish, new_home, pinned, require_hidden
+from workers.backends.programs.instructions import repository_instructions
+from workers.backends.programs.line import Line, open_line
+from workers.backends.programs.recipe import Occasion, Recipe, Resumed
+from workers.backends.programs.record import Record, Saved
+from workers.backends.programs.watch import Watch
+from workers.errors import SetupError
+from workers.events import Notice
+from workers.scopes import open_helpers
+from workers.session import Ending, Progress, SessionSpec
+
+_PROBE_SECONDS = 60
+_SAVE_EVERY = 1
+_RESUMING = "Your session was interrupted. Check what is done, and go on. The task, once more:\n\n"
+
+
+class CliBackend(ProgramBackend):
+    def __init__(self, recipe: Recipe) -> None:
+        self.name = recipe.name
+        self.recipe = recipe
+        self.capabilities = Capabilities(resume=recipe.record is not None)
+        optional = {"effort": recipe.efforts, "tools": recipe.tools}
+        self.takes = MODEL_SETTINGS.union(
+            ("command", "fallback", "login"), (key for key in optional if optional[key])
+        )
+
+    def prepare(self, agent: Agent, environ: Mapping[str, str]) -> Agent:
+        recipe = self.recipe
+        model = (login.signed_in_model if agent.login else settings.model_for)(
+            recipe, agent, environ
+        )
+        fallback = tuple(settings.spoken_by(recipe, other) for other in agent.fallback)
+        agent = super().prepare(attrs.evolve(agent, model=model, fallback=fallback), environ)
+        settings.check_model_settings(agent)
+        settings.check_effort(recipe, agent)
+        settings.tools_for(recipe, agent, writes=True)
+        program = find_program(agent.command or self.name, environ)
+        if program is None:
+            raise SetupError(
+                f"the program {agent.command or self.name} was not found; install it with "
+                f"`{recipe.install}`, or give its path as `command`",
+                key="command" if agent.command else "backend",
+            )
+        return attrs.evolve(agent, command=str(program))
+
+    def programs(self, agent: Agent) -> tuple[str, ...]:
+        return (agent.command or self.name,)
+
+    def hidden(self, agent: Agent) -> tuple[str, ...]:
+        return self.recipe.hidden
+
+    def hosts(self, agent: Agent) -> tuple[str, ...]:
+        return self.recipe.sign_in.hosts if login.is_unmetered(self.recipe, agent) else ()
+
+    def check_metering(self, agent: Agent, *, cost: bool, tokens: bool) -> str | None:
+        return login.metering_caveat(self.recipe, agent, cost=cost, tokens=tokens)
+
+    async def probe(self, agent: Agent, box: Box) -> None:
+        [program] = self.programs(agent)
+        done = await box.run(
+            [program, "--version"],
+            cwd=box.home,  # away from the repository's settings
+            timeout=_PROBE_SECONDS,
+            limit=1000,
+            merge_stderr=True,
+        )
+        if done.exit_code != 0:
+            how = "did not answer" if done.timed_out else f"exited with status {done.exit_code}"
+            raise SetupError(
+                f"`{program} --version` {how} inside the sandbox: "
+                f"{done.stdout.decode(errors='replace').strip()}; if it needs files outside its "
+                "own folder, name them in `sandbox.read`",
+                key="command",
+            )
+
+    async def run(self, spec: SessionSpec, progress: Progress) -> Ending:
+        assert spec.box is not None
+        recipe = self.recipe
+        require_hidden(spec.box, spec.workdir, recipe.hidden)
+        unmetered = login.is_unmetered(recipe, spec.agent)
+        files = await login.begin_unmetered(recipe, spec, progress) if unmetered else {}
+        async with open_line(spec, progress, served=not unmetered) as line:
+            run = _Run(recipe, line, progress, files)
+            if saved := run.record and run.record.load():
+                progress.turns = saved.turns
+                progress.emit(Notice(f"resuming after turn {saved.turns}"))
+                watch = await run.launch(saved)
+                heard = line.listener and (line.listener.last_reply or line.listener.failure)
+                if heard or (watch.final and not watch.final.failed):
+                    return watch.ending()
+                progress.emit(Notice(f"{self.name} could not resume, so it begins again"))
+            return (await run.launch(None)).ending()
+
+
+class _Run:
+    """One session of a CLI."""
+
+    def __init__(
+        self, recipe: Recipe, line: Line, progress: Progress, sign_in: Mapping[str, str]
+    ) -> None:
+        spec = self._spec = line.spec
+        assert spec.box is not None
+        self._box = spec.box
+        self._recipe = recipe
+        self._line = line
+        self._progress = progress
+        self._sign_in = sign_in
+        self.record = None
+        if spec.history and recipe.record:
+            self.record = Record(spec.history, recipe.name, recipe.record, spec.gateway)
+
+    async def launch(self, saved: Saved | None) -> Watch:
+        spec, box, recipe, progress = self._spec, self._box, self._recipe, self._progress
+        home, translator = new_home(box, recipe.name), recipe.translator()
+        occasion = self._occasion(home, saved)
+        launch = recipe.launch(occasion)
+        files = {**self._sign_in, **launch.files, **({saved.name: saved.text} if saved else {})}
+        furnish(box, home, files, writes=spec.writes)
+        argv = [*pinned(spec.agent.command or recipe.name, spec.gateway.environ), *launch.arguments]
+        env = {**self._line.env, "HOME": str(home), **launch.env}
+        watch = Watch(recipe.name, translator, self._line, progress)
+
+        def save() -> None:
+            if self.record and progress.turns > (saved.turns if saved else 0):
+                self.record.save(box, home, translator.session, progress.turns)
+
+        try:
+            async with (
+                box.spawn(argv, cwd=spec.workdir, env=env) as process,
+                open_helpers() as helpers,
+            ):
+                helpers.start_soon(self._after_each_turn, save)
+                await watch.follow(process, lambda to: to.send_all(occasion.prompt.encode()))
+        finally:
+            save()
+        return watch
+
+    async def _after_each_turn(self, save: Callable[[], None]) -> None:
+        """A CLI writes its record a little after the turn, so each is saved twice."""
+        seen = [self._progress.turns] * 2
+        while self.record:
+            await trio.sleep(_SAVE_EVERY)
+            seen.append(self._progress.turns)
+            if seen.pop(0) != seen[-1]:
+                save()
+
+    def _occasion(self, home: PurePosixPath, saved: Saved | None) -> Occasion:
+        spec, recipe, line = self._spec, self._recipe, self._line
+        assert spec.agent.model is not None
+        system = system_without_answer_tool(spec)
+        if spec.writes:  # a judge must not be briefed by the work that it judges
+            system += repository_instructions(self._box, spec.workdir, recipe.instruction_files)
+        return Occasion(
+            agent=spec.agent,
+            model=spec.agent.model,
+            gateway=line.address,
+            home=home,
+            system=line.admit(system),
+            prompt=(_RESUMING if saved else "") + line.admit(prompt_with_context(spec)),
+            tools=settings.tools_for(recipe, spec.agent, writes=spec.writes),
+            denied_commands=settings.denied_commands(recipe, spec.agent),
+            resumed=Resumed(saved.session, home / saved.name) if saved else None,
+        )

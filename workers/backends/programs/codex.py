@@ -1,0 +1,118 @@
+"""`codex`: OpenAI's Codex CLI."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from workers.backends.programs.cli import CliBackend
+from workers.backends.programs.recipe import (
+    PATIENCE_MS,
+    Final,
+    Launch,
+    Occasion,
+    Recipe,
+    SignIn,
+    Translator,
+    text_of,
+)
+from workers.events import Event, Text
+
+_TOKEN_VARIABLE = "ENGINE_GATEWAY_TOKEN"
+# These reach the network, start other programs, or would go on after the session.
+_FEATURES_OFF = (
+    *("plugins", "apps", "hooks", "multi_agent", "goals", "image_generation", "daemon_auto_start"),
+    *("api_key_model_discovery", "enable_request_compression", "unbounded_connection_retries"),
+)
+
+
+def _launch(occasion: Occasion) -> Launch:
+    agent, model = occasion.agent, occasion.model
+    config: dict[str, object] = {
+        "check_for_update_on_startup": False,
+        "web_search": "disabled",
+        "analytics.enabled": False,
+        "project_doc_max_bytes": 0,
+        "allow_login_shell": False,  # a profile would replace the sandbox's PATH
+        "developer_instructions": occasion.system,
+        "model": model.name or None,
+        "model_reasoning_effort": agent.effort,
+        "model_context_window": occasion.window,
+        "shell_environment_policy.exclude": [_TOKEN_VARIABLE],
+        **{f"features.{name}": False for name in _FEATURES_OFF},
+    }
+    env = {"CODEX_HOME": str(occasion.home / ".codex")}
+    if gateway := occasion.gateway:
+        provider = {
+            "name": "gateway",
+            "base_url": f"{gateway.url}/v1",
+            "env_key": _TOKEN_VARIABLE,
+            "wire_api": "responses",
+            "stream_max_retries": (model.retries + 1) * len(agent.models),
+            "stream_idle_timeout_ms": PATIENCE_MS,
+        }
+        config["model_provider"] = "gateway"
+        config |= {f"model_providers.gateway.{key}": value for key, value in provider.items()}
+        env[_TOKEN_VARIABLE] = gateway.token
+    arguments = [
+        *("exec", "--json", "--skip-git-repo-check", "--ignore-rules"),
+        "--dangerously-bypass-approvals-and-sandbox",
+        *(("resume", occasion.resumed.session) if occasion.resumed else ()),
+        "-",
+    ]
+    return Launch(arguments=arguments, env=env, files={".codex/config.toml": _toml(config)})
+
+
+def _toml(config: dict[str, object]) -> str:
+    """These values are spelled in TOML as in JSON, but for the character DEL."""
+    given = {key: value for key, value in config.items() if value is not None}
+    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in given.items())
+    return "".join(lines).replace("\x7f", "\\u007f")
+
+
+class _Translator(Translator):
+    def read(self, event: dict[str, Any]) -> Iterator[Event | Final]:
+        match event:
+            case {"type": "thread.started", "thread_id": str(session)}:
+                self.session = session
+            case {"type": "item.started" | "item.completed" as stage, "item": dict(item)}:
+                yield from self._item(item, done=stage == "item.completed")
+            case {"type": "turn.completed"}:
+                yield Final(self.said)
+            case {"type": "turn.failed"}:  # an `error` event may be a mere warning
+                yield Final(text_of(event.get("error")), failed=True)
+
+    def _item(self, item: dict[str, Any], *, done: bool) -> Iterator[Event]:
+        match item:
+            case {"type": "agent_message", "text": str(text)} if done:
+                yield from self.message(text)
+            case {"type": "reasoning", "text": str(text)} if done:
+                yield Text(f"{text}\n", reasoning=True)
+            case {"type": "command_execution" | "file_change" as kind, "id": call}:
+                given = {key: item[key] for key in ("command", "changes") if key in item}
+                yield from self.call(call, kind, given)
+                if done:
+                    failed = item.get("status") != "completed"
+                    yield from self.result(call, item.get("aggregated_output"), failed=failed)
+
+
+BACKEND = CliBackend(
+    Recipe(
+        name="codex",
+        install="npm install -g @openai/codex",
+        apis=("responses",),
+        maker="openai",
+        efforts=("none", "minimal", "low", "medium", "high", "xhigh"),
+        instruction_files=("AGENTS.md", "CLAUDE.md"),
+        hidden=(".codex",),
+        record=".codex/sessions/*/*/*/*.jsonl",
+        sign_in=SignIn(
+            how="run `codex login`, with credentials stored in ~/.codex/auth.json",
+            files=(".codex/auth.json",),
+            hosts=("chatgpt.com:443", "auth.openai.com:443"),
+        ),
+        launch=_launch,
+        translator=_Translator,
+    )
+)

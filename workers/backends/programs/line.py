@@ -1,0 +1,87 @@
+"""A program's line to its model: a listener inside its sandbox, and a token for it."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import attrs
+import trio
+
+from workers.backends.programs.recipe import Address
+from workers.errors import SessionFailed
+from workers.gateway.link import open_link
+from workers.gateway.listener import Listener
+from workers.models import Model
+from workers.scopes import open_helpers
+from workers.session import Ending, Progress, SessionSpec
+from workers.wire.jsontext import clean
+
+_LOOPBACK = "localhost,127.0.0.1,::1"
+
+
+@attrs.frozen
+class Line:
+    """Without a listener, the program has no model that the gateway serves."""
+
+    spec: SessionSpec
+    listener: Listener | None = None
+    address: Address | None = None
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The role's and the session's variables."""
+        direct = dict.fromkeys(("NO_PROXY", "no_proxy") if self.address else (), _LOOPBACK)
+        return {**direct, **self.spec.agent.env, **self.spec.env}
+
+    def admit(self, text: str) -> str:
+        """Text as it may enter the sandbox."""
+        return self.spec.gateway.masker.mask_known(clean(text))
+
+    async def wait_until_hopeless(self) -> None:
+        await (self.listener.hopeless if self.listener else trio.Event()).wait()
+
+    def raise_failure(self) -> None:
+        """Programs claim success after their last request has failed."""
+        if self.listener and self.listener.failure:
+            raise self.listener.failure
+
+    def ending(self, name: str, text: str) -> Ending:
+        """What a program runs can write to its output, so an answer must be the model's own."""
+        reply = self.listener.last_reply if self.listener else None
+        if reply is None:
+            return Ending(text)
+        if reply.finish == "length":
+            raise SessionFailed("crashed", f"{name} stopped at a reply that was cut off")
+        mask, message = self.spec.gateway.mask, reply.message
+        last_part = [piece.text for piece in message.pieces if piece.kind == "text"][-1:]
+        for said in (message.text.strip(), *map(str.strip, last_part)):
+            # Some programs keep the text of a stream that broke in front of the whole one.
+            if said and not message.calls and mask(text.strip()).endswith(mask(said)):
+                return Ending(said)
+        return Ending(text, partial="it is not what the model last said")
+
+
+@asynccontextmanager
+async def open_line(spec: SessionSpec, progress: Progress, *, served: bool) -> AsyncIterator[Line]:
+    if not served:
+        yield Line(spec)
+        return
+    assert spec.box is not None
+    async with open_link(spec, progress.emit) as link, open_helpers() as helpers:
+        listener, socket = Listener(spec, link, progress), await spec.box.listen()
+        helpers.start_soon(listener.serve, socket)
+        url = f"http://127.0.0.1:{socket.socket.getsockname()[1]}"
+        yield Line(spec, listener, Address(url, listener.token))
+
+
+def usual_variables(model: Model, gateway: Address) -> dict[str, str]:
+    """Those that the SDKs of the model's API read."""
+    prefix = {"anthropic": "ANTHROPIC", "gemini": "GEMINI"}.get(model.api, "OPENAI")
+    addresses = {
+        "ANTHROPIC": {"ANTHROPIC_BASE_URL": gateway.url},
+        "GEMINI": {"GOOGLE_GEMINI_BASE_URL": gateway.url},
+        "OPENAI": dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{gateway.url}/v1"),
+    }
+    names = dict.fromkeys((f"{prefix}_MODEL", "ENGINE_MODEL") if model.name else (), model.name)
+    return {**addresses[prefix], f"{prefix}_API_KEY": gateway.token, **names}

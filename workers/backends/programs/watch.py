@@ -1,0 +1,116 @@
+"""Drains a program that prints JSON lines, in bounded memory, until it is done."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+import trio
+
+from sandbox import Process
+from workers.backends.base import exit_failure
+from workers.backends.programs.line import Line
+from workers.backends.programs.recipe import Final, Translator
+from workers.errors import SessionFailed
+from workers.events import Event, Notice
+from workers.scopes import open_helpers
+from workers.session import Ending, Progress
+from workers.wire.jsontext import decode_object, encode
+from workers.wire.lines import LineSplitter
+
+_GRACE_SECONDS = 3  # to exit after its final event
+_DRAIN_SECONDS = 30
+_MAX_LINE = 8 * 2**20
+_KEPT_STDERR = 16 * 1024
+
+
+class Watch:
+    def __init__(self, name: str, translator: Translator, line: Line, progress: Progress) -> None:
+        self.final: Final | None = None
+        self._name = name
+        self._translator = translator
+        self._line = line
+        self._progress = progress
+        self._stderr = bytearray()
+        self._exceeded: str | None = None
+        self._patience = trio.CancelScope()
+
+    async def follow(
+        self, process: Process, feed: Callable[[trio.abc.SendStream], Awaitable[None]]
+    ) -> None:
+        async def stop_when_hopeless() -> None:
+            await self._line.wait_until_hopeless()
+            self._patience.cancel()
+
+        async def write_input() -> None:
+            with suppress(trio.BrokenResourceError):
+                async with process.stdin:
+                    await feed(process.stdin)
+
+        drained = [trio.Event(), trio.Event()]
+        self._progress.exit_code = None
+        async with open_helpers() as helpers:
+            helpers.start_soon(stop_when_hopeless)
+            helpers.start_soon(write_input)
+            helpers.start_soon(self._read_events, process.stdout, drained[0])
+            helpers.start_soon(self._read_stderr, process.stderr, drained[1])
+            with self._patience:
+                self._progress.exit_code = await process.wait()
+                self._exceeded = process.exceeded
+            await process.kill()  # what it left running would hold the pipes open
+            with trio.move_on_after(_DRAIN_SECONDS):
+                for pipe in drained:
+                    await pipe.wait()
+
+    def ending(self) -> Ending:
+        """It succeeded only if the gateway's record, its final event and its exit code agree."""
+        spec, final, code = self._line.spec, self.final, self._progress.exit_code
+        self._line.raise_failure()
+        if final and final.failed:
+            said = spec.gateway.mask(final.text)[:2000]
+            raise SessionFailed("crashed", f"{self._name} reported an error: {said}")
+        if code or not final:
+            what = self._name if final else f"{self._name} gave no final result, and"
+            if self._exceeded:
+                what = f"{self._name} passed its `{self._exceeded}` limit, and"
+            raise exit_failure(spec, what, code, bytes(self._stderr))
+        return self._line.ending(self._name, final.text)
+
+    async def _read_events(self, stdout: trio.abc.ReceiveStream, drained: trio.Event) -> None:
+        lines = LineSplitter(_MAX_LINE)
+        async for chunk in stdout:
+            for line in lines.feed(bytes(chunk)):
+                self._read_line(line)
+            await self._progress.pace()
+        for line in lines.feed(b"\n"):
+            self._read_line(line)
+        self._take(self._translator.end())
+        drained.set()
+
+    def _read_line(self, line: bytes | None) -> None:
+        if line is None:
+            self._progress.emit(Notice(f"skipped a line of over 8 MiB from {self._name}"))
+        elif (event := decode_object(line)) is not None:
+            try:
+                self._take(self._translator.read(_without_surrogates(event)))
+            except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
+                self._progress.emit(Notice(f"skipped an event of unknown form from {self._name}"))
+
+    def _take(self, items: Iterable[Event | Final]) -> None:
+        for item in items:
+            if not isinstance(item, Final):
+                self._progress.emit(item)
+            elif not (self.final and self.final.failed):
+                self.final = item
+                self._patience.deadline = trio.current_time() + _GRACE_SECONDS
+
+    async def _read_stderr(self, stderr: trio.abc.ReceiveStream, drained: trio.Event) -> None:
+        async for chunk in stderr:
+            self._stderr += chunk
+            del self._stderr[:-_KEPT_STDERR]
+        drained.set()
+
+
+def _without_surrogates(event: dict[str, Any]) -> dict[str, Any]:
+    return decode_object(encode(event)) or {}
