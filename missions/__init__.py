@@ -24,15 +24,18 @@ from missions.model import (
     Tools,
 )
 from missions.plans import parse_plan, render_plan
+from missions.policy import Caller, GatewayPolicy, load_gateway_policy
 from missions.reader import read_yaml
 from missions.scalars import parse_count, parse_duration
 from missions.schema import mission_schema, plan_schema
 
 __all__ = [
+    "Caller",
     "Check",
     "Command",
     "Fault",
     "ForEach",
+    "GatewayPolicy",
     "GatewaySettings",
     "Hooks",
     "Item",
@@ -50,6 +53,7 @@ __all__ = [
     "Tests",
     "Tools",
     "expand_task",
+    "load_gateway_policy",
     "load_mission",
     "mission_schema",
     "override_limits",

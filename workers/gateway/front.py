@@ -6,6 +6,7 @@ import abc
 import hashlib
 import re
 import zlib
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qs
@@ -99,6 +100,7 @@ class Front(abc.ABC):
 
     def __init__(self, gateway: Gateway, name: str) -> None:
         self.gateway = gateway
+        self.before_request: Callable[[], Awaitable[None]] | None = None
         self._name = name  # the `session` of a receipt that has no caller
 
     @abc.abstractmethod
@@ -132,6 +134,8 @@ class Front(abc.ABC):
     async def _serve_request(self, client: Inbound) -> None:
         head = await client.read_head()
         raw = await client.read_body()
+        if self.before_request:
+            await self.before_request()
         path, _, query = _VERSION.sub("", head.target).partition("?")
         # No other query goes on, since it may hold the client's token.
         target = path + next((f"?{part}" for part in query.split("&") if part in _QUERIES), "")

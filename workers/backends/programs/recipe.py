@@ -12,10 +12,10 @@ import attrs
 from workers.agent import Agent, context_limit
 from workers.events import Event, Text, ToolCall, ToolResult
 from workers.models import Model
-from workers.tools.base import MAX_OUTPUT
 
 # For one request. The gateway keeps time, and may be waiting for a quota.
 PATIENCE_MS = 2**31 - 1
+_MAX_RESULT = 30_000
 
 
 @attrs.frozen
@@ -113,8 +113,8 @@ class Translator(abc.ABC):
 
     def result(self, call: object, output: object, *, failed: bool = False) -> Iterator[Event]:
         text = text_of(output)
-        if len(text) > MAX_OUTPUT:  # cut at a space, so that masking still knows what is left
-            text = text[:MAX_OUTPUT].rpartition(" ")[0]
+        if len(text) > _MAX_RESULT:  # cut at a space, so that masking still knows what is left
+            text = text[:_MAX_RESULT].rpartition(" ")[0]
         yield ToolResult(str(call), self._tool_names.pop(str(call), ""), text, failed)
 
 
