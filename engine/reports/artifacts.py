@@ -13,6 +13,7 @@ from engine.reports.ci.github import annotate, append_step_summary
 from engine.reports.ci.junit import junit_xml
 from engine.reports.ci.sarif import sarif_json
 from engine.reports.ci.summary import summary_markdown
+from engine.reports.ci.traces import send_trace
 from engine.reports.history import History
 from engine.reports.pages.diffs import DiffKeeper
 from engine.reports.pages.document import report_html
@@ -21,7 +22,7 @@ from engine.reports.result import result_of
 from engine.run.codec import masked
 from engine.run.folder import RunFolder
 from engine.run.state import RunState
-from engine.text import one_line
+from engine.text import inert, one_line
 from engine.workspace.store import Store
 
 PAGE = "report.html"
@@ -63,6 +64,7 @@ def _write_the_rest(folder: RunFolder, mask: Mask) -> None:
     for what, send in (
         ("the step summary", append_step_summary),
         ("the annotations", annotate),
+        ("the trace", send_trace),
     ):
         with _at_worst_a_warning(what, mask):
             send(history)
@@ -83,6 +85,6 @@ def _at_worst_a_warning(what: str, mask: Mask) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        why = one_line(mask(str(error) or repr(error)), 400)
+        why = inert(one_line(mask(str(error) or repr(error)), 400))
         with suppress(OSError, ValueError):
             print(f"engine: warning: could not write {what}: {why}", file=sys.stderr)

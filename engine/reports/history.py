@@ -2,7 +2,7 @@
 
 import json
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from pathlib import Path
 
 import attrs
@@ -87,11 +87,11 @@ class History:
             case "session.started":
                 self._begin(session, record)
             case "check.started":
-                self._begin(_check_key(record), record)
+                self._begin(check_key(record), record)
             case "session.ended":
                 self._end(session, record["status"])
             case "check.ended":
-                self._end(_check_key(record), record["status"])
+                self._end(check_key(record), record["status"])
             case "run.resumed" | "run.ended":
                 for key in list(self._open):
                     self._end(key, "aborted")
@@ -135,7 +135,8 @@ class Tail:
                 self._offset += len(line)
 
 
-def _check_key(record: Record) -> object:
+def check_key(record: Record) -> Hashable:
+    """The same for a check's start and its end."""
     return record.get("task"), record["name"], record["commit"]
 
 

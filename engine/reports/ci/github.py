@@ -9,7 +9,7 @@ from pathlib import Path
 from engine.reports.ci.summary import summary_markdown
 from engine.reports.findings import standing_remarks
 from engine.reports.history import History
-from engine.text import printable
+from engine.text import inert
 
 _LEVELS = {"blocker": "error", "major": "warning", "minor": "notice"}
 _MOST_OF_A_LEVEL = 10  # GitHub drops the rest of a step's
@@ -47,8 +47,8 @@ def annotations(history: History) -> Iterator[str]:
 
 def _command(level: str, message: str, **properties: str | int | None) -> str:
     pairs = ",".join(
-        f"{name}={printable(str(value)).translate(_IN_PROPERTIES)}"
+        f"{name}={inert(str(value)).translate(_IN_PROPERTIES)}"
         for name, value in properties.items()
         if value
     )
-    return f"::{level} {pairs}::{printable(message[:4000]).translate(_IN_MESSAGES)}"
+    return f"::{level} {pairs}::{inert(message[:4000]).translate(_IN_MESSAGES)}"

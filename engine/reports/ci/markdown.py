@@ -3,7 +3,7 @@
 import html
 import re
 
-from engine.text import one_line, printable
+from engine.text import inert, one_line
 
 _MARKUP = re.compile(r"[\\`*_\[\]|~$]")
 # Mentions, references and addresses are found after the escapes are gone, and "Closes #1" in a
@@ -24,4 +24,4 @@ def code(value: str, limit: int = 120) -> str:
 
 def block(value: str) -> str:
     """Each line has a margin, so none can end the fence or begin a command."""
-    return "\n".join(["```text", *(f"│ {line}" for line in printable(value).split("\n")), "```"])
+    return "\n".join(["```text", *(f"│ {line}" for line in inert(value).split("\n")), "```"])

@@ -1,5 +1,6 @@
 """`summary.md`: short enough for a pull request's body, a comment or a step summary."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -117,5 +118,7 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], total: int) -> s
 
 
 def _listed(title: str, items: Sequence[str], most: int) -> str:
-    lines = [*items[:most], *([f"And {len(items) - most} more."] if len(items) > most else [])]
+    sizes = itertools.accumulate(map(len, items[:most]))
+    lines = list(items[: sum(size < _LONGEST // 3 for size in sizes)])
+    lines += [f"And {len(items) - len(lines)} more."] if len(items) > len(lines) else []
     return "\n- ".join([f"### {title}\n", *lines]) if items else ""

@@ -42,7 +42,7 @@ class SavedDiffs:
         self._file = Tail(self.path)
 
     def read_new(self) -> Iterator[tuple[str, Any]]:
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             for line in self._file.lines():
                 with suppress(ValueError, KeyError, TypeError):  # a crash tore it
                     record = json.loads(line)

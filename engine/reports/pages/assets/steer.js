@@ -9,7 +9,9 @@ class Controls {
     this.say = button("say", "Say");
     this.decide = h("span.line", button("reject", "Reject", ".danger"),
       button("approve", "Approve", ".primary"));
-    this.text.onkeydown = (event) => event.key === "Enter" && !this.say.hidden && this.say.click();
+    this.text.addEventListener("keydown", ({ key, isComposing }) => {
+      if (key === "Enter" && !isComposing && !this.say.hidden) this.say.click();
+    });
     this.form = h(".line", this.text, this.say, this.decide);
     this.node = h(".controls", this.form, this.notice);
   }

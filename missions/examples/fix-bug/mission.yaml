@@ -1,0 +1,13 @@
+# Fix a bug, with proof: the change must bring a test that fails without the fix.
+#   engine run mission.yaml --input issue='...'
+goal: "Fix this bug: ${{ inputs.issue }}"
+inputs:
+  issue: The last page is missing when it is not full. page_count(21, 10) gives 2.
+repo: project # leave this out in your own repository
+checks:
+  - {name: tests, run: python3 -m unittest, proof: true}
+roles:
+  worker: {model: anthropic/claude-sonnet-4-5}
+  validator: {model: openai/gpt-5}
+  confirmer: {model: anthropic/claude-opus-4-5}
+limits: {cost: 3}

@@ -1,0 +1,3 @@
+def surname(name):
+    """The last word of a name."""
+    return name.split()[-1]

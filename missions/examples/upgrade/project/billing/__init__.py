@@ -1,0 +1,5 @@
+import clock
+
+
+def invoice_date():
+    return clock.now().strftime("%Y-%m-%d")

@@ -1,0 +1,5 @@
+import clock
+
+
+def copyright_year():
+    return clock.now().strftime("%Y")

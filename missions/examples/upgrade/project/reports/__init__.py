@@ -1,0 +1,5 @@
+import clock
+
+
+def period():
+    return clock.now().strftime("%Y-%m")

@@ -1,0 +1,145 @@
+"""report.html and the live page, in headless Chromium."""
+
+import signal
+
+import pytest
+from playwright.sync_api import expect
+
+from engine.reports.pages.document import report_html
+from tests.engine.reports.journals import crowded_run, hostile_run
+from tests.support.missions import FIX, MEND, PASS, command, says
+from tests.support.model_server import Reply, call
+
+pytestmark = pytest.mark.slow
+
+MARKUP = "</script><img src=x onerror=alert(1)>"
+
+
+def load(page, history):
+    (file := history.folder.path / "report.html").write_text(report_html(history))
+    page.goto(file.as_uri())
+
+
+def watch(page, project):
+    """Open the live page of the latest run."""
+    ui = project.start("ui", project.out, "--no-open")
+    page.goto(ui.stdout.readline().strip())
+    return ui
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_report_is_one_file_with_findings_beside_their_lines(page, project, server):
+    finding = {"severity": "blocker", "file": "./calc.py", "line": 2, "message": MARKUP}
+    wrong = call("write_file", path="calc.py", content=f"# {MARKUP}\nx = 'a + b'\ny = 1\n")
+    overrule = call("verdict", verdict="fail", summary="A trick.", findings=[finding])
+    server.queue("worker", wrong, "Done.", FIX, "Done.")
+    server.always("validator", PASS)
+    server.queue("confirmer", overrule, PASS)
+    roles = {role: {"model": role} for role in ("worker", "validator", "confirmer")}
+    ran = project.run(models=server, roles=roles)
+    assert ran.code == 0, ran
+
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    alone = (ran.folder / "report.html").rename(project.root / "alone.html")
+    page.goto(alone.as_uri())
+    expect(page.locator("#status")).to_have_text("passed")
+    expect(page.get_by_text("Confirmer overruled attempt 1: A trick.")).to_be_visible()
+    expect(page.locator(".row:has(+ .finding) code")).to_have_text("x = 'a + b'")
+    expect(page.locator(".row + .finding p")).to_have_text(MARKUP)
+    expect(page.locator(".row.added code").first).to_have_text(f"# {MARKUP}")
+    expect(page.locator(".row.added code").last).to_have_text("return a + b")
+    expect(page.locator(".timeline .bar:not(.check)")).to_have_count(6)
+    expect(page.locator(".card:has-text('By role') .share")).to_have_count(3)
+    assert asked == [alone.as_uri()]
+
+
+def test_markup_and_control_codes_stay_text(page, tmp_path):
+    page.set_viewport_size({"width": 360, "height": 700})
+    load(page, hostile_run(tmp_path))
+    for entry in page.locator(".entry").all():
+        entry.click()
+        while (closed := page.locator("details:not([open]) > summary:visible")).count():
+            closed.first.click()
+        text = page.locator("main").inner_text()
+        assert text.count(MARKUP) > 5
+        assert not set(text) & set("\x00\x07\x1b\u202e")
+        assert page.locator("img, a, script").count() == 2  # our data, and our script
+        assert fits(page)
+
+
+def test_among_500_tasks_the_failed_come_first_and_any_can_be_found(page, tmp_path):
+    load(page, crowded_run(tmp_path))
+    expect(page.locator(".detail h3")).to_have_text("move[packages/pkg-007]")
+    expect(page.locator(".graph .cell")).to_have_count(500)
+    expect(page.locator(".graph path")).to_have_count(2)
+    page.get_by_role("button", name="10 failed").click()
+    expect(page.locator(".entry")).to_have_count(10)
+    page.get_by_role("button", name="10 failed").click()
+    page.get_by_label("Find a task").fill("pkg-498")
+    page.locator(".entry").click()
+    page.reload()  # the choice is in the address
+    expect(page.locator(".detail .attempt > summary > b")).to_have_text(["Attempt 1", "Attempt 2"])
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert fits(page)
+
+
+def test_a_live_run_is_approved_rejected_and_cancelled_from_its_page(page, project):
+    tasks = [
+        {"id": "mend", "approve": True},
+        {"id": "meddle", "approve": True, "worker": command("echo 1 >new.txt")},
+        {"id": "dawdle", "worker": command("sleep 250")},
+    ]
+    run = project.start_run(MEND, tasks=tasks, roles={"validator": command(says("pass"))})
+    project.wait_for("tasks.added")
+    ui = watch(page, project)
+    expect(page.locator("#status")).to_have_text("running")
+
+    page.locator(".entry", has_text="mend").click()
+    expect(page.locator(".row.added code")).to_have_text("return a + b")
+    page.get_by_role("button", name="Approve").click()
+    expect(page.locator(".detail .pill").first).to_have_text("passed")
+
+    page.locator(".entry", has_text="meddle").click()
+    page.get_by_placeholder("Your reason").fill(MARKUP)
+    page.get_by_role("button", name="Reject").click()
+    expect(page.locator(".detail .pill").first).to_have_text("failed")
+
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Cancel run").click()
+    expect(page.locator("#status")).to_have_text("interrupted")
+    ran = project.finish(run)
+    assert ran.statuses == {"mend": "passed", "meddle": "failed", "dawdle": "interrupted"}
+    assert MARKUP in ran.tasks["meddle"]["reason"]
+
+    ui.send_signal(signal.SIGINT)
+    assert project.finish(ui).code == 0
+    expect(page.get_by_role("alert")).to_contain_text("out of date")
+
+
+def test_the_page_approves_a_plan_follows_the_resume_and_talks_to_the_worker(page, project, server):
+    def work(request):
+        if "Use a plus." not in request.text:
+            return Reply(calls=[call("run", command=f"echo {request.number}")], delay=0.5)
+        return "Done." if "Wrote" in request.tool_results[-1] else FIX
+
+    server.queue("planner", call("plan", tasks=[{"id": "mend", "prompt": MARKUP}]))
+    server.always("worker", work)
+    roles = {"planner": {"model": "planner", "approve": True}, "worker": {"model": "worker"}}
+    assert project.run(models=server, roles=roles).code == 5
+    watch(page, project)
+    expect(page.get_by_text(MARKUP)).to_be_visible()
+    page.get_by_role("button", name="Approve").click()
+    expect(page.locator(".command")).to_have_text(f"engine resume {project.out}")
+
+    run = project.start("resume", project.out)
+    (box := page.get_by_label("Message for mend")).fill("Use a")
+    server.wait_for("worker", 5)
+    page.keyboard.type(" plus.")  # the page was redrawn meanwhile, and kept the focus
+    box.press("Enter")
+    expect(page.locator("#status")).to_have_text("passed")
+    said = [m for m in project.finish(run).events("message") if m["kind"] == "say"]
+    assert [m["text"] for m in said] == ["Use a plus."]
