@@ -11,6 +11,7 @@ from typing import Any
 import attrs
 
 from workers.wire.jsontext import decode_strictly
+from workers.wire.messages import ToolSpec
 
 _FENCED = re.compile(r"(`{3,})(?:json)?(.*)", re.DOTALL | re.IGNORECASE)
 
@@ -23,6 +24,10 @@ class Answer:
     description: str
     schema: dict[str, Any]
     validate: Callable[[object], str | None]  # the fault, or None if it is valid
+
+    @property
+    def tool(self) -> ToolSpec:
+        return ToolSpec(self.name, self.description, self.schema)
 
 
 class NoAnswer(Exception):

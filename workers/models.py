@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib.util
 import ipaddress
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,7 +14,7 @@ import attrs
 
 from workers.attachments import Attachment
 from workers.errors import SetupError
-from workers.prices import FREE, Price, list_price
+from workers.prices import FREE, Price, list_price, list_window
 from workers.quirks import Quirks, quirks_of
 from workers.shell import Shell
 
@@ -45,11 +47,6 @@ class Model:
     def priced(self) -> bool:
         """Whether a cost limit can hold it. A CLI's own pick is priced request by request."""
         return self.price is not None or not self.name
-
-    @property
-    def origin(self) -> str:
-        """Marks its turns, since signed reasoning is of use only to its author."""
-        return f"{self.label} {self.api} {self.name}"
 
     def sees(self, attachment: Attachment) -> bool:
         return attachment.is_text or (
@@ -88,6 +85,9 @@ _PROVIDERS = {
     ),
     "ollama": _Provider("chat", "http://127.0.0.1:11434/v1", "OLLAMA_HOST", None),
 }
+_DEFAULT_EMBEDDED = "Qwen/Qwen3-4B-Instruct-2507"
+_EMBEDDED_URL = "http://localhost/embedded/v1"  # never connected to
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(/[\w./-]+\.gguf)?", re.ASCII)
 _MAKER_OF_API = {
     "chat": "openai",
     "responses": "openai",
@@ -97,23 +97,32 @@ _MAKER_OF_API = {
 
 
 def resolve_model(
-    label: str, environ: Mapping[str, str], entry: Mapping[str, Any] | None = None
+    label: str,
+    environ: Mapping[str, str],
+    entry: Mapping[str, Any] | None = None,
+    folder: Path = Path(),
 ) -> Model:
-    """Fill in an entry of `models`, or, without one, read `label` as PROVIDER/MODEL."""
+    """Fill in an entry of `models`, or, without one, read `label` as PROVIDER/MODEL.
+
+    The path of an embedded model is relative to `folder`.
+    """
     if entry is not None:
         api = entry.get("api", "chat")
+        if api == "embedded":
+            return _embedded(label, {"name": label, **entry}, folder)
         if api not in _MAKER_OF_API:
-            raise SetupError(f"model {label}: `api: {api}` is not built yet", key="api")
+            apis = ", ".join([*_MAKER_OF_API, "embedded"])
+            raise SetupError(f"model {label}: its `api` must be one of {apis}", key="api")
         # The maker's key goes only to the maker's address, never to one that an entry names.
         maker = {} if "base_url" in entry else _defaults(_MAKER_OF_API[api], environ)
         return _build(label, {**maker, "api": api, "name": label, **entry})
     provider, _, name = label.partition("/")
-    if provider == "embedded":
-        raise SetupError(f"model {label}: `embedded` models are not built yet", key="model")
+    if provider == "embedded" and name:
+        return _embedded(label, {"name": name}, folder)
     if provider not in _PROVIDERS or not name:
         raise SetupError(
             f"model {label!r} is not an entry of `models`, nor PROVIDER/MODEL with one of "
-            f"{', '.join(_PROVIDERS)}",
+            f"{', '.join(_PROVIDERS)}, embedded",
             key="model",
         )
     return _build(label, {**_defaults(provider, environ), "name": name})
@@ -132,6 +141,28 @@ def _defaults(name: str, environ: Mapping[str, str]) -> dict[str, Any]:
     # Of the servers that stand in for OpenAI, all speak Chat Completions and few Responses.
     api = "chat" if name == "openai" and not url.startswith(provider.base_url) else provider.api
     return {"api": api, "base_url": url, "key_env": provider.key_env}
+
+
+def _embedded(label: str, settings: dict[str, Any], folder: Path) -> Model:
+    for key in ("base_url", "key_env", "key_command", "headers"):
+        if settings.get(key):
+            raise SetupError(f"model {label} is embedded, so it takes no `{key}`", key=key)
+    name = _DEFAULT_EMBEDDED if settings["name"] == "default" else settings["name"]
+    path = (folder / Path(name).expanduser()).absolute()
+    if (path / "config.json").is_file() or (path.suffix == ".gguf" and path.is_file()):
+        name = str(path)
+    elif not _HUB_NAME.fullmatch(name):
+        raise SetupError(
+            f"model {label}: {name} is not a folder with a config.json, a .gguf file, or a name on "
+            "the Hugging Face hub (OWNER/REPO, or OWNER/REPO/FILE.gguf)",
+            key="name",
+        )
+    if not all(map(importlib.util.find_spec, ("mistralrs", "huggingface_hub"))):
+        raise SetupError(
+            f"model {label} needs an extra: install mission-engine with [embedded]", key="api"
+        )
+    fixed = {"api": "embedded", "base_url": _EMBEDDED_URL, "name": name}
+    return _build(label, {"parallel": 1, **settings, **fixed})
 
 
 def _build(label: str, settings: dict[str, Any]) -> Model:
@@ -153,7 +184,12 @@ def _build(label: str, settings: dict[str, Any]) -> Model:
         settings["price"] = list_price(url, settings["name"])
     host = "loopback" if local else urlsplit(url).hostname or ""
     overrides = settings.get("quirks", {})
-    settings["quirks"] = quirks_of(settings["api"], host, settings["name"], overrides)
+    ollama = label.startswith("ollama/") or urlsplit(url).port == 11434
+    settings["quirks"] = quirks_of(
+        settings["api"], host, settings["name"], overrides, ollama=ollama
+    )
+    if settings["name"] and not local and settings.get("context") is None:
+        settings["context"] = list_window(url, settings["name"])
     return Model(label=label, **settings)
 
 

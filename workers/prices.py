@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import functools
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
 
 
 @attrs.frozen
@@ -45,14 +48,16 @@ class Price:
 FREE = Price(0.0, 0.0)
 
 
+def list_window(base_url: str, name: str) -> int | None:
+    """The context window that the table gives for this model."""
+    listed = _listing(base_url, name)
+    return listed.context_window if listed else None
+
+
 @functools.lru_cache(maxsize=256)
 def list_price(base_url: str, name: str) -> Price | None:
     """What the provider at this address charges, by the table that `genai-prices` ships."""
-    from genai_prices.data_snapshot import get_snapshot
-
-    try:
-        _, listed = get_snapshot().find_provider_model(name, None, None, base_url)
-    except LookupError:
+    if (listed := _listing(base_url, name)) is None:
         return None
     prices = listed.get_prices(datetime.now(UTC))
     rates: list[Any] = [
@@ -70,6 +75,15 @@ def list_price(base_url: str, name: str) -> Price | None:
 
     starts = sorted({tier.start for rate in rates for tier in getattr(rate, "tiers", ())})
     return attrs.evolve(price_above(0), tiers=tuple((at, price_above(at)) for at in starts))
+
+
+def _listing(base_url: str, name: str) -> ModelInfo | None:
+    from genai_prices.data_snapshot import get_snapshot
+
+    try:
+        return get_snapshot().find_provider_model(name, None, None, base_url)[1]
+    except LookupError:
+        return None
 
 
 def _rate_above(rate: Any, start: int) -> float | None:

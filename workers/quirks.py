@@ -35,6 +35,24 @@ class Quirks:
     temperature_with_effort: bool = True
     max_temperature: float = 2
     truncates: bool = False  # cuts a prompt that is too long, and says nothing
+    given: frozenset[str] = frozenset()  # the names of those that the entry set
+
+    def check_tuning(self, label: str, temperature: float | None, effort: str | None) -> None:
+        """Raise SetupError for a value that the model is known not to take."""
+        if effort is not None and effort not in self.efforts:
+            taken = f"only {', '.join(self.efforts)} as" if self.efforts else "no"
+            raise SetupError(f"model {label} takes {taken} `effort`", key="effort")
+        if temperature is None:
+            return
+        if not self.temperature:
+            fault = "takes no `temperature`; remove it"
+        elif effort not in (None, "none") and not self.temperature_with_effort:
+            fault = "takes no `temperature` along with an `effort`; remove one"
+        elif not 0 <= temperature <= self.max_temperature:
+            fault = f"takes a `temperature` from 0 to {self.max_temperature:g}"
+        else:
+            return
+        raise SetupError(f"model {label} {fault}", key="temperature")
 
 
 # Later rows win. Each is a pattern for "API HOST NAME", and what holds where it matches.
@@ -65,18 +83,20 @@ _USUAL: tuple[tuple[str, dict[str, Any]], ...] = (
 )
 
 
-def quirks_of(api: str, host: str, name: str, overrides: Mapping[str, object]) -> Quirks:
+def quirks_of(
+    api: str, host: str, name: str, overrides: Mapping[str, object], *, ollama: bool
+) -> Quirks:
     """What is usual for this model at this host, with its entry's `quirks` laid over it."""
-    fields: dict[str, Any] = {}
+    fields: dict[str, Any] = {"truncates": ollama}
     for pattern, usual in _USUAL:
         if re.search(pattern, f"{api} {host} {name}"):
             fields |= usual
     fields |= {key: _checked(key, value) for key, value in overrides.items()}
-    return Quirks(**fields)
+    return Quirks(**fields, given=frozenset(overrides))
 
 
 def _checked(key: str, value: object) -> object:
-    defaults = attrs.asdict(Quirks())
+    defaults = attrs.asdict(Quirks(), filter=attrs.filters.exclude("given"))
     if key not in defaults:
         raise SetupError(
             f"there is no quirk `{key}`; the quirks are {', '.join(defaults)}", key="quirks"

@@ -15,7 +15,7 @@ from workers.agent import Agent
 from workers.answers import Answer
 from workers.attachments import Attachment
 from workers.errors import SessionFailed, SteeringRefused
-from workers.events import Event, Outcome, Spent, Usage
+from workers.events import Event, Outcome, Reset, Spent, Usage
 from workers.gateway.core import Gateway
 
 _BACKLOG = 256
@@ -47,6 +47,7 @@ class Ending:
     text: str
     answer: dict[str, Any] | None = None  # one that came through the answer tool
     partial: str | None = None  # why the text is not the whole message, and so no answer
+    caveat: str = ""  # for a person
 
 
 class Progress:
@@ -57,6 +58,8 @@ class Progress:
         self.usage = Usage()
         self.exit_code: int | None = None
         self.inbox: list[str] = []
+        self.last_spent = Usage()  # by the latest request
+        self._clocks: list[trio.CancelScope] = []
         self._events: deque[Event] = deque()
         self._readers = trio.lowlevel.ParkingLot()
         self._writers = trio.lowlevel.ParkingLot()
@@ -65,8 +68,17 @@ class Progress:
         """Never waits, so that clean-up can report too. A loop that emits must also `pace`."""
         if isinstance(event, Spent):
             self.usage += event.usage
+            self.last_spent = event.usage
+        elif isinstance(event, Reset):
+            for clock in self._clocks:
+                clock.deadline += event.wait
         self._events.append(event)
         self._readers.unpark_all()
+
+    def time_limit(self, seconds: float) -> trio.CancelScope:
+        """A timeout that does not count the waits for a provider."""
+        self._clocks.append(trio.move_on_at(trio.current_time() + seconds))
+        return self._clocks[-1]
 
     async def pace(self) -> None:
         """Wait while the reader is far behind."""

@@ -1,6 +1,10 @@
 """Token counts without a tokenizer."""
 
 import math
+import re
+
+_MARK_TOKENS = 10
+_PART_OF_A_WORD = re.compile(r"[\w+/=.-]*", re.ASCII)
 
 
 def estimate_tokens(text: str) -> int:
@@ -9,3 +13,20 @@ def estimate_tokens(text: str) -> int:
         return math.ceil(len(text) / 4)
     continuation_bytes = len(text.encode(errors="replace")) - len(text)
     return math.ceil(len(text) / 4 + continuation_bytes * 0.6)
+
+
+def count_words(text: str) -> int:
+    """Close to the fewest tokens that any tokenizer could make of it."""
+    return len(re.findall(r"[^\W_]+", text))
+
+
+def clip(text: str, tokens: int) -> str:
+    """Its start and its end. No word is split, since half a secret would escape masking."""
+    whole = estimate_tokens(text)
+    if whole <= tokens:
+        return text
+    half = max(0, len(text) * (tokens - _MARK_TOKENS) // whole // 2)
+    head = text[: half + 1][::-1]
+    head = head[_PART_OF_A_WORD.match(head).end() :][::-1]  # type: ignore[union-attr]
+    tail = _PART_OF_A_WORD.sub("", text[len(text) - half - 1 :], count=1)
+    return f"{head}\n[... {len(text) - len(head) - len(tail)} characters left out ...]\n{tail}"

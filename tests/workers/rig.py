@@ -64,7 +64,7 @@ class Rig:
 
     def gateway(self, agent, **options):
         return workers.open_gateway(
-            filter(None, [agent.model]),
+            agent.models,
             self.environ,
             ledger=self.ledger,
             on_receipt=keep(self.receipts),

@@ -31,7 +31,7 @@ async def test_a_session_calls_tools_and_each_request_extends_the_last(rig, serv
     assert (first.json["temperature"], first.json["reasoning_effort"]) == (0, "low")
     assert first.headers["authorization"] == f"Bearer {KEY}"
     assert run.outcome.usage == workers.Usage(server.billed.input, 0, server.billed.output)
-    assert [(r.sha256, r.decision, r.attempts) for r in rig.receipts] == [
+    assert [(r.sha256, r.decision, len(r.attempts)) for r in rig.receipts] == [
         (hashlib.sha256(request.body).hexdigest(), "sent", 1) for request in server.requests
     ]
 
@@ -54,7 +54,7 @@ async def test_a_broken_stream_runs_nothing_and_is_retried_and_charged(
     assert (run.ended, run.outcome.text, len(run.of(Reset))) == (PROVIDER, "", 1)
     assert not (rig.checkout / "a.txt").exists()
     assert server.requests[0].body == server.requests[1].body
-    assert [receipt.attempts for receipt in rig.receipts] == [2]
+    assert [len(receipt.attempts) for receipt in rig.receipts] == [2]
     assert run.outcome.usage.estimated
     assert run.outcome.usage.input_tokens > 0
 

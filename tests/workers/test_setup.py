@@ -45,7 +45,11 @@ def test_a_long_prompt_takes_the_higher_tier():
         ("m", {"base_url": "http://host:port"}, "base_url"),
         ("m", {"base_url": "http://ho\x01st"}, "base_url"),
         ("m", {"headers": {"x": "a\nb"}}, "headers"),
-        ("m", {"key_command": "true"}, "key_command"),
+        ("m", {"quirks": {"stream_usag": False}}, "quirks"),
+        ("m", {"quirks": {"stream_usage": "no"}}, "quirks"),
+        ("m", {"quirks": {"max_temperature": True}}, "quirks"),
+        ("m", {"api": "embedded", "name": "a/b", "base_url": "http://localhost"}, "base_url"),
+        ("embedded/./no/such/folder", None, "name"),
     ],
 )
 def test_a_faulty_model_names_its_key(label, entry, key):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 
 import attrs
@@ -55,7 +55,7 @@ class Backend(abc.ABC):
                 )
         return agent
 
-    def check_attachments(self, agent: Agent, attachments: Iterable[Attachment]) -> None:
+    def check_attachments(self, agent: Agent, attachments: Sequence[Attachment]) -> None:
         """Raise SetupError for a context file that the agent's model could not be shown."""
         for attachment in attachments:
             if agent.model and not attachment.is_text and not self.capabilities.media:
@@ -112,7 +112,7 @@ class Backend(abc.ABC):
 
     async def _outcome(self, spec: SessionSpec, progress: Progress) -> Outcome:
         try:
-            with trio.move_on_after(spec.agent.timeout):
+            with progress.time_limit(spec.agent.timeout):
                 return _completed(spec, await self.run(spec, progress))
         except SessionFailed as failure:
             return Outcome("failed", failure.cause, failure.reason)
@@ -136,7 +136,7 @@ def _settings_given(agent: Agent) -> list[str]:
 
 def _completed(spec: SessionSpec, ending: Ending) -> Outcome:
     if spec.answer is None or ending.answer is not None:
-        return Outcome("completed", text=ending.text, answer=ending.answer)
+        return Outcome("completed", reason=ending.caveat, text=ending.text, answer=ending.answer)
     try:
         if ending.partial:
             raise NoAnswer(ending.partial)

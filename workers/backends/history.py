@@ -1,55 +1,115 @@
-"""A conversation on disk, a message a line, so that a session can be resumed."""
+"""A conversation on disk, an entry a line, so that a session can be resumed."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable
+import base64
+import functools
+import json
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from workers.gateway.bodies import mask_value
+from workers.gateway.core import Gateway
 from workers.wire.jsontext import decode_object, encode
-from workers.wire.messages import Assistant, Call, Message, Result, User
+from workers.wire.messages import Assistant, Message, Result, User
 
-_KINDS = {"user": User, "assistant": Assistant, "result": Result}
+if TYPE_CHECKING:
+    import cattrs
+
+
+@attrs.frozen
+class Summary:
+    """Stands for the turns that were folded. It is the first entry of a file."""
+
+    text: str = ""
+    turns: int = 0
+    said: tuple[str, ...] = ()  # what the user sent during those turns, word for word
+    task: str = ""  # in a file, the prompt that the session began with
+
+
+Entry = Summary | Message
+_KINDS: dict[str, type[Entry]] = {
+    kind.__name__.lower(): kind for kind in (Summary, User, Assistant, Result)
+}
 
 
 @attrs.frozen
 class History:
+    """It is masked just as a request is, so a resumed session sends the same bytes as before."""
+
     path: Path
-    mask: Callable[[str], str]
+    gateway: Gateway
 
-    def load(self) -> list[Message]:
-        """The messages before the first torn or damaged line. The file is cut back to them."""
-        messages: list[Message] = []
+    def load(self) -> tuple[list[Entry], bool]:
+        """The sound entries, and whether any was damaged. A torn last line was never acted on."""
         if not self.path.exists():
-            return messages
-        sound = 0
+            return [], False
         with self.path.open("rb") as file:
-            for line in file:
-                if not line.endswith(b"\n") or (message := _parse(line)) is None:
-                    break
-                messages.append(message)
-                sound += len(line)
-        os.truncate(self.path, sound)
-        return messages
+            parsed = [_parse(line) for line in file if line.endswith(b"\n")]
+        return [entry for entry in parsed if entry is not None], None in parsed
 
-    def append(self, message: Message) -> None:
-        fields = attrs.asdict(
-            message, value_serializer=lambda _, __, v: self.mask(v) if isinstance(v, str) else v
-        )
-        if isinstance(message, User):
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+    def append(self, entry: Entry) -> None:
         with self.path.open("ab") as file:
-            file.write(encode({"kind": type(message).__name__.lower(), **fields}) + b"\n")
+            file.write(self._line(entry))
+
+    def replace(self, entries: Sequence[Entry]) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        draft = self.path.with_name(f"{self.path.name}.new")
+        draft.write_bytes(b"".join(map(self._line, entries)))
+        draft.replace(self.path)
+
+    def _line(self, entry: Entry) -> bytes:
+        # A file or a signed block cannot be masked, so one that holds a secret is left out.
+        if isinstance(entry, User | Result) and entry.media:
+            clear = tuple(file for file in entry.media if not self._holds_secret(file.data))
+            entry = attrs.evolve(entry, media=clear)
+        fields = attrs.asdict(entry, filter=lambda field, _: field.name != "media")
+        fields = mask_value(json.loads(encode(fields)), self.gateway.masker)
+        if fields.get("pieces") and self._holds_secret(encode(fields["pieces"])):
+            fields["pieces"] = []
+        for file in getattr(entry, "media", ()):
+            data = base64.b64encode(file.data).decode()
+            stored = {"name": self.gateway.mask(file.name), "media_type": file.media_type}
+            fields.setdefault("media", []).append(stored | {"data": data})
+        return encode({"kind": type(entry).__name__.lower(), **fields}) + b"\n"
+
+    def _holds_secret(self, data: bytes) -> bool:
+        text = data.decode(errors="replace")
+        return self.gateway.masker.mask_known(text) != text
 
 
-def _parse(line: bytes) -> Message | None:
+def _parse(line: bytes) -> Entry | None:
     fields = decode_object(line) or {}
     try:
-        if "calls" in fields:
-            fields["calls"] = tuple(Call(**call) for call in fields["calls"])
-        message: Message = _KINDS[fields.pop("kind")](**fields)
-    except (KeyError, TypeError):
+        entry = _converter().structure(fields, _KINDS[fields.pop("kind")])
+    except (AttributeError, KeyError, TypeError, ValueError, ExceptionGroup):
         return None
-    return message
+    return None if isinstance(entry, Assistant) and not _is_sound(entry) else entry
+
+
+def _is_sound(turn: Assistant) -> bool:
+    places = sum(piece.kind == "call" for piece in turn.pieces)
+    return (
+        (not turn.pieces or places == len(turn.calls))
+        and len({call.id for call in turn.calls}) == len(turn.calls)
+        and all(decode_object(call.arguments.encode()) is not None for call in turn.calls)
+    )
+
+
+@functools.cache
+def _converter() -> cattrs.Converter:
+    import cattrs
+
+    def exactly(value: Any, kind: type) -> Any:
+        if type(value) is not kind:
+            raise TypeError(f"not {kind.__name__}")
+        return value
+
+    converter = cattrs.Converter(forbid_extra_keys=True)
+    for kind in (str, int, bool):
+        converter.register_structure_hook(kind, exactly)
+    converter.register_structure_hook(bytes, lambda text, _: base64.b64decode(text, validate=True))
+    return converter

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 from workers.backends.base import Capabilities
+from workers.backends.conversation import Conversation
 from workers.backends.history import History
-from workers.backends.loop import ToolLoop
-from workers.backends.speaker import ModelSpeaker, SpeakingBackend
-from workers.gateway.link import open_link
+from workers.backends.loop import ToolBackend, ToolLoop
+from workers.backends.speaker import SpeakingBackend, open_speaker, task_of
 from workers.session import Ending, Progress, SessionSpec
-from workers.tools.dispatch import Toolbox
+from workers.tools.dispatch import open_toolbox
 from workers.wire.messages import Setting
 
 
-class HttpBackend(SpeakingBackend):
+class HttpBackend(SpeakingBackend, ToolBackend):
     name = "http"
-    capabilities = Capabilities(resume=True, steering=True)
+    capabilities = Capabilities(resume=True, steering=True, media=True)
+    takes = SpeakingBackend.takes | ToolBackend.takes
 
     async def run(self, spec: SessionSpec, progress: Progress) -> Ending:
-        toolbox = Toolbox(spec)
-        setting = Setting(system=spec.system, tools=toolbox.specs)
-        history = History(spec.history, spec.gateway.mask) if spec.history else None
-        async with open_link(spec, progress.emit) as link:
-            speaker = ModelSpeaker(spec.agent, setting, link, progress)
-            return await ToolLoop(spec, progress, toolbox, speaker, history).run()
+        history = History(spec.history, spec.gateway) if spec.history else None
+        conversation = Conversation(task_of(spec), history)
+        async with open_speaker(spec, progress) as speaker, open_toolbox(spec, speaker) as toolbox:
+            answer = spec.answer.tool if spec.answer else None
+            speaker.setting = Setting(system=spec.system, tools=toolbox.specs, answer=answer)
+            return await ToolLoop(spec, progress, toolbox, speaker, conversation).run()
 
 
 BACKEND = HttpBackend()

@@ -3,34 +3,65 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable
+import re
+import shlex
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, Protocol
 
 import attrs
 
+from workers.agent import Agent
 from workers.answers import NoAnswer, answer_in_calls
-from workers.backends.history import History
+from workers.backends.base import Backend
+from workers.backends.conversation import Conversation
 from workers.events import Notice, ToolCall, ToolResult
 from workers.session import Ending, Progress, SessionSpec, out_of_turns
 from workers.tools import repeats
-from workers.tools.dispatch import Toolbox, failed, parse_arguments
+from workers.tools.dispatch import (
+    Toolbox,
+    check_tool_settings,
+    failed,
+    parse_arguments,
+    straightened,
+)
 from workers.tools.errors import ToolError
-from workers.wire.messages import Assistant, Call, Message, Result, User
+from workers.wire.jsontext import clean
+from workers.wire.messages import Assistant, Call, User
 
 _CUT_CALL = (
     "this turn was cut off, or a call's arguments were not whole JSON, so none of its calls "
     "was run. Send them again, in smaller pieces if they are long."
 )
 _CUT_TEXT = "Your reply was cut off at the output limit. Answer again, more briefly."
+_DECLINED = "the model declined to go on, so its work may be unfinished"
 _INTERRUPTED = "the session was interrupted here. Check whether this call took effect."
+
+
+class ToolBackend(Backend):
+    """A backend whose tools are the engine's own."""
+
+    takes = frozenset({"tools", "hooks", "mcp"})
+
+    def prepare(self, agent: Agent, environ: Mapping[str, str]) -> Agent:
+        agent = super().prepare(agent, environ)
+        check_tool_settings(agent)
+        return agent
+
+    def programs(self, agent: Agent) -> tuple[str, ...]:
+        """The MCP servers that are given by their full paths. Those on PATH are there anyway."""
+        words: list[str] = []
+        for server in agent.mcp.values():
+            with suppress(ValueError):
+                words += shlex.split(server.script)[:1]
+        return tuple(word for word in words if word.startswith("/") and Path(word).is_file())
 
 
 class Speaker(Protocol):
     """The other side of the conversation."""
 
-    def hear(self, message: Message) -> None: ...
-
-    async def speak(self) -> Assistant: ...
+    async def speak(self, conversation: Conversation) -> Assistant: ...
 
 
 class ToolLoop:
@@ -40,25 +71,28 @@ class ToolLoop:
         progress: Progress,
         toolbox: Toolbox,
         speaker: Speaker,
-        history: History | None = None,
+        conversation: Conversation,
     ) -> None:
         self._spec = spec
         self._progress = progress
         self._toolbox = toolbox
         self._speaker = speaker
-        self._history = history
-        self._call_ids: set[str] = set()
+        self._conversation = conversation
+        self._add = conversation.add
+        self._call_ids = {
+            call.id for m in conversation.recent if isinstance(m, Assistant) for call in m.calls
+        }
         self._watch = repeats.RepeatWatch()
 
     async def run(self) -> Ending:
         progress = self._progress
-        if ending := self._begin():
+        if ending := self._resume():
             return ending
         while progress.turns < self._spec.agent.max_turns:
             while progress.inbox:
-                self._add(User(progress.inbox.pop(0)))
+                self._add(User(clean(progress.inbox.pop(0)), steering=True))
             await progress.pace()
-            turn = self._with_own_ids(await self._speaker.speak())
+            turn = self._with_own_ids(await self._speaker.speak(self._conversation))
             progress.turns += 1
             self._add(attrs.evolve(turn, calls=tuple(map(_replayable, turn.calls))))
             if turn.calls:
@@ -68,30 +102,22 @@ class ToolLoop:
                 self._add(User(_CUT_TEXT))
                 self._watch_for_repeats(_CUT_TEXT)
             elif not progress.inbox:
-                return Ending(turn.text)
+                return ending_with(turn)
         raise out_of_turns(progress.turns)
 
-    def _begin(self) -> Ending | None:
-        """Start from the prompt, or from the saved history, which may have ended already."""
-        saved = self._history.load() if self._history else []
-        if not saved:
-            self._add(User(self._spec.prompt))
-            return None
-        unanswered: dict[str, Call] = {}
-        for message in saved:
-            self._speaker.hear(message)
-            if isinstance(message, Assistant):
-                self._progress.turns += 1
-                unanswered = {call.id: call for call in message.calls}
-                self._call_ids.update(unanswered)
-            elif isinstance(message, Result):
-                unanswered.pop(message.call_id, None)
-        self._progress.emit(Notice(f"resuming after turn {self._progress.turns}"))
-        last = saved[-1]
-        if isinstance(last, Assistant) and not last.calls and not last.cut:
-            return None if self._progress.inbox else Ending(last.text)
-        for call in unanswered.values():
+    def _resume(self) -> Ending | None:
+        """Pick up a saved conversation, which may have ended already."""
+        conversation = self._conversation
+        self._progress.turns = conversation.turns
+        if conversation.turns:
+            self._progress.emit(Notice(f"resuming after turn {conversation.turns}"))
+        for call in conversation.unanswered():
             self._add(failed(call, _INTERRUPTED))
+        match conversation.recent:
+            case [*_, Assistant(cut=True)]:
+                self._add(User(_CUT_TEXT))
+            case [*_, Assistant() as last] if not self._progress.inbox:
+                return ending_with(last)
         return None
 
     async def _act(self, turn: Assistant) -> Ending | None:
@@ -115,9 +141,10 @@ class ToolLoop:
             self._progress.emit(ToolCall(call.id, call.name, arguments))
             refusal = refusals.get(call)
             result = failed(call, refusal) if refusal else await self._toolbox.call(call)
-            self._add(result)
+            self._add(attrs.evolve(result, name=_replayable(call).name))
             self._progress.emit(ToolResult(call.id, call.name, result.output, result.failed))
-            seen.append((call.name, json.dumps(arguments, sort_keys=True), result.output))
+            asked = json.dumps(arguments, sort_keys=True)
+            seen.append((call.name, asked, result.output, result.media))
         self._watch_for_repeats(tuple(seen))
         return None
 
@@ -135,13 +162,15 @@ class ToolLoop:
                 number += 1
                 call_id = f"call{number:05}"
             self._call_ids.add(call_id)
-            calls.append(attrs.evolve(call, id=call_id))
+            calls.append(attrs.evolve(straightened(call), id=call_id))
         return attrs.evolve(turn, calls=tuple(calls))
 
-    def _add(self, message: Message) -> None:
-        self._speaker.hear(message)
-        if self._history:
-            self._history.append(message)
+
+def ending_with(turn: Assistant) -> Ending:
+    """A refusal ends a session as any last word does, but it is no verdict or plan."""
+    if not turn.refused:
+        return Ending(turn.text)
+    return Ending(turn.text, partial=_DECLINED, caveat=_DECLINED)
 
 
 def _arguments(call: Call) -> dict[str, Any] | None:
@@ -160,5 +189,6 @@ def _is_torn(call: Call) -> bool:
 
 
 def _replayable(call: Call) -> Call:
-    """Servers refuse a history in which a call's arguments are not a JSON object."""
-    return call if _arguments(call) else attrs.evolve(call, arguments="{}")
+    """Servers refuse a history in which a call has an odd name, or no object for arguments."""
+    name = re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)[:64] or "unnamed"
+    return Call(call.id, name, call.arguments if _arguments(call) else "{}")

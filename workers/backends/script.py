@@ -11,20 +11,22 @@ import attrs
 import trio
 
 from workers.agent import Agent
-from workers.backends.base import Backend, Capabilities
-from workers.backends.loop import ToolLoop
+from workers.attachments import Attachment
+from workers.backends.base import Capabilities
+from workers.backends.conversation import Conversation
+from workers.backends.loop import ToolBackend, ToolLoop
 from workers.errors import SetupError
 from workers.events import Text
 from workers.session import Ending, Progress, SessionSpec
-from workers.tools.dispatch import Toolbox
+from workers.tools.dispatch import open_toolbox
 from workers.wire.jsontext import clean
-from workers.wire.messages import Assistant, Call, Message
+from workers.wire.messages import Assistant, Call, User
 
 
-class ScriptBackend(Backend):
+class ScriptBackend(ToolBackend):
     name = "script"
     capabilities = Capabilities(uses_model=False)
-    takes = frozenset({"script"})
+    takes = ToolBackend.takes | {"script"}
     needs = "script"
 
     def prepare(self, agent: Agent, environ: Mapping[str, str]) -> Agent:
@@ -38,18 +40,25 @@ class ScriptBackend(Backend):
     async def run(self, spec: SessionSpec, progress: Progress) -> Ending:
         attempts = spec.agent.replay
         turns = attempts[min(max(spec.attempt, 1), len(attempts)) - 1]
-        return await ToolLoop(spec, progress, Toolbox(spec), _Replay(turns, progress)).run()
+        replay, conversation = _Replay(turns, progress), Conversation(User(spec.prompt))
+        async with open_toolbox(spec, replay) as toolbox:
+            return await ToolLoop(spec, progress, toolbox, replay, conversation).run()
 
 
 class _Replay:
+    budget = None
+
     def __init__(self, turns: Iterable[Assistant], progress: Progress) -> None:
         self._turns = iter(turns)
         self._progress = progress
 
-    def hear(self, message: Message) -> None:
-        pass
+    def can_see(self, file: Attachment) -> bool:
+        return True
 
-    async def speak(self) -> Assistant:
+    def unmask(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return arguments
+
+    async def speak(self, conversation: Conversation) -> Assistant:
         await trio.lowlevel.checkpoint()
         turn = next(self._turns, Assistant())
         if turn.text:

@@ -2,38 +2,36 @@
 
 from __future__ import annotations
 
-import trio
-
 from workers.backends.base import Capabilities, system_without_answer_tool
-from workers.backends.speaker import ModelSpeaker, SpeakingBackend
+from workers.backends.conversation import Conversation
+from workers.backends.loop import ending_with
+from workers.backends.speaker import SpeakingBackend, open_speaker, task_of
 from workers.errors import SessionFailed
-from workers.gateway.link import open_link
 from workers.session import Ending, Progress, SessionSpec
-from workers.wire.messages import Setting, ToolSpec, User
+from workers.wire.messages import Setting
 
 _GIVE_UP_SECONDS = 600
 
 
 class SingleBackend(SpeakingBackend):
     name = "single"
-    capabilities = Capabilities(tools=False)
+    capabilities = Capabilities(tools=False, media=True)
 
     async def run(self, spec: SessionSpec, progress: Progress) -> Ending:
-        answer = spec.answer
-        setting = Setting(
-            system=system_without_answer_tool(spec),
-            answer=ToolSpec(answer.name, answer.description, answer.schema) if answer else None,
-            stream=False,
-        )
-        async with open_link(spec, progress.emit) as link:
-            speaker = ModelSpeaker(spec.agent, setting, link, progress)
-            speaker.hear(User(spec.prompt))
-            with trio.move_on_after(_GIVE_UP_SECONDS):
-                turn = await speaker.speak()
+        async with open_speaker(spec, progress) as speaker:
+            speaker.setting = Setting(
+                system=system_without_answer_tool(spec),
+                answer=spec.answer.tool if spec.answer else None,
+                stream=False,
+            )
+            with progress.time_limit(_GIVE_UP_SECONDS):
+                turn = await speaker.speak(Conversation(task_of(spec)))
                 progress.turns = 1
                 if turn.cut:
                     return Ending(turn.text, partial="the reply was cut off at the output limit")
-                return Ending(turn.text, partial="it called a tool" if turn.calls else None)
+                if turn.calls:
+                    return Ending(turn.text, partial="it called a tool")
+                return ending_with(turn)
         raise SessionFailed("provider", "the model gave no reply in 10 minutes")
 
 

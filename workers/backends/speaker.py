@@ -2,95 +2,233 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 
 import attrs
 
-from workers.agent import Agent
-from workers.backends.base import MODEL_SETTINGS, Backend
-from workers.errors import SetupError
-from workers.events import Notice, Text
-from workers.gateway.link import Link
-from workers.session import Progress
-from workers.wire.jsontext import clean
-from workers.wire.messages import Assistant, Message, Setting
+from workers.agent import Agent, context_limit
+from workers.attachments import Attachment
+from workers.backends import compaction
+from workers.backends.base import MODEL_SETTINGS, Backend, prompt_with_context
+from workers.backends.conversation import Conversation
+from workers.backends.sinks import Silence, TextLines
+from workers.backends.window import OLLAMA_REMEDY, TruncationWatch, as_served
+from workers.errors import SessionFailed, SetupError
+from workers.events import Notice, Reset
+from workers.gateway.link import Link, OverContextBudget, ProviderFailed, open_link
+from workers.models import Model
+from workers.session import Progress, SessionSpec
+from workers.tokens import clip
+from workers.wire.composer import Composer
+from workers.wire.jsontext import encode
+from workers.wire.messages import Assistant, Message, Setting, User
 from workers.wire.registry import WIRES
 
-_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_MOST_OVERFLOWS = 3  # in a row
+_AFTER_OVERFLOW = 0.7  # of the request that overflowed, as the budget from then on
+_SUMMARY_INPUT = 0.6  # of the budget
+_SUMMARY_OUTPUT = 4096  # it leaves a reasoning model room to think
+_WORTH_STOPPING_FOR = ("auth", "quota", "offline")  # the next turn would meet them too
 
 
 class SpeakingBackend(Backend):
-    takes = MODEL_SETTINGS | {"temperature", "effort"}
+    takes = MODEL_SETTINGS | {"temperature", "effort", "fallback"}
     needs = "model"
 
     def prepare(self, agent: Agent, environ: Mapping[str, str]) -> Agent:
         agent = super().prepare(agent, environ)
-        assert agent.model is not None
-        spoken = [api for api, wire in WIRES.items() if wire.composer]
-        if agent.model.api not in spoken:
-            raise SetupError(
-                f"the {self.name} backend does not speak the `{agent.model.api}` API of model "
-                f"{agent.model.label} yet; use a model with `api: {' or '.join(spoken)}`",
-                key="model",
-            )
-        if agent.temperature is not None and not 0 <= agent.temperature <= 2:
-            raise SetupError("`temperature` must be from 0 to 2", key="temperature")
-        if agent.effort is not None and agent.effort not in _EFFORTS:
-            raise SetupError(f"`effort` must be one of {', '.join(_EFFORTS)}", key="effort")
+        for model in agent.models:
+            model.quirks.check_tuning(model.label, agent.temperature, agent.effort)
         return agent
+
+    def check_attachments(self, agent: Agent, attachments: Sequence[Attachment]) -> None:
+        if agent.model and (unseen := _unseen(agent.model, attachments)):
+            raise SetupError(unseen, key="context")
+
+
+def task_of(spec: SessionSpec) -> User:
+    media = tuple(file for file in spec.attachments if not file.is_text)
+    return User(prompt_with_context(spec), media)
+
+
+@attrs.define
+class _Draft:
+    """The conversation as it has been written for one model, since the last fold."""
+
+    model: Model
+    setting: Setting
+    folds: int
+    composer: Composer
+    watch: TruncationWatch
+    messages: list[Message]
+    fixed: int  # the guess at a request that holds the task alone
+    guessed: int  # and at this one
 
 
 class ModelSpeaker:
-    def __init__(self, agent: Agent, setting: Setting, link: Link, progress: Progress) -> None:
-        assert agent.model is not None
-        composer = WIRES[agent.model.api].composer
-        assert composer is not None
-        tuned = attrs.evolve(setting, temperature=agent.temperature, effort=agent.effort)
-        self._composer = composer(agent.model, tuned)
-        self._model = agent.model
+    """Keeps each request within the context budget, and follows the link to a fallback model."""
+
+    model: Model  # as its server has it
+
+    def __init__(self, spec: SessionSpec, link: Link, progress: Progress, stack: AsyncExitStack):
+        self.setting = Setting(system=spec.system)  # the backend completes it
+        self._spec = spec
         self._link = link
         self._progress = progress
+        self._stack = stack
+        self._draft: _Draft | None = None
+        self._ceiling: int | None = None  # learnt from an overflow
 
-    def hear(self, message: Message) -> None:
-        self._composer.add(message)
+    @property
+    def budget(self) -> int | None:
+        limit = context_limit(self._spec.agent, self.model)
+        return min(filter(None, (limit, self._ceiling)), default=None)
 
-    async def speak(self) -> Assistant:
-        lines = _TextLines(self._progress)
-        reply = await self._link.send(self._model, self._composer.request(), lines)
-        if reply.finish != "refusal":
-            return reply.message
-        self._progress.emit(Notice(f"model {self._model.label} declined to go on"))
-        return Assistant(reply.message.text)
+    def can_see(self, file: Attachment) -> bool:
+        return self.model.sees(file) and self._spec.gateway.mode != "governed"
+
+    def unmask(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return self._link.unmask(arguments)
+
+    async def meet_model(self) -> None:
+        tools = self._spec.agent.backend == "http"
+        served = as_served(self._link.model, self._spec.gateway, self._progress, with_tools=tools)
+        self.model, self._ceiling = await self._stack.enter_async_context(served), None
+
+    async def speak(self, conversation: Conversation) -> Assistant:
+        overflows = 0
+        while True:
+            try:
+                await self._make_room(conversation)
+                return await self._ask(conversation)
+            except SessionFailed as failed:
+                if isinstance(failed, ProviderFailed) and self._link.fall_back(failed):
+                    self._progress.emit(Reset(failed.reason))
+                    await self.meet_model()
+                    continue
+                overflows += 1
+                if failed.cause != "context" or isinstance(failed, OverContextBudget):
+                    raise
+                sent = self._link.measure(self._written(conversation).composer.request())
+                self._ceiling = int(sent * _AFTER_OVERFLOW)
+                if overflows > _MOST_OVERFLOWS or not self._plan(conversation):
+                    raise
+                self._progress.emit(Reset(f"{failed.reason}; going on with a shorter history"))
+
+    async def _ask(self, conversation: Conversation) -> Assistant:
+        if unseen := _unseen(self.model, conversation.task.media):
+            raise SessionFailed("provider", unseen)
+        draft, sink = self._written(conversation), TextLines(self._progress)
+        reply = await self._link.send(self.model, draft.composer.request(), sink)
+        spent = self._progress.last_spent
+        if self.model.quirks.truncates and draft.watch.was_cut(draft.messages, spent):
+            window = f" of {self.model.context} tokens" if self.model.context else ""
+            raise SessionFailed(
+                "context",
+                f"model {self.model.label} failed (context overflow): its server silently "
+                f"truncated the prompt to its window{window}; {OLLAMA_REMEDY}",
+            )
+        if reply.finish == "refusal":
+            self._progress.emit(Notice(f"model {self.model.label} declined to go on"))
+            return Assistant(reply.message.text, refused=True)
+        return attrs.evolve(reply.message, origin=draft.setting.origin)
+
+    def _written(self, conversation: Conversation) -> _Draft:
+        draft = self._draft
+        if draft is None or draft.model is not self.model or draft.folds != conversation.folds:
+            draft = self._draft = self._begin(conversation)
+        for message in conversation.recent[len(draft.messages) - 1 :]:
+            draft.composer.add(message)
+            draft.messages.append(message)
+            draft.guessed += compaction.size_of(message)
+        return draft
+
+    def _begin(self, conversation: Conversation) -> _Draft:
+        model, agent, opening = self.model, self._spec.agent, conversation.opening
+        fixed = [self.setting.system, [attrs.asdict(tool) for tool in self.setting.tools]]
+        origin = f"{model.label} {model.api} {model.name}"
+        if model.quirks.bound_reasoning:
+            origin += f" {self._digest([*fixed, opening.text])}"
+        setting = attrs.evolve(
+            self.setting,
+            temperature=agent.temperature,
+            effort=agent.effort,
+            answer=None if self.setting.tools and model.api != "embedded" else self.setting.answer,
+            cache_key=self._digest([*fixed, conversation.task.text]),
+            origin=origin,
+        )
+        composer, bare = (WIRES[model.api].composer(model, setting) for _ in range(2))
+        composer.add(opening)
+        bare.add(conversation.task)
+        watch = TruncationWatch(model.context, setting.system)
+        sizes = (compaction.guess(written.request().parts) for written in (bare, composer))
+        return _Draft(model, setting, conversation.folds, composer, watch, [opening], *sizes)
+
+    def _digest(self, content: list[Any]) -> str:
+        """Of the masked text, which is the same after a resume and tells nothing of a secret."""
+        masked = [self._spec.gateway.mask(c) if isinstance(c, str) else c for c in content]
+        return hashlib.sha256(encode(masked)).hexdigest()[:32]
+
+    def _plan(self, conversation: Conversation) -> compaction.Fold | None:
+        """The fold that is due, if any."""
+        if (budget := self.budget) is None or not conversation.recent:
+            return None
+        draft = self._written(conversation)
+        size = max(draft.guessed, self._link.measure(draft.composer.request()))
+        scale = size / draft.guessed  # the provider's counts may have shown our guesses to be low
+        fixed = scale * draft.fixed
+        if size - fixed <= (budget - fixed) * compaction.FOLD_AT:
+            return None
+        return compaction.plan_fold(conversation.recent, int((budget - fixed) / scale))
+
+    async def _make_room(self, conversation: Conversation) -> None:
+        if (fold := self._plan(conversation)) is None:
+            return
+        summary, how = conversation.summary.text, "shortened the last results"
+        if fold.old and (written := await self._summarise(conversation, fold)):
+            summary, how = clip(written, fold.summary_tokens), "folded older turns into a summary"
+        elif fold.old:
+            earlier = clip(summary.removesuffix(compaction.DROPPED).strip(), fold.summary_tokens)
+            summary = f"{earlier}\n{compaction.DROPPED}".strip()
+            how = "dropped the oldest turns, which could not be summarised"
+        conversation.fold(summary, fold.old, fold.kept)
+        self._progress.emit(Notice(f"near the context budget of {self.budget} tokens: {how}"))
+
+    async def _summarise(self, conversation: Conversation, fold: compaction.Fold) -> str:
+        model, room = self.model, int((self.budget or 0) * _SUMMARY_INPUT)
+        system = compaction.SUMMARISER.format(words=fold.summary_tokens // 2)
+        task, earlier = conversation.task.text, conversation.summary.text
+        composer = WIRES[model.api].composer(model, Setting(system=system))
+        composer.add(User(compaction.summary_prompt(task, earlier, fold.old, room)))
+        caps = (model.max_output, _SUMMARY_OUTPUT, (model.context or 0) // 4)
+        request = attrs.evolve(composer.request(), max_output=min(filter(None, caps)))
+        try:
+            reply = await self._link.send(model, request, Silence(), allow_empty=True)
+        except ProviderFailed as failed:
+            if failed.failure.kind in _WORTH_STOPPING_FOR:
+                raise
+            return ""
+        except OverContextBudget:
+            return ""
+        return "" if reply.finish == "refusal" else reply.message.text.strip()
 
 
-class _TextLines:
-    """Reports text in whole lines: there are fewer events, and none splits a secret in two."""
+@asynccontextmanager
+async def open_speaker(spec: SessionSpec, progress: Progress) -> AsyncIterator[ModelSpeaker]:
+    async with open_link(spec, progress.emit) as link, AsyncExitStack() as stack:
+        speaker = ModelSpeaker(spec, link, progress, stack)
+        await speaker.meet_model()
+        yield speaker
 
-    committed = False
 
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-        self._pieces: list[str] = []
-        self._reasoning = False
-
-    async def take(self, chunk: bytes, text: list[Text], *, whole: bool) -> None:
-        for delta in text:
-            if delta.reasoning != self._reasoning:
-                self._flush()
-                self._reasoning = delta.reasoning
-            ended, newline, rest = delta.text.rpartition("\n")
-            if newline:
-                self._pieces.append(ended + newline)
-                self._flush()
-            self._pieces.append(rest)
-        if whole:
-            self._flush()
-        await self._progress.pace()
-
-    def discard(self) -> None:
-        self._pieces.clear()
-
-    def _flush(self) -> None:
-        if text := "".join(self._pieces):
-            self._progress.emit(Text(clean(text), self._reasoning))
-        self._pieces.clear()
+def _unseen(model: Model, files: Sequence[Attachment]) -> str | None:
+    for file in files:
+        if not model.sees(file):
+            return (
+                f"model {model.label} cannot be shown the context file {file.name} "
+                f"({file.media_type}); remove the file, or use another model"
+            )
+    return None

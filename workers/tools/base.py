@@ -2,23 +2,39 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 import attrs
 
 from sandbox import Box
+from workers.attachments import Attachment
 from workers.tools.checkout import Checkout
 from workers.tools.errors import ToolError
 from workers.wire.messages import ToolSpec
 
 MAX_OUTPUT = 30_000  # characters of one result
+_MIN_OUTPUT = 1000
 
 _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int,),
     "number": (int, float),
 }
+
+
+class Audience(Protocol):
+    """The model that makes the calls and reads their results."""
+
+    @property
+    def budget(self) -> int | None:
+        """The most tokens of one request."""
+
+    def can_see(self, file: Attachment) -> bool: ...
+
+    def unmask(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Put back the secrets that it was shown as placeholders. Raises Withheld."""
 
 
 @attrs.frozen
@@ -29,16 +45,29 @@ class Place:
     checkout: Checkout
     workdir: str
     env: Mapping[str, str]
+    audience: Audience
+
+    @property
+    def max_output(self) -> int:
+        """The characters of one result: about a sixth of the context budget."""
+        budget = self.audience.budget
+        return min(MAX_OUTPUT, max(_MIN_OUTPUT, budget * 2 // 3)) if budget else MAX_OUTPUT
+
+
+@attrs.frozen
+class Output:
+    text: str
+    media: tuple[Attachment, ...] = ()
 
 
 @attrs.frozen
 class Tool:
     spec: ToolSpec
-    run: Callable[[Place, dict[str, Any]], Awaitable[str]]  # raises ToolError
+    run: Callable[[Place, dict[str, Any]], Awaitable[Output]]  # raises ToolError
     writes: bool = False
 
 
-Function = Callable[..., Awaitable[str]]
+Function = Callable[..., Awaitable[str | Output]]
 
 
 def tool(
@@ -59,18 +88,29 @@ def tool(
     }
 
     def decorate(function: Function) -> Tool:
-        async def run(place: Place, arguments: dict[str, Any]) -> str:
+        async def run(place: Place, arguments: dict[str, Any]) -> Output:
             given = {name: value for name, value in arguments.items() if value is not None}
             faults = [f"`{name}` is required" for name in required if name not in given]
             for name, value in given.items():
                 if name not in parameters:
                     faults.append(f"`{name}` is not a parameter ({', '.join(parameters)})")
-                elif type(value) not in _PYTHON_TYPES[parameters[name][0]]:
-                    faults.append(f"`{name}` must be of type {parameters[name][0]}")
+                    continue
+                kind = parameters[name][0]
+                given[name] = value if kind == "string" else _as_number(value)
+                if type(given[name]) not in _PYTHON_TYPES[kind]:
+                    faults.append(f"`{name}` must be of type {kind}")
             if faults:
                 raise ToolError(f"invalid arguments: {'; '.join(faults)}")
-            return await function(place, **given)
+            output = await function(place, **given)
+            return Output(output) if isinstance(output, str) else output
 
         return Tool(ToolSpec(function.__name__, description, schema), run, writes)
 
     return decorate
+
+
+def _as_number(value: object) -> object:
+    """Some servers send 10 as "10", or as 10.0."""
+    if isinstance(value, str) and re.fullmatch(r"-?\d{1,15}(\.\d{1,15})?", value, re.ASCII):
+        value = float(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import errno
 import os
+import posixpath
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -70,6 +71,14 @@ class Checkout:
                     yield file  # type: ignore[misc]
             finally:
                 os.close(descriptor)
+
+    def resolve(self, path: str) -> str:
+        """From the top of the checkout, with links resolved. Its folders need not exist yet."""
+        ahead = PurePosixPath(path)
+        for folder in (ahead, *ahead.parents):
+            with suppress(ToolError), self.locate(str(folder)) as entry:
+                return posixpath.normpath(entry.path / ahead.relative_to(folder))
+        raise _outside(path)
 
     def _walk(self, path: str, make_folders: bool, descriptors: ExitStack) -> Entry:
         def enter(name: str | Path, parent: int | None, flags: int = _FOLDER) -> int:

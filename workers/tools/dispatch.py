@@ -1,44 +1,116 @@
-"""The one path from a model's call to its result."""
+"""The one path from a model's call to its result: rules, hooks, the tool, and hooks again."""
 
 from __future__ import annotations
 
+import importlib
+import importlib.util
+import posixpath
+import re
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+import attrs
 import trio
 
+from workers.agent import Agent
+from workers.errors import SetupError
+from workers.gateway.restoring import Withheld
+from workers.scopes import open_helpers
 from workers.session import SessionSpec
-from workers.tools.base import Place
+from workers.tools import hooks
+from workers.tools.base import Audience, Place, Tool
 from workers.tools.checkout import Checkout
 from workers.tools.errors import ToolError
 from workers.tools.files import edit_file, list_files, read_file, write_file
+from workers.tools.rules import Rules
 from workers.tools.shell import run, search
 from workers.wire.jsontext import clean, decode_strictly
-from workers.wire.messages import Call, Result, ToolSpec
+from workers.wire.messages import Call, Result
 
 _BUILT_IN = (read_file, write_file, edit_file, list_files, search, run)
+_TAKES_A_PATH = (read_file, write_file, edit_file, search)
 
 
 class Toolbox:
     """The tools of one session."""
 
-    def __init__(self, spec: SessionSpec) -> None:
-        assert spec.box is not None
-        self._place = Place(spec.box, Checkout.of(spec.box), spec.workdir, spec.env)
-        self._tools = {t.spec.name: t for t in _BUILT_IN if spec.writes or not t.writes}
-        self.specs = tuple(tool.spec for tool in self._tools.values())
-        if answer := spec.answer:
-            self.specs += (ToolSpec(answer.name, answer.description, answer.schema),)
+    def __init__(self, spec: SessionSpec, place: Place, tools: Iterable[Tool]) -> None:
+        self._spec = spec
+        self._place = place
+        self._rules = Rules(spec.agent.allow, spec.agent.deny)
+        self._tools = {tool.spec.name: tool for tool in tools if spec.writes or not tool.writes}
+        self.specs = tuple(t.spec for name, t in self._tools.items() if self._rules.offers(name))
+        if spec.answer:
+            self.specs += (spec.answer.tool,)
 
     async def call(self, call: Call) -> Result:
         await trio.lowlevel.checkpoint_if_cancelled()
         try:
-            if call.name not in self._tools:
-                names = ", ".join(spec.name for spec in self.specs)
-                raise ToolError(f"there is no tool `{call.name}`; the tools are {names}")
-            output = await self._tools[call.name].run(self._place, parse_arguments(call))
-        except ToolError as error:
+            tool = self._find(call.name)
+            arguments = self._place.audience.unmask(parse_arguments(call))
+            if self._rules.has_patterns(call.name):
+                self._rules.check(call.name, self._subjects(tool, arguments))
+        except (ToolError, Withheld) as error:
             return failed(call, str(error))
-        return Result(call.id, call.name, clean(output))
+        spec, place = self._spec, self._place
+        told = {"tool": call.name, "arguments": arguments, "id": call.id, "role": spec.role}
+        if why := await hooks.objection(spec.agent.before_tool, place, told):
+            return failed(call, f"a before_tool hook refused this call: {why}")
+        try:
+            output = await tool.run(place, arguments)
+            result = Result(call.id, call.name, clean(output.text), media=output.media)
+        except ToolError as error:
+            result = failed(call, str(error))
+        outcome = {"output": result.output, "failed": result.failed}
+        if why := await hooks.objection(spec.agent.after_tool, place, told | outcome):
+            remark = f"\n[The call was made. Then an after_tool hook failed: {why}]"
+            return attrs.evolve(result, output=result.output + remark)
+        return result
+
+    def _find(self, name: str) -> Tool:
+        if name in self._tools and self._rules.offers(name):
+            return self._tools[name]
+        names = ", ".join(spec.name for spec in self.specs) or "none"
+        state = "is not allowed" if name in self._tools else "does not exist"
+        raise ToolError(f"the tool `{name}` {state} here; the tools are {names}")
+
+    def _subjects(self, tool: Tool, arguments: dict[str, Any]) -> list[str]:
+        if tool is run:
+            return [str(arguments.get("command"))]
+        if tool not in _TAKES_A_PATH:
+            return [value for value in arguments.values() if isinstance(value, str)]
+        checkout, path = self._place.checkout, str(arguments.get("path") or ".")
+        as_given = posixpath.relpath(checkout.inside / path, checkout.inside)
+        return [as_given, checkout.resolve(path)]
+
+
+def check_tool_settings(agent: Agent) -> None:
+    """Raise SetupError for rules or servers that no session could use."""
+    for name in agent.mcp:
+        if not re.fullmatch(r"[A-Za-z][\w-]{0,31}", name, re.ASCII):
+            raise SetupError(
+                f"the MCP server name {name!r} must be a letter, and then at most 31 letters, "
+                "digits, - or _",
+                key="mcp",
+            )
+    if agent.mcp and importlib.util.find_spec("mcp") is None:
+        raise SetupError("`mcp` needs an extra: install mission-engine with [mcp]", key="mcp")
+    Rules(agent.allow, agent.deny).check_names([tool.spec.name for tool in _BUILT_IN], agent.mcp)
+
+
+@asynccontextmanager
+async def open_toolbox(spec: SessionSpec, audience: Audience) -> AsyncIterator[Toolbox]:
+    """Its MCP servers last as long as the block."""
+    assert spec.box is not None
+    place = Place(spec.box, Checkout.of(spec.box), spec.workdir, spec.env, audience)
+    tools = list(_BUILT_IN)
+    async with open_helpers() as servers:
+        for name, command in spec.agent.mcp.items():
+            # The SDK takes most of a second to import, which other sessions must not wait for.
+            mcp = await trio.to_thread.run_sync(importlib.import_module, "workers.tools.mcp")
+            tools += await servers.start(mcp.serve, name, command, place)
+        yield Toolbox(spec, place, tools)
 
 
 def failed(call: Call, why: str) -> Result:
@@ -46,7 +118,7 @@ def failed(call: Call, why: str) -> Result:
 
 
 def parse_arguments(call: Call) -> dict[str, Any]:
-    """No arguments at all are an empty object. Nothing else is repaired."""
+    """No arguments at all are an empty object. Nothing is repaired."""
     try:
         arguments = decode_strictly(call.arguments.strip() or "{}")
     except ValueError as error:
@@ -54,3 +126,15 @@ def parse_arguments(call: Call) -> dict[str, Any]:
     if not isinstance(arguments, dict):
         raise ToolError("the arguments must be a JSON object")
     return arguments
+
+
+def straightened(call: Call) -> Call:
+    """Undo what servers are known to do to a call, where only one reading is possible."""
+    name = call.name.strip().removeprefix("functions.").removeprefix("default_api.")
+    arguments = call.arguments
+    with suppress(ValueError):
+        if arguments.strip() == "null":
+            arguments = ""
+        elif arguments.lstrip().startswith('"'):  # encoded twice
+            arguments = decode_strictly(arguments)
+    return Call(call.id, name, arguments)

@@ -12,7 +12,8 @@ from typing import BinaryIO
 
 import trio
 
-from workers.tools.base import MAX_OUTPUT, Place, tool
+from workers.attachments import MAX_IMAGE, Attachment, media_type_of
+from workers.tools.base import Output, Place, tool
 from workers.tools.checkout import Checkout
 from workers.tools.errors import ToolError
 
@@ -25,22 +26,24 @@ _PATH = ("string", "Relative to the top of the checkout.")
 
 
 @tool(
-    "Read a text file. A long one comes in parts.",
+    "Read a text file, an image or a PDF. A long text comes in parts.",
     required=("path",),
     path=_PATH,
     offset=("integer", "The first line to read, from 1."),
     limit=("integer", "How many lines to read."),
 )
-async def read_file(place: Place, path: str, offset: int = 1, limit: int = 2000) -> str:
+async def read_file(place: Place, path: str, offset: int = 1, limit: int = 2000) -> str | Output:
     if offset < 0 or limit < 1:
         raise ToolError("`offset` and `limit` count from 1")
     with place.checkout.open(path, os.O_RDONLY) as file:
         data = await _contents(path, file)
+    if kind := media_type_of(data):
+        return _shown(place, Attachment(PurePosixPath(path).name, kind, data))
     if b"\0" in data[:8192]:
         raise ToolError(f"{path} is binary ({len(data)} bytes); inspect it with run")
     if len(data) <= _SMALL_FILE:
-        return _excerpt(data, max(offset, 1), limit)
-    return await trio.to_thread.run_sync(_excerpt, data, max(offset, 1), limit)
+        return _excerpt(data, max(offset, 1), limit, place.max_output)
+    return await trio.to_thread.run_sync(_excerpt, data, max(offset, 1), limit, place.max_output)
 
 
 @tool(
@@ -101,9 +104,19 @@ async def list_files(place: Place, pattern: str = "") -> str:
         return list(itertools.islice(matching, _MAX_LISTED + 1))
 
     paths = await trio.to_thread.run_sync(find)
-    if len(paths) > _MAX_LISTED:
-        paths[-1] = "[There are more. Give a narrower pattern.]"
+    lengths = itertools.accumulate(len(path) + 1 for path in paths[:_MAX_LISTED])
+    if (fitting := sum(length <= place.max_output for length in lengths)) < len(paths):
+        paths[fitting:] = ["[There are more. Give a narrower pattern.]"]
     return "\n".join(paths) or "No files match."
+
+
+def _shown(place: Place, file: Attachment) -> Output:
+    what = f"{file.name} is {file.media_type} ({len(file.data)} bytes)"
+    if not place.audience.can_see(file):
+        raise ToolError(f"{what}, which cannot be shown to you; inspect it with run")
+    if len(file.data) > MAX_IMAGE:
+        raise ToolError(f"{what}, which is too large to show; make a smaller copy with run")
+    return Output(f"{what}, and is attached.", (file,))
 
 
 async def _contents(path: str, file: BinaryIO) -> bytes:
@@ -121,7 +134,7 @@ def _replace(file: BinaryIO, data: bytes) -> None:
     file.truncate()
 
 
-def _excerpt(data: bytes, first: int, limit: int) -> str:
+def _excerpt(data: bytes, first: int, limit: int, most: int) -> str:
     total = data.count(b"\n") + (not data.endswith(b"\n"))
     if not data:
         return "[The file is empty.]"
@@ -130,12 +143,12 @@ def _excerpt(data: bytes, first: int, limit: int) -> str:
     kept = bytearray()
     last = first - 1
     for line in itertools.islice(io.BytesIO(data), last, min(last + limit, total)):
-        if kept and len(kept) + len(line) > MAX_OUTPUT:
+        if kept and len(kept) + len(line) > most:
             break
         kept += line
         last += 1
-    text = kept[:MAX_OUTPUT].decode(errors="replace")
-    if len(kept) > MAX_OUTPUT:
+    text = kept[:most].decode(errors="replace")
+    if len(kept) > most:
         text += f"\n[Line {last} is cut here. Read the rest of it with run.]"
     if last < total:
         text += f"\n[Lines {first} to {last} of {total}. Go on with offset={last + 1}.]"

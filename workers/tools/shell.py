@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from workers.tools.base import MAX_OUTPUT, Place, tool
+from workers.tools.base import Place, tool
 from workers.tools.errors import ToolError
 
 _RUN_SECONDS = 300
@@ -27,7 +27,7 @@ async def run(place: Place, command: str, timeout: float = _RUN_SECONDS) -> str:
         cwd=place.workdir,
         env=place.env,
         timeout=timeout,
-        limit=MAX_OUTPUT,
+        limit=place.max_output,
         merge_stderr=True,
     )
     lines = [done.stdout.decode(errors="replace").removesuffix("\n")] if done.stdout else []
@@ -55,7 +55,7 @@ async def search(place: Place, pattern: str, path: str = ".") -> str:
     done = await place.box.run(
         [*_GREP, "--no-color", *scope, "-e", _argument("pattern", pattern), "--", entry.path],
         timeout=_SEARCH_SECONDS,
-        limit=MAX_OUTPUT,
+        limit=place.max_output,
     )
     if done.timed_out:
         raise ToolError("the search took too long; use a simpler pattern or a narrower path")

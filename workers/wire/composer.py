@@ -101,7 +101,7 @@ class Composer(abc.ABC):
 
     def _laid_out(self, turn: Assistant) -> Iterator[tuple[Piece, Call | None]]:
         """A provider's own fields go back only to the model that sent them."""
-        own = turn.origin == self.model.origin
+        own = turn.origin == self.setting.origin
         pieces = turn.pieces if own and self.quirks.replay_reasoning else ()
         calls = iter(turn.calls)
         for piece in pieces or (Piece("text", turn.text), *[Piece("call")] * len(turn.calls)):

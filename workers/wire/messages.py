@@ -13,6 +13,7 @@ from workers.attachments import Attachment
 class User:
     text: str
     media: tuple[Attachment, ...] = ()
+    steering: bool = False  # a person sent it, so no summary may stand in for it
 
 
 @attrs.frozen
@@ -37,7 +38,8 @@ class Assistant:
     calls: tuple[Call, ...] = ()
     cut: bool = False  # it ran into the output limit
     pieces: tuple[Piece, ...] = ()  # only where the provider sent fields of its own
-    origin: str = ""  # the `Model.origin` of its author
+    origin: str = ""  # the `Setting.origin` that it was written under
+    refused: bool = False
 
 
 @attrs.frozen
@@ -70,6 +72,7 @@ class Setting:
     temperature: float | None = None
     effort: str | None = None
     cache_key: str | None = None
+    origin: str = ""  # tells the turns whose signed parts this conversation can replay
 
 
 @attrs.frozen

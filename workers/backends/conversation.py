@@ -1,0 +1,93 @@
+"""What a session's model is shown: its task, a summary of old turns, and the recent ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import attrs
+
+from workers.backends.history import Entry, History, Summary
+from workers.wire.messages import Assistant, Call, Message, Result, User
+
+_LOST_RESULT = "Error: this call's result was lost. Check whether it took effect."
+_DAMAGE = "[A part of the saved history was damaged, and is missing.]"
+
+
+class Conversation:
+    """It only grows, but for a fold. With a history, every change is saved at once."""
+
+    def __init__(self, task: User, history: History | None = None) -> None:
+        self.task = task
+        self.summary = Summary()
+        self.recent: list[Message] = []
+        self.folds = 0
+        self._history = history
+        if history:
+            self._restore(*history.load())
+            history.replace(self._entries())
+
+    @property
+    def opening(self) -> User:
+        """One message, since some chat templates take no two in a row from the user."""
+        summary, sections = self.summary, [self.task.text]
+        if summary.turns or summary.text:
+            sections.append(f"# Your work so far\n\n{summary.text}")
+        if summary.said:
+            sections += ["# What the user has said since the task was given", *summary.said]
+        return attrs.evolve(self.task, text="\n\n".join(sections))
+
+    @property
+    def turns(self) -> int:
+        return self.summary.turns + _turns_in(self.recent)
+
+    def unanswered(self) -> list[Call]:
+        """The calls of the last turn that have no result."""
+        answered = set()
+        for message in reversed(self.recent):
+            if not isinstance(message, Result):
+                calls = message.calls if isinstance(message, Assistant) else ()
+                return [call for call in calls if call.id not in answered]
+            answered.add(message.call_id)
+        return []
+
+    def add(self, message: Message) -> None:
+        self.recent.append(message)
+        if self._history:
+            self._history.append(message)
+
+    def fold(self, summary: str, old: Sequence[Message], kept: Sequence[Message]) -> None:
+        """`summary` now stands for the last summary and for `old`."""
+        said = [message.text for message in old if isinstance(message, User) and message.steering]
+        self.summary = Summary(
+            summary, self.summary.turns + _turns_in(old), (*self.summary.said, *said)
+        )
+        self.recent = list(kept)
+        self.folds += 1
+        if self._history:
+            self._history.replace(self._entries())
+
+    def _entries(self) -> list[Entry]:
+        # The task's files are not saved: they are the mission's, and may be large.
+        task = attrs.evolve(self.summary, task=self.task.text)
+        return [task, *self.recent]
+
+    def _restore(self, entries: Sequence[Entry], damaged: bool) -> None:
+        """Whatever is missing, each call is left with one result and each result with its call."""
+        for entry in entries:
+            if isinstance(entry, Summary):
+                self.task = attrs.evolve(self.task, text=entry.task or self.task.text)
+                self.summary = attrs.evolve(entry, task="")
+            elif isinstance(entry, Result):
+                if any(call.id == entry.call_id for call in self.unanswered()):
+                    self.recent.append(entry)
+            else:
+                lost = [Result(c.id, c.name, _LOST_RESULT, failed=True) for c in self.unanswered()]
+                self.recent += [*lost, entry]
+        if damaged:
+            self.summary = attrs.evolve(
+                self.summary, text=f"{self.summary.text}\n{_DAMAGE}".strip()
+            )
+
+
+def _turns_in(messages: Sequence[Message]) -> int:
+    return sum(isinstance(message, Assistant) for message in messages)

@@ -1,0 +1,180 @@
+"""Learns a local model's real context window, and notices a server that cuts prompts to it."""
+
+from __future__ import annotations
+
+import ssl
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import attrs
+import httpx
+import trio
+
+from workers.events import Notice, Usage
+from workers.gateway.core import Gateway
+from workers.models import Model
+from workers.session import Progress
+from workers.tokens import count_words
+from workers.wire.jsontext import decode_object, encode
+from workers.wire.messages import Assistant, Message, Result, User
+from workers.wire.openai import bearer
+
+_ASK_SECONDS = 5
+_LOAD_SECONDS = 600
+_MAX_PAGE = 2**20
+_EMBEDDED_WINDOW = 32_768  # a longer prompt would take a CPU hours
+_LEAST_WORDS = 50
+OLLAMA_REMEDY = "raise OLLAMA_CONTEXT_LENGTH for `ollama serve`, or the model's `num_ctx`"
+
+
+@attrs.frozen
+class _Facts:
+    window: int | None = None
+    quirks: dict[str, Any] = attrs.Factory(dict)
+    calls_tools: bool = True
+
+
+@attrs.define
+class _Inquiry:
+    """A server is asked once a run, unless it was not ready."""
+
+    lock: trio.Lock = attrs.Factory(trio.Lock)
+    facts: _Facts | None = None
+
+
+_INQUIRIES: WeakKeyDictionary[Gateway, dict[str, _Inquiry]] = WeakKeyDictionary()
+
+
+@asynccontextmanager
+async def as_served(
+    model: Model, gateway: Gateway, progress: Progress, *, with_tools: bool
+) -> AsyncIterator[Model]:
+    """The model as its server really has it. An embedded one stays loaded during the block."""
+    if model.api == "embedded":
+        from workers.embedded import transport
+
+        progress.emit(Notice(f"loading {model.name}, which is downloaded on its first use"))
+        async with aclosing(transport(model)) as loaded:
+            trained = await loaded.window() or _EMBEDDED_WINDOW
+            yield attrs.evolve(model, context=min(model.context or _EMBEDDED_WINDOW, trained))
+    elif model.api == "chat" and (model.local or model.quirks.truncates):
+        inquiry = _INQUIRIES.setdefault(gateway, {}).setdefault(model.label, _Inquiry())
+        async with inquiry.lock:
+            inquiry.facts = inquiry.facts or await _ask(model, gateway)
+        yield _informed(model, inquiry.facts or _Facts(), progress, with_tools)
+    else:
+        yield model
+
+
+def _informed(model: Model, facts: _Facts, progress: Progress, with_tools: bool) -> Model:
+    if facts.window and (model.context or 0) > facts.window:
+        smaller = f"the server gives model {model.label} only {facts.window} tokens of context"
+        progress.emit(Notice(f"{smaller}, and not the {model.context} of its entry"))
+    if with_tools and not facts.calls_tools:
+        lack = f"the chat template of model {model.label} has no tool calls"
+        progress.emit(Notice(f"{lack}; use another model, or `backend: single` for a judge"))
+    context = min(filter(None, (model.context, facts.window)), default=None)
+    learnt = {key: value for key, value in facts.quirks.items() if key not in model.quirks.given}
+    return attrs.evolve(model, context=context, quirks=attrs.evolve(model.quirks, **learnt))
+
+
+async def _ask(model: Model, gateway: Gateway) -> _Facts | None:
+    """None if the server is not ready to say. No prompt is sent."""
+    headers = {"connection": "close", **bearer(gateway.key_for(model)), **model.headers}
+    secure = model.base_url.lower().startswith("https:")
+    trust = httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    async with httpx.AsyncClient(
+        base_url=model.base_url.removesuffix("/v1"), headers=headers, verify=trust, trust_env=False
+    ) as client:
+        for ask in (_ask_llama_cpp, _ask_ollama, _ask_for_models):
+            try:
+                with suppress(AttributeError, LookupError, TypeError, ValueError):
+                    return await ask(client, model.name)
+            except (httpx.HTTPError, trio.TooSlowError):
+                return None if ask is _ask_llama_cpp else _Facts()
+    return _Facts()
+
+
+async def _page(
+    client: httpx.AsyncClient, path: str, body: object = None, seconds: float = _ASK_SECONDS
+) -> dict[str, Any]:
+    content = None if body is None else encode(body)
+    data = b""
+    with trio.fail_after(seconds):
+        async with client.stream(
+            "POST" if body else "GET", path, content=content, timeout=None
+        ) as response:
+            if response.status_code == 503:  # llama.cpp is still loading
+                response.raise_for_status()
+            async with aclosing(response.aiter_bytes()) as chunks:  # type: ignore[type-var]
+                async for chunk in chunks:
+                    if len(data := data + chunk) > _MAX_PAGE:
+                        break
+    return (response.is_success and decode_object(data)) or {}
+
+
+async def _ask_llama_cpp(client: httpx.AsyncClient, name: str) -> _Facts:
+    props = await _page(client, "/props")
+    return _Facts(
+        _window(props["default_generation_settings"]["n_ctx"]),
+        {"images": props.get("modalities", {}).get("vision") is not False, "pdf": False},
+        props.get("chat_template_caps", {}).get("supports_tools") is not False,
+    )
+
+
+async def _ask_ollama(client: httpx.AsyncClient, name: str) -> _Facts:
+    async def window_once_loaded() -> int | None:
+        names = (name.lower(), f"{name.lower()}:latest")
+        loaded = (await _page(client, "/api/ps"))["models"] or ()
+        mine = [m for m in loaded if str(m.get("name") or m.get("model")).lower() in names]
+        return _window(mine[0].get("context_length")) if mine else None
+
+    if (window := await window_once_loaded()) is None:
+        await _page(client, "/api/generate", {"model": name}, _LOAD_SECONDS)  # only loads it
+        window = await window_once_loaded()
+    able = (await _page(client, "/api/show", {"model": name})).get("capabilities")
+    quirks = {"truncates": True, "pdf": False, "images": able is None or "vision" in able}
+    return _Facts(window, quirks, able is None or "tools" in able)
+
+
+async def _ask_for_models(client: httpx.AsyncClient, name: str) -> _Facts:
+    listed = {entry["id"]: entry for entry in (await _page(client, "/v1/models"))["data"]}[name]
+    size = listed.get("max_model_len") or listed.get("context_length") or listed["meta"]["n_ctx"]
+    return _Facts(_window(size))
+
+
+def _window(value: object) -> int | None:
+    return value if type(value) is int and value > 0 else None
+
+
+class TruncationWatch:
+    """Follows a conversation between folds, and holds the server's counts against its words."""
+
+    def __init__(self, window: int | None, system: str) -> None:
+        self._window = window
+        self._at_least = count_words(system)
+        self._heard = 0
+
+    def was_cut(self, messages: Sequence[Message], usage: Usage) -> bool:
+        new, self._heard = messages[self._heard :], len(messages)
+        self._at_least += sum(map(_words_in, new))
+        if usage.estimated:
+            return False
+        if self._window and usage.input_tokens + usage.output_tokens >= self._window:
+            return True
+        if usage.input_tokens < self._at_least - _LEAST_WORDS:
+            return True
+        # A template may drop reasoning that it once showed, so then no count is a floor.
+        if not any(isinstance(message, Assistant) and message.pieces for message in messages):
+            self._at_least = usage.input_tokens
+        return False
+
+
+def _words_in(message: Message) -> int:
+    match message:
+        case User(text) | Result(output=text):
+            return count_words(text)
+        case _:  # templates leave out the text beside a call
+            return 0 if message.calls else count_words(message.text)

@@ -1,0 +1,31 @@
+"""A role's `hooks`: commands that read each tool call as JSON, in the sandbox."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from workers.shell import Shell
+from workers.tools.base import Place
+from workers.wire.jsontext import encode
+
+_HOOK_SECONDS = 120
+_MAX_OUTPUT = 4000
+
+
+async def objection(hooks: Sequence[Shell], place: Place, call: Mapping[str, object]) -> str | None:
+    """What the first hook that fails has to say. One that times out has failed."""
+    for hook in hooks:
+        done = await place.box.run(
+            ["sh", "-c", hook.script],
+            stdin=encode(call) + b"\n",
+            cwd=place.workdir,
+            env={**place.env, **hook.env},
+            timeout=_HOOK_SECONDS,
+            limit=_MAX_OUTPUT,
+            merge_stderr=True,
+        )
+        if done.timed_out:
+            return f"it timed out after {_HOOK_SECONDS}s"
+        if done.exit_code != 0:
+            return done.stdout.decode(errors="replace").strip() or f"exit status {done.exit_code}"
+    return None
