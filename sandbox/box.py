@@ -34,7 +34,7 @@ async def open_box(sandbox: "Sandbox", policy: Policy) -> AsyncIterator["Box"]:
             "this sandbox cannot layer folders: install bubblewrap 0.11 or later, or copy them"
         )
     rules = HostRules.parse(policy.allow_hosts, public=policy.public_hosts)
-    scratch = Path(tempfile.mkdtemp(prefix="box-"))
+    scratch = Path(tempfile.mkdtemp(prefix=f"box-{os.getpid()}-"))
     box = None
     try:
         async with open_helpers() as helpers:

@@ -126,7 +126,7 @@ _CANDIDATES = {"bwrap": _try_bwrap, "landlock": _try_landlock}
 
 async def _probe(sandbox: Sandbox) -> Sandbox:
     """Open a real box, and change a file in it: through a layer, or Landlock's broker."""
-    folder = Path(tempfile.mkdtemp(prefix="probe-"))
+    folder = Path(tempfile.mkdtemp(prefix=f"probe-{os.getpid()}-"))
     try:
         workspace, lower = folder / "workspace", folder / "lower"
         (workspace / "layer").mkdir(parents=True)

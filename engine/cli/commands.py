@@ -1,10 +1,11 @@
 """Every command, with its help and its flags. It imports nothing heavy, so help is quick."""
 
 import argparse
-import importlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
+
+from engine.cli import serving
 
 Parser = argparse.ArgumentParser
 Flags = Callable[[Parser], object]
@@ -47,8 +48,23 @@ def _port(text: str) -> int:
     return int(text)
 
 
-def _gateway_flags(parser: Parser) -> None:
-    importlib.import_module("engine.cli.serving").add_arguments(parser)
+def _slots(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a number from 1 up, not {text!r}")
+    return int(text)
+
+
+def _store(text: str) -> str:
+    return text if "://" in text else str(Path(text).expanduser().resolve())
+
+
+def _machines(*, required: bool = False, more: str = "") -> tuple[Flags, ...]:
+    on = f"run attempts on other machines, through temporal://HOST:PORT{more}"
+    store = "a shared folder or s3://BUCKET/PREFIX, for the commits and logs"
+    return (
+        _flag("--on", metavar="URL", required=required, help=on),
+        _flag("--store", type=_store, metavar="URL", required=required, help=store),
+    )
 
 
 _LATEST = _flag(
@@ -133,6 +149,7 @@ _RUNNING = (
             *_START,
             _OUT,
             _flag("--branch", metavar="NAME", help="the branch to deliver (engine/RUN-ID)"),
+            *_machines(),
             *_OUTPUT,
         ),
         (
@@ -164,9 +181,20 @@ _RUNNING = (
             _pairs("--limit", "change a limit, such as cost=20 or time=4h"),
             _switch("--retry-failed", "give failed tasks new attempts"),
             _SANDBOX,
+            *_machines(more=", or `here`"),
             *_OUTPUT,
         ),
         ("resume", "resume --limit cost=20", "resume downloads/run --repo ."),
+    ),
+    Command(
+        "worker",
+        "working:worker",
+        "Carry out attempts for runs on other machines",
+        (
+            *_machines(required=True),
+            _flag("--slots", type=_slots, default=4, metavar="N", help="jobs at one time (4)"),
+        ),
+        ("worker --on temporal://localhost:7233 --store s3://missions/store --slots 8",),
     ),
 )
 _READING = (
@@ -262,7 +290,7 @@ _STEERING = (
         ("cancel",),
     ),
 )  # fmt: skip
-_UPKEEP = (
+_OTHER = (
     Command(
         "clean",
         "cleaning:clean",
@@ -273,6 +301,13 @@ _UPKEEP = (
             _switch("--force", "also remove unfinished runs, and work that is saved nowhere else"),
         ),
         ("clean --dry-run", "clean", "clean --force RUN"),
+    ),
+    Command(
+        "gateway",
+        "serving:serve",
+        "Serve the gateway alone, to mask and meter other programs",
+        (serving.add_arguments,),
+        ("gateway policy.yaml --port 8787",),
     ),
     Command(
         "schema",
@@ -298,6 +333,6 @@ GROUPS = {
     "Run": _RUNNING,
     "Read a run": _READING,
     "Steer a run": _STEERING,
-    "Upkeep": _UPKEEP,
+    "Other": _OTHER,
 }
 COMMANDS = {command.name: command for group in GROUPS.values() for command in group}

@@ -4,6 +4,8 @@ import sys
 from argparse import Namespace
 from functools import partial
 
+import attrs
+
 from engine.cli.displays import choose_display
 from engine.cli.output import show
 from engine.driver import Launch, drive
@@ -16,7 +18,13 @@ from engine.run.stop import Stop
 
 
 def run(arguments: Namespace) -> int:
-    options = _options(arguments, branch=arguments.branch, dirty=arguments.dirty)
+    options = attrs.evolve(
+        _options(arguments),
+        branch=arguments.branch,
+        dirty=arguments.dirty,
+        on=arguments.on,
+        store=arguments.store,
+    )
     return _see_through(partial(start_run, arguments.file, options), arguments)
 
 
@@ -33,15 +41,15 @@ def resume(arguments: Namespace) -> int:
         repo=arguments.repo,
         limits=dict(arguments.limit),
         retry_failed=arguments.retry_failed,
+        on=arguments.on,
+        store=arguments.store,
         sandbox=arguments.sandbox,
         show_provider_errors=arguments.show_provider_errors,
     )
     return _see_through(launch, arguments)
 
 
-def _options(
-    arguments: Namespace, *, branch: str | None = None, dirty: bool = False, review: bool = False
-) -> Options:
+def _options(arguments: Namespace, *, review: bool = False) -> Options:
     return Options(
         out=arguments.out,
         inputs=dict(arguments.input),
@@ -49,8 +57,6 @@ def _options(
         sandbox=arguments.sandbox,
         models=arguments.model,
         show_provider_errors=arguments.show_provider_errors,
-        branch=branch,
-        dirty=dirty,
         review=review,
     )
 

@@ -5,15 +5,21 @@ from collections.abc import Sequence
 import attrs
 
 from engine.gate.attributes import converted_anew
-from engine.gate.diff import readable_diff
+from engine.gate.checks import PUT_BACK
+from engine.gate.diff import added_text, readable_diff
 from engine.gate.judges import Dossier, judge
 from engine.gate.notes import notes_on
 from engine.gate.old_tests import OldTests, TestFiles, compare_tests, renames
-from engine.gate.rules import content_faults, path_faults
+from engine.gate.rules import content_faults, path_faults, placeholder_faults
 from engine.gate.subject import Duty, Ruling, Subject
 from engine.run.events import CheckEnded, CheckStarted, RulesEnded, Stage
 from engine.run.site import Site
 from engine.workspace.store import Change
+
+_IF_TESTS_ARE_WRONG = (
+    "The old tests must pass as they were. If the task is meant to change them, the mission has to "
+    "name them in `tests.may_change`."
+)
 
 
 async def run_gate(site: Site, subject: Subject) -> Ruling:
@@ -25,6 +31,7 @@ async def run_gate(site: Site, subject: Subject) -> Ruling:
 
     faults = path_faults(changes, converted, site.protected, subject.paths)
     faults += await content_faults(store, changes, site.gateway.secrets)
+    faults += placeholder_faults(added_text(diff or ""), site.gateway.placeholders_in)
     notes = notes_on(site, subject, changes, old, converted, diff or "")
     await site.recorder.record(
         RulesEnded(
@@ -52,7 +59,9 @@ async def run_gate(site: Site, subject: Subject) -> Ruling:
 
 def failed_check(duty: Duty, result: CheckEnded) -> Ruling:
     reason = f"check `{duty.label}`: {result.reason}"
-    return Ruling("failed", reason, f"{reason}\n\n{result.output}".strip(), duty.label)
+    advice = _IF_TESTS_ARE_WRONG if result.reason.startswith(PUT_BACK) else ""
+    feedback = "\n\n".join(filter(None, (reason, result.output, advice)))
+    return Ruling("failed", reason, feedback, duty.label)
 
 
 async def _old_tests(site: Site, subject: Subject, changes: Sequence[Change]) -> OldTests:

@@ -13,7 +13,7 @@ from engine.gate.subject import Ruling, Subject
 from engine.gate.verdicts import VERDICT, describe, read_verdict
 from engine.preflight.cast import Part
 from engine.run.events import CheckEnded, Verdict
-from engine.run.sessions import FINAL, ruling_for, run_session
+from engine.run.sessions import FINAL, fit_for, ruling_for, run_session
 from engine.run.site import Site
 from engine.scopes import open_nursery
 from engine.text import listing, one_line
@@ -110,7 +110,8 @@ async def _sit(site: Site, part: Part, dossier: Dossier, lapse: str) -> tuple[st
     if not part.has_tools:
         return await run_session(site, part, None, **asking)
 
-    async with judges_checkout(site, part, subject) as checkout:
+    async with judges_checkout(site, part, subject) as whole:
+        checkout = await fit_for(site, part, whole)
         session, outcome = await run_session(site, part, checkout, **asking)
         if outcome.answer is None or read_verdict(outcome.answer)["verdict"] == "fail":
             return session, outcome

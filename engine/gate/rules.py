@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from engine.gate.blobs import open_blobs
 from engine.globs import Globs
@@ -51,6 +51,14 @@ async def content_faults(
     if unresolved := await files_adding(store, changes, (b"\n" + m for m in CONFLICT_MARKS)):
         faults.append(f"conflict markers are left in {listing(unresolved, 20)}")
     return faults
+
+
+def placeholder_faults(
+    added: Iterable[tuple[str, str]], placeholders_in: Callable[[str], list[str]]
+) -> list[str]:
+    """A placeholder in a file stands where a real value was meant to be."""
+    names = [name for name, text in added if placeholders_in(text)]
+    return [f"a masked value's placeholder was written into {listing(names, 20)}"] if names else []
 
 
 async def files_adding(

@@ -17,6 +17,7 @@ from workers import (
     SetupError,
     Shell,
     backend_for,
+    check_metering,
     prepare_agent,
     resolve_model,
 )
@@ -94,7 +95,10 @@ class Cast:
     def _read_context(self) -> Iterator[Attachment]:
         for index, path in enumerate(self._mission.context):
             try:
-                yield Attachment.read(self._locate(path), path.name)
+                attachment = Attachment.read(self._locate(path), path.name)
+                if self._mission.gateway.mode == "governed" and not attachment.is_text:
+                    raise SetupError(f"{path.name} cannot be inspected, so `governed` refuses it")
+                yield attachment
             except SetupError as error:
                 self._faults.append(self._mission.fault(("context", index), str(error)))
 
@@ -163,6 +167,12 @@ class Cast:
             )
             part = Part(kind, name, prepare_agent(agent, os.environ), role.instructions, keys)
             backend_for(role.backend).check_attachments(part.agent, self.attachments)
+            limits = self._mission.limits
+            caveat = check_metering(
+                part.agent, cost=limits.cost is not None, tokens=limits.tokens is not None
+            )
+            if caveat and caveat not in self.warnings:
+                self.warnings.append(caveat)
             if kind == "worker" and not part.has_tools:
                 raise SetupError(
                     f"a worker needs tools, and {role.backend} has none", key="backend"

@@ -12,16 +12,15 @@ from engine.preflight.baseline import probe_programs
 from engine.preflight.cast import Cast
 from engine.preflight.prepare import Options, Prepared, prepare
 from engine.preflight.source import from_file
-from engine.run.events import Event
 from engine.run.folder import RunFolder, cache_folder
 from engine.run.items import list_items
 from engine.run.planning import expand, written_tasks
 from engine.run.site import Site
-from engine.run.wiring import Books, make_site, open_run_gateway
+from engine.run.wiring import Books, WarningsOnly, make_site, open_run_gateway
 from engine.workspace.checkout import Checkout
 from engine.workspace.workspace import discard
 from missions import MissionError, Task
-from workers import SetupError, Usage, agent_programs, probe_agent
+from workers import SetupError, agent_programs, probe_agent
 
 
 @attrs.frozen
@@ -33,22 +32,6 @@ class DryRun:
     mask: Callable[[str], str]
 
 
-@attrs.frozen
-class _WarningsOnly:
-    warnings: list[str]
-
-    async def record(self, event: Event) -> None:
-        pass
-
-    post = record
-
-    def post_soon(self, event: Event) -> None:
-        pass
-
-    def warn(self, text: str) -> None:
-        self.warnings.append(text)
-
-
 async def dry_run(file: Path, options: Options, *, with_setup: bool = False) -> DryRun:
     """Raises what `run` would, short of running the checks. `setup` can take minutes."""
     source = await from_file(file, options.inputs)
@@ -58,9 +41,9 @@ async def dry_run(file: Path, options: Options, *, with_setup: bool = False) -> 
     cast = Cast(mission, options.models, lambda path: path, judges_only=judges_only)
     work = Path(tempfile.mkdtemp(prefix=f"check-{os.getpid()}-", dir=cache_folder()))
     try:
-        async with open_run_gateway(mission, cast, options, Books(), Usage()) as gateway:
+        async with open_run_gateway(mission, cast, options, Books()) as gateway:
             prepared = await prepare(source, options, cast, RunFolder(work), work)
-            recorder = _WarningsOnly(list(prepared.warnings))
+            recorder = WarningsOnly(list(prepared.warnings))
             if judges_only:
                 recorder.warn(
                     "There is no worker, so this mission serves `engine review` alone. "

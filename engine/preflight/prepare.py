@@ -37,6 +37,8 @@ class Options:
     models: Sequence[str] = ()
     review: bool = False
     show_provider_errors: bool = False
+    on: str | None = None  # with `store`, where attempts run if not here
+    store: str | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -78,7 +80,7 @@ async def prepare(
     """`work` is for the store and the checkouts. `earlier` is the start of a run to resume."""
     mission, origin = source.mission, source.origin
     sandbox = await choose_sandbox(options.sandbox or mission.sandbox.kind)
-    warnings = [*cast.warnings, *sandbox.warnings, *_settings_warnings(mission)]
+    warnings = [*cast.warnings, *sandbox.warnings, *settings_warnings(mission)]
 
     store = await origin.open_store(work / "store")
     if earlier:
@@ -104,6 +106,11 @@ async def prepare(
     carried = await trio.to_thread.run_sync(
         find_carried, origin.top, ignored, mission.carry, sandbox
     )
+    if options.on and carried:
+        carried = []  # so that the base is tried as a worker will have it
+        warnings.append(
+            "Ignored .venv and node_modules folders stay here. Install them in `setup`."
+        )
     confinement = Confinement(
         sandbox, mission, origin.top, store.objects, (work, folder.path), carried
     )
@@ -119,7 +126,7 @@ async def prepare(
     )
 
 
-def _settings_warnings(mission: Mission) -> list[str]:
+def settings_warnings(mission: Mission) -> list[str]:
     settings, warnings = mission.sandbox, []
     faults = [
         mission.fault(("sandbox", key, index), f"{path} does not exist")
@@ -138,6 +145,21 @@ def _settings_warnings(mission: Mission) -> list[str]:
     if unset := [name for name in (*passed, *mission.gateway.mask) if name not in os.environ]:
         warnings.append(f"The mission names variables that are not set: {listing(unset)}")
     return warnings
+
+
+def ensure_can_travel(source: Source, options: Options, secrets: Sequence[str]) -> None:
+    """Refuse what a run with --on cannot take to another machine."""
+    if bool(options.on) != bool(options.store):
+        raise Refusal("--on and --store go together: one carries jobs, and the other their files.")
+    if options.on and source.mission.carry:
+        message = "ignored files do not travel with --on; make them in `setup`"
+        raise MissionError([source.mission.fault(("carry",), message)])
+    told = source.data.decode(errors="replace") + " ".join(source.inputs.values())
+    if options.on and any(secret in told for secret in secrets):
+        raise Refusal(
+            "The mission or an input holds a key or a masked value, and --on would copy it into "
+            "the store. Name its variable in its place."
+        )
 
 
 async def choose_branch(source: Source, options: Options, run: str) -> str | None:

@@ -78,7 +78,7 @@ async def for_review(file: Path, inputs: Mapping[str, str], revision: str) -> So
     if here and Origin(here.top, here).relative(file):
         origin = Origin(here.top, here)
         data = await _read_at(origin, revision, file)
-        mission = _parse(data, file, inputs)
+        mission = parse(data, file, inputs)
         origin = await _origin_of(mission) if mission.repo else origin
     else:
         source = await from_file(file, inputs)
@@ -87,7 +87,7 @@ async def for_review(file: Path, inputs: Mapping[str, str], revision: str) -> So
             origin = Origin(here.top, here)
         elif origin.relative(file):
             data = await _read_at(origin, revision, file)
-            mission = _parse(data, file, inputs)
+            mission = parse(data, file, inputs)
     inside = [path for path in named_files(mission) if origin.relative(path)]
     files = {path: await _read_at(origin, revision, path) for path in inside}
     return Source(mission, data, inputs, origin, files)
@@ -102,7 +102,7 @@ async def for_resume(folder: RunFolder, state: RunState, repo: Path | None) -> S
     # The copy is masked. If that changed it, the secret must come from the file itself.
     for data in (file.read_bytes() for file in (folder.mission, path) if file.is_file()):
         if _digest(data, launch.inputs) == launch.digest:
-            mission = _parse(data, path, launch.inputs)
+            mission = parse(data, path, launch.inputs)
             return Source(mission, data, launch.inputs, origin)
     raise Refusal(
         f"{folder.mission} is not the mission that this run began with: it was edited, or a secret "
@@ -127,7 +127,7 @@ async def find_origin(state: RunState, repo: Path | None) -> Origin:
     )
 
 
-def _parse(data: bytes, path: Path, inputs: Mapping[str, str]) -> Mission:
+def parse(data: bytes, path: Path, inputs: Mapping[str, str]) -> Mission:
     return parse_mission(data, path, inputs=inputs, backends=backend_names)
 
 

@@ -16,7 +16,7 @@ from engine.gate.rules import files_adding
 from engine.gate.subject import Ruling, Subject
 from engine.run.codec import plain
 from engine.run.events import AttemptSaved, CheckEnded
-from engine.run.sessions import ruling_for, run_session
+from engine.run.sessions import fit_for, ruling_for, run_session
 from engine.run.site import Site
 from engine.text import one_line
 from engine.workspace.checkout import Checkout
@@ -41,10 +41,11 @@ class Order:
     resumed: bool = False
 
 
-async def run_attempt(site: Site, order: Order) -> Ruling:
+async def run_attempt(site: Site, order: Order, place: Path) -> Ruling:
     task, subject, part = order.task, order.subject, site.cast.worker_for(order.task)
-    checkout = await site.workspace.create(subject.commit, subject.setup, place_of(site, task))
-    checkout.mark_ready()
+    checkout = await site.workspace.create(subject.commit, subject.setup, place)
+    checkout = await fit_for(site, part, checkout)
+    checkout.mark_ready(subject.commit)
     outcome = Outcome("aborted")
     try:
         _, outcome = await run_session(

@@ -20,7 +20,7 @@ Record = dict[str, Any]
 _STRUCTURAL = frozenset({
     "at", "base", "because", "commit", "commits", "digest", "head", "id", "judge", "judges",
     "kind", "onto", "origin", "role", "run", "session", "severity", "signature", "stage",
-    "reviewed", "trusted", "start", "status", "type", "verdict",
+    "report", "reviewed", "trusted", "start", "status", "type", "verdict",
 })  # fmt: skip
 _VERBATIM = frozenset({"arguments", "plan", "items", "inputs"})  # their keys are not ours
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -60,7 +60,8 @@ def masked(value: Any, mask: Callable[[str], str], *, ours: bool = True) -> Any:
 
 
 def to_line(record: Record) -> bytes:
-    return _encode(record).encode() + b"\n"
+    """A CI runner obeys `##[` anywhere in a line, so that is written as an escape."""
+    return _encode(record).replace("##[", "#\\u0023[").encode() + b"\n"
 
 
 def timestamp(at: float) -> str:

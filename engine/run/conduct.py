@@ -1,6 +1,7 @@
 """Holds a run to its time, and brings it to an end however it stops."""
 
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Protocol
 
 import trio
@@ -8,9 +9,12 @@ import trio
 from engine.errors import MACHINE_FAULTS, Refusal, Trouble
 from engine.files import file_name
 from engine.preflight.prepare import Prepared
+from engine.remote import needing_extra
 from engine.reports.artifacts import write_reports
+from engine.reports.pages.diffs import DiffKeeper
 from engine.run.course import Course
-from engine.run.events import Halted, RunEnded, Status, TaskEnded
+from engine.run.crew import LocalCrew
+from engine.run.events import Halted, JobEnded, RunEnded, Status, TaskEnded
 from engine.run.folder import RunFolder
 from engine.run.journal import Journal
 from engine.run.outcome import EXIT_CODES, conclude
@@ -38,7 +42,8 @@ class Watcher(Protocol):
 async def conduct(
     prepared: Prepared, gateway: Gateway, journal: Journal, folder: RunFolder, stop: Stop
 ) -> None:
-    run = Run(make_site(journal.state.id, prepared, gateway, journal), journal, folder)
+    site = make_site(journal.state.id, prepared, gateway, journal)
+    run = Run(site, journal, folder, LocalCrew(site))
     for warning in prepared.warnings:
         journal.warn(warning)
     gateway.deadline = trio.current_time() + run.state.limits.time - run.state.elapsed
@@ -47,12 +52,13 @@ async def conduct(
         async with open_nursery() as nursery:
             nursery.start_soon(_watch_the_clock, run.state, gateway.deadline, stop)
             nursery.start_soon(_watch_the_disk, journal, stop)
-            await stop.guard(Course(run, stop, prepared.ignored).follow)
+            nursery.start_soon(DiffKeeper(folder, run.state, site.store, gateway.mask).keep_up)
+            await stop.guard(partial(_follow_course, run, prepared, stop))
             nursery.cancel_scope.cancel()
     except MACHINE_FAULTS as error:
         stop.request("unverified", str(error))
     except (Refusal, MissionError) as error:
-        if not run.state.sessions:
+        if not (run.state.resumed or run.state.sessions):
             raise
         refusal = error  # of a resumed run, which must stay whole
         stop.request("unverified", str(error))
@@ -65,6 +71,23 @@ async def conduct(
         await _finish(run, prepared, stop)
     if refusal:
         raise refusal
+
+
+async def _follow_course(run: Run, prepared: Prepared, stop: Stop) -> None:
+    course, on, store = (
+        Course(run, stop, prepared.ignored),
+        prepared.options.on,
+        prepared.options.store,
+    )
+    if on and store:
+        with needing_extra():
+            from engine.remote.dispatcher import open_dispatcher
+        async with open_dispatcher(run, prepared, on, store) as run.crew:
+            await course.follow()
+        return
+    for name, job in list(run.state.jobs.items()):  # out of reach from here
+        await run.journal.record(JobEnded(task=job.started.task, id=name, forfeit=job.unspent))
+    await course.follow()
 
 
 async def _watch_the_clock(state: RunState, deadline: float, stop: Stop) -> None:

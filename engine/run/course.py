@@ -43,6 +43,7 @@ class Course:
         run, state = self._run, self._run.state
         if conclude(state)[0] == "passed":
             return None
+        run.update_ledger()
         await try_the_base(run.site, self._ignored)
         if halt := await settle_tasks(run) or await self._await_plan_approval():
             return halt
@@ -67,6 +68,7 @@ class Course:
     async def _schedule(self) -> None:
         self._scheduler = Scheduler(self._run)
         await self._scheduler.run()
+        self._run.update_ledger()
 
     async def _await_plan_approval(self) -> Ruling | None:
         state = self._run.state

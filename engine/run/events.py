@@ -51,6 +51,8 @@ class Launch:
     inputs: Mapping[str, str] = attrs.Factory(dict)
     models: tuple[str, ...] = ()  # the values of --model
     sandbox: str | None = None
+    on: str | None = None
+    store: str | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -317,6 +319,42 @@ class BudgetSettled(Event):
     id: str
     model: str
     usage: Usage
+
+
+# Jobs on other machines
+
+
+@attrs.frozen(kw_only=True)
+class Lease:
+    """The most that one try of a job may spend: a share of what the run had left."""
+
+    share: float
+    cost: float | None
+    tokens: int | None
+
+
+@_event("job.started", durable=True)
+@attrs.frozen(kw_only=True)
+class JobStarted(Event):
+    id: str
+    lease: Lease
+
+
+@_event("job.reported")
+@attrs.frozen(kw_only=True)
+class JobReported(Event):
+    """The events before this one came from the job's report of this digest."""
+
+    id: str
+    report: str
+    spent: Usage
+
+
+@_event("job.ended", durable=True)
+@attrs.frozen(kw_only=True)
+class JobEnded(Event):
+    id: str
+    forfeit: Usage | None = None  # the rest of the lease of a job that was lost
 
 
 # Sessions

@@ -2,7 +2,7 @@
 
 from engine.run import events as e
 from engine.run.outcome import conclude, task_is_proven
-from engine.run.state import PLAN, Evidence, Round, RunState, SessionState, TaskState
+from engine.run.state import PLAN, Evidence, JobState, Round, RunState, SessionState, TaskState
 from workers import Usage
 
 FREE_RETURNS = 3
@@ -43,6 +43,15 @@ def _apply(state: RunState, event: e.Event, at: float) -> None:
         case e.SessionEnded():
             session = state.sessions[event.session or ""]
             session.ended, session.until = event, at
+        case e.JobStarted():
+            state.jobs[event.id] = JobState(event)
+        case e.JobReported():
+            state.jobs[event.id].reports.add(event.report)
+            state.jobs[event.id].spent += event.spent
+        case e.JobEnded():
+            del state.jobs[event.id]
+            if event.forfeit:
+                _charge(state, event.id, "(lost leases)", event.forfeit)
         case e.RunResumed():
             _resume(state, event)
         case e.Warned():
@@ -161,6 +170,7 @@ def _hear(state: RunState, message: e.Message) -> None:
 def _resume(state: RunState, event: e.RunResumed) -> None:
     state.repo, state.sandbox, state.limits = event.repo, event.sandbox, event.limits
     state.ended = state.halted = None
+    state.resumed = True
     for session, model, usage in state.reserved.values():
         _charge(state, session, model, usage)
     state.reserved.clear()

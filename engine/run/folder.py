@@ -1,6 +1,7 @@
 """A run's folder: its layout, its lock, and how one is found."""
 
 import fcntl
+import hashlib
 import os
 import secrets
 import shutil
@@ -132,7 +133,14 @@ class RunFolder:
 
     def work_folder(self) -> Path:
         """Where this machine keeps the run's checkouts. It outlasts a restart, for salvage."""
-        return cache_folder() / "work" / file_name(str(self.path))[-24:].lstrip("-")
+        return cache_folder() / "work" / hashlib.sha256(bytes(self.path)).hexdigest()[:16]
+
+    def claim_work_folder(self) -> Path:
+        """Make it, with the link by which `engine clean` tells whose it is."""
+        (work := self.work_folder()).mkdir(parents=True, exist_ok=True)
+        if not (work / "run").is_symlink():
+            (work / "run").symlink_to(self.path)
+        return work
 
 
 def new_run_id() -> str:

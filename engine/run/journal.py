@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -58,6 +58,9 @@ class _Ticket:
     error: Exception | None = None
 
 
+_Entry = tuple[Sequence[Event], _Ticket | None]
+
+
 class Journal:
     def __init__(
         self,
@@ -72,37 +75,47 @@ class Journal:
         self.failed = trio.Event()
         self._mask, self._on_written, self._nursery = mask, on_written, nursery
         self._events, self._receipts = _Lines(folder.events), _Lines(folder.receipts)
-        self._send, self._receive = trio.open_memory_channel[tuple[Event, _Ticket | None]](_QUEUE)
+        self._send, self._receive = trio.open_memory_channel[_Entry](_QUEUE)
         # Its own, so that busy threads elsewhere never hold up a write.
         self._threads = trio.CapacityLimiter(1)
 
     async def record(self, event: Event, *, durable: bool = False) -> None:
         """Returns once `state` shows the event. It gets through from a cancelled task too."""
         ticket = _Ticket(durable or event.durable)
-        with trio.CancelScope(shield=True):
-            await self._send.send((event, ticket))
-            await ticket.done.wait()
+        await self._wait_for([event], ticket)
         if ticket.error:
             raise ticket.error
 
     async def post(self, event: Event) -> None:
         """For an event that nothing waits on."""
         try:
-            self._send.send_nowait((event, None))
+            self._send.send_nowait(([event], None))
         except trio.WouldBlock:
             with trio.CancelScope(shield=True):
-                await self._send.send((event, None))
+                await self._send.send(([event], None))
+
+    async def relay(self, events: Sequence[Event]) -> None:
+        """Record another machine's events in one write, less any that cannot happen now."""
+        ticket = _Ticket(durable=any(event.durable for event in events))
+        await self._wait_for(events, ticket)
+        if self.failure:
+            raise self.failure
+
+    async def _wait_for(self, events: Sequence[Event], ticket: _Ticket) -> None:
+        with trio.CancelScope(shield=True):
+            await self._send.send((events, ticket))
+            await ticket.done.wait()
 
     def post_soon(self, event: Event) -> None:
         """The same, for a callback that cannot wait."""
         try:
-            self._send.send_nowait((event, None))
+            self._send.send_nowait(([event], None))
         except trio.WouldBlock:
             self._nursery.start_soon(self.post, event)
 
     def warn(self, text: str) -> None:
-        if text not in self.state.warnings:
-            self.post_soon(Warned(text=text))
+        """Each text is said once in a run."""
+        self.post_soon(Warned(text=text))
 
     def add_receipt(self, receipt: Record) -> None:
         try:
@@ -120,7 +133,7 @@ class Journal:
 
     async def _consume(self) -> None:
         while True:
-            batch: list[tuple[Event, _Ticket | None]] = [(Alive(), None)]
+            batch: list[_Entry] = [([Alive()], None)]
             with trio.move_on_after(_LONGEST_SILENCE):
                 try:
                     batch = [await self._receive.receive()]
@@ -130,9 +143,11 @@ class Journal:
                 batch.append(self._receive.receive_nowait())
             await self._write(batch)
 
-    async def _write(self, batch: list[tuple[Event, _Ticket | None]]) -> None:
+    async def _write(self, batch: list[_Entry]) -> None:
         tickets, lines, now = [ticket for _, ticket in batch if ticket], [], time.time()
-        for event, ticket in () if self.failure else batch:
+        for event, ticket in ((event, t) for events, t in batch for event in events):
+            if self.failure or (isinstance(event, Warned) and event.text in self.state.warnings):
+                continue
             try:
                 fold(self.state, event, now)
             except IllegalEvent as error:

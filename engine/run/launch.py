@@ -8,7 +8,14 @@ from typing import Any
 import attrs
 
 from engine.errors import MACHINE_FAULTS, Refusal
-from engine.preflight.prepare import Options, Prepared, cast_for, choose_branch, prepare
+from engine.preflight.prepare import (
+    Options,
+    Prepared,
+    cast_for,
+    choose_branch,
+    ensure_can_travel,
+    prepare,
+)
 from engine.preflight.source import Source, for_resume, for_review, from_file
 from engine.run.codec import replay
 from engine.run.conduct import Watcher, conduct
@@ -20,7 +27,8 @@ from engine.run.stop import Stop
 from engine.run.wiring import Books, open_run_gateway
 from engine.workspace.workspace import discard
 from missions import Limits, MissionError, override_limits
-from workers import Usage
+
+HERE = "here"  # for --on, when a run that used other machines is to go on without them
 
 
 async def start_run(file: Path, options: Options, stop: Stop, watcher: Watcher) -> RunFolder | None:
@@ -38,9 +46,11 @@ async def start_run(file: Path, options: Options, stop: Stop, watcher: Watcher) 
     try:
         with folder.lock():
             await discard(work)  # of an earlier run in a folder of this name
+            folder.claim_work_folder()
             source.save_pinned(folder)
             cast = cast_for(source, options, folder)
-            async with open_run_gateway(source.mission, cast, options, books, Usage()) as gateway:
+            async with open_run_gateway(source.mission, cast, options, books) as gateway:
+                ensure_can_travel(source, options, gateway.secrets)
                 source = _with(source, checks=safe_checks(source.mission.checks, gateway.mask))
                 prepared = await stop.guard(partial(prepare, source, options, cast, folder, work))
                 if prepared is None:
@@ -56,7 +66,7 @@ async def start_run(file: Path, options: Options, stop: Stop, watcher: Watcher) 
                         await conduct(prepared, gateway, journal, folder, stop)
                 return folder
     except (Refusal, MissionError):
-        began = began and bool(books.journal.state.sessions)
+        began = began and bool(journal.state.sessions)
         raise
     except MACHINE_FAULTS as error:
         if began:
@@ -77,6 +87,8 @@ async def resume_run(
     limits: Mapping[str, str],
     retry_failed: bool = False,
     sandbox: str | None = None,
+    on: str | None = None,
+    store: str | None = None,
     show_provider_errors: bool = False,
 ) -> RunFolder | None:
     with folder.lock():
@@ -88,14 +100,15 @@ async def resume_run(
             sandbox=sandbox or launch.sandbox,
             models=launch.models,
             review=launch.review,
+            on=None if on == HERE else on or launch.on,
+            store=None if on == HERE else store or launch.store,
             show_provider_errors=show_provider_errors,
         )
         cast, books = cast_for(source, options, folder), Books()
-        # What a dead engine had reserved may have been spent.
-        spent = sum((usage for _, _, usage in state.reserved.values()), state.usage)
-        async with open_run_gateway(source.mission, cast, options, books, spent) as gateway:
+        async with open_run_gateway(source.mission, cast, options, books) as gateway:
+            ensure_can_travel(source, options, gateway.secrets)
             source = _with(source, checks=safe_checks(source.mission.checks, gateway.mask))
-            work = folder.work_folder()
+            work = folder.claim_work_folder()
             await discard(work / "passing")
             try:
                 prepared = await stop.guard(
@@ -148,5 +161,7 @@ def _opening(run: str, prepared: Prepared, branch: str | None) -> RunStarted:
             inputs=dict(options.inputs),
             models=tuple(options.models),
             sandbox=options.sandbox,
+            on=options.on,
+            store=options.store,
         ),
     )

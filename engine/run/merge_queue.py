@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import attrs
 
-from engine.gate.gate import failed_check
 from engine.gate.subject import duties_for
 from engine.run.attempt import commit_message
-from engine.run.events import CheckStarted, MergeEnded, TaskReturned
+from engine.run.events import MergeEnded, TaskReturned
+from engine.run.merge_check import MergeCheck
 from engine.run.run import Run
 from engine.text import listing
 from engine.workspace.merge import merge
@@ -66,26 +66,19 @@ async def _check(run: Run, batch: Sequence[Candidate], head: str, tip: str) -> T
         if not (starts := starts - {earlier.head}):
             break
         unmet += earlier.commits
-    checker, task = run.site.checker, names[0] if len(names) == 1 else None
-    for duty in duties_for(run.site.mission, [run.tasks[name] for name in names + unmet]):
-        await run.journal.post(
-            CheckStarted(task=task, name=duty.check.name, stage="merge", commit=tip)
-        )
-        trial = await checker.plain(duty, tip)
-        result = trial.event(duty, task, "merge", tip)
-        if trial.fault and duty.owner not in names and (await checker.plain(duty, head)).fault:
-            result = attrs.evolve(result, status="excused")
-        await run.journal.record(result)
-        if result.status == "failed":
-            ruling = failed_check(duty, result)
-            return TaskReturned(
-                task=names[0],
-                reason=f"once merged, {ruling.reason}",
-                feedback="Your change passed alone, but fails beside the work that was merged "
-                f"since. Both are now in your checkout.\n\n{ruling.feedback}",
-                broke=None if duty.owner in names else duty.owner,
-            )
-    return None
+    duties = duties_for(run.site.mission, [run.tasks[name] for name in names + unmet])
+    while (ruling := await run.crew.carry_out(MergeCheck(tuple(names), head, tip, duties))) is None:
+        pass  # the crew bounds its tries
+    if ruling.status == "passed":
+        return None
+    owner = next((duty.owner for duty in duties if duty.label == ruling.grounds), None)
+    return TaskReturned(
+        task=names[0],
+        reason=f"once merged, {ruling.reason}",
+        feedback="Your change passed alone, but fails beside the work that was merged since. Both "
+        f"are now in your checkout.\n\n{ruling.feedback}",
+        broke=None if owner in names else owner,
+    )
 
 
 def _conflicted(candidate: Candidate, paths: tuple[str, ...]) -> TaskReturned:

@@ -15,7 +15,7 @@ from engine.run.events import Outline, TasksAdded
 from engine.run.items import list_items
 from engine.run.names import safe_tasks
 from engine.run.run import Run
-from engine.run.sessions import ruling_for, run_session
+from engine.run.sessions import fit_for, ruling_for, run_session
 from engine.run.site import Site
 from engine.run.state import MAIN, PLAN, REPAIR
 from engine.text import listing
@@ -120,7 +120,7 @@ async def _ask_planner(run: Run, part: Part) -> tuple[Any, Items] | Ruling:
             _, outcome = await run_session(
                 site,
                 part,
-                checkout,
+                await fit_for(site, part, checkout),
                 task=PLAN,
                 attempt=attempt,
                 system=render("planner-system", part=part),

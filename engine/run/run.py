@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import attrs
 
 from engine.gate.subject import Duty, Subject, duties_for, setup_for
+from engine.run.crew import Crew
 from engine.run.folder import RunFolder
 from engine.run.journal import Journal
 from engine.run.site import Site
@@ -18,6 +19,7 @@ class Run:
     site: Site
     journal: Journal
     folder: RunFolder
+    crew: Crew
     tasks: dict[str, Task] = attrs.Factory(dict)
     # What merged tasks made of the old tests that they were free to change.
     accepted: dict[str, Entry | None] = attrs.Factory(dict)
@@ -25,6 +27,11 @@ class Run:
     @property
     def state(self) -> RunState:
         return self.journal.state
+
+    def update_ledger(self) -> None:
+        """Tell the gateway what earlier engines and other machines spent. No session may be on."""
+        leased = (job.unspent for job in self.state.jobs.values())
+        self.site.gateway.ledger.spent = sum(leased, self.state.usage)
 
     def merged_tasks(self) -> list[Task]:
         return [self.tasks[name] for merge in self.state.merges for name in merge.commits]

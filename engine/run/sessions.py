@@ -1,10 +1,12 @@
 """Runs one role's session in its sandbox, and writes what happens into the journal."""
 
+import os
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+import attrs
 import trio
 
 import workers
@@ -15,7 +17,16 @@ from engine.run import events as e
 from engine.run.site import Site
 from engine.text import tail
 from engine.workspace.checkout import Checkout
-from workers import Answer, Outcome, SessionSpec, agent_programs, backend_for
+from engine.workspace.workspace import discard
+from workers import (
+    Answer,
+    Outcome,
+    SessionSpec,
+    agent_hidden,
+    agent_hosts,
+    agent_programs,
+    backend_for,
+)
 
 FINAL = "final"  # what programs are told in place of a task, at the gate of the whole change
 # The share of a limit that workers leave unspent, so that finished work can still be judged.
@@ -48,6 +59,8 @@ async def run_session(
             if checkout:
                 confinement = site.workspace.confinement
                 policy = confinement.policy(checkout, agent_programs(part.agent))
+                hosts = (*policy.allow_hosts, *agent_hosts(part.agent))
+                policy = attrs.evolve(policy, allow_hosts=hosts)
                 box, service_fault = await stack.enter_async_context(confinement.open(policy))
                 if service_fault:
                     site.recorder.warn(f"For the {part.name}, {service_fault}")
@@ -80,6 +93,30 @@ async def run_session(
         outcome = (session and session.outcome) or Outcome("aborted")
         await scribe.finish(outcome)
     return name, outcome
+
+
+async def fit_for(site: Site, part: Part, checkout: Checkout) -> Checkout:
+    """Take out the repository's settings that this agent cannot be told to ignore.
+
+    Their removal counts as `setup`'s doing, so it is never part of a change.
+    """
+    workdir = PurePosixPath(site.mission.workdir)
+    found = [
+        str(folder / name)
+        for folder in (workdir, *workdir.parents)
+        if (checkout.folder / folder).resolve() == checkout.folder / folder  # behind no link
+        for name in agent_hidden(part.agent)
+        if os.path.lexists(checkout.folder / folder / name)
+    ]
+    if not found:
+        return checkout
+    for path in found:
+        await discard(checkout.folder / path)
+    starts = tuple(f"{path}/" for path in found)
+    gone = {
+        p: None for p in await site.store.files(checkout.prepared) if f"{p}/".startswith(starts)
+    }
+    return attrs.evolve(checkout, prepared=await site.store.edit(checkout.prepared, gone))
 
 
 def ruling_for(part: Part, outcome: Outcome) -> Ruling | None:

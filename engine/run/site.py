@@ -1,13 +1,13 @@
 """All that an attempt needs in order to run. It holds nothing of the run's state."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import attrs
 
 from engine.gate.checks import Checker
 from engine.preflight.cast import Cast
 from engine.run.events import Event
-from engine.workspace.archive import Archive
 from engine.workspace.store import Store
 from engine.workspace.workspace import Workspace
 from missions import Mission
@@ -15,7 +15,7 @@ from workers import Gateway, Session
 
 
 class Recorder(Protocol):
-    async def record(self, event: Event) -> None:
+    async def record(self, event: Event, *, durable: bool = False) -> None:
         """Returns once the event counts."""
 
     async def post(self, event: Event) -> None:
@@ -25,6 +25,16 @@ class Recorder(Protocol):
         """The same, for a callback that cannot wait."""
 
     def warn(self, text: str) -> None: ...
+
+    def add_receipt(self, receipt: dict[str, Any]) -> None: ...
+
+
+class Keeper(Protocol):
+    """Makes an attempt's commit outlast this process."""
+
+    async def keep(self, commit: str, parent: str) -> None: ...
+
+    async def keep_masked(self, commit: str, parent: str, mask: Callable[[str], str]) -> None: ...
 
 
 @attrs.frozen(kw_only=True)
@@ -36,7 +46,7 @@ class Site:
     trusted: str  # the commit that judges' programs come from
     protected: tuple[str, ...]
     workspace: Workspace
-    archive: Archive
+    archive: Keeper
     checker: Checker
     gateway: Gateway
     recorder: Recorder

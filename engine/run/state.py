@@ -10,6 +10,8 @@ from engine.run.events import (
     CheckEnded,
     FinalEnded,
     Halted,
+    JobStarted,
+    Lease,
     MergeEnded,
     Message,
     Outline,
@@ -100,6 +102,22 @@ class SessionState:
 
 
 @attrs.define
+class JobState:
+    """A job that is under way on another machine."""
+
+    started: JobStarted
+    reports: set[str] = attrs.Factory(set)  # those that are in the journal
+    spent: Usage = attrs.Factory(Usage)
+
+    @property
+    def unspent(self) -> Usage:
+        """The most that it may yet spend, or have spent unseen."""
+        lease, spent = self.started.lease, self.spent
+        tokens = max(0, (lease.tokens or 0) - spent.input_tokens - spent.output_tokens)
+        return Usage(tokens, 0, 0, max(0.0, (lease.cost or 0) - (spent.cost_usd or 0)), True)
+
+
+@attrs.define
 class RunState:
     started: RunStarted
     began: float
@@ -124,6 +142,8 @@ class RunState:
     usage: Usage = attrs.Factory(Usage)
     spend: dict[tuple[str, str], Usage] = attrs.Factory(dict)  # by session and model
     reserved: dict[str, tuple[str, str, Usage]] = attrs.Factory(dict)
+    jobs: dict[str, JobState] = attrs.Factory(dict)
+    resumed: bool = False
     seq: int = 0
     now: float = 0.0  # of the latest event
     elapsed: float = 0.0  # while an engine was running it
@@ -141,3 +161,13 @@ class RunState:
     def plan_held(self) -> bool:
         approved = self.plan_decision is not None and self.plan_decision.kind == "approve"
         return self.plan is not None and self.plan.held and not approved
+
+    def lease(self, share: float) -> Lease:
+        """A share of what is neither spent nor leased."""
+        used = sum((job.unspent for job in self.jobs.values()), self.usage)
+        cost, tokens = self.limits.cost, self.limits.tokens
+        if cost is not None:
+            cost = max(0.0, cost - (used.cost_usd or 0)) * share
+        if tokens is not None:
+            tokens = int(max(0, tokens - used.input_tokens - used.output_tokens) * share)
+        return Lease(share=share, cost=cost, tokens=tokens)

@@ -4,9 +4,8 @@ import hashlib
 
 import attrs
 
-from engine.gate.gate import run_gate
 from engine.gate.subject import Ruling
-from engine.run.attempt import Order, commit_message, place_of, run_attempt, save_work
+from engine.run.attempt import Order, commit_message, place_of, save_work
 from engine.run.events import AttemptEnded, AttemptStarted
 from engine.run.run import Run
 from engine.run.state import Round, TaskState
@@ -28,7 +27,9 @@ async def pursue(run: Run, task: Task) -> Ruling:
             return Ruling("failed", standing.reason)
         if used >= run.state.limits.attempts:
             return Ruling("failed", f"{standing.reason} (after {counted(used, 'attempt')})")
-        ruling = await _next_attempt(run, task, standing)
+        ruling = await run.crew.rejoin(task.id) or await _next_attempt(run, task, standing)
+        if ruling is None:
+            continue
         if ruling.status not in ("passed", "failed"):
             return ruling
         await end_attempt(run, standing, ruling)
@@ -38,19 +39,22 @@ async def pursue(run: Run, task: Task) -> Ruling:
 async def _salvage(run: Run, task: Task, last: Round | None) -> None:
     """Commit what a worker had done when its engine died."""
     place = place_of(run.site, task)
-    if last and not last.ended and not last.finished and (checkout := Checkout.found_at(place)):
+    is_open = last and not last.ended and not last.finished
+    if last and is_open and (checkout := Checkout.found_at(place, last.start)):
         await save_work(run.site, task, last.onto, checkout, Outcome("aborted"))
     await discard(place)
 
 
-async def _next_attempt(run: Run, task: Task, standing: TaskState) -> Ruling:
+async def _next_attempt(run: Run, task: Task, standing: TaskState) -> Ruling | None:
     site, head = run.site, run.state.head
     earlier = await _latest_work(run, standing)
     is_open = earlier is not None and earlier is standing.last and not earlier.ended
     if earlier and earlier.commit and is_open and earlier.finished:
         subject = run.subject_of(task, earlier.onto, earlier.commit)
         known = dict(earlier.evidence.verdicts)
-        return await run_gate(site, attrs.evolve(subject, worker=earlier.worker, verdicts=known))
+        return await run.crew.carry_out(
+            attrs.evolve(subject, worker=earlier.worker, verdicts=known)
+        )
 
     onto, start, feedback = head, head, standing.feedback
     if earlier and earlier.commit:
@@ -87,7 +91,7 @@ async def _next_attempt(run: Run, task: Task, standing: TaskState) -> Ruling:
         history=history,
         resumed=is_open,
     )
-    return await run_attempt(site, order)
+    return await run.crew.carry_out(order)
 
 
 async def _latest_work(run: Run, standing: TaskState) -> Round | None:
@@ -99,7 +103,7 @@ async def _latest_work(run: Run, standing: TaskState) -> Round | None:
 
 async def end_attempt(run: Run, standing: TaskState, ruling: Ruling) -> None:
     signature, reason, final = None, ruling.reason, ruling.final
-    if ruling.grounds and standing.commit:
+    if ruling.grounds and standing.commit and await run.site.store.has(standing.commit):
         tree = await run.site.store.tree_of(standing.commit)
         signature = hashlib.sha256(f"{tree} {ruling.grounds!a}".encode()).hexdigest()[:16]
         if any(

@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 
 import attrs
 
@@ -11,17 +12,16 @@ from engine.gate.checks import Checker
 from engine.gate.runner import CheckRunner
 from engine.preflight.cast import Cast
 from engine.preflight.prepare import Options, Prepared
-from engine.run.events import BudgetReserved, BudgetSettled, HostRefused
-from engine.run.journal import Journal
+from engine.run.events import BudgetReserved, BudgetSettled, Event, HostRefused
 from engine.run.site import Recorder, Site
 from missions import Mission
-from workers import Gateway, Ledger, Receipt, Reserved, Settled, SetupError, Usage, open_gateway
+from workers import Gateway, Ledger, Receipt, Reserved, Settled, SetupError, open_gateway
 
 
 class Books:
     """Writes the gateway's money and receipts into the journal, once there is one."""
 
-    journal: Journal
+    journal: Recorder
 
     async def record(self, entry: Reserved | Settled) -> None:
         kind = BudgetReserved if isinstance(entry, Reserved) else BudgetSettled
@@ -35,15 +35,36 @@ class Books:
         self.journal.add_receipt(attrs.asdict(receipt))
 
 
+@attrs.frozen
+class WarningsOnly:
+    """A recorder for what is tried outside any journal."""
+
+    warnings: list[str]
+
+    async def record(self, event: Event, *, durable: bool = False) -> None:
+        pass
+
+    post = record
+
+    def post_soon(self, event: Event) -> None:
+        pass
+
+    def add_receipt(self, receipt: dict[str, Any]) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(text)
+
+
 @asynccontextmanager
 async def open_run_gateway(
-    mission: Mission, cast: Cast, options: Options, books: Books, spent: Usage
+    mission: Mission, cast: Cast, options: Options, books: Books
 ) -> AsyncIterator[Gateway]:
     async with AsyncExitStack() as stack:
         opening = open_gateway(
             cast.models,
             os.environ,
-            ledger=Ledger(mission.limits.cost, mission.limits.tokens, spent, books.record),
+            ledger=Ledger(mission.limits.cost, mission.limits.tokens, record=books.record),
             on_receipt=books.add_receipt,
             secrets=filter(None, (os.environ.get(name) for name in mission.gateway.mask)),
             patterns=mission.gateway.patterns,

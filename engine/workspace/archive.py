@@ -1,5 +1,6 @@
 """The commits that a run's folder carries: a pack for each while it runs, then one bundle."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -31,9 +32,11 @@ class Archive:
 
     async def keep_masked(self, commit: str, parent: str, mask: Callable[[str], str]) -> None:
         """For a commit that holds a secret: its patch alone, with the secret masked."""
-        patch = (await self.store.diff(parent, commit)).decode(errors="replace")
+        self.keep_patch(commit, await masked_patch_of(self.store, commit, parent, mask))
+
+    def keep_patch(self, commit: str, patch: str) -> None:
         self.masked_patch(commit).parent.mkdir(exist_ok=True)
-        write_whole(self.masked_patch(commit), mask(patch).encode())
+        write_whole(self.masked_patch(commit), patch.encode())
 
     def masked_patch(self, commit: str) -> Path:
         return self.folder / "withheld" / f"{commit}.patch"
@@ -60,3 +63,11 @@ class Archive:
             for pack in self._packs.iterdir():
                 pack.unlink()
             self._packs.rmdir()
+
+
+async def masked_patch_of(
+    store: Store, commit: str, parent: str, mask: Callable[[str], str]
+) -> str:
+    patch = (await store.diff(parent, commit)).decode(errors="replace")
+    # Git cuts a hunk's title short, and half a secret would not be known for one.
+    return mask(re.sub(r"(?m)^(@@ [^@]* @@).*$", r"\1", patch))

@@ -38,14 +38,18 @@ class Checkout:
         """Lists `tree`, with the times that the files were written."""
         return self.place / "index"
 
-    def mark_ready(self) -> None:
+    def mark_ready(self, commit: str) -> None:
         """From here on the folder may hold work, which `found_at` can salvage after a crash."""
-        write_whole(self.place / "ready.json", json.dumps([self.tree, self.prepared]).encode())
+        write_whole(
+            self.place / "ready.json", json.dumps([commit, self.tree, self.prepared]).encode()
+        )
 
     @classmethod
-    def found_at(cls, place: Path) -> "Checkout | None":
+    def found_at(cls, place: Path, commit: str) -> "Checkout | None":
+        """None too for one of another commit, as when the run has gone on elsewhere since."""
         record = place / "ready.json"
-        return cls(place, *json.loads(record.read_bytes())) if record.exists() else None
+        began, *trees = json.loads(record.read_bytes()) if record.exists() else [None]
+        return cls(place, *trees) if began == commit else None
 
 
 async def write_files(store: Store, commit: str, folder: Path, index: Path) -> None:

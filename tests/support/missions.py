@@ -198,12 +198,16 @@ class Project:
     def resume(self, *flags):
         return self.engine("resume", self.out, *flags)
 
+    def events(self):
+        """Those of the latest run, so far."""
+        return read_lines(self.out / "events.jsonl")
+
     def wait_for(self, kind, **fields):
         """The first such event of the latest run, once it is there."""
 
         def found():
-            events = read_lines(self.out / "events.jsonl")
-            return next((e for e in events if {"type": kind, **fields}.items() <= e.items()), None)
+            wanted = {"type": kind, **fields}.items()
+            return next((event for event in self.events() if wanted <= event.items()), None)
 
         return wait_until(found)
 

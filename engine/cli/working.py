@@ -1,0 +1,30 @@
+"""`worker`."""
+
+import signal
+import sys
+from argparse import Namespace
+
+import trio
+
+from engine.cli.output import show
+from engine.remote import needing_extra
+from engine.scopes import open_nursery
+
+
+def worker(arguments: Namespace) -> int:
+    with needing_extra():
+        from engine.remote.worker import serve
+
+    async def until_signalled() -> int:
+        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            async with open_nursery() as nursery:
+                nursery.start_soon(serve, arguments.on, arguments.store, arguments.slots, _say)
+                number = await anext(signals)
+                nursery.cancel_scope.cancel()
+        return 128 + number
+
+    return trio.run(until_signalled)
+
+
+def _say(text: str) -> None:
+    show([text], sys.stderr)

@@ -1,0 +1,104 @@
+"""The values that travel between a run and its workers. Temporal carries only their digests."""
+
+import functools
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+import attrs
+import cattrs
+from cattrs.preconf.json import make_converter
+
+from engine.gate.subject import Ruling, Subject
+from engine.run.attempt import Order
+from engine.run.events import Lease
+from engine.run.merge_check import MergeCheck
+from missions import ForEach, Tests
+
+_Value = TypeVar("_Value")
+# Raise it with any change to these values, so that two builds of one version are told apart.
+_FORM = 1
+_IS_SHA = attrs.validators.matches_re("[0-9a-f]{40,64}")
+
+
+@functools.cache
+def release() -> str:
+    """Both sides must have the same, since they share the gate's code between them."""
+    return f"{version('mission-engine')} (form {_FORM})"
+
+
+@attrs.frozen(kw_only=True)
+class Kit:
+    """What a worker needs once for a run: the mission and the base."""
+
+    run: str
+    mission: bytes
+    path: str
+    top: str
+    inputs: Mapping[str, str]
+    models: tuple[str, ...]
+    sandbox: str
+    files: Mapping[str, str]  # the run's copies of what the mission names: digests, by name
+    protected: tuple[str, ...]
+    ignored: tuple[str, ...]
+    base: str
+    pack: str
+    object_format: str
+    author: tuple[str, str]
+    git_files: Mapping[str, bytes]  # the store's tags and shallow boundary
+
+
+@attrs.frozen(kw_only=True)
+class Parcel:
+    """One try of a job. Exactly one of the last three is set."""
+
+    kit: str
+    packs: tuple[str, ...]
+    lease: Lease
+    seconds: float  # that the run has left
+    order: Order | None = None
+    gate: Subject | None = None
+    merge: MergeCheck | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Commit:
+    """A commit that a worker made: its pack or, if it holds a secret, its masked patch."""
+
+    commit: str = attrs.field(validator=_IS_SHA)
+    parent: str = attrs.field(validator=_IS_SHA)
+    pack: str | None = None
+    patch: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Report:
+    """What has happened since the report `after`. The last of a job has a ruling or a fault."""
+
+    after: str | None
+    commits: tuple[Commit, ...] = ()
+    events: tuple[dict[str, Any], ...] = ()
+    receipts: tuple[dict[str, Any], ...] = ()
+    ruling: Ruling | None = None
+    fault: str | None = None
+
+
+@functools.cache
+def _converter() -> cattrs.Converter:
+    converter = make_converter(detailed_validation=False)
+
+    def tests(value: Any, _: type) -> Tests:
+        return Tests(**{k: tuple(v) if isinstance(v, list) else v for k, v in value.items()})
+
+    converter.register_structure_hook(Tests, tests)
+    # A task's fan-out is expanded before it travels.
+    converter.register_structure_hook(ForEach, lambda value, _: None)
+    return converter
+
+
+def pack(value: object) -> Any:
+    return _converter().unstructure(value)
+
+
+def unpack(value: Any, cls: type[_Value]) -> _Value:
+    return _converter().structure(value, cls)

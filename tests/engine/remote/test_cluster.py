@@ -1,0 +1,186 @@
+"""Runs whose attempts go through a real Temporal server to real workers."""
+
+import signal
+import uuid
+
+import pytest
+
+from tests.bench.crashes import CAP, PRICE, TASKS, worker
+from tests.engine.run.test_stopping import running
+from tests.support.cluster import Fleet, TemporalServer, s3_server
+from tests.support.missions import MEND, PASS, wait_until
+from tests.support.model_server import Reply, Tokens, call
+
+pytestmark = pytest.mark.slow
+EXPECTED = {"a": "a\n", "b": "b\n", "c": "c\n", "d": "d\n", "index": "a\nb\nc\nd\n"}
+
+
+@pytest.fixture
+def fleet(project):
+    with TemporalServer(project.root / "temporal") as temporal, Fleet(project, temporal) as made:
+        yield made
+
+
+@pytest.fixture
+def mission(project, server):
+    """A fan-out on a shared file, and a task that needs it, under a cap."""
+    server.always("worker", worker)
+    server.always("judge", Reply(calls=[PASS], usage=Tokens(100, 100)))
+    project.env["MODEL_KEY"] = "made-up-of-the-run"
+    entry = {"base_url": server.url, "price": PRICE, "max_output": 100, "key_env": "MODEL_KEY"}
+    return {
+        "models": {"worker": entry, "judge": entry},
+        "roles": {"worker": {"model": "worker"}, "validator": {"model": "judge"}},
+        "checks": ["test -f calc.py"],
+        "tasks": TASKS,
+        "limits": {"cost": CAP, "attempts": 1},
+    }
+
+
+def assert_delivered(project, server, ran):
+    assert ran.code == 0, ran
+    files = {
+        name: project.git("show", f"{ran.branch}:{name}") for name in project.changed(ran.branch)
+    }
+    assert files == EXPECTED
+    billed = (server.billed.input * PRICE["input"] + server.billed.output * PRICE["output"]) / 1e6
+    assert billed <= ran.result["usage"]["cost_usd"] + 1e-9 <= CAP
+    assert [event["seq"] for event in ran.events()] == list(range(1, len(ran.events()) + 1))
+    return billed
+
+
+def hold_first_request(server, project):
+    """The first request waits until the returned file exists."""
+    release = project.root / "release"
+
+    def held(request):
+        wait_until(release.exists, 200)
+        return worker(request)
+
+    server.queue("worker", held)
+    return release
+
+
+def test_two_workers_deliver_the_local_tree_through_s3_and_no_key_travels(
+    project, server, fleet, mission
+):
+    with s3_server(project.root / "s3") as variables:
+        project.env |= variables
+        fleet.store = "s3://missions/runs"
+        for name in ("one", "two"):
+            fleet.add_worker(slots=1, MODEL_KEY=f"made-up-of-{name}")
+        ran = project.run(None, *fleet.flags, **mission)
+        billed = assert_delivered(project, server, ran)
+    assert ran.result["usage"]["cost_usd"] == pytest.approx(billed)
+    assert len(ran.receipts) == len(server.requests)
+    assert len(ran.events("session.tool")) >= 8
+    keys = {request.headers["authorization"] for request in server.requests_for("worker")}
+    assert keys == {"Bearer made-up-of-one", "Bearer made-up-of-two"}
+    kept = [p for top in ("s3", "temporal", ran.folder) for p in (project.root / top).rglob("*")]
+    assert not any(b"made-up-of" in path.read_bytes() for path in kept if path.is_file())
+
+    assert project.git("diff", ran.branch, project.run(**mission).branch) == ""
+
+
+def test_a_killed_worker_costs_its_lease_and_no_attempt(project, server, fleet, mission):
+    release, doomed = hold_first_request(server, project), fleet.add_worker(slots=1)
+    process = project.start_run(None, *fleet.flags, **mission)
+    server.wait_for("worker")
+    doomed.kill()
+    release.touch()
+    fleet.add_worker()
+    ran = project.finish(process)
+    assert_delivered(project, server, ran)
+    assert ran.result["spend"]["model"]["(lost leases)"]["cost_usd"] > 0
+    assert {task["attempts"] for task in ran.tasks.values()} == {1}
+
+
+def test_a_resumed_run_picks_up_what_is_in_flight_after_a_restart_of_the_server(
+    project, server, fleet, mission
+):
+    release = hold_first_request(server, project)
+    fleet.add_worker(slots=4)
+    process = project.start_run(None, *fleet.flags, **mission)
+    project.wait_for("attempt.ended")
+    process.kill()
+    process.communicate()
+
+    process = project.start("resume", project.out)
+    project.wait_for("task.ended")
+    release.touch()
+    held = server.requests[0].body
+    wait_until(lambda: sum(e["type"] == "attempt.ended" for e in project.events()) >= 3)
+    assert sum(request.body == held for request in server.requests) == 1
+    fleet.temporal.restart()
+    assert_delivered(project, server, project.finish(process))
+
+
+def test_a_task_that_outgrows_its_lease_gets_more_until_the_run_has_none(
+    project, server, fleet, mission
+):
+    server.always(
+        "worker",
+        lambda r: Reply(
+            calls=[call("run", command=f"echo {r.number}")], usage=Tokens(10, r.max_output)
+        ),
+    )
+    fleet.add_worker()
+    ran = project.run(None, *fleet.flags, **mission | {"tasks": None, "limits": {"cost": 0.3}})
+    assert ran.code == 4, ran
+    assert [e["lease"]["share"] for e in ran.events("job.started")] == [1 / 8, 1 / 2, 1]
+    assert 0.2 < ran.result["usage"]["cost_usd"] <= 0.3
+
+
+def test_a_run_waits_for_a_worker_and_a_signal_reaches_its_sandbox(project, fleet):
+    word = f"{uuid.uuid4().int % 10**9}.5"
+    script = f"test -f half && exit; {MEND}; touch half; sleep {word}"
+    process = project.start_run(script, *fleet.flags)
+    wait_until(lambda: any("No worker is polling" in e.get("text", "") for e in project.events()))
+    fleet.add_worker()
+    wait_until(lambda: any(p.name() == "sleep" for p in running(word)))
+    process.send_signal(signal.SIGINT)
+    assert project.finish(process).code == 130
+    assert running(word) == []
+
+    resumed = project.resume("--on", "here")
+    assert project.changed(resumed.branch) == ["calc.py", "half"], resumed
+
+
+def test_a_worker_of_another_release_is_refused_and_tries_are_bounded(project, fleet):
+    other = fleet.add_worker(prelude="import engine.remote.parcels as p; p._FORM = -1")
+    ran = project.run(MEND, *fleet.flags, limits={"cost": 1})
+    assert (ran.code, ran.task["attempts"], len(ran.events("job.started"))) == (3, 0, 3), ran
+    assert "Install one release on both" in ran.task["reason"]
+    assert ran.result["usage"]["cost_usd"] == 0
+    other.terminate()
+    assert other.wait() == 143
+
+
+def test_a_damaged_store_is_noticed_on_arrival(project, fleet):
+    process = project.start_run(MEND, *fleet.flags)
+    project.wait_for("job.started")
+    (pack,) = [
+        p for p in (project.root / "store").glob("*/*") if p.read_bytes().startswith(b"PACK")
+    ]
+    pack.write_bytes(pack.read_bytes()[:-1])
+    fleet.add_worker()
+    ran = project.finish(process)
+    assert ran.code == 3, ran
+    assert "does not match its digest" in ran.task["reason"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "keys", "cause"),
+    [
+        (["--on", "temporal://127.0.0.1:{port}"], {}, "go together"),
+        (["--on", "http://127.0.0.1:{port}", "--store", "{store}"], {}, "temporal://HOST:PORT"),
+        (["--on", "temporal://127.0.0.1:{port}", "--store", "{store}"], {}, "Cannot use Temporal"),
+        (["--on", "temporal://127.0.0.1:{port}", "--store", "ftp://x"], {}, "Name a folder"),
+        (["--on", "temporal://127.0.0.1:{port}", "--store", "{store}"], {"carry": "x"}, "travel"),
+    ],
+)
+def test_what_cannot_work_is_refused(project, server, flags, keys, cause):
+    words = [word.format(port=server.port, store=project.root / "store") for word in flags]
+    ran = project.run(MEND, *words, **keys)
+    assert ran.code == 2, ran
+    assert cause in ran.stderr
