@@ -83,16 +83,12 @@ def _text(line: Line) -> Text:
 
 
 def _is_news(event: e.Event, *, few: bool) -> bool:
-    """What the board shows need not scroll by. Among many tasks, only what goes wrong does."""
+    """What the board shows need not scroll by. Among many tasks, only what needs a person does."""
     match event:
-        case e.SessionTool() | e.SessionStarted():
+        case e.SessionTool() | e.SessionStarted() | e.AttemptStarted(attempt=1):
             return False
-        case e.AttemptStarted():
-            return few and event.attempt > 1
-        case e.CheckEnded(status="passed", flaky=False) | e.Verdict(verdict="pass"):
-            return few or event.task is None
-        case e.TaskEnded(status="passed" | "skipped" | "interrupted") | e.SessionReset():
-            return few
-        case e.CheckEnded(status="excused") | e.SessionEnded(status="aborted"):
-            return few
-    return True
+        case e.TaskEnded(status="failed" | "unverified") | e.CheckEnded(flaky=True):
+            return True
+        case e.Warned() | e.HostRefused() | e.ApprovalRequested() | e.Message():
+            return True
+    return few or event.task is None

@@ -13,7 +13,7 @@ from engine.run.state import PLAN, REPAIR, Evidence, RunState, TaskState
 from engine.text import counted, dollars, duration, one_line, printable
 from workers import Usage
 
-_MOST_TASKS, _MOST_FINDINGS, _MOST_OUTPUT = 20, 5, 8
+_FEW_TASKS, _MOST_OF_MANY, _MOST_FINDINGS, _MOST_OUTPUT = 10, 4, 5, 8
 _ORDER = ("passed", "failed", "budget", "unverified", "interrupted", "skipped", "paused", "running")
 
 Row = tuple[str, Line]
@@ -26,7 +26,7 @@ def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> l
     headline: Line = [by_status(status, status.upper()), ": " if reason else ""]
     rows: list[Row] = [("goal", [one_line(state.started.goal, 160)])]
     rows += _tasks(state)
-    rows += _evidence(_deciding(state))
+    rows += _deciding(state)
     rows.append(("spent", [f"{describe_usage(state.usage)}, {duration(state.elapsed)}"]))
     if ended and ended.branch:
         rows.append(("branch", [bold(ended.branch)]))
@@ -80,25 +80,28 @@ def _tasks(state: RunState) -> Iterator[Row]:
         return
     if tasks:
         yield "tasks", tally(state)
-    if len(tasks) > _MOST_TASKS:
+    if len(tasks) > _FEW_TASKS:
         tasks = [task for task in tasks if task.status not in ("passed", "pending")]
-        tasks.sort(key=lambda task: _ORDER.index(standing(task)))
-    for task in tasks[:_MOST_TASKS]:
-        status, why = standing(task), one_line(task.reason, 160)
-        name = one_line(task.id, 60)
-        yield "", [by_status(status, f"{status:<11} "), name, dim(f"  {why}" if why else "")]
-    if len(tasks) > _MOST_TASKS:
-        yield "", [dim(f"and {len(tasks) - _MOST_TASKS} more: engine status --json")]
+        tasks.sort(key=lambda task: (not task.held, _ORDER.index(standing(task))))
+    most = _FEW_TASKS if len(state.tasks) <= _FEW_TASKS else _MOST_OF_MANY
+    for task in tasks[:most]:
+        status, name, why = standing(task), one_line(task.id, 60), one_line(task.reason, 100)
+        yield "", [by_status(status), " ", bold(name), dim(f": {why}" if why else "")]
+    if len(tasks) > most:
+        yield "", [dim(f"and {len(tasks) - most} more: engine status --json")]
 
 
-def _deciding(state: RunState) -> Evidence:
+def _deciding(state: RunState) -> Iterator[Row]:
     """The gate's findings that best explain the run's status."""
     tasks = list(state.tasks.values())
     failed = [task for task in tasks if task.status == "failed" and not task.outline.optional]
     whole = [task for task in tasks if len(tasks) == 1 or task.id == REPAIR]
-    for task in (whole or failed)[:1] if state.ended else ():
-        return task.last.evidence if task.last else Evidence()
-    return state.whole.get(state.head, Evidence())
+    task = next(iter(whole or failed), None) if state.ended else None
+    evidence = task.last.evidence if task and task.last else state.whole.get(state.head)
+    if rows := list(_evidence(evidence or Evidence())):
+        if len(tasks) > 1:
+            yield "gate of", [bold(one_line(task.id, 60)) if task else "the whole change"]
+        yield from rows
 
 
 def _evidence(evidence: Evidence) -> Iterator[Row]:
@@ -143,24 +146,24 @@ def _commands(state: RunState, run: str, *, live: bool) -> list[tuple[str, str]]
                 (f"engine diff {run}", "see the work"),
                 (f"{resume} --retry-failed", "try again"),
             ]
-        case "budget" if limit := _doubled_limit(state):
-            return [(f"{resume} --limit {limit}", "go on")]
+        case "budget" if limits := _doubled_limits(state):
+            return [(f"{resume} {limits}", "go on")]
         case "budget":
             return [(f"engine show {run}", "see what filled the context")]
     return [*approvals, (resume, "go on")]
 
 
-def _doubled_limit(state: RunState) -> str | None:
-    """Of the limit that stopped the run. None where a session's context budget did."""
-    limits = state.limits
+def _doubled_limits(state: RunState) -> str:
+    """Flags for those that stopped the run. There are none where a context budget did."""
+    limits, usage, shares = state.limits, state.usage, {}
     if state.elapsed >= limits.time:
-        return f"time={duration(2 * limits.time)}"
+        return f"--limit time={duration(2 * limits.time)}"
     if not any(s.ended and s.ended.cause == "budget" for s in state.sessions.values()):
-        return None
-    used = state.usage.input_tokens + state.usage.output_tokens
-    shares = {}
+        return ""
     if limits.cost is not None:
-        shares[f"cost={2 * limits.cost or 1:g}"] = (state.usage.cost_usd or 0) / (limits.cost or 1)
-    if limits.tokens is not None:
-        shares[f"tokens={2 * limits.tokens}"] = used / (limits.tokens or 1)
-    return max(shares, key=shares.__getitem__, default=None)
+        shares[f"cost={2 * limits.cost or 1:g}"] = (usage.cost_usd or 0) / (limits.cost or 1)
+    if limits.tokens:
+        used = usage.input_tokens + usage.output_tokens
+        shares[f"tokens={2 * limits.tokens}"] = used / limits.tokens
+    near = (limit for limit, share in shares.items() if 2 * share >= max(shares.values()))
+    return " ".join(f"--limit {limit}" for limit in near)

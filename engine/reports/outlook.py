@@ -13,7 +13,6 @@ from workers import Model
 
 _MOST_TASKS = 20
 _LONGEST = 300
-_ROLES = ("planner", "worker", "validator", "confirmer")
 
 Row = tuple[str, str]
 
@@ -21,7 +20,8 @@ Row = tuple[str, str]
 def describe_outlook(found: DryRun) -> list[Line]:
     prepared, mission = found.prepared, found.prepared.mission
     start = f"{prepared.base.commit[:8]} of {prepared.source.origin.top}"
-    parts = sorted(prepared.cast.parts, key=lambda part: _ROLES.index(part.role))
+    makers = [part for part in prepared.cast.parts if part.role in ("planner", "worker")]
+    parts = [*makers, *prepared.cast.judges]
     sections = {
         "Mission": [("goal", mission.goal), ("base", start)],
         "Plan": _plan(found.tasks, prepared.cast, mission.goal),

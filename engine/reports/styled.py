@@ -61,7 +61,7 @@ def wrapped(line: Line, width: int) -> Iterator[Line]:
     row, margin = line[:at], sum(len(piece.text) for piece in pieces(line[:at]))
     used = margin
     for text, style in pieces(line[at:]):
-        for word in re.findall(r" *[^ ]+| +", text):
+        for word in re.findall(r" *[^ ]+| +", inert(text)):
             if used + len(word) > width and used > margin:
                 yield row
                 row, used, word = [" " * margin], margin, word.lstrip(" ")

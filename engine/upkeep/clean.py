@@ -91,9 +91,10 @@ class Cleaner:
 
 
 def runs_here() -> list[RunFolder]:
-    """Those in the nearest `.engine/runs`. A folder that --out named is the user's to name."""
-    places = (up / RUNS for up in (Path.cwd(), *Path.cwd().parents))
-    paths = _inside(next((place for place in places if place.is_dir()), RUNS))
+    """Those of this repository, or of this plain folder. One that --out named must be named."""
+    here = Path.cwd()
+    top = next((up for up in (here, *here.parents) if (up / ".git").exists()), here)
+    paths = _inside(here / RUNS) or _inside(top / RUNS)
     folders = [RunFolder(path.resolve()) for path in paths if not path.is_symlink()]
     return [folder for folder in folders if _is_a_run(folder)]
 
