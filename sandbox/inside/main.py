@@ -36,6 +36,8 @@ def main(descriptor: int) -> None:
 def _as_init(control: _socket.socket, settings: "dict[str, Any]") -> None:
     _take_charge()
     Supervisor(control, processes.Table(), settings).serve()
+    if posix.getpid() == 1:
+        processes.end_namespace()
 
 
 def _unconfined(control: _socket.socket, settings: "dict[str, Any]") -> None:

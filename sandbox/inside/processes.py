@@ -150,6 +150,16 @@ def kill(target: int) -> None:
         return
 
 
+def end_namespace() -> None:
+    """For PID 1. Its exit would kill the others too, but their CPU time would count for nobody."""
+    kill(-1)
+    try:
+        while True:
+            posix.wait()
+    except ChildProcessError:
+        return
+
+
 def reap() -> tuple[dict[int, int], bool]:
     """The exit codes of children that have ended, as a shell gives them, and if any are left."""
     ended: dict[int, int] = {}

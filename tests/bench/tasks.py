@@ -1,0 +1,67 @@
+"""A trivial task, from checkout to merge, against a shell script with no sandbox."""
+
+from tests.bench.meter import measure, measure_run, medians, ratio
+
+FILES = {f"src/part{n % 4}/file{n}.txt": f"{n}\n" * 50 for n in range(20)}
+# Each adds a file, in folders of ten.
+WORKER = 'mkdir -p "done/${ENGINE_ITEM%?}" && echo x > "done/${ENGINE_ITEM%?}/$ENGINE_ITEM"'
+CHECK = "test -d src"
+# The lock is needed: git's worktrees share files, and it has no queue for them.
+SCRIPT = f"""set -e
+export ENGINE_ITEM=$1
+flock "$PLACE/lock" git worktree add -q --no-checkout --detach "$PLACE/$1"
+cd "$PLACE/$1"
+git reset -q --hard
+if [ -d "$REPO/node_modules" ]; then cp -a --reflink=auto "$REPO/node_modules" .; fi
+{WORKER}
+git add -A
+git commit -qm "Task $1"
+sh -c '{CHECK}'
+flock "$PLACE/lock" git -C "$REPO" cherry-pick "$(git rev-parse HEAD)"
+cd "$REPO"
+rm -rf "$PLACE/$1"
+flock "$PLACE/lock" git worktree prune
+"""
+
+
+def rows(bench):
+    tasks, repeats = (20, 1) if bench.quick else (100, 3)
+    for parallel in (4,) if bench.quick else (1, 4):
+        ours, theirs = medians(
+            lambda parallel=parallel: run_engine(bench.project(FILES), tasks, parallel),
+            lambda parallel=parallel: run_script(bench.project(FILES), tasks, parallel),
+            repeats=repeats,
+        )
+        what = f"a trivial task, {parallel} at once"
+        yield ratio(f"{what}: time", ours.wall / tasks, theirs.wall / tasks, 3)
+        yield ratio(f"{what}: CPU", ours.cpu / tasks, theirs.cpu / tasks, 3)
+
+
+def run_engine(project, tasks, parallel):
+    """The whole command is counted: its start, the final gate and the reports too."""
+    mission = project.mission(
+        WORKER,
+        checks=[CHECK],
+        tasks=[{"id": "t", "for_each": _items(tasks)}],
+        limits={"parallel": parallel},
+    )
+    cost, ran = measure_run(project, mission)
+    assert len(project.changed(ran.branch)) == tasks
+    return cost
+
+
+def run_script(project, tasks, parallel):
+    place, base = project.root / "worktrees", project.git("rev-parse", "HEAD").strip()
+    place.mkdir()
+    (items := place / "items").write_text("\n".join(_items(tasks)))
+    for key, value in {"user.name": "a", "user.email": "a@localhost", "gc.auto": "0"}.items():
+        project.git("config", key, value)
+    argv = ["xargs", "-a", items, "-n1", f"-P{parallel}", "sh", "-c", SCRIPT, "task"]
+    env = {**project.env, "PLACE": str(place), "REPO": str(project.path)}
+    cost = measure(argv, cwd=project.path, env=env)
+    assert len(project.changed(base)) == tasks
+    return cost
+
+
+def _items(tasks):
+    return [f"n{number:04}" for number in range(tasks)]
