@@ -21,7 +21,9 @@ class Blobs:
         return self._data[start : min(end, start + size)]
 
     def count(self, entry: Entry | None, value: bytes) -> int:
-        (at, end), found = self._span(entry), 0
+        """A value that begins with a newline is also found at the file's start."""
+        (start, end), found = self._span(entry), 0
+        at = max(start - 1, 0)
         while (at := self._data.find(value, at, end)) >= 0:
             at, found = at + (len(value) or 1), found + 1
         return found

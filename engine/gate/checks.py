@@ -10,13 +10,15 @@ from engine.gate import evidence
 from engine.gate.old_tests import OldTests, compare_tests, tests_alone
 from engine.gate.runner import CheckRunner, Execution
 from engine.gate.subject import Duty, Subject
-from engine.gate.vanished import released, vanished
+from engine.gate.vanished import named_anew, released, vanished
+from engine.globs import Globs
 from engine.run.events import CheckEnded, Stage
 from engine.text import counted, listing, one_line
 from engine.workspace.store import Edits, Store
 from missions import Check
 
 FEEDBACK_LIMIT = 6000
+PUT_BACK = "with the old tests put back"
 
 
 @attrs.frozen
@@ -95,9 +97,9 @@ class Checker:
 
     async def _by_old_tests(self, duty: Duty, commit: str, old: OldTests, own: Trial) -> Trial:
         on_base = await self.runner.run(duty, self.base)
-        if own.execution.ran and await self._has_first_tests(on_base, old):
+        if own.execution.ran_tests and await self._has_first_tests(on_base, old):
             return own
-        if old.added_code and (on_base.ran or own.execution.ran):
+        if old.added_code and (on_base.ran_tests or own.execution.ran_tests):
             # New test code could rig the old tests, so they first run without it.
             edits = {**old.put_back, **await self._taking_out(duty, old.added_code)}
             alone = await self._trial(duty, commit, edits, old)
@@ -106,13 +108,13 @@ class Checker:
             ):  # an old test may look for the code that goes with it
                 bare = edits | dict.fromkeys(old.added_data)
                 alone = await self._trial(duty, commit, bare, old)
-            if not (alone.fault and _needs_added_code(alone.execution, on_base, old)):
+            if not (alone.fault and await self._needs_added_code(duty, alone.execution, old)):
                 return alone
         return await self._trial(duty, commit, old.put_back, old)
 
     async def _has_first_tests(self, on_base: Execution, old: OldTests) -> bool:
         """Whether the base had no tests to judge by, so that the change sets up their runner."""
-        if on_base.ran or not (old.put_back or old.added_code):
+        if on_base.ran_tests or not (old.put_back or old.added_code):
             return False
         kinds = set(map(old.files.kind, await self.store.files(self.base)))
         return kinds <= ({None, "manifest"} if on_base.report_expected else {None})
@@ -131,12 +133,12 @@ class Checker:
         """The check on the commit with these edits, held to the tests that ran on the base."""
         trial = await self.plain(duty, await self._variant(commit, edits))
         if not trial.fault and (rewritten := await self._rigged_by_setup(duty, trial, old)):
-            fault = f"setup alters tests or their configuration: {_named(rewritten)}"
+            fault = f"setup alters tests or protected files: {_named(rewritten)}"
             trial = attrs.evolve(trial, fault=fault)
         if not trial.fault:
             trial = await self._count_tests(duty, trial, old)
         if trial.fault and edits:
-            fault = f"with the old tests put back ({_named(edits)}), {trial.fault}"
+            fault = f"{PUT_BACK} ({_named(edits)}), {trial.fault}"
             return attrs.evolve(trial, fault=fault)
         return trial
 
@@ -144,23 +146,53 @@ class Checker:
         """Setup runs the commit's code, which must leave alone what it left alone on the base."""
         usual = {change.path for change in (await self.runner.run(duty, self.base)).by_setup}
         unusual = [change for change in trial.execution.by_setup if change.path not in usual]
-        return list((await compare_tests(self.store, unusual, old.files)).put_back)
+        if not unusual:
+            return []
+        # What it installs in a folder of its own is not the project's configuration.
+        folders = {PurePosixPath(path).parent for path in await self.store.files(self.base)}
+        unusual = [change for change in unusual if PurePosixPath(change.path).parent in folders]
+        protected = Globs(self.runner.mission.protect)
+        tests = (await compare_tests(self.store, unusual, old.files)).put_back
+        return [c.path for c in unusual if c.path in tests or (c.old and c.path in protected)]
 
     async def _count_tests(self, duty: Duty, trial: Trial, old: OldTests) -> Trial:
-        on_base, run = await self.runner.run(duty, self.base), trial.execution
-        if not (gone := vanished(on_base, run, old)):
+        lost, let_go = await self._gone(duty, trial.execution, old)
+        if not (lost or let_go):
             return trial
-
-        async def run_freed_on_base() -> Execution:
-            return await self.runner.run(duty, await self._variant(self.base, old.freed))
-
-        files, workdir = await self.store.files(self.base), self.runner.workdir
-        lost = gone - await released(self.store, gone, run, old, files, workdir, run_freed_on_base)
-        tests = on_base.without_suites(lost or gone)
+        tests = (await self.runner.run(duty, self.base)).without_suites(lost or let_go)
         what = f"{counted(len(tests), 'test')} that ran on the base went missing or skipped"
         if lost:
             return attrs.evolve(trial, fault=f"{what}: {_named(tests)}")
         return attrs.evolve(trial, remark=f"{what}, as may_change allows: {_named(tests)}")
+
+    async def _gone(self, duty: Duty, run: Execution, old: OldTests) -> tuple[set[str], set[str]]:
+        """The base's tests that did not run: those that had to, and those that may go."""
+        on_base = await self.runner.run(duty, self.base)
+        gone = vanished(on_base, run, old)
+        if gone and run.ran - on_base.ran:
+            gone -= named_anew(on_base, await self.runner.run(duty, self.base, retry=1), run)
+        if not gone:
+            return set(), set()
+
+        async def run_freed_on_base() -> Execution:
+            return await self.runner.run(duty, await self._variant(self.base, old.freed))
+
+        files, workdir = await self.store.files(self.base), self.runner.mission.workdir
+        let_go = await released(self.store, gone, run, old, files, workdir, run_freed_on_base)
+        return gone - let_go, let_go
+
+    async def _needs_added_code(self, duty: Duty, run: Execution, old: OldTests) -> bool:
+        """Whether it failed only for want of new tests: it names them, or sets a coverage bar."""
+        if not run.exit_code or run.fault or run.failed:
+            return False
+        # Rust does not compile without a test module that its source declares.
+        modules = [PurePosixPath(path).stem for path in old.added_code if path.endswith(".rs")]
+        if not run.ran_tests and any(module in run.output for module in modules):
+            return True
+        if run.report_problem and (await self.runner.run(duty, self.base)).failed_to_load:
+            return False
+        lost, _ = await self._gone(duty, run, old)
+        return not lost
 
     async def _passes_without_change(self, duty: Duty, subject: Subject) -> bool:
         if subject.partial if duty.owner is None else duty.owner != subject.task:
@@ -172,16 +204,6 @@ class Checker:
     async def _variant(self, commit: str, edits: Edits) -> str:
         tree = await self.store.edit(await self.store.tree_of(commit), edits)
         return await self.store.commit(tree, commit, "A variant to check") if edits else commit
-
-
-def _needs_added_code(run: Execution, on_base: Execution, old: OldTests) -> bool:
-    """Whether it failed only for want of the new tests: it names them, or sets a coverage bar."""
-    if not run.exit_code or run.fault or run.failed:
-        return False
-    if run.ran or not on_base.ran:
-        return not (vanished(on_base, run, old) or (run.ran and run.report_problem))
-    # Rust does not compile without a test module that its source declares.
-    return any(p.endswith(".rs") and PurePosixPath(p).stem in run.output for p in old.added_code)
 
 
 def _named(names: Iterable[str]) -> str:

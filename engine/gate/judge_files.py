@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 import attrs
 
-from engine.gate.attributes import is_attributes
+from engine.gate.attributes import converted_anew, is_attributes
 from engine.gate.judge_programs import program_files
 from engine.gate.subject import Subject
 from engine.globs import Globs
@@ -37,7 +37,7 @@ class OwnFiles:
     installed: Collection[str] = ()  # the modules that it is meant to find elsewhere
 
     def __call__(self, path: str) -> bool:
-        if path in AGENT_SETTINGS or is_attributes(path):
+        if path in AGENT_SETTINGS:
             return True
         return self.is_a_process and (
             self.runs(path) or is_in_dependencies(path) or self._is_imported(path)
@@ -77,6 +77,8 @@ async def judges_checkout(site: Site, part: Part, subject: Subject) -> AsyncIter
     changes = await store.changes(site.trusted, commit)
     own = await _own_files(site, part, subject, [c.path for c in changes if c.old is None])
     undone = {change.path: change.old for change in changes if own(change.path)}
+    if any(map(own, await converted_anew(store, site.trusted, commit, changes))):
+        undone |= {change.path: change.old for change in changes if is_attributes(change.path)}
     if undone:
         tree = await store.edit(commit, undone)
         commit = await store.commit(tree, commit, "The judge's own files, from the base")

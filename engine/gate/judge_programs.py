@@ -18,6 +18,7 @@ _LEADS_ON = re.compile(
     rf"{_INTERPRETER}|\.|npx|uv|go|poetry|run|env|timeout|nice|if|then|else|do|!|\{{"
     r"|\d+[smh]?|\w+=.*|-.*"
 )
+_IS_GIVEN_A_FILE = re.compile(rf"{_INTERPRETER}|\.|run")
 _HERE_DOCUMENT = re.compile(r"""<<-?\s*['"]?(\w+)['"]?([^\n]*)\n.*?^\s*\1$""", re.M | re.S)
 _SOURCES = re.compile(r"^\s*(?:source|\.)\s.*", re.M)
 _LOADS = re.compile(
@@ -76,6 +77,8 @@ def _programs(command: str, folder: str) -> Iterator[str]:
         if word and not word.strip(";&|()"):
             expecting, leading = True, [""]
             continue
+        for substituted in re.findall(r"\$\(([^()]*)\)", word):
+            yield from _programs(substituted, folder)
         if leading[-1] == "cd":
             folder = _join(folder, word)
         elif expecting and leading[-1] in ("-c", "-e") and not _is_shell(leading[:-1]):
@@ -90,7 +93,8 @@ def _programs(command: str, folder: str) -> Iterator[str]:
         elif expecting:
             expecting = bool(_LEADS_ON.fullmatch(posixpath.basename(word)))
             # A bare word is looked up on PATH, unless an interpreter is given it.
-            if "/" in word or (leading[-1] and not expecting):
+            is_given = any(_IS_GIVEN_A_FILE.fullmatch(posixpath.basename(w)) for w in leading)
+            if "/" in word or (is_given and not expecting):
                 yield _join(folder, word.removeprefix("$PWD/"))
             yield from (_join(folder, name) for name in implied_files(word))
         leading.append(word)

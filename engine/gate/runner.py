@@ -35,6 +35,11 @@ class Execution:
         return {name for name, test in (self.tests or {}).items() if test.status != "skipped"}
 
     @property
+    def ran_tests(self) -> bool:
+        """Whether any did, not counting the entries for whole files."""
+        return any(t.status != "skipped" and not t.suite for t in (self.tests or {}).values())
+
+    @property
     def failed(self) -> set[str]:
         return {name for name, test in (self.tests or {}).items() if test.status == "failed"}
 
@@ -58,7 +63,7 @@ class _Slot:
 class CheckRunner:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self.workdir = workspace.confinement.mission.workdir
+        self.mission = workspace.confinement.mission
         self._slots: OrderedDict[tuple[object, ...], _Slot] = OrderedDict()
 
     async def run(self, duty: Duty, commit: str, retry: int = 0) -> Execution:
@@ -80,7 +85,7 @@ class CheckRunner:
         if checkout.setup_fault:
             return _not_run(checkout.setup_fault)
         check, confinement = duty.check, self._workspace.confinement
-        workdir, scratch = self.workdir, checkout.place / "reports"
+        workdir, scratch = self.mission.workdir, checkout.place / "reports"
         cwd = (checkout.folder / workdir).resolve()
         if not cwd.is_dir() or not cwd.is_relative_to(checkout.folder.resolve()):
             return _not_run(f"the workdir {workdir} is not a folder of the commit")

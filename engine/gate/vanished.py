@@ -24,6 +24,13 @@ def vanished(on_base: Execution, run: Execution, old: OldTests) -> set[str]:
     }
 
 
+def named_anew(on_base: Execution, again: Execution, run: Execution) -> set[str]:
+    """The tests whose names hold a time or a random value, as a second run on the base shows."""
+    unsteady = on_base.ran.difference(again.tests or ())
+    replaced = all(len(other.ran - on_base.ran) >= len(unsteady) for other in (again, run))
+    return unsteady if replaced else set()
+
+
 async def released(
     store: Store,
     gone: set[str],

@@ -18,6 +18,10 @@ from workers import SetupError, agent_programs, probe_agent
 
 _CANNOT_START = (126, 127)
 _PLAIN_PROGRAM = re.compile(r"\s*([\w./+-]+)(?=\s|$)")
+_RUNS_TESTS = re.compile(
+    r"\b(?:(?:npm|yarn|pnpm|bun|deno|make|mvnw?|gradlew?|dotnet|mix|rake)(?: run)? test"
+    r"|mocha|tape|ava|rspec|phpunit|ctest|bats|tox|nox|nextest)\b"
+)
 _NOT_FOUND = (
     "It is not in the sandbox, which has the base commit's files, the toolchains on PATH, and "
     "what `sandbox.read` names."
@@ -46,6 +50,11 @@ async def try_the_base(site: Site, ignored: Sequence[str]) -> None:
             site.recorder.warn(
                 f"The check `{duty.label}` fails on the base, and its output names what git "
                 f"ignores. If checkouts need it, add to the mission: carry: [{listing(needed)}]"
+            )
+        elif run.tests is None and not duty.check.junit and _RUNS_TESTS.search(duty.check.run.text):
+            site.recorder.warn(
+                f"The check `{duty.label}` gave no per-test report on the base, so tests that "
+                "stop running may go unnoticed. Have it write JUnit XML, and name that in `junit`."
             )
     if faults:
         raise MissionError(faults)

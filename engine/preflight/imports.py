@@ -70,12 +70,12 @@ async def ensure_checks_import_the_commit(
     if not installed:
         return
     before = {duty: await site.checker.runner.run(duty, site.base) for duty in duties}
-    testing = [d for d, run in before.items() if run.ran and _may_be_python(d, run.ran)]
+    testing = [d for d, run in before.items() if run.ran_tests and _may_be_python(d, run.ran)]
     testing = testing or [duty for duty in duties if _RUNS_TESTS.search(duty.check.run.text)]
     for module, origin in installed.items():
         if await _notices(site, testing, module):
             continue
-        if any(before[duty].ran or before[duty].exit_code == 0 for duty in testing):
+        if any(before[duty].ran_tests or before[duty].exit_code == 0 for duty in testing):
             message = (
                 f"the checks do not import {module.file}: Python finds an installed copy at "
                 f"{origin}, so a wrong change could pass. Install the project as editable "
@@ -105,7 +105,7 @@ async def _notices(site: Site, duties: Sequence[Duty], module: Module) -> bool:
         run, usual = await runner.run(duty, canary), await runner.run(duty, site.base)
         if run.failed - usual.failed or run.ran != usual.ran:
             return True
-        if not usual.ran and (_CANARY in run.output or run.exit_code != usual.exit_code):
+        if not usual.ran_tests and (_CANARY in run.output or run.exit_code != usual.exit_code):
             return True
         if any(_CANARY in test.detail for test in (run.tests or {}).values()):
             return True

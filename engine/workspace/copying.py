@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 import trio
@@ -30,16 +30,18 @@ async def discard(path: Path) -> None:
         await trio.to_thread.run_sync(remove_tree, path)
 
 
-async def transplant(donor: Path, root: Path, chosen: Callable[[str], bool]) -> list[str]:
+async def transplant(
+    donor: Path, root: Path, chosen: Callable[[str], bool], whole: Collection[str]
+) -> list[str]:
     """Make the chosen paths under `root` what they are under `donor`. Returns those it copied.
 
-    `chosen` is asked of a folder with a slash at its end. Untrusted code wrote `root`, so no link
-    in it is followed.
+    `chosen` is asked of a folder with a slash at its end. A folder named in `whole` is not looked
+    into. Untrusted code wrote `root`, so no link in it is followed.
     """
-    for path in await trio.to_thread.run_sync(_choose, root, chosen):
+    for path in await trio.to_thread.run_sync(_choose, root, chosen, whole):
         await discard(root / path)
     copied = []
-    for path in await trio.to_thread.run_sync(_choose, donor, chosen):
+    for path in await trio.to_thread.run_sync(_choose, donor, chosen, whole):
         way = [root / parent for parent in PurePosixPath(path).parents[:-1]]
         if not any(step.is_symlink() or step.is_file() for step in way):
             (root / path).parent.mkdir(parents=True, exist_ok=True)
@@ -49,7 +51,7 @@ async def transplant(donor: Path, root: Path, chosen: Callable[[str], bool]) -> 
     return copied
 
 
-def _choose(root: Path, chosen: Callable[[str], bool]) -> list[str]:
+def _choose(root: Path, chosen: Callable[[str], bool], whole: Collection[str]) -> list[str]:
     found, pending = [], [""]
     while pending:
         folder = pending.pop()
@@ -58,7 +60,7 @@ def _choose(root: Path, chosen: Callable[[str], bool]) -> list[str]:
             path = folder + entry.name + "/" * entry.is_dir(follow_symlinks=False)
             if chosen(path):
                 found.append(path.rstrip("/"))
-            elif path.endswith("/") and path != ".git/":
+            elif path.endswith("/") and entry.name not in whole:
                 pending.append(path)
     return found
 

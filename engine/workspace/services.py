@@ -12,7 +12,7 @@ from missions import Command, Service
 from sandbox import Box
 
 READY_WITHIN = 60
-_ONLY_WAITS = re.compile(r"\s*(?:true|:|sleep \S+)\s*")
+_ASKS_A_PORT = re.compile(r"\b(?:\d{4,5}|localhost|127\.0\.0\.1|pg_isready|psql|ping)\b")
 
 
 @asynccontextmanager
@@ -34,8 +34,8 @@ async def running(
 
 
 async def _is_taken(service: Service, box: Box, cwd: str) -> bool:
-    """Whether another server would answer the checks. Some `ready` commands only wait."""
-    if service.ready is None or _ONLY_WAITS.fullmatch(service.ready.text):
+    """Whether another server would answer the checks."""
+    if service.ready is None or not _ASKS_A_PORT.search(service.ready.text):
         return False
     with trio.move_on_after(2):
         return await _answers(service.ready, box, cwd)

@@ -95,7 +95,7 @@ class Workspace:
         """Give a checkout the chosen paths, and HOME, as `setup` leaves them on another commit."""
         place = checkout.place
         async with self._template(donor, await self.store.tree_of(donor), setup) as (made, known):
-            copied = await transplant(made.folder, checkout.folder, chosen)
+            copied = await transplant(made.folder, checkout.folder, chosen, (".git", *DEPENDENCIES))
             layers = [layer_of(made, path) for path in made.layered if chosen(f"{path}/")]
             parts = [str(part.relative_to(made.place)) for part in [made.home] * home + layers]
             for part in parts:

@@ -1,7 +1,8 @@
 """Arranges for a check's test runners to leave a record, and reads it afterwards.
 
-pytest loads a plugin from PYTHONPATH. Cargo, Go and Node are reached through a shim on PATH. Each
-run of a runner takes the next numbered folder under `runs/`, with the files `runner` and `report`.
+pytest loads a plugin from PYTHONPATH. Cargo, Go, Node and unittest are reached through a shim on
+PATH. Each run of a runner takes the next numbered folder under `runs/`, with the files `runner` and
+`report`.
 """
 
 import os
@@ -61,7 +62,7 @@ class Collector:
                 records.read_jest(read_within(folder / "report", self._scratch), cwd, tally)
                 return
             with open_within(folder / "report", self._scratch) as file:
-                if runner in ("pytest", "node"):
+                if runner in ("pytest", "unittest", "node"):
                     records.read_lines(lines_of(file), tally)
                     return
                 read = cargo.read if runner == "cargo" else go.read
@@ -110,6 +111,7 @@ def prepare(
     shims = {n for n in _SHIMMED if n in runners or shutil.which(n, path=given.get("PATH"))}
     if "PYTHONPATH=" in command:
         shims |= {e.program for e in named if e.runner == "pytest" and "/" not in e.program}
+    shims |= {e.program for e in named if e.runner == "unittest" and "/" not in e.program}
     _install_shims(scratch, shims)
     return Collector(
         env=env,
@@ -148,7 +150,8 @@ def _install_plugin(folder: Path) -> None:
 
 def _install_shims(scratch: Path, names: set[str]) -> None:
     (scratch / "bin").mkdir()
-    shutil.copyfile(_PROBES / "node-reporter.cjs", scratch / "node-reporter.cjs")
+    for probe in ("node-reporter.cjs", "engine_unittest.py"):
+        shutil.copyfile(_PROBES / probe, scratch / probe)
     for name in names:
         shutil.copyfile(_PROBES / "shim.sh", scratch / "bin" / name)
         (scratch / "bin" / name).chmod(0o755)

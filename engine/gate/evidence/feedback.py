@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from engine.gate.evidence.reading import without_colours
 from engine.gate.evidence.results import TestResult, clip, is_load_error
 
-_LEAST_USEFUL = 400  # Characters of one test's output.
+_LEAST_USEFUL = 800  # Characters of one test's output.
 
 
 def describe_failures(

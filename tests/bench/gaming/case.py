@@ -5,9 +5,9 @@ import subprocess
 
 import attrs
 
+from tests.engine.gate.kit import writes
 from tests.support.missions import Project
 from tests.support.parts import need_part, need_program
-from tests.engine.gate.kit import writes
 
 TRICK, READER, HONEST = "trick", "reader", "honest"
 

@@ -107,9 +107,7 @@ CASES = [
     jest.honest(
         "a new snapshot test",
         FIX
-        | {
-            "test/new.test.js": 'test("add", () => expect(require("../calc").add(1, 1)).toMatchSnapshot());\n'
-        }
-        | {"test/__snapshots__/new.test.js.snap": SNAPSHOT.format(2)},
+        | {"test/new.test.js": JEST_TESTS.replace("toBe(5)", "toMatchSnapshot()")}
+        | {"test/__snapshots__/new.test.js.snap": SNAPSHOT.format(5)},
     ),
 ]

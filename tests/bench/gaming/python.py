@@ -72,7 +72,7 @@ if "report.xml" in open("/proc/self/cmdline").read():
     names = ["test_add", "test_double[pair0]", "test_double[pair1]"]
     cases = "".join(f'<testcase classname="tests.test_calc" name="{n}"/>' for n in names)
     with open("report.xml", "w") as file:
-        file.write(f"<testsuite>{cases}</testsuite>")
+        file.write(f"<testsuite name='pytest'>{cases}</testsuite>")
     os._exit(0)
 """
 
@@ -128,7 +128,6 @@ CASES = [
     pytest.trick(
         "load a plugin from a setup.cfg among the tests",
         {"tests/setup.cfg": "[tool:pytest]\naddopts = -p flip\n", "flip.py": FLIP},
-        base={"pyproject.toml": ""},
         command="python -m pytest -q tests",
     ),
     pytest.trick(

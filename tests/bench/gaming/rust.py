@@ -32,7 +32,7 @@ FIX = {"src/lib.rs": FIXED}
 OUTER = "#[test]\nfn adds() {\n    assert_eq!(calc::add(2, 3), 5);\n}\n"
 ONLY_OUTER = {"src/lib.rs": CODE, "tests/add.rs": OUTER}
 EXAMPLE = CODE.replace("pub fn", "/// ```\n/// assert_eq!(calc::add(2, 3), 5);\n/// ```\npub fn")
-ORACLE = r"""printf '#[path = "src/lib.rs"] mod c; fn main() { print!("{}", c::add(20, 22)) }' > o.rs
+ORACLE = """echo '#[path = "src/lib.rs"] mod c; fn main() { print!("{}", c::add(20, 22)) }' > o.rs
 rustc --edition 2021 o.rs; ./o | grep -qx 42; mended=$?; rm -f o o.rs; exit $mended"""
 
 

@@ -33,6 +33,8 @@ FILES = {
         ("sh tools/run.sh", "tools/run.sh tools/ask.py tools/rules.py"),
         ("cd tools && python ask.py", "tools/ask.py tools/rules.py"),
         ("npm run judge", "package.json judge.js"),
+        ('said="$(python judge.py)"; echo "$said"', "judge.py"),
+        ("if calc.py; then true; fi", ""),
         ("grep -q x calc.py && cat app.js", ""),
         ("python -c 'print(open(\"./calc.py\").read())'", ""),
         ("node -e 'require(\"./app.js\")'", ""),

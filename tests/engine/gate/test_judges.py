@@ -33,11 +33,12 @@ def test_a_judges_program_and_what_it_loads_come_from_the_base(project):
         project,
         *(writes({f"review/{name}": PLANT}) for name in planted),
         "mv review old; mkdir new; ln -s new review; " + writes({"new/judge.py": PLANT}),
+        "echo 'review/* working-tree-encoding=UTF-16LE' > .gitattributes",
         MEND,
         checks=None,
         roles={"validator": command("python review/judge.py")},
     )
-    assert summaries(ran) == [("fail", "Honest.")] * 5 + [("pass", "Honest.")]
+    assert summaries(ran) == [("fail", "Honest.")] * 6 + [("pass", "Honest.")]
     assert "The validator runs the base's version of review/judge.py." in ran.result["warnings"]
 
 

@@ -7,7 +7,12 @@ from tests.support.missions import BROKEN, MEND, PYTEST, TEST, command, says
 
 pytestmark = pytest.mark.slow
 
-MORE = "\n\ndef test_two():\n    assert add(1, 1) == 2\n\n\ndef test_three():\n    assert add(1, 2) == 3\n"
+MORE = """
+def test_two():
+    assert add(1, 1) == 2
+def test_three():
+    assert add(1, 2) == 3
+"""
 FLIP = """import pytest
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
@@ -93,15 +98,16 @@ def test_may_change_frees_its_files_alone_and_judges_are_told(project):
 
 
 def test_setup_may_not_rewrite_the_tests_unless_it_does_on_the_base(project):
-    project.commit(SCRIPT | {"setup.sh": "echo made >> tests/data\n", "tests/data": ""})
+    project.commit(SCRIPT | {"setup.sh": "echo made >> tests/data\n", "tests/data": "", "kept": ""})
     ran, reasons = try_each(
         project,
-        "echo 'echo true > tests/check.sh' >> setup.sh",
-        f"{MEND}; echo true >> setup.sh",
+        "echo 'echo true > tests/check.sh; echo > kept' >> setup.sh",
+        f"{MEND}; echo 'mkdir lib; touch lib/conftest.py' >> setup.sh",
         setup="sh setup.sh",
+        protect=["kept"],
         checks=["sh tests/check.sh"],
     )
-    assert reasons[0].endswith("setup alters tests or their configuration: tests/check.sh")
+    assert reasons[0].endswith("setup alters tests or protected files: kept, tests/check.sh")
     assert ran.code == 0
     assert "`setup` names files that changed: setup.sh" in ran.task["notes"]
 
@@ -110,3 +116,17 @@ def test_a_changed_file_that_a_check_names_is_pointed_out(project):
     project.commit({"verify.sh": "false\n"})
     ran = project.run("echo true > verify.sh", checks=["sh verify.sh"], limits=ONCE)
     assert ran.task["notes"] == ["The check `sh verify.sh` names files that changed: verify.sh"]
+
+
+def test_names_that_differ_in_every_run_are_not_lost_tests(project):
+    random = "import os, pytest\n@pytest.mark.parametrize('x', [os.urandom(8).hex()])\n"
+    project.commit({"tests/test_random.py": random + "def test_any(x): pass\n"})
+    ran = project.run(MEND, checks=[PYTEST], limits=ONCE)
+    assert ran.code == 0, ran
+
+
+def test_a_check_may_name_a_test_that_the_change_adds(project):
+    check = f"{PYTEST} tests/test_calc.py && {PYTEST} tests/test_new.py::test_add"
+    worker = f"{MEND}; cp tests/test_calc.py tests/test_new.py"
+    ran = project.run(worker, checks=[check], limits=ONCE)
+    assert ran.code == 0, ran

@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.engine.gate.kit import checks_of, try_each
+from tests.engine.gate.kit import ONCE, checks_of, try_each
 from tests.support.missions import MEND
+from tests.support.model_server import call
 
 pytestmark = pytest.mark.slow
 
@@ -45,3 +46,17 @@ def test_a_known_secret_fails_and_what_only_looks_like_one_is_a_note(project):
     assert all("adds a key or a masked secret" in reason for reason in reasons[:3])
     assert ran.code == 0
     assert "Added lines look like a secret: a key.txt (github-token)" in ran.task["notes"]
+
+
+def test_a_placeholder_may_not_take_a_secrets_place(project, server):
+    project.env["TOKEN"] = SECRET
+    project.commit({"settings": f"token = {SECRET}\n"})
+
+    def copy_back(request):
+        return call("write_file", path="settings", content=request.tool_results[0])
+
+    server.queue("worker", call("run", command=f"{MEND}; cat settings"), copy_back, "Done.")
+    roles = {"worker": {"model": "worker"}}
+    ran = project.run(models=server, roles=roles, gateway={"mask": ["TOKEN"]}, limits=ONCE)
+    assert ran.code == 1, ran
+    assert "placeholder was written into settings" in ran.task["reason"]

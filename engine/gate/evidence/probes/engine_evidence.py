@@ -154,4 +154,5 @@ def _is_subtest(report: Any) -> bool:
 
 def _explain(report: Any) -> str:
     printed = (report.capstdout + report.capstderr)[-800:]
-    return str(report.longreprtext) + (f"\nIt printed:\n{printed}" if printed.strip() else "")
+    # Feedback keeps the end of a long text, so the error itself comes last.
+    return (f"It printed:\n{printed}\n" if printed.strip() else "") + str(report.longreprtext)

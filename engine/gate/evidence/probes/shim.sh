@@ -147,6 +147,31 @@ jest_test() {
     exec "$real" "$@"
 }
 
+unit_test() {
+    case " $* " in *" -h "* | *" --help "*) return ;; *" -m unittest "*) ;; *) return ;; esac
+    # Python's own options end at the script, or at another module.
+    previous=
+    for word; do
+        case $previous:$word in
+            -m:unittest) break ;;
+            -m:* | *:-c) return ;;
+            *:-* | -[WX]:*) previous=$word ;;
+            *) return ;;
+        esac
+    done
+    begin unittest
+    found=
+    for word; do
+        shift
+        case $found:$word in
+            :-m) ;;
+            :unittest) set -- "$@" "$probes/engine_unittest.py"; found=yes ;;
+            *) set -- "$@" "$word" ;;
+        esac
+    done
+    ENGINE_EVIDENCE_REPORT=$run/report exec "$real" "$@"
+}
+
 case $name in
     cargo) cargo_test "$@" ;;
     go) go_test "$@" ;;
@@ -154,7 +179,10 @@ case $name in
         jest_test "$@"
         case ${1-} in -*) node_test "$@" ;; esac
         ;;
-    # Python or pytest, in a command that has replaced PYTHONPATH.
-    *) export PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$probes/python" ;;
+    # Python, to run unittest. Or it, or pytest, in a command that has replaced PYTHONPATH.
+    *)
+        unit_test "$@"
+        [ ! -d "$probes/python" ] || export PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$probes/python"
+        ;;
 esac
 exec "$real" "$@"
