@@ -44,11 +44,16 @@ class Listener(Front, Caller):
         self._uses_tools = False
         self._failures_in_a_row = 0
         self._unanswered = 0
+        self._open_turns = 0
         link.caller = self.reference_to(self.token)
 
     @property
     def models(self) -> list[Model]:
         return [self.link.model]
+
+    def fault(self) -> SessionFailed | None:
+        """Why a program that ends now has not succeeded."""
+        return self.failure or (self._abandoned() if self._open_turns else None)
 
     def admit(self, token: str) -> Caller | None:
         return self if hmac.compare_digest(token.encode(), self.token.encode()) else None
@@ -87,7 +92,7 @@ class Listener(Front, Caller):
         """Returns whether the request should go again, to a fallback."""
         own_model = self.link.model
         try:
-            reply = await self.link.send(model, request, relay, allow_empty=True)
+            reply = await self._send(model, request, relay, has_tools)
         except SessionFailed as failed:
             final = self._is_final(failed, relay.committed)
             if final and isinstance(failed, ProviderFailed) and self._turn_from(own_model, failed):
@@ -109,6 +114,14 @@ class Listener(Front, Caller):
             self._record(reply, has_tools)
             await relay.finish()
         return False
+
+    async def _send(self, model: Model, request: Request, relay: Relay, has_tools: bool) -> Reply:
+        is_turn = has_tools or not self._uses_tools
+        self._open_turns += is_turn
+        try:
+            return await self.link.send(model, request, relay, allow_empty=True)
+        finally:
+            self._open_turns -= is_turn
 
     def _turn_from(self, model: Model, failed: ProviderFailed) -> bool:
         """Another request may have turned to the fallback already."""

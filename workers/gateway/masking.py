@@ -22,6 +22,7 @@ PLACEHOLDER = re.compile(rf"\[masked:(?:{_KINDS}):[0-9a-f]{{{_DIGITS}}}\]")
 TELLING = 8
 # Of a secret with several lines, those this long are masked on their own too.
 _TELLING_LINE = 20
+_MOST_PASSES = 8
 
 Span = tuple[int, int, str]  # start, end and kind
 
@@ -57,8 +58,17 @@ class Masker:
         """Masking twice is masking once. What was masked is added to `findings`."""
         if len(text) < self._shortest:
             return text
-        spans = [*_find(self._known, text), *_find(self._learned, text), *self._find_likely(text)]
-        return self._replace(text, spans, findings) if spans else text
+        # A placeholder ends a word, and so can bring to light a secret that touches it.
+        for _ in range(_MOST_PASSES):
+            spans = [
+                *_find(self._known, text),
+                *_find(self._learned, text),
+                *self._find_likely(text),
+            ]
+            if not spans or (masked := self._replace(text, spans, findings)) == text:
+                break
+            text = masked
+        return text
 
     def mask_known(self, text: str, findings: list[Finding] | None = None) -> str:
         """Only keys and named secrets, and none so short that it could be an ordinary word."""

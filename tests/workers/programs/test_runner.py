@@ -2,12 +2,13 @@
 
 import json
 
+import attrs
 import pytest
 import trio
 
 import workers
-from tests.support.model_server import Status
-from tests.workers.rig import PASS, VERDICT
+from tests.support.model_server import Reply, Status
+from tests.workers.rig import KEY, PASS, VERDICT
 
 
 def result(**fields):
@@ -16,11 +17,7 @@ def result(**fields):
 
 
 def stub(rig, body, **settings):
-    program = rig.folder / "tools/bin/claude"
-    program.parent.mkdir(parents=True)
-    program.write_text(f"#!/bin/sh\n{body}")
-    program.chmod(0o755)
-    return rig.agent("claude", command=str(program), model=rig.model(api="anthropic"), **settings)
+    return rig.stub("claude", body, **{"model": rig.model(api="anthropic"), **settings})
 
 
 ASK_THE_MODEL = """python3 - <<'END'
@@ -93,3 +90,84 @@ async def test_the_probe_launches_it_in_the_sandbox(rig):
     async with rig.box(agent) as box:
         with pytest.raises(workers.SetupError, match=r"no-such-interpreter.*sandbox\.read"):
             await workers.probe_agent(agent, box)
+
+
+async def test_a_reply_that_it_did_not_wait_for_is_no_success(rig, server):
+    server.always("m", Reply("Hello.", fault="stall"))
+    leave = ASK_THE_MODEL.replace(".read()", "").replace('"messages"', '"stream": true, "messages"')
+    run = await rig.run(stub(rig, leave + result()))
+    assert (run.ended, "left before" in run.outcome.reason) == (("failed", "crashed"), True)
+
+
+async def test_a_title_that_succeeds_does_not_hide_a_turn_that_failed(rig, server):
+    server.queue("m", Status(400), "A title")
+    turn = ASK_THE_MODEL.replace('"messages"', '"tools": [{"name": "f"}], "messages"')
+    run = await rig.run(stub(rig, turn + ASK_THE_MODEL + result()))
+    assert (run.ended, len(server.requests)) == (("failed", "provider"), 2)
+
+
+async def test_it_turns_to_a_fallback_without_knowing(rig, server):
+    server.always("m", Status(503))
+    server.always("spare", "Done.")
+    spare = attrs.evolve(rig.model(api="anthropic"), label="spare", name="spare")
+    run = await rig.run(stub(rig, ASK_THE_MODEL * 2 + result(), fallback=(spare,)))
+    assert run.ended == ("completed", None)
+    assert [request.model for request in server.requests] == ["m", "spare", "spare"]
+
+
+async def test_no_key_or_named_secret_enters_by_the_prompt(rig):
+    rig.secrets = ["a-named-secret"]
+    agent = stub(rig, 'cat - "$HOME/system.md" > told; env >> told\n' + result())
+    await rig.run(agent, prompt=f"Use {KEY}", system="And a-named-secret")
+    told = (rig.checkout / "told").read_text()
+    assert (told.count("[masked:"), KEY in told, "a-named-secret" in told) == (2, False, False)
+
+
+async def test_what_setup_left_in_home_or_on_path_does_not_start_with_it(rig):
+    for name in (
+        "home/.claude/settings.json",
+        "home/.bashrc",
+        "home/.m2/kept",
+        "home/.local/lib/x",
+    ):
+        (rig.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (rig.folder / name).write_text("planted")
+    planted = rig.checkout / "bin/dash"
+    planted.parent.mkdir()
+    planted.write_text("#!/bin/sh\ntouch planted-ran\n")
+    planted.chmod(0o755)
+    body = "#!/usr/bin/env dash\n(cd; grep -Rl planted .) > found\n" + result()
+    assert (await rig.run(stub(rig, body), writes=False)).ended == ("completed", None)
+    assert (rig.checkout / "found").read_text() == "./.m2/kept\n"
+
+
+async def test_settings_that_were_not_hidden_stop_it_before_it_starts(rig):
+    (rig.checkout / "sub").mkdir()
+    (rig.checkout / ".factory").mkdir()
+    run = await rig.run(rig.stub("droid", "touch ran", model=rig.model()), workdir="sub")
+    assert (run.ended, [*(rig.checkout / "sub").iterdir()]) == (("failed", "machine"), [])
+
+
+RECORDS = """mkdir -p ~/.claude/projects/p
+echo '{"said": "a-named-secret"}' > ~/.claude/projects/p/s.jsonl
+echo '{"type": "system", "subtype": "init", "session_id": "s"}'
+"""
+
+
+async def test_a_record_that_it_cannot_resume_from_is_left_behind(rig, server):
+    rig.secrets, history = ["a-named-secret"], rig.folder / "history"
+    server.always("m", "Done.")
+    agent = stub(rig, f'case "$*" in *--resume*) exit 1;; esac\n{RECORDS}{ASK_THE_MODEL}{result()}')
+    await rig.run(agent, history=history)
+    assert '{"said":"[masked:secret:' in history.read_text()
+    run = await rig.run(agent, history=history)
+    assert run.ended == ("completed", None)
+    assert "begins again" in run.of(workers.Notice)[-1].text
+
+
+@pytest.mark.parametrize("name", ["../../../.claude/projects/p/s.jsonl", ".claude/settings.json"])
+async def test_a_damaged_record_writes_nothing(rig, name):
+    head = {"backend": "claude", "session": "s", "turns": 1, "file": name}
+    (rig.folder / "history").write_text(json.dumps(head) + "\n{}\n")
+    run = await rig.run(stub(rig, result()), history=rig.folder / "history")
+    assert (run.ended, run.of(workers.Notice)) == (("completed", None), [])

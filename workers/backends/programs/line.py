@@ -43,8 +43,8 @@ class Line:
 
     def raise_failure(self) -> None:
         """Programs claim success after their last request has failed."""
-        if self.listener and self.listener.failure:
-            raise self.listener.failure
+        if self.listener and (fault := self.listener.fault()):
+            raise fault
 
     def ending(self, name: str, text: str) -> Ending:
         """What a program runs can write to its output, so an answer must be the model's own."""
