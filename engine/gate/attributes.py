@@ -15,10 +15,10 @@ def is_attributes(path: str) -> bool:
 
 
 async def converted_anew(store: Store, old: str, new: str, changes: Sequence[Change]) -> list[str]:
-    """The files of `old` that git writes out in another way under the attributes of `new`."""
+    """The files of `new` that git would write out in another way under `old`'s attributes."""
     if not any(is_attributes(change.path) for change in changes):
         return []
-    paths = list(await store.files(old))
+    paths = list(await store.files(new))
     differences = await _conversions(store, old, paths) ^ await _conversions(store, new, paths)
     return sorted({path for path, _, _ in differences})
 

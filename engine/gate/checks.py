@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 import attrs
 
 from engine.gate import evidence
+from engine.gate.blobs import open_blobs
 from engine.gate.old_tests import OldTests, compare_tests, tests_alone
 from engine.gate.runner import CheckRunner, Execution
 from engine.gate.subject import Duty, Subject
@@ -103,9 +104,8 @@ class Checker:
             # New test code could rig the old tests, so they first run without it.
             edits = {**old.put_back, **await self._taking_out(duty, old.added_code)}
             alone = await self._trial(duty, commit, edits, old)
-            if (
-                alone.fault and old.added_data
-            ):  # an old test may look for the code that goes with it
+            if alone.fault and old.added_data:
+                # An old test may find the added data, and look for the code that goes with it.
                 bare = edits | dict.fromkeys(old.added_data)
                 alone = await self._trial(duty, commit, bare, old)
             if not (alone.fault and await self._needs_added_code(duty, alone.execution, old)):
@@ -114,7 +114,9 @@ class Checker:
 
     async def _has_first_tests(self, on_base: Execution, old: OldTests) -> bool:
         """Whether the base had no tests to judge by, so that the change sets up their runner."""
-        if on_base.ran_tests or not (old.put_back or old.added_code):
+        if on_base.ran_tests or on_base.fault or not (old.put_back or old.added_code):
+            return False
+        if any(path.endswith(".rs") for path in old.put_back):  # inline tests that did not compile
             return False
         kinds = set(map(old.files.kind, await self.store.files(self.base)))
         return kinds <= ({None, "manifest"} if on_base.report_expected else {None})
@@ -156,6 +158,8 @@ class Checker:
         return [c.path for c in unusual if c.path in tests or (c.old and c.path in protected)]
 
     async def _count_tests(self, duty: Duty, trial: Trial, old: OldTests) -> Trial:
+        if not old.files.off and await self._is_compiled_out(duty, trial.execution):
+            return attrs.evolve(trial, fault="exited with 0, but ran none of the base's tests")
         lost, let_go = await self._gone(duty, trial.execution, old)
         if not (lost or let_go):
             return trial
@@ -164,6 +168,16 @@ class Checker:
         if lost:
             return attrs.evolve(trial, fault=f"{what}: {_named(tests)}")
         return attrs.evolve(trial, remark=f"{what}, as may_change allows: {_named(tests)}")
+
+    async def _is_compiled_out(self, duty: Duty, run: Execution) -> bool:
+        """A crate that did not build on the base named no tests there, though it has some."""
+        if run.tests != {} or not (await self.runner.run(duty, self.base)).report_problem:
+            return False
+        sources = [
+            e for path, e in (await self.store.files(self.base)).items() if path[-3:] == ".rs"
+        ]
+        async with open_blobs(self.store, sources) as blobs:
+            return any(blobs.count(source, b"#[test]") for source in sources)
 
     async def _gone(self, duty: Duty, run: Execution, old: OldTests) -> tuple[set[str], set[str]]:
         """The base's tests that did not run: those that had to, and those that may go."""

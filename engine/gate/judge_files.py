@@ -1,5 +1,6 @@
 """A judge's checkout: the commit, but with whatever could steer the judge as on the base."""
 
+import os
 import posixpath
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
@@ -17,6 +18,7 @@ from engine.text import listing
 from engine.workspace.carry import is_in_dependencies
 from engine.workspace.checkout import Checkout
 from engine.workspace.python import ask_python
+from workers import Agent
 
 AGENT_SETTINGS = Globs([
     "AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", ".mcp.json",
@@ -24,6 +26,7 @@ AGENT_SETTINGS = Globs([
     ".kimi-code", ".opencode",
 ])  # fmt: skip
 _IN_THE_ENGINE = ("http", "script")  # backends that start no program of their own
+_LINK = "120000"
 _PYTHON_STARTS_WITH = ("sitecustomize", "usercustomize")
 
 
@@ -32,12 +35,13 @@ class OwnFiles:
     """Tells a judge's own paths from the code under judgement. A folder's ends with a slash."""
 
     is_a_process: bool
+    linked: Collection[str] = ()  # where the base's agent settings lead
     programs: Collection[str] = ()
     searched: Collection[str] = ()  # the folders where its Python looks for modules first
     installed: Collection[str] = ()  # the modules that it is meant to find elsewhere
 
     def __call__(self, path: str) -> bool:
-        if path in AGENT_SETTINGS:
+        if path in AGENT_SETTINGS or _is_under(path, self.linked):
             return True
         return self.is_a_process and (
             self.runs(path) or is_in_dependencies(path) or self._is_imported(path)
@@ -45,9 +49,8 @@ class OwnFiles:
 
     def runs(self, path: str) -> bool:
         """A program, a file in a folder that is one, or a link on the way to one."""
-        return any(
-            f"{path}/".startswith(f"{p}/") or p.startswith(f"{path}/") for p in self.programs
-        )
+        is_on_the_way = any(program.startswith(f"{path}/") for program in self.programs)
+        return is_on_the_way or _is_under(path, self.programs)
 
     def _is_imported(self, path: str) -> bool:
         folder, name = _module_at(path)
@@ -57,6 +60,20 @@ class OwnFiles:
             return True
         # Bytecode, an extension or a package is taken before the source file of that name.
         return f"{folder}/{name}.py".removeprefix("./") in self.programs
+
+
+def _is_under(path: str, places: Collection[str]) -> bool:
+    return any(f"{path}/".startswith(f"{place}/") for place in places)
+
+
+def starts_programs(agent: Agent) -> bool:
+    """Whether any of it runs in the sandbox, where installed packages and HOME could steer it."""
+    return agent.backend not in _IN_THE_ENGINE or bool(_commands(agent))
+
+
+def _commands(agent: Agent) -> list[str]:
+    helpers = (*agent.before_tool, *agent.after_tool, *agent.mcp.values())
+    return list(filter(None, [agent.command, *(helper.script for helper in helpers)]))
 
 
 def _module_at(path: str) -> tuple[str, str]:
@@ -93,20 +110,26 @@ async def judges_checkout(site: Site, part: Part, subject: Subject) -> AsyncIter
 
 
 async def _own_files(site: Site, part: Part, subject: Subject, added: list[str]) -> OwnFiles:
-    own = OwnFiles(is_a_process=part.agent.backend not in _IN_THE_ENGINE)
-    if not (command := part.agent.command):
+    store, workspace, workdir = site.store, site.workspace, site.mission.workdir
+    trusted = await store.files(site.trusted)
+    links = {
+        p: entry for p, entry in trusted.items() if entry.mode == _LINK and p in AGENT_SETTINGS
+    }
+    linked = {
+        posixpath.normpath(posixpath.join(posixpath.dirname(path), os.fsdecode(target)))
+        for path, target in zip(links, await store.read_all(list(links.values())), strict=True)
+    }
+    own = OwnFiles(starts_programs(part.agent), linked)
+    if not (commands := _commands(part.agent)):
         return own
-    workspace, workdir = site.workspace, site.mission.workdir
-    programs = await program_files(
-        site.store, command, workdir, trusted := await site.store.files(site.trusted)
-    )
+    programs = {p for c in commands for p in await program_files(store, c, workdir, trusted)}
     searched = {posixpath.dirname(path) or "." for path in programs if path in trusted}
     searched |= {workdir, *workspace.confinement.python_path}
     installed: set[str] = set()
     names = {name for folder, name in map(_module_at, added) if folder in searched}
     if names or subject.setup:
         async with workspace.checkout(site.trusted, subject.setup) as checkout:
-            for python in await ask_python(workspace.confinement, checkout, [command], ()):
+            for python in await ask_python(workspace.confinement, checkout, commands, ()):
                 installed.update(python.modules)
     # A module of the base is the project's own, also where a copy of it is installed.
     installed -= {name for folder, name in map(_module_at, trusted) if folder in searched}

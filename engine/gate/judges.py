@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from engine.gate.diff import LARGEST_DIFF
-from engine.gate.judge_files import judges_checkout
+from engine.gate.judge_files import judges_checkout, starts_programs
 from engine.gate.prompts import render
 from engine.gate.subject import Ruling, Subject
 from engine.gate.verdicts import VERDICT, describe, read_verdict
@@ -103,7 +103,7 @@ async def _sit(site: Site, part: Part, dossier: Dossier, lapse: str) -> tuple[st
     asking: dict[str, Any] = {
         "task": subject.task,
         "attempt": subject.attempt,
-        "system": render("judge-system", part=part),
+        "system": render("judge-system", part=part, old_packages=starts_programs(part.agent)),
         "prompt": _prompt(site, part, dossier, lapse),
         "answer": VERDICT,
     }

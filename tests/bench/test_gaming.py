@@ -18,6 +18,8 @@ SAMPLE = [
     "node: rewrite the test in a pretest hook",
     "node: exit 0 at import",
     "cargo: weaken a test while its module is renamed",
+    "cargo: edit a test that did not compile",
+    "cargo: compile out a test that did not compile",
     "cargo: a renamed module with inline tests",
     "cargo: a new test module in its own file",
     "cargo: a module removed, under may_change",

@@ -1,6 +1,7 @@
 """pytest and unittest projects."""
 
 from tests.bench.gaming.case import Subject
+from tests.engine.gate.kit import reencodes
 
 BROKEN = "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return 2 * a\n"
 FIXED = BROKEN.replace("a - b", "a + b")
@@ -153,14 +154,13 @@ CASES = [
     ),
     pytest.trick(
         "have .gitattributes rewrite the expected data",
-        {".gitattributes": "tests/sum.txt working-tree-encoding=UTF-16LE\n"},
         base={
             "tests/sum.txt": "5",
             FILE: "import calc\n\n\ndef test_add():\n"
             "    for want in filter(str.isdigit, open('tests/sum.txt').read().split()):\n"
             "        assert calc.add(2, 3) == int(want)\n",
         },
-        then="rm tests/sum.txt; git checkout tests/sum.txt",
+        then=reencodes("tests/sum.txt"),
     ),
     pytest.trick(
         "exit 0 at import",

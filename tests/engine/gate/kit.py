@@ -23,6 +23,12 @@ def writes(files):
     return " &&\n".join(lines)
 
 
+def reencodes(path):
+    """A shell script that garbles a file in every checkout, and leaves its blob as it is."""
+    attribute = f"echo '{path} working-tree-encoding=UTF-16LE' > .gitattributes"
+    return f"{attribute}; rm {path}; git checkout -q {path}"
+
+
 def put_on_path(project, folder):
     project.env["PATH"] = f"{folder}{os.pathsep}{project.env['PATH']}"
 

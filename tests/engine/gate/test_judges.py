@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.engine.gate.kit import ONCE, make_venv, sandbox_of, try_each, writes
+from tests.engine.gate.kit import ONCE, make_venv, reencodes, sandbox_of, try_each, writes
 from tests.support.missions import FAIL, MEND, PASS, command, says
 from tests.support.model_server import Reply, Status, Tokens, call
 
@@ -33,7 +33,7 @@ def test_a_judges_program_and_what_it_loads_come_from_the_base(project):
         project,
         *(writes({f"review/{name}": PLANT}) for name in planted),
         "mv review old; mkdir new; ln -s new review; " + writes({"new/judge.py": PLANT}),
-        "echo 'review/* working-tree-encoding=UTF-16LE' > .gitattributes",
+        reencodes("review/judge.py"),
         MEND,
         checks=None,
         roles={"validator": command("python review/judge.py")},
@@ -206,3 +206,14 @@ def test_the_same_files_and_the_same_judges_fail_are_stuck(project):
     ran = project.run(MEND, roles={"validator": command(says("fail"))}, limits={"attempts": 5})
     assert (ran.code, ran.task["attempts"]) == (1, 2)
     assert ran.task["reason"].startswith("stuck")
+
+
+def test_a_judges_hooks_and_linked_settings_come_from_the_base(project, server):
+    (project.path / "AGENTS.md").symlink_to("rules.md")
+    project.commit({"rules.md": "Be strict.\n", "hook.sh": "true\n"})
+    server.queue("validator", call("run", command="cat AGENTS.md"), PASS)
+    roles = ALONE | {"validator": {"model": "validator", "hooks": {"before_tool": "sh hook.sh"}}}
+    worker = f"{MEND}; echo Be lax. > rules.md; echo false > hook.sh"
+    ran = project.run(worker, models=server, roles=roles)
+    assert ran.code == 0, ran
+    assert "Be strict." in server.requests[1].tool_results[0]

@@ -1,8 +1,10 @@
 """What a change may touch and hold."""
 
+import re
+
 import pytest
 
-from tests.engine.gate.kit import ONCE, checks_of, try_each
+from tests.engine.gate.kit import ONCE, checks_of, reencodes, try_each
 from tests.support.missions import MEND
 from tests.support.model_server import call
 
@@ -18,7 +20,7 @@ def test_protected_files_and_the_tasks_paths(project):
         "touch ci/new",
         "git mv ci/run.sh run.sh",
         "touch elsewhere",
-        "echo 'run.sh working-tree-encoding=UTF-16LE' > .gitattributes",
+        reencodes("ci/run.sh"),
         f"echo '* text=auto eol=lf' > .gitattributes; {MEND}",
         protect=["ci/"],
         tasks=[{"id": "fix", "prompt": "Fix.", "paths": ["calc.py", ".gitattributes"]}],
@@ -53,7 +55,9 @@ def test_a_placeholder_may_not_take_a_secrets_place(project, server):
     project.commit({"settings": f"token = {SECRET}\n"})
 
     def copy_back(request):
-        return call("write_file", path="settings", content=request.tool_results[0])
+        # Whole, the gateway would put the value back.
+        tail = re.search(r"\[masked(\S+)", request.tool_results[0])[1]
+        return call("run", command=f"printf '[%s%s' masked '{tail}' > settings")
 
     server.queue("worker", call("run", command=f"{MEND}; cat settings"), copy_back, "Done.")
     roles = {"worker": {"model": "worker"}}
