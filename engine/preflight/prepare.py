@@ -1,7 +1,7 @@
 """Everything that can be settled before a run begins: roles, sandbox, base and dependencies."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import attrs
 import trio
 
 from engine.errors import Refusal
+from engine.gate.rules import files_adding
 from engine.globs import literal
 from engine.preflight.cast import Cast
 from engine.preflight.source import Source
@@ -19,9 +20,12 @@ from engine.workspace.archive import Archive
 from engine.workspace.carry import find_carried
 from engine.workspace.confinement import Confinement
 from engine.workspace.origin import Base, make_base, review_range, take_in_dependents
+from engine.workspace.store import Store
 from engine.workspace.workspace import Workspace
 from missions import Mission, MissionError
 from sandbox import choose_sandbox
+
+_SHORTEST_REAL_KEY = 8  # a shorter one is a stand-in, such as "none"
 
 
 @attrs.frozen(kw_only=True)
@@ -94,6 +98,7 @@ async def prepare(
             options.base or mission.base,
             dirty=options.dirty,
             mission_file=mission.path,
+            without_keys=partial(_without_keys, store, cast, warnings.append),
             warn=warnings.append,
         )
     archive = Archive(store, folder.path, base.origin)
@@ -124,6 +129,18 @@ async def prepare(
         ignored=ignored,
         warnings=list(dict.fromkeys(warnings)),
     )
+
+
+async def _without_keys(
+    store: Store, cast: Cast, warn: Callable[[str], None], committed: str, tree: str
+) -> str:
+    """Files that git does not have go into the run's folder, which must hold no model's key."""
+    values = (os.environ.get(model.key_env or "", "").strip() for model in cast.models)
+    keys = [os.fsencode(value) for value in values if len(value) >= _SHORTEST_REAL_KEY]
+    changes = await store.changes(committed, tree) if keys else []
+    if leaking := await files_adding(store, changes, keys):
+        warn(f"These files hold a model's key, so they are left out: {listing(leaking)}")
+    return await store.edit(tree, {c.path: c.old for c in changes if c.path in leaking})
 
 
 def settings_warnings(mission: Mission) -> list[str]:

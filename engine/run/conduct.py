@@ -56,9 +56,11 @@ async def conduct(
             await stop.guard(partial(_follow_course, run, prepared, stop))
             nursery.cancel_scope.cancel()
     except MACHINE_FAULTS as error:
+        if not run.state.has_begun:
+            raise Refusal(str(error)) from error
         stop.request("unverified", str(error))
     except (Refusal, MissionError) as error:
-        if not (run.state.resumed or run.state.sessions):
+        if not run.state.has_begun:
             raise
         refusal = error  # of a resumed run, which must stay whole
         stop.request("unverified", str(error))

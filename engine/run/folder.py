@@ -161,8 +161,12 @@ def cache_folder() -> Path:
     return path.resolve()
 
 
-def _here_and_above() -> tuple[Path, ...]:
-    return (Path.cwd(), *Path.cwd().parents)
+def _here_and_above() -> Iterator[Path]:
+    """Up to the top of this repository: the runs of a folder above are another project's."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        yield folder
+        if (folder / ".git").exists():
+            return
 
 
 def _latest_link() -> Path:

@@ -66,7 +66,7 @@ async def start_run(file: Path, options: Options, stop: Stop, watcher: Watcher) 
                         await conduct(prepared, gateway, journal, folder, stop)
                 return folder
     except (Refusal, MissionError):
-        began = began and bool(journal.state.sessions)
+        began = began and journal.state.has_begun
         raise
     except MACHINE_FAULTS as error:
         if began:

@@ -153,6 +153,11 @@ class RunState:
         return self.started.run
 
     @property
+    def has_begun(self) -> bool:
+        """Until then a fault refuses the run, and its folder is removed."""
+        return bool(self.resumed or self.sessions or self.plan)
+
+    @property
     def delivered(self) -> str | None:
         """The head, once anything has passed."""
         return self.head if self.merges else None

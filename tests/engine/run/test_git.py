@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support.missions import BROKEN, FIXED, MEND, Project, command, says
+from tests.support.missions import BROKEN, FIXED, MEND, PASS, Project, command, says
 
 
 def fingerprint(project):
@@ -197,3 +197,13 @@ def test_the_bundle_holds_every_attempt(project):
     assert ran.code == 1, ran
     project.git("fetch", "-q", ran.folder / "attempts.bundle", "refs/heads/*:refs/kept/*")
     assert [project.git("show", f"kept/attempts/main/{n}:try") for n in (1, 2)] == ["1\n", "2\n"]
+
+
+def test_an_uncommitted_file_that_holds_a_key_stays_out_of_the_base(project, server):
+    key = project.env["MODEL_KEY"] = "made-up-0123456789"
+    project.write({".env": f"MODEL_KEY={key}\n", "notes": "mine"})
+    server.always("judge", PASS)
+    models = {"judge": {"base_url": server.url, "key_env": "MODEL_KEY"}}
+    ran = project.run(MEND, "--dirty", models=models, roles={"validator": {"model": "judge"}})
+    assert project.changed(ran.branch) == ["calc.py", "notes"], ran
+    assert "left out: .env" in ran.stderr
