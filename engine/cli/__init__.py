@@ -1,6 +1,7 @@
 """The `engine` command."""
 
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
@@ -12,6 +13,11 @@ REFUSED, UNVERIFIED, BUG, INTERRUPTED = 2, 3, 70, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None and sys.getfilesystemencoding() != "utf-8":
+        # Missions and models write any character into commands and paths, whatever the locale.
+        os.execv(
+            sys.executable, [sys.executable, "-X", "utf8", "-P", "-m", "engine", *sys.argv[1:]]
+        )
     arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
     try:
         # Each command's module is imported only when it runs, which keeps the quick ones quick.
@@ -27,12 +33,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _explain(error: Exception) -> int:
     import traceback
 
+    import attrs
+
     from engine.errors import MACHINE_FAULTS, Refusal, Trouble
     from missions import MissionError
 
-    if isinstance(error, (MissionError, Refusal, *MACHINE_FAULTS)):
-        prefix = "" if isinstance(error, MissionError) else "engine: "
-        show([[Styled(prefix, "red"), str(error)]], sys.stderr)
+    if isinstance(error, MissionError):
+        for fault in error.faults:
+            first, *quoted = fault.message.rstrip().split("\n")  # such as a command's output
+            show([str(attrs.evolve(fault, message=first)), *(f"  {q}" for q in quoted)], sys.stderr)
+        return REFUSED
+    if isinstance(error, (Refusal, *MACHINE_FAULTS)):
+        show([[Styled("engine: ", "red"), str(error)]], sys.stderr)
         return UNVERIFIED if isinstance(error, Trouble) else REFUSED
     advice = "engine: this is a bug in the engine. A run can go on with `engine resume`."
     show(["".join(traceback.format_exception(error)), advice], sys.stderr)

@@ -52,6 +52,9 @@ class LiveView(Display):
                     self._news += timed(event, state.elapsed)
 
     def refresh(self) -> None:
+        if self._state and self._state.ended:
+            self.close()  # at once, since the reports may have warnings to print
+            return
         if self._state is None or time.monotonic() < self._drawn + _FRAME:
             return
         width, height = self._console.size

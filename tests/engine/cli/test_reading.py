@@ -165,3 +165,10 @@ def test_a_secret_stays_masked_in_the_diff_and_is_never_applied(project):
     assert project.env["TOKEN"] not in shown
     assert "holds a secret" in project.engine("apply", "--failed", "main").stderr
     assert not (project.path / "leak.txt").exists()
+
+
+def test_any_text_works_in_a_locale_that_cannot_spell_it(project):
+    project.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    ran = project.run(f"{MEND}; echo señor > 津", goal="Señor 津")
+    assert (ran.code, "Señor 津" in ran.stdout) == (0, True), ran
+    assert project.git("show", f"{ran.branch}:津") == "señor\n"

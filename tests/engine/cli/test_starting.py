@@ -191,9 +191,13 @@ def test_check_shows_the_plan_the_prices_the_reach_and_the_most(project, server,
 def test_check_runs_setup_only_when_asked_and_masks_secrets(project):
     project.env["TOKEN"] = "made-up-secret-value"
     keys = {"goal": "Use made-up-secret-value.", "gateway": {"mask": ["TOKEN"]}}
-    mission = project.mission(roles={"worker": command(MEND)}, setup="exit 9", **keys)
+    mission = project.mission(
+        roles={"worker": command(MEND)}, setup="echo one; echo two; exit 9", **keys
+    )
     quick = project.engine("check", mission)
     assert (quick.code, "Not tried: `setup`" in quick.stdout) == (0, True), quick
     assert "made-up-secret" not in quick.stdout
     thorough = project.engine("check", mission, "--setup")
-    assert (thorough.code, "exited with 9" in thorough.stderr) == (2, True), thorough
+    assert (thorough.code, "exited with 9:\n  one\n  two\n" in thorough.stderr) == (2, True), (
+        thorough
+    )

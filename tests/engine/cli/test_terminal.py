@@ -1,6 +1,5 @@
 """What a person sees, in a real terminal."""
 
-import re
 import threading
 
 import pytest
@@ -68,7 +67,7 @@ def test_the_live_view_shows_the_work_and_gives_way_to_the_last_screen(
     assert "engine run; echo" in history  # the judge's text cleared nothing
     assert "[bold red]markup[/]" in " ".join(history.split())
     assert "ctx" not in history
-    assert re.search(r"\x1b\[[\d;]*32m(\x1b\[\d+m)*PASSED", terminal.screen("-e"))
+    assert "\x1b[36mgit merge" in terminal.screen("-e")
     assert terminal.tmux("display", "-p", "#{cursor_flag} #{pane_title}").split()[0] == "1"
     assert "title" not in terminal.tmux("display", "-p", "#{pane_title}")
 
