@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from workers.answers import Answer
     from workers.attachments import Attachment
     from workers.backends.base import Backend, Capabilities
+    from workers.backends.programs.line import open_line
     from workers.backends.registry import (
         agent_hidden,
         agent_hosts,
@@ -88,6 +89,7 @@ __all__ = [
     "context_limit",
     "estimate_tokens",
     "open_gateway",
+    "open_line",
     "open_service",
     "prepare_agent",
     "probe_agent",
@@ -99,6 +101,7 @@ _NAMES_IN = {
     "answers": ("Answer",),
     "attachments": ("Attachment",),
     "backends.base": ("Backend", "Capabilities"),
+    "backends.programs.line": ("open_line",),
     "backends.registry": (
         "agent_hidden",
         "agent_hosts",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hmac
 import re
 import secrets
+from typing import Any
 
 import attrs
 import trio
@@ -21,6 +22,7 @@ from workers.session import Progress, SessionSpec, out_of_turns
 from workers.wire.base import Request
 from workers.wire.messages import Reply
 
+_WEB_TOOL = re.compile(r"web_?(search|fetch)|x_search|mcp|google_?(search|maps)|url_?context", re.I)
 _MOST_REFUSALS_IN_A_ROW = 8
 _MOST_UNANSWERED = 200  # requests that were turned away or abandoned, in the whole session
 
@@ -83,6 +85,10 @@ class Listener(Front, Caller):
         if self._progress.turns >= self._agent.max_turns:
             self._give_up(spent := out_of_turns(self._progress.turns))
             raise Refused(402, "session_over", spent.reason)
+        if _asks_for_the_web(asking.body or {}):
+            raise Refused(
+                400, "provider_tool", "a session may not use a provider's web or MCP tools"
+            )
         has_tools = bool(asking.body and asking.body.get("tools"))
         self._uses_tools |= has_tools
         while await self._relay(model, *self.prepare(model, asking, client), has_tools):
@@ -157,3 +163,14 @@ class Listener(Front, Caller):
         if not self.hopeless.is_set():
             self.failure = failed
             self.hopeless.set()
+
+
+def _asks_for_the_web(body: dict[str, Any]) -> bool:
+    """A provider's own tool is named by its type or, in Gemini's API, by its key."""
+    given = body.get("tools")
+    tools = [tool for tool in given if isinstance(tool, dict)] if isinstance(given, list) else []
+    words = [
+        *filter(body.get, body),
+        *(word for tool in tools for word in (*tool, tool.get("type"))),
+    ]
+    return any(_WEB_TOOL.match(str(word)) for word in words)

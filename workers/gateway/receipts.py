@@ -20,6 +20,7 @@ Objection = Literal[
     "unauthorised",  # no valid token
     "route",  # not one that the token is good for
     "model",  # likewise
+    "provider_tool",  # one that would reach the web on a sandbox's behalf
     "malformed",
     "too_large",
     "session_over",  # an earlier failure was final

@@ -16,15 +16,19 @@ import trio
 
 from workers.errors import SessionFailed
 from workers.events import Text
+from workers.gateway.batches import Batches
 from workers.gateway.receipts import Attempt, timestamp
 from workers.gateway.resets import seconds_until_reset
 from workers.models import Model
+from workers.scopes import open_helpers
 from workers.wire.base import Reader
 from workers.wire.failures import Failure, Kind, classify, identifier
 
 _CONNECT_SECONDS = 10
 _CLOSING_SECONDS = 1  # for the end of a body, once the reply in it is whole
 _MAX_ERROR_BODY = 64 * 1024
+# A request that waited for a connection would seem idle. A model's `parallel` is the limit.
+_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20)
 
 
 class Sink(Protocol):
@@ -89,7 +93,7 @@ class Upstream:
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
-        self._transports: dict[str, httpx.AsyncHTTPTransport] = {}
+        self._transports: dict[str, httpx.AsyncBaseTransport] = {}
 
     async def aclose(self) -> None:
         with trio.CancelScope(shield=True, relative_deadline=_CLOSING_SECONDS):
@@ -130,28 +134,37 @@ class Upstream:
             waited = patience.later if exchange.reader.data_events else patience.first
             raise Failure("idle", f"no data came for {waited:g}s (`idle_timeout`)")
 
-    def _transport(self, model: Model) -> httpx.AsyncHTTPTransport:
-        if model.base_url not in self._transports:
-            secure = model.base_url.lower().startswith("https:")
-            proxy = None if model.local else _proxy_for(model.base_url, self._environ)
-            try:
-                self._transports[model.base_url] = httpx.AsyncHTTPTransport(
-                    verify=_ssl_context(secure), proxy=proxy
-                )
-            except (ValueError, ImportError, httpx.InvalidURL):
-                raise SessionFailed(
-                    "machine", "the proxy variables must name an http:// or https:// proxy"
-                ) from None
-        return self._transports[model.base_url]
+    def _transport(self, model: Model) -> httpx.AsyncBaseTransport:
+        place = model.name if model.api == "embedded" else model.base_url
+        if place not in self._transports:
+            self._transports[place] = self._new_transport(model)
+        return self._transports[place]
+
+    def _new_transport(self, model: Model) -> httpx.AsyncBaseTransport:
+        if model.api == "embedded":
+            from workers.embedded import transport
+
+            return transport(model)
+        secure = model.base_url.lower().startswith("https:")
+        proxy = None if model.local else _proxy_for(model.base_url, self._environ)
+        try:
+            return httpx.AsyncHTTPTransport(
+                verify=_ssl_context(secure), proxy=proxy, limits=_LIMITS
+            )
+        except (ValueError, ImportError, httpx.InvalidURL):
+            raise SessionFailed(
+                "machine", "the proxy variables must name an http:// or https:// proxy"
+            ) from None
 
 
 async def _read_reply(
     response: httpx.Response, exchange: Exchange, sink: Sink, idle: trio.CancelScope, later: float
 ) -> None:
-    reader = exchange.reader
+    reader, batches = exchange.reader, Batches(response)
     try:
-        with suppress(httpx.HTTPError):  # the reader knows whether the reply was whole by then
-            async for chunk in response.aiter_bytes():
+        async with open_helpers() as helpers:
+            helpers.start_soon(batches.fill)
+            while chunk := await batches.take():
                 seen, deadline = reader.data_events, idle.deadline
                 text = reader.feed(chunk)
                 idle.deadline = float("inf")  # a slow sink is not an idle provider

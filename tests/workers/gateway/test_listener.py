@@ -97,3 +97,26 @@ async def test_a_client_that_leaves_frees_its_reservation(rig, server):
                 await trio.sleep(0.01)
     reserved, settled = rig.entries
     assert settled == Settled(reserved.id, "s1", "m", reserved.usage)
+
+
+async def test_a_providers_own_tools_are_no_way_out_of_the_sandbox(rig, server):
+    server.always("m", "Hello.")
+    extras = [
+        {"tools": [{"type": "web_fetch_20250910", "name": "web_fetch"}]},
+        {"tools": [{"urlContext": {}}]},
+        {"mcp_servers": [{"name": "elsewhere"}]},
+        {"tools": [{"name": "web_search"}], "mcp_servers": []},  # the client's own
+    ]
+    async with listening(rig) as client:
+        responses = [await client.post("/messages", json=ASK | extra) for extra in extras]
+    assert [response.status_code for response in responses] == [400, 400, 400, 200]
+    assert [receipt.reasons for receipt in rig.receipts] == [("provider_tool",)] * 3 + [()]
+
+
+async def test_a_flood_of_refusals_ends_the_session(rig, server, monkeypatch):
+    monkeypatch.setattr("workers.gateway.listener._MOST_UNANSWERED", 3)
+    async with listening(rig) as client:
+        for _ in range(4):
+            await client.post("/files", json={})
+        assert (await client.post("/messages", json=ASK)).status_code == 402
+    assert not server.requests

@@ -80,7 +80,7 @@ class AcpBackend(ProgramBackend):
             names = recipe.instruction_files if recipe else _INSTRUCTION_FILES
             system += repository_instructions(box, spec.workdir, names)
         progress.turns = 0 if agent.model else 1
-        async with open_line(spec, progress, served=agent.model is not None) as line:
+        async with open_line(spec, progress) as line:
             home = new_home(box, self.name)
             launch = _launch(line, recipe, home)
             furnish(box, home, launch.files, writes=spec.writes)

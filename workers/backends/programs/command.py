@@ -43,7 +43,7 @@ class CommandBackend(Backend):
         # A judge's input is one JSON object, which has no place for context files.
         prompt = spec.prompt if spec.answer else prompt_with_context(spec)
         async with (
-            open_line(spec, progress, served=model is not None) as line,
+            open_line(spec, progress) as line,
             open_helpers() as helpers,
         ):
             helpers.start_soon(_stop_when_hopeless, line, helpers.cancel_scope)

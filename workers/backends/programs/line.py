@@ -63,8 +63,11 @@ class Line:
 
 
 @asynccontextmanager
-async def open_line(spec: SessionSpec, progress: Progress, *, served: bool) -> AsyncIterator[Line]:
-    if not served:
+async def open_line(
+    spec: SessionSpec, progress: Progress, *, served: bool = True
+) -> AsyncIterator[Line]:
+    """The role's model, if it has one, is served for the length of the block."""
+    if not served or spec.agent.model is None:
         yield Line(spec)
         return
     assert spec.box is not None
