@@ -58,7 +58,6 @@ class Progress:
         self.usage = Usage()
         self.exit_code: int | None = None
         self.inbox: list[str] = []
-        self.last_spent = Usage()  # by the latest request
         self._clocks: list[trio.CancelScope] = []
         self._events: deque[Event] = deque()
         self._readers = trio.lowlevel.ParkingLot()
@@ -68,7 +67,6 @@ class Progress:
         """Never waits, so that clean-up can report too. A loop that emits must also `pace`."""
         if isinstance(event, Spent):
             self.usage += event.usage
-            self.last_spent = event.usage
         elif isinstance(event, Reset):
             for clock in self._clocks:
                 clock.deadline += event.wait

@@ -2,9 +2,10 @@
 
 import math
 import re
+import string
 
 _MARK_TOKENS = 10
-_PART_OF_A_WORD = re.compile(r"[\w+/=.-]*", re.ASCII)
+_IN_A_WORD = string.ascii_letters + string.digits + "_+/=.-"
 
 
 def estimate_tokens(text: str) -> int:
@@ -26,7 +27,6 @@ def clip(text: str, tokens: int) -> str:
     if whole <= tokens:
         return text
     half = max(0, len(text) * (tokens - _MARK_TOKENS) // whole // 2)
-    head = text[: half + 1][::-1]
-    head = head[_PART_OF_A_WORD.match(head).end() :][::-1]  # type: ignore[union-attr]
-    tail = _PART_OF_A_WORD.sub("", text[len(text) - half - 1 :], count=1)
+    head = text[: half + 1].rstrip(_IN_A_WORD)
+    tail = text[len(text) - half - 1 :].lstrip(_IN_A_WORD)
     return f"{head}\n[... {len(text) - len(head) - len(tail)} characters left out ...]\n{tail}"

@@ -123,8 +123,7 @@ class ModelSpeaker:
             raise SessionFailed("provider", unseen)
         draft, sink = self._written(conversation), TextLines(self._progress)
         reply = await self._link.send(self.model, draft.composer.request(), sink)
-        spent = self._progress.last_spent
-        if self.model.quirks.truncates and draft.watch.was_cut(draft.messages, spent):
+        if self.model.quirks.truncates and draft.watch.was_cut(draft.messages, reply.counts):
             window = f" of {self.model.context} tokens" if self.model.context else ""
             raise SessionFailed(
                 "context",

@@ -12,20 +12,20 @@ import attrs
 import httpx
 import trio
 
-from workers.events import Notice, Usage
+from workers.events import Notice
 from workers.gateway.core import Gateway
 from workers.models import Model
 from workers.session import Progress
 from workers.tokens import count_words
 from workers.wire.jsontext import decode_object, encode
-from workers.wire.messages import Assistant, Message, Result, User
+from workers.wire.messages import Assistant, Counts, Message, Result, User
 from workers.wire.openai import bearer
 
 _ASK_SECONDS = 5
 _LOAD_SECONDS = 600
 _MAX_PAGE = 2**20
 _EMBEDDED_WINDOW = 32_768  # a longer prompt would take a CPU hours
-_LEAST_WORDS = 50
+_SLACK_TOKENS = 50
 OLLAMA_REMEDY = "raise OLLAMA_CONTEXT_LENGTH for `ollama serve`, or the model's `num_ctx`"
 
 
@@ -157,18 +157,18 @@ class TruncationWatch:
         self._at_least = count_words(system)
         self._heard = 0
 
-    def was_cut(self, messages: Sequence[Message], usage: Usage) -> bool:
+    def was_cut(self, messages: Sequence[Message], counts: Counts | None) -> bool:
         new, self._heard = messages[self._heard :], len(messages)
         self._at_least += sum(map(_words_in, new))
-        if usage.estimated:
+        if counts is None:
             return False
-        if self._window and usage.input_tokens + usage.output_tokens >= self._window:
+        if self._window and counts.input + counts.output >= self._window:
             return True
-        if usage.input_tokens < self._at_least - _LEAST_WORDS:
+        if counts.input < self._at_least - _SLACK_TOKENS:
             return True
         # A template may drop reasoning that it once showed, so then no count is a floor.
         if not any(isinstance(message, Assistant) and message.pieces for message in messages):
-            self._at_least = usage.input_tokens
+            self._at_least = counts.input
         return False
 
 

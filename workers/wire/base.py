@@ -117,7 +117,8 @@ class Reader(abc.ABC):
         calls = tuple(Call(clean(d.id), clean(d.name), d.text) for d in drafts if d.kind == "call")
         pieces = tuple(draft.piece() for draft in drafts)
         kept = pieces if any(piece.fields for piece in pieces) else ()
-        return Reply(Assistant(text, calls, self.finish == "length", kept), self.finish)
+        turn = Assistant(text, calls, self.finish == "length", kept)
+        return Reply(turn, self.finish, self.counts)
 
     def output_estimate(self) -> int:
         fragments = [fragment for draft in self._drafts for fragment in draft.fragments]

@@ -94,3 +94,4 @@ class Reply:
 
     message: Assistant
     finish: Finish
+    counts: Counts | None = None  # of this one send

@@ -31,7 +31,10 @@ def conversation(request):
 
 
 def objection(request, issued):
-    thoughts = {call.id: i.reply.reasoning for i in issued.values() for call in i.reply.calls}
+    own = [i.reply for i in issued.values() if i.request.model == request.model]
+    if request.model.startswith("claude-"):  # it would rather have none than stale reasoning
+        own = []
+    thoughts = {call.id: reply.reasoning for reply in own for call in reply.calls}
     awaited = set()
     for message in [*conversation(request), {"role": "end"}]:
         if message["role"] == "tool":
