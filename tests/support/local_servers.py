@@ -14,6 +14,8 @@ import httpx
 from tests.support.parts import need_part
 
 OLLAMA_MODEL = "smol"
+# Threads that spin while they wait make a small model very slow on a busy machine.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
 @contextmanager
@@ -22,12 +24,12 @@ def llama_server(context=4096, template=None):
     program, model = need_part("llama/env/bin/llama-server"), need_part("llama/model.gguf")
     port = _free_port()
     argv = [program, "-m", model, "--host", "127.0.0.1", "--port", port, "-c", context]
-    argv += ["--parallel", 1, "--threads", 1, "--offline"]
+    argv += ["--parallel", 1, "--threads", 1, "--threads-batch", 1, "--offline"]
     with tempfile.TemporaryDirectory() as home:
         if template:
             Path(home, "template.jinja").write_text(template)
             argv += ["--chat-template-file", f"{home}/template.jinja"]
-        with _serving(argv, {"HOME": home}, f"http://127.0.0.1:{port}/health"):
+        with _serving(argv, {"HOME": home, **_ONE_THREAD}, f"http://127.0.0.1:{port}/health"):
             yield f"http://127.0.0.1:{port}/v1"
 
 
