@@ -8,6 +8,7 @@ from pathlib import Path
 import attrs
 
 from engine.errors import Refusal
+from engine.reports.progress import describe_call
 from engine.run.codec import Record, advance, replay
 from engine.run.fold import IllegalEvent
 from engine.run.folder import RunFolder
@@ -15,7 +16,6 @@ from engine.run.state import RunState
 from engine.text import one_line
 
 _STEPS_KEPT = 40
-_SUBJECTS = ("command", "cmd", "path", "file_path", "pattern")
 
 
 @attrs.define
@@ -50,6 +50,7 @@ class History:
         self.folder = folder
         self.live = False
         self.spans: list[Span] = []
+        self.returns: dict[tuple[str, int], str] = {}  # why the merge sent a task's round back
         self._open: dict[object, Span] = {}
         self._journal = Tail(folder.events)
         self._so_far: RunState | None = None
@@ -92,13 +93,15 @@ class History:
                 self._end(session, record["status"])
             case "check.ended":
                 self._end(check_key(record), record["status"])
+            case "task.returned":
+                task = self.state.tasks[record["task"]]
+                self.returns[task.id, len(task.rounds)] = record["reason"]
             case "run.resumed" | "run.ended":
                 for key in list(self._open):
                     self._end(key, "aborted")
             case "session.tool" if span:
-                arguments = record["arguments"]
-                subject = next((str(arguments[key]) for key in _SUBJECTS if key in arguments), "")
-                _step(span, Step(record["name"], one_line(subject), record["call"]))
+                subject = describe_call("", record["arguments"])
+                _step(span, Step(record["name"], subject, record["call"]))
             case "session.tool_result" if span and record["failed"]:
                 for step in span.steps:
                     step.failed |= step.call == record["call"]

@@ -24,7 +24,7 @@ def junit_xml(history: History) -> str:
     ]
     final = None if REPAIR in state.tasks else state.final
     explained = any(task.status == status for task in state.tasks.values())
-    if status != "passed" and not explained:
+    if status != "passed" and (not explained or (final and final.status != "passed")):
         cases.append(_case(WHOLE_RUN, status, reason, final.feedback if final else "", 0))
 
     totals = {

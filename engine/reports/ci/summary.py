@@ -8,7 +8,7 @@ from engine.reports.ci.markdown import block, code, text
 from engine.reports.closing import describe_usage
 from engine.reports.findings import Remark, final_evidence, overruling, standing_remarks
 from engine.reports.history import History
-from engine.run.state import Evidence, RunState, TaskState
+from engine.run.state import REPAIR, Evidence, RunState, TaskState
 from engine.text import counted, duration
 
 _LONGEST = 60_000  # GitHub takes 65,536 characters in a body
@@ -36,8 +36,8 @@ def _parts(history: History) -> Iterator[str]:
     tasks, gate = list(state.tasks.values()), final_evidence(state)
     if len(tasks) > 1:
         yield from _tasks(tasks)
-    elif tasks and tasks[0].last:
-        gate = tasks[0].last.evidence
+    if gate is None and (sole := tasks[0] if len(tasks) == 1 else state.tasks.get(REPAIR)):
+        gate = sole.last.evidence if sole.last else None
     if gate:
         yield from _gate(gate, "The whole change" if len(tasks) > 1 else "The gate")
     remarks = standing_remarks(state)
@@ -87,7 +87,8 @@ def _tasks(tasks: Sequence[TaskState]) -> Iterator[str]:
 def _gate(evidence: Evidence, title: str) -> Iterator[str]:
     faults = evidence.rules.faults if evidence.rules else ()
     rows = [("rule", _marked("failed"), text(fault, 300)) for fault in faults]
-    for check in evidence.checks.values():
+    checks = sorted(evidence.checks.values(), key=lambda check: check.status == "passed")
+    for check in checks[:_MOST_ROWS]:
         counts = ", ".join(f"{n} {kind}" for kind, n in (check.tests or {}).items() if n)
         status = "flaky" if check.flaky else check.status
         rows.append((code(check.name), _marked(status), text(check.reason or counts, 300)))
@@ -95,10 +96,9 @@ def _gate(evidence: Evidence, title: str) -> Iterator[str]:
         judge = text(verdict.judge, 60) + (f" ({code(verdict.model)})" if verdict.model else "")
         rows.append((judge, _marked(verdict.verdict), text(verdict.summary)))
     if rows:
-        yield f"### {title}\n\n" + _table(
-            ("Step", "Result", "Detail"), rows[:_MOST_ROWS], len(rows)
-        )
-    for check in evidence.checks.values():
+        total = len(rows) + len(checks[_MOST_ROWS:])
+        yield f"### {title}\n\n" + _table(("Step", "Result", "Detail"), rows, total)
+    for check in checks[:3]:
         if check.status == "failed" and check.output.strip():
             yield f"The output of {code(check.name)}:\n\n{block(check.output[-3000:].strip())}"
 

@@ -17,7 +17,6 @@ from typing import Any
 import attrs
 import trio
 
-from engine.errors import MACHINE_FAULTS
 from engine.reports.history import Tail
 from engine.reports.pages.patches import Mask, read_patch
 from engine.run.folder import RunFolder
@@ -54,7 +53,7 @@ class _Wanted:
     old: str
     new: str
     withheld: bool = False
-    whole: bool = False  # a person will decide on it, so it is not cut to save room
+    whole: bool = False  # a person will decide on it, so it is the last to be cut
 
 
 class DiffKeeper:
@@ -68,7 +67,7 @@ class DiffKeeper:
         """For the live page. What fails here is tried again, and reported, when the run ends."""
         while True:
             await trio.sleep(_EVERY)
-            with suppress(*MACHINE_FAULTS):
+            with suppress(Exception):
                 await self.catch_up()
 
     async def catch_up(self) -> None:
@@ -96,8 +95,13 @@ class DiffKeeper:
         for commit in state.whole:
             yield _Wanted(state.started.base, commit, whole=True)
 
+    def _room(self, wanted: _Wanted, used: int) -> int:
+        if wanted.whole:
+            return _ROOM_FOR_ONE if used < 3 * _ROOM_FOR_ALL else 0
+        share = _ROOM_FOR_ALL // (2 * len(self._state.tasks))
+        return max(_LEAST_ROOM, min(_ROOM_FOR_ONE, share)) if used < _ROOM_FOR_ALL else 0
+
     def _save(self, missing: list[_Wanted], patches: Path) -> None:
-        share = max(_LEAST_ROOM, min(_ROOM_FOR_ONE, _ROOM_FOR_ALL // (2 * len(self._state.tasks))))
         with self._saved.path.open("ab+") as out, patches.open("rb") as printed:
             if out.tell() and os.pread(out.fileno(), 1, out.tell() - 1) != b"\n":
                 out.write(b"\n")
@@ -110,8 +114,7 @@ class DiffKeeper:
                     lines = next(sections, iter(()))
                     if next(lines, b"").strip() != each.new.encode():
                         raise OSError(f"git gave no diff for {each.new}")
-                room = _ROOM_FOR_ONE if each.whole else share if out.tell() < _ROOM_FOR_ALL else 0
-                diff = attrs.asdict(read_patch(lines, self._mask, room))
+                diff = attrs.asdict(read_patch(lines, self._mask, self._room(each, out.tell())))
                 record = {"key": key_of(each.old, each.new), "diff": diff}
                 out.write(json.dumps(record, separators=(",", ":")).encode() + b"\n")
 

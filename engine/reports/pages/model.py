@@ -28,6 +28,7 @@ def page_model(history: History) -> Json:
     steps = _ROOM_FOR_STEPS // max(1, len(state.sessions))
     return {
         "run": state.id,
+        "folder": state.id if history.folder.path.name == state.id else str(history.folder.path),
         "status": status,
         "reason": reason,
         "goal": state.started.goal,
@@ -81,11 +82,11 @@ def _task(task: TaskState, history: History, usage: Usage) -> Json:
         "held": task.held,
         "said": task.said,
         "usage": plain(usage),
-        "rounds": [_round(each, history.state) for each in task.rounds],
+        "rounds": [_round(task, each, history) for each in task.rounds],
     }
 
 
-def _round(each: Round, state: RunState) -> Json:
+def _round(task: TaskState, each: Round, history: History) -> Json:
     return {
         "round": each.number,
         "attempt": each.attempt,
@@ -94,7 +95,8 @@ def _round(each: Round, state: RunState) -> Json:
         "commit": each.commit,
         "withheld": each.withheld,
         "diff": each.commit and key_of(each.onto, each.commit),
-        **_evidence(each.evidence, state),
+        "returned": history.returns.get((task.id, each.number)),
+        **_evidence(each.evidence, history.state),
     }
 
 
@@ -123,6 +125,7 @@ def _evidence(evidence: Evidence, state: RunState) -> Json:
 def _check(check: CheckEnded, state: RunState) -> Json:
     return {
         "name": check.name,
+        "owner": check.owner if check.owner != check.task else None,
         "status": check.status,
         "reason": check.reason,
         "output": check.output[-(_ROOM_FOR_OUTPUT // (1 + len(state.tasks))) :],

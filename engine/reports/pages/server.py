@@ -40,7 +40,7 @@ class LiveRun:
             version = f"{history.state.seq}-{history.live}-{len(self._diffs)}-{len(unread)}"
             if version == unless_version:
                 return None
-            live = {"version": version, "unread": unread, "folder": str(self.folder.path)}
+            live = {"version": version, "unread": unread}
             model: Json = tidied(page_model(history) | live)
             return model
 

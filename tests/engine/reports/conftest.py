@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from playwright import sync_api
 
 from tests.support.parts import need_program
 
@@ -8,7 +9,6 @@ from tests.support.parts import need_program
 @pytest.fixture
 def browser():
     """Headless Chromium. It lasts one test, since Playwright's event loop would upset trio's."""
-    sync_api = pytest.importorskip("playwright.sync_api")
     program = shutil.which("chromium-browser") or need_program("chromium")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     sync_api.expect.set_options(timeout=60_000)

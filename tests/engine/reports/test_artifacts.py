@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from tests.engine.reports.journals import HOSTILE
-from tests.support.missions import BROKEN, FIXED, MEND, command
+from tests.support.missions import BROKEN, FIX, FIXED, MEND, command
 
 pytestmark = pytest.mark.slow
 
@@ -63,13 +63,15 @@ def test_no_report_holds_a_secret_of_the_base_even_when_made_again_without_it(pr
     assert (ran.folder / "change.patch").read_text().startswith("Secrets are masked")
 
 
-def test_a_report_that_cannot_be_written_costs_only_itself(project):
+def test_a_report_that_cannot_be_written_costs_only_itself(project, server):
+    def block_two_files(_):
+        for name in ("junit.xml", "diffs.jsonl"):
+            (project.out / name).mkdir()
+        return FIX
+
+    server.queue("worker", block_two_files, "Done.")
     project.env["GITHUB_STEP_SUMMARY"] = str(project.root / "no/such/folder")
-    process = project.start_run(f"sleep 1; {MEND}")
-    project.wait_for("run.started")
-    for name in ("junit.xml", "diffs.jsonl"):
-        (project.out / name).mkdir()
-    ran = project.finish(process)
+    ran = project.run(models=server, roles={"worker": {"model": "worker"}})
     assert (ran.code, ran.result["status"]) == (0, "passed"), ran
     assert "could not write junit.xml" in ran.stderr
     assert "could not write the step summary" in ran.stderr

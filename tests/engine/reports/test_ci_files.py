@@ -76,6 +76,19 @@ def test_junit_is_not_green_when_the_engine_died_after_its_last_task(tmp_path):
     assert cases_of(journal.read())[WHOLE_RUN].message == "its engine died"
 
 
+def test_a_failed_final_gate_is_in_every_file_though_each_task_passed(tmp_path):
+    journal = Journal(tmp_path, ["a", "b"])
+    journal.attempt("a")
+    journal.attempt("b")
+    finding = e.Finding(severity="blocker", message="Both define it.")
+    journal.gate(None, journal.head, fault="They clash.", findings=[finding])
+    journal.add(e.FinalEnded(commit=journal.head, status="failed", feedback="They clash."))
+    history = journal.end("failed", "the whole change")
+    assert "They clash." in cases_of(history)[WHOLE_RUN].text
+    assert "❌ fail | They clash." in summary_markdown(history)
+    assert "Both define it." in sarif_json(history)
+
+
 def test_junit_keeps_markup_as_text(tmp_path):
     failure = cases_of(hostile_run(tmp_path))["<b>`x`|y"]
     assert "</script><img src=x onerror=alert(1)><!-- ]]> &amp; red" in failure.text

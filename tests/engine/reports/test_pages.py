@@ -6,7 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from engine.reports.pages.document import report_html
-from tests.engine.reports.journals import crowded_run, hostile_run
+from engine.run.events import Outline
+from tests.engine.reports.journals import Journal, crowded_run, hostile_run
 from tests.support.missions import FIX, MEND, PASS, command, says
 from tests.support.model_server import Reply, call
 
@@ -85,6 +86,22 @@ def test_among_500_tasks_the_failed_come_first_and_any_can_be_found(page, tmp_pa
     expect(page.locator(".detail .attempt > summary > b")).to_have_text(["Attempt 1", "Attempt 2"])
     page.set_viewport_size({"width": 360, "height": 700})
     assert fits(page)
+
+
+def test_no_line_of_the_graph_passes_behind_a_task(page, tmp_path):
+    needs = {"a": (), "b": (), "c": ("a",), "d": ("a",), "e": ("c", "d"), "f": ("b", "e", "a")}
+    load(page, Journal(tmp_path, [Outline(id=k, needs=v) for k, v in needs.items()]).read())
+    hidden = """() => [...document.querySelectorAll(".graph path")].some((path) =>
+        [2, 3, 4, 5, 6, 7].some((tenth) => {
+            const { x, y } = path.getPointAtLength((path.getTotalLength() * tenth) / 10)
+                .matrixTransform(path.getScreenCTM());
+            return document.elementFromPoint(x, y).closest(".node");
+        }))"""
+    for width in (1200, 360):
+        page.set_viewport_size({"width": width, "height": 1400})
+        page.reload()
+        expect(page.locator(".graph path")).to_have_count(11)
+        assert not page.evaluate(hidden)
 
 
 def test_a_live_run_is_approved_rejected_and_cancelled_from_its_page(page, project):

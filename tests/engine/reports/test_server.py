@@ -11,6 +11,7 @@ from engine.reports.pages.server import PageServer
 from engine.run import events as e
 from engine.run.inbox import waiting_messages
 from tests.engine.reports.journals import Journal
+from tests.support.missions import wait_until
 
 APPROVAL = {"kind": "approve", "task": "main", "text": ""}
 
@@ -69,6 +70,17 @@ def test_the_address_that_a_browser_is_given_works_once(served, client):
     del client.headers["Authorization"]
     assert client.get(served.url_for_once, follow_redirects=True).url == served.url
     assert client.get(served.url_for_once).status_code == 403
+
+
+@pytest.mark.slow
+def test_the_command_keeps_its_token_off_the_browsers_command_line(journal, project):
+    opened = project.path / "opened"
+    project.write({"browser": '#!/bin/sh\necho "$1" >draft && mv draft opened\n'})
+    project.env["BROWSER"] = str(project.path / "browser")
+    printed = project.start("ui", journal.folder.path).stdout.readline().strip()
+    given = wait_until(lambda: opened.exists() and opened.read_text().strip())
+    assert printed.partition("token=")[2] not in given
+    assert httpx.get(given, follow_redirects=True, trust_env=False).url == printed
 
 
 @pytest.mark.parametrize(

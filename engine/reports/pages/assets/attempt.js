@@ -1,5 +1,7 @@
 // One attempt, or the final gate: its steps in order, then its diff.
 
+const MOST_CHECKS = 12;
+
 function attemptView(page, key, title, gate, spans, open) {
   const running = spans.some((span) => span.status === "running");
   const status = gate.status ?? (running ? "running" : "pending");
@@ -7,7 +9,8 @@ function attemptView(page, key, title, gate, spans, open) {
     sign(status),
     h("b", title),
     gate.overruled && pill("paused", "overruled"),
-    h("span.quiet.grow.clip", gate.reason),
+    gate.returned && pill("unverified", "sent back"),
+    h("span.quiet.grow.clip", gate.reason || gate.returned),
     gate.commit && h("code.quiet", gate.commit.slice(0, 8)),
   ];
   const body = () => [stepsView(key, gate, spans), changeView(page, key, gate)];
@@ -17,16 +20,29 @@ function attemptView(page, key, title, gate, spans, open) {
 function stepsView(key, gate, spans) {
   const sessions = spans.filter((span) => span.id);
   const workers = sessions.filter((session) => session.role === "worker");
-  const judges = groupBy(sessions.filter((s) => s.role !== "worker"), (s) => s.name);
+  const judges = groupBy(
+    sessions.filter((s) => s.role !== "worker"),
+    (s) => s.name,
+  );
   for (const { judge } of gate.verdicts) if (!judges.has(judge)) judges.set(judge, []);
+  // The final gate runs every task's checks. Of so many, those that failed come first.
+  const checks = gate.checks.length > MOST_CHECKS ? gate.checks.toSorted(byGravity) : gate.checks;
   const checking = spans.filter((span) => !span.id && span.status === "running");
   return h(
     ".steps",
     workers.map((session) => sessionStep([session])),
-    gate.rules && rulesStep(gate.rules),
-    gate.checks.map((check, index) => checkStep(`${key} ${index}`, check)),
+    gate.rules && rulesStep(key, gate.rules),
+    some(`${key} checks`, checks, MOST_CHECKS, (check, index) =>
+      checkStep(`${key} ${index}`, check),
+    ),
     checking.map((span) => step("running", span.name, "check")),
-    [...judges].map(([name, own]) => sessionStep(own, gate.verdicts.find((v) => v.judge === name))),
+    [...judges].map(([name, own]) =>
+      sessionStep(
+        own,
+        gate.verdicts.find((v) => v.judge === name),
+      ),
+    ),
+    gate.returned && step("failed", "merge", "sent it back", h("p", gate.returned)),
   );
 }
 
@@ -35,20 +51,30 @@ function step(status, name, about, ...detail) {
   return h(".step", sign(status), h(".grow", head, detail));
 }
 
-function rulesStep({ faults, notes }) {
+function rulesStep(key, { faults, notes }) {
   return step(
-    faults.length ? "failed" : "passed", "rules", "",
+    faults.length ? "failed" : "passed",
+    "rules",
+    "",
     faults.map((fault) => h("p", fault)),
-    notes.map((note) => h("p.note.warn", note)),
+    some(`${key} notes`, notes, 4, (note) => h("p.note.warn", note)),
   );
 }
 
 function checkStep(key, check) {
-  const tests = Object.entries(check.tests).map(([kind, n]) => `${number(n)} ${kind}`).join(", ");
+  const tests = Object.entries(check.tests)
+    .map(([kind, n]) => `${number(n)} ${kind}`)
+    .join(", ");
   const remark = check.flaky ? "flaky" : check.status === "excused" && "excused";
   return step(
-    check.flaky ? "flaky" : check.status, check.name,
-    dotted("check", remark, tests, duration(check.seconds)),
+    check.flaky ? "flaky" : check.status,
+    check.name,
+    dotted(
+      check.owner ? `check of ${check.owner}` : "check",
+      remark,
+      tests,
+      duration(check.seconds),
+    ),
     check.reason && h("p", check.reason),
     check.output && fold(key, ".aside", "Output", () => h("pre", check.output), true),
   );
@@ -75,16 +101,23 @@ function logView(session) {
     session.earlier > 0 &&
       h("p.quiet", `${counted(session.earlier, "earlier step")}: see `, h("code", "engine show")),
     session.steps.map(([tool, text, failed]) =>
-      tool ? h(`p.call${failed ? ".bad" : ""}`, h("b", tool), ` ${text}`) : h("p", text)),
+      tool ? h(`p.call${failed ? ".bad" : ""}`, h("b", tool), ` ${text}`) : h("p", text),
+    ),
   ];
-  return fold(session.id, ".aside.log", counted(session.earlier + session.steps.length, "step"), body);
+  return fold(
+    session.id,
+    ".aside.log",
+    counted(session.earlier + session.steps.length, "step"),
+    body,
+  );
 }
 
 function changeView(page, key, gate) {
   const findings = gate.verdicts.flatMap((v) => v.findings.map((f) => ({ ...f, judge: v.judge })));
   const diff = gate.diff && page.diff(gate.diff);
   const shown = new Set(diff?.files.map((file) => file.path));
-  const missing = page.model.status === "running" ? "The diff is on its way. " : "No diff was saved. ";
+  const missing =
+    page.model.status === "running" ? "The diff is on its way. " : "No diff was saved. ";
   return [
     findings.filter((f) => !shown.has(f.file)).map((finding) => findingView(finding, true)),
     gate.withheld && h("p.note.warn", "This change holds a secret, which is masked here."),

@@ -7,8 +7,12 @@ function findingView(finding, withPlace) {
   const status = { blocker: "failed", major: "unverified", minor: "pending" }[finding.severity];
   return h(
     `.finding.${tone(status)}`,
-    h(".line", pill(status, finding.severity), h("b", finding.judge),
-      withPlace && place && h("code", place)),
+    h(
+      ".line",
+      pill(status, finding.severity),
+      h("b", finding.judge),
+      withPlace && place && h("code", place),
+    ),
     h("p", finding.message),
   );
 }

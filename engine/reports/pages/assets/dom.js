@@ -47,7 +47,8 @@ function some(key, items, most, draw) {
   const more = h("button.more", `Show ${number(items.length - most)} more`);
   more.onclick = () => {
     unfolded.set(key, true);
-    more.replaceWith(...items.slice(most).map(draw));
+    const rest = items.slice(most).map((item, index) => draw(item, most + index));
+    more.replaceWith(fill(new DocumentFragment(), rest));
   };
   return [items.slice(0, most).map(draw), more];
 }
@@ -64,14 +65,26 @@ function groupBy(items, keyOf) {
 
 // Each status has a tone and a sign, so that colour is never all there is. The gravest is first.
 const STATUSES = {
-  paused: ["wait", "‖"], failed: ["bad", "✕"], budget: ["warn", "$"], unverified: ["warn", "?"],
-  interrupted: ["warn", "!"], running: ["busy", "•"], pending: ["idle", "·"],
-  skipped: ["idle", "–"], passed: ["good", "✓"], excused: ["idle", "–"], aborted: ["warn", "!"],
-  pass: ["good", "✓"], fail: ["bad", "✕"], completed: ["good", "✓"], flaky: ["warn", "~"],
+  paused: ["wait", "‖"],
+  failed: ["bad", "✕"],
+  budget: ["warn", "$"],
+  unverified: ["warn", "?"],
+  interrupted: ["warn", "!"],
+  running: ["busy", "•"],
+  pending: ["idle", "·"],
+  skipped: ["idle", "–"],
+  passed: ["good", "✓"],
+  excused: ["idle", "–"],
+  aborted: ["warn", "!"],
+  pass: ["good", "✓"],
+  fail: ["bad", "✕"],
+  completed: ["good", "✓"],
+  flaky: ["warn", "~"],
 };
 const look = (status) => STATUSES[status] ?? STATUSES.pending;
 const tone = (status) => look(status)[0];
 const gravity = (status) => Object.keys(STATUSES).indexOf(status);
+const byGravity = (a, b) => gravity(a.status) - gravity(b.status);
 const sign = (status) =>
   h(`span.sign.${tone(status)}`, { role: "img", "aria-label": status }, look(status)[1]);
 const pill = (status, label = status) => h(`span.pill.${tone(status)}`, label);
@@ -79,6 +92,7 @@ const pill = (status, label = status) => h(`span.pill.${tone(status)}`, label);
 const number = (n) => n.toLocaleString("en");
 const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const percent = (part, whole) => `${Math.min(100, (100 * part) / (whole || 1))}%`;
+const cut = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 const tokensOf = (usage) => usage.input_tokens + usage.output_tokens;
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });

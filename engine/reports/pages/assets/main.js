@@ -11,9 +11,16 @@ class Page {
     this.choice = new URLSearchParams(location.hash.slice(1)).get("task");
     this.view = new TasksView(this);
     this.parts = {
-      header: h("header.stack"), figures: h(".figures"), notices: h(".stack.tight"),
-      plan: h(".stack"), planControls: h(""), graph: h(".card.scroll"), final: h(".stack"),
-      baseline: h(""), timeline: h(".card.padded"), spend: h(".pair"),
+      header: h("header.stack"),
+      figures: h(".figures"),
+      notices: h(".stack.tight"),
+      plan: h(".stack"),
+      planControls: h(""),
+      graph: h(".card.scroll"),
+      final: h(".stack"),
+      baseline: h(""),
+      timeline: h(".card.padded"),
+      spend: h(".pair"),
     };
     const { parts } = this;
     const section = (title, ...children) => h("section.stack", h("h2", title), children);
@@ -26,15 +33,22 @@ class Page {
       spend: section("Spend", parts.spend),
     };
     this.offline = h("p.note.bad.offline", { hidden: true, role: "alert" });
-    document.body.append(h("main", this.offline, parts.header, parts.figures, parts.notices,
-      Object.values(this.sections)));
+    document.body.append(
+      h(
+        "main",
+        this.offline,
+        parts.header,
+        parts.figures,
+        parts.notices,
+        Object.values(this.sections),
+      ),
+    );
     this.take(model);
     if (this.served) this.keepPolling();
   }
 
   take(model) {
     this.model = model;
-    this.folder = model.folder ?? model.run;
     this.tasks = new Map(model.tasks.map((task) => [task.id, task]));
     this.ranked = model.tasks.toSorted(byGravity);
     this.spans = groupBy(model.spans, (span) => span.task);
@@ -77,7 +91,9 @@ class Page {
     sections.timeline.hidden = !model.spans.length;
     sections.spend.hidden = !tokensOf(model.usage);
 
-    redraw(parts.header, [model.status, model.reason, model.head, model.branch], () => headerView(this));
+    redraw(parts.header, [model.status, model.reason, model.head, model.branch], () =>
+      headerView(this),
+    );
     redraw(parts.figures, [model.version, this.elapsed], () => figuresView(this));
     redraw(parts.notices, [notices, model.unread, model.status], () => noticesView(this, notices));
     redraw(parts.plan, [model.plan, planning], () => planView(this, planning));
@@ -87,11 +103,26 @@ class Page {
     redraw(parts.graph, statuses, () => graphView(this));
     this.view.update();
     const diffs = model.final.map((gate) => Boolean(this.diff(gate.diff)));
-    redraw(parts.final, [model.final, whole, diffs], () => model.final.map((gate) =>
-      attemptView(this, gate.commit, "Final gate", gate, gate === model.final.at(-1) ? whole : [],
-        gate.status !== "passed")));
+    const repaired = this.tasks.get("repair")?.status === "passed";
+    const title = repaired ? "Final gate, before the repair" : "Final gate";
+    redraw(parts.final, [model.final, whole, diffs, title], () =>
+      model.final.map((gate) =>
+        attemptView(
+          this,
+          gate.commit,
+          title,
+          gate,
+          gate === model.final.at(-1) ? whole : [],
+          gate.status !== "passed" && !repaired,
+        ),
+      ),
+    );
     redraw(parts.timeline, [model.version, this.elapsed], () => timelineView(this));
-    redraw(parts.baseline, model.baseline, () => model.baseline.length && baselineView(model.baseline));
+    redraw(
+      parts.baseline,
+      model.baseline,
+      () => model.baseline.length && baselineView(model.baseline),
+    );
     redraw(parts.spend, model.spend, () => spendView(model));
   }
 
@@ -109,7 +140,10 @@ class Page {
 
   async ask(path, options = {}) {
     const token = new URLSearchParams(location.search).get("token");
-    const response = await fetch(path, { ...options, headers: { Authorization: `Bearer ${token}` } });
+    const response = await fetch(path, {
+      ...options,
+      headers: { Authorization: `Bearer ${token}` },
+    });
     if (!response.ok) throw new Error(await response.text());
     return response.json();
   }

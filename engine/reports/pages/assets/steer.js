@@ -7,8 +7,11 @@ class Controls {
     const button = (kind, label, style = "") =>
       h(`button${style}`, { onclick: () => this.send(page, kind, task) }, label);
     this.say = button("say", "Say");
-    this.decide = h("span.line", button("reject", "Reject", ".danger"),
-      button("approve", "Approve", ".primary"));
+    this.decide = h(
+      "span.line",
+      button("reject", "Reject", ".danger"),
+      button("approve", "Approve", ".primary"),
+    );
     this.text.addEventListener("keydown", ({ key, isComposing }) => {
       if (key === "Enter" && !isComposing && !this.say.hidden) this.say.click();
     });

@@ -6,7 +6,11 @@ class TasksView {
   constructor(page) {
     this.page = page;
     this.only = null;
-    this.search = h("input", { type: "search", placeholder: "Find a task", "aria-label": "Find a task" });
+    this.search = h("input", {
+      type: "search",
+      placeholder: "Find a task",
+      "aria-label": "Find a task",
+    });
     this.search.oninput = () => this.update();
     this.filters = h(".line");
     this.list = h(".rows");
@@ -28,16 +32,24 @@ class TasksView {
     const spans = page.spans.get(task.id) ?? [];
     const alone = tasks.length === 1;
     redraw(this.head, [{ ...task, rounds: null }, alone], () => taskHead(page, task, alone));
-    const controls = controlsFor(page, task.id, { held: task.held, open: task.status !== "passed" });
+    const controls = controlsFor(page, task.id, {
+      held: task.held,
+      open: task.status !== "passed",
+    });
     if (this.controls.firstChild !== controls) fill(this.controls, controls);
     const diffs = task.rounds.map((round) => Boolean(round.diff && page.diff(round.diff)));
     redraw(this.attempts, [task.id, task.rounds, spans, diffs], () =>
       task.rounds.map((round, index) =>
         attemptView(
-          page, `${task.id} ${round.round}`, attemptTitle(page, task, index), round,
+          page,
+          `${task.id} ${round.round}`,
+          attemptTitle(page, task, index),
+          round,
           spans.filter((span) => span.round === round.round),
           round.overruled || index === task.rounds.length - 1,
-        )));
+        ),
+      ),
+    );
   }
 
   drawList(tasks, chosen) {
@@ -45,13 +57,19 @@ class TasksView {
     if (!tally.some(([status]) => status === this.only)) this.only = null;
     redraw(this.filters, [tally, this.only], () =>
       tally.map(([status, n]) =>
-        h(`button.pill.${tone(status)}`, {
-          "aria-pressed": status === this.only,
-          onclick: () => {
-            this.only = status === this.only ? null : status;
-            this.update();
+        h(
+          `button.pill.${tone(status)}`,
+          {
+            "aria-pressed": status === this.only,
+            onclick: () => {
+              this.only = status === this.only ? null : status;
+              this.update();
+            },
           },
-        }, `${number(n)} ${status}`)));
+          `${number(n)} ${status}`,
+        ),
+      ),
+    );
 
     const wanted = this.search.value.toLowerCase();
     const rows = this.page.ranked
@@ -60,8 +78,13 @@ class TasksView {
       .map((task) => [task.id, task.status, this.activityOf(task), task.id === chosen.id]);
     redraw(this.list, rows, () => [
       some("tasks", rows, ROWS_AT_FIRST, ([id, status, activity, current]) =>
-        h("button.entry", { onclick: () => this.page.choose(id), "aria-current": current, title: id },
-          sign(status), h("span.grow", h("b.clip", id), activity && h("span.quiet.clip", activity)))),
+        h(
+          "button.entry",
+          { onclick: () => this.page.choose(id), "aria-current": current, title: id },
+          sign(status),
+          h("span.grow", h("b.clip", id), activity && h("span.quiet.clip", activity)),
+        ),
+      ),
       !rows.length && h("p.gap", "No task matches."),
     ]);
   }
@@ -76,7 +99,8 @@ class TasksView {
 
 function tallyOf(tasks) {
   const groups = [...groupBy(tasks, (task) => task.status)];
-  return groups.map(([status, own]) => [status, own.length])
+  return groups
+    .map(([status, own]) => [status, own.length])
     .sort(([a], [b]) => gravity(a) - gravity(b));
 }
 
@@ -90,11 +114,20 @@ function taskHead(page, task, alone) {
   const needs = task.needs.length && `needs ${task.needs.slice(0, 5).join(", ")}`;
   const more = task.needs.length > 5 && `and ${task.needs.length - 5} more`;
   return [
-    !alone && h(".line", h("h3", task.id), pill(task.status),
-      h("span.quiet", dotted(task.optional && "optional", needs, more, spent(task.usage)))),
+    !alone &&
+      h(
+        ".line",
+        h("h3", task.id),
+        pill(task.status),
+        h("span.quiet", dotted(task.optional && "optional", needs, more, spent(task.usage))),
+      ),
     !alone && task.reason && !task.held && h("p", task.reason),
-    task.held && h("p.note.wait", "It passed its gate, and waits for your approval. ",
-      !page.served && command("approve", page.folder, task.id)),
+    task.held &&
+      h(
+        "p.note.wait",
+        "It passed its gate, and waits for your approval. ",
+        !page.served && command("approve", page.model.folder, task.id),
+      ),
     task.said.map((text) => h("p.note.idle", h("b", "A person said: "), text)),
     !task.rounds.length && h("p.quiet", "No attempt has been made."),
   ];
