@@ -43,6 +43,12 @@ def test_a_judge_can_only_make_valid_calls_and_must_answer_once_it_repeats_itsel
     assert may_call(lost, "verdict", verdict=PASS["verdict"])
 
 
+def test_a_judge_whose_call_never_ended_must_answer():
+    body = request(JUDGE)
+    body["messages"].append({"role": "assistant", **message_for(body, '{"tool":"look","argu')})
+    assert not may_call(body, "look", at="y")
+
+
 def test_a_worker_ends_by_a_call_that_becomes_its_last_message():
     body = request(Setting(system="Work.", tools=(LOOK,)))
     assert may_call(body, "finish", message="Done.")

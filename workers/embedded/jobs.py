@@ -51,9 +51,10 @@ def job_for(request: Json) -> Json:
 
 
 def message_for(request: Json, text: str) -> Json:
-    call = decode_object(text.encode()) if request.get("tools") else None
-    if call is None:
+    if not request.get("tools"):
         return {"content": text}
+    if (call := decode_object(text.encode())) is None:
+        return {"content": "[A call that was too long.]"}  # shown it, the model would repeat it
     if call["tool"] == _FINISH["name"]:
         return {"content": call["arguments"]["message"] or "Done."}
     return {"tool_calls": [{"function": {"name": call["tool"], "arguments": call["arguments"]}}]}
@@ -92,10 +93,11 @@ def _call_schema(name: str, arguments: Json) -> Json:
 
 
 def _is_lost(messages: list[Json]) -> bool:
-    """Its last call was a repeat, or its last three failed. It may then only give its answer."""
+    """It repeated a call, never ended one, or had three fail. It may then only give its answer."""
     calls = [call["function"] for message in messages for call in message.get("tool_calls", ())]
     failures = [m["content"].startswith("Error:") for m in messages if m["role"] == "tool"]
-    return bool(calls and calls[-1] in calls[:-1]) or failures[-3:] == [True] * 3
+    rambled = any(m["role"] == "assistant" and "tool_calls" not in m for m in messages)
+    return rambled or bool(calls and calls[-1] in calls[:-1]) or failures[-3:] == [True] * 3
 
 
 def _bounded(schema: Json, cap: int) -> Json:
