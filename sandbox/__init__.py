@@ -1,12 +1,20 @@
-"""Confined process trees: what they may read, write and reach, and their certain end."""
+"""Confined process trees: what they may read, write and reach, and their certain end.
 
-from sandbox.access import SetupAccess, setup_access
-from sandbox.box import Box
-from sandbox.kinds import Sandbox, choose_sandbox
+What needs trio is imported when it is first used, so that naming an error costs little.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
 from sandbox.policy import Completed, Layer, Policy, SandboxError
-from sandbox.process import Process
 from sandbox.removal import remove_tree
-from sandbox.toolchains import find_program
+
+if TYPE_CHECKING:
+    from sandbox.access import SetupAccess, setup_access
+    from sandbox.box import Box
+    from sandbox.kinds import Sandbox, choose_sandbox
+    from sandbox.process import Process
+    from sandbox.toolchains import find_program
 
 __all__ = [
     "Box",
@@ -22,3 +30,20 @@ __all__ = [
     "remove_tree",
     "setup_access",
 ]
+
+_MODULES = {
+    "Box": "box",
+    "Process": "process",
+    "Sandbox": "kinds",
+    "SetupAccess": "access",
+    "choose_sandbox": "kinds",
+    "find_program": "toolchains",
+    "setup_access": "access",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -9,7 +9,7 @@ from pathlib import Path
 import attrs
 
 from sandbox.launch import NOBODY, Launch, Places, identity, interpreter
-from sandbox.paths import within, within_any
+from sandbox.paths import lineage, within, within_any
 from sandbox.policy import Layer, Policy, SandboxError
 from sandbox.view import View
 
@@ -51,7 +51,7 @@ class Bubblewrap:
         masks = _masks(view, mounts)
         mounts += masks
         _refuse_linked_mount_points(mounts, view, root)
-        links = {at: to for at, to in view.links.items() if _is_free(at, mounts)}
+        links = _missing_links(view.links, mounts)
         if not any(within(path, "/var/tmp") for path in (*links, *(m.at for m in mounts))):
             links.setdefault("/var/tmp", "/tmp")
 
@@ -108,31 +108,37 @@ def _overlay(layer: Layer, root: str) -> Mount:
     return Mount(f"{root}/{layer.at}", options)
 
 
-def _innermost(path: str, mounts: list[Mount]) -> Mount | None:
-    around = [mount for mount in reversed(mounts) if within(path, mount.at)]
-    return max(around, key=lambda mount: len(mount.at), default=None)
+def _innermost(path: str, places: dict[str, Mount]) -> Mount | None:
+    return next((places[folder] for folder in lineage(path) if folder in places), None)
 
 
 def _masks(view: View, mounts: list[Mount]) -> list[Mount]:
     """Cover each hidden path wherever a mount would show it."""
     masks: list[Mount] = []
+    places = {mount.at: mount for mount in mounts}
     for hidden in sorted(set(view.hidden), key=len):
         for mount in mounts:
             if mount.source is None or not within(hidden, mount.source):
                 continue
             at = os.path.normpath(f"{mount.at}/{os.path.relpath(hidden, mount.source)}")
-            if _innermost(at, mounts + masks) is mount:
+            if _innermost(at, places) is mount:
                 is_folder = Path(hidden).is_dir()
                 masks.append(Mount(at, ["--tmpfs"] if is_folder else ["--ro-bind", "/dev/null"]))
+                places[at] = masks[-1]
     return masks
 
 
-def _is_free(link: str, mounts: list[Mount]) -> bool:
-    """Whether a link has to be made, because no mount brings it or takes its place."""
-    around = _innermost(link, mounts)
-    starts_empty = around and around.source is None and around.options[0] in ("--tmpfs", "--bind")
-    brought = around is not None and not starts_empty
-    return not brought and not any(within(mount.at, link) for mount in mounts)
+def _missing_links(links: dict[str, str], mounts: list[Mount]) -> dict[str, str]:
+    """Those that have to be made, because no mount brings them or takes their place."""
+    places = {mount.at: mount for mount in mounts}
+    taken = {folder for place in places for folder in lineage(place)}
+
+    def is_brought(link: str) -> bool:
+        if (around := _innermost(link, places)) is None:
+            return False
+        return around.source is not None or around.options[0] not in ("--tmpfs", "--bind")
+
+    return {at: to for at, to in links.items() if at not in taken and not is_brought(at)}
 
 
 def _refuse_linked_mount_points(mounts: list[Mount], view: View, root: str) -> None:

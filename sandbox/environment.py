@@ -1,5 +1,6 @@
 """The variables that a box starts with. Nothing else of the engine's environment gets in."""
 
+import functools
 import os
 from collections.abc import Mapping
 
@@ -10,6 +11,8 @@ from sandbox.toolchains import search_path
 
 _LOCALE = ("LANG", "LC_ALL", "LC_CTYPE", "TZ")
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+# What PATH leads to was surveyed once, so it need not be resolved for each box either.
+_real_folder = functools.cache(os.path.realpath)
 
 
 def base_environment(
@@ -21,7 +24,7 @@ def base_environment(
     reopened = [path for path in named if within_any(path, barred)]
 
     def usable(folder: str) -> bool:
-        real = os.path.realpath(folder)
+        real = _real_folder(folder)
         return not within_any(real, barred) or within_any(real, reopened)
 
     folders = [*map(str, policy.path), *filter(usable, search_path(environ))]

@@ -1,25 +1,32 @@
 """Questions about host paths. They are plain strings here, since every box asks hundreds."""
 
-# ruff: noqa: PTH109, PTH114, PTH115, PTH118
+# ruff: noqa: PTH109, PTH114, PTH115, PTH118, PTH120
+import functools
 import os
 from collections.abc import Iterable
 
 
 def within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
+    return folder in lineage(path)
 
 
 def within_any(path: str, folders: Iterable[str]) -> bool:
-    return any(within(path, folder) for folder in folders)
+    return not lineage(path).keys().isdisjoint(folders)
+
+
+@functools.lru_cache(4096)
+def lineage(path: str) -> dict[str, None]:
+    """An ordered set: the path, and then each folder above it."""
+    found = [path]
+    while (folder := os.path.dirname(found[-1])) != found[-1]:
+        found.append(folder)
+    return dict.fromkeys(found)
 
 
 def outermost(paths: Iterable[str]) -> list[str]:
     """The paths that lie in no other of them."""
-    kept: list[str] = []
-    for path in sorted(set(paths), key=lambda path: path.split("/")):
-        if not kept or not within(path, kept[-1]):
-            kept.append(path)
-    return kept
+    given = set(paths)
+    return sorted(path for path in given if len(given.intersection(lineage(path))) == 1)
 
 
 def trace(path: str) -> tuple[str, dict[str, str]]:

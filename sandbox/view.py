@@ -69,12 +69,13 @@ def resolve(
     for folder in originals:
         needs.add_venv(str(folder))
 
+    covered = hidden + writable
     named = [workspace, own_home, *read, *write]
     return View(
         workspace=workspace,
         home=own_home,
         temporary=os.path.realpath(temporary),
-        toolchains=outermost(p for p in needs.paths if not within_any(p, hidden + writable)),
+        toolchains=outermost(p for p in needs.paths if not within_any(p, covered)),
         read=read,
         write=write,
         hidden=[path for path in (*hidden, *needs.secrets) if path not in named],

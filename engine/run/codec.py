@@ -24,6 +24,7 @@ _STRUCTURAL = frozenset({
 })  # fmt: skip
 _VERBATIM = frozenset({"arguments", "plan", "items", "inputs"})  # their keys are not ours
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_decode = json.JSONDecoder().raw_decode  # much of `json.loads` is spent on finding the start
 
 
 @functools.cache
@@ -85,8 +86,8 @@ def read_records(path: Path) -> Iterator[Record]:
             if not line.endswith(b"\n"):
                 return
             try:
-                record = json.loads(line)
-                intact = record["seq"] == number
+                record, end = _decode(text := line.decode())
+                intact = record["seq"] == number and text[end:].isspace()
             except (ValueError, KeyError, TypeError):
                 intact = False
             if not intact:

@@ -125,6 +125,8 @@ async def _finish(run: Run, prepared: Prepared, stop: Stop) -> None:
             f"The run could not be wound up: {error}. Nothing is lost. "
             f"Mend that, then: engine resume {run.folder.path}"
         ) from error
+    finally:
+        run.site.store.close()
     workspace = prepared.workspace
     unsaved = workspace.kept.exists() and any(workspace.kept.glob("*/ready.json"))
     await discard(workspace.folder / "passing" if unsaved else workspace.folder)

@@ -56,8 +56,15 @@ async def write_files(store: Store, commit: str, folder: Path, index: Path) -> N
     """Fill a new, empty folder with a commit's files and those of its submodules."""
     git = Git(store.git.with_env(GIT_WORK_TREE=folder, GIT_INDEX_FILE=index).env, cwd=folder)
     await git.run("read-tree", "--reset", "-u", commit)
-    if not os.path.lexists(folder / ".gitmodules"):
-        return
+    if has_submodules(folder):
+        await write_submodules(store, commit, folder)
+
+
+def has_submodules(folder: Path) -> bool:
+    return os.path.lexists(folder / ".gitmodules")
+
+
+async def write_submodules(store: Store, commit: str, folder: Path) -> None:
     for path, entry in (await store.files(commit)).items():
         if entry.mode == SUBMODULE and await store.has(entry.blob):
             with store.scratch() as scratch:
@@ -69,6 +76,8 @@ def add_repository(store: Store, checkout: Checkout, commit: str, ignored: tuple
     git_dir = checkout.folder / ".git"
     git_dir.mkdir()
     lay_out(git_dir, store.object_format, bare=False, extra=_IDENTITY)
+    for folder in ("refs/heads", "info"):
+        (git_dir / folder).mkdir()
     (git_dir / "objects/info/alternates").write_text(f"{store.objects}\n")
     (git_dir / "refs/heads/work").write_text(f"{commit}\n")
     (git_dir / "info/exclude").write_bytes(os.fsencode("\n".join(ignored) + "\n"))

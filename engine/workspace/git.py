@@ -1,11 +1,13 @@
 """Running git, on the host or inside a sandbox."""
 
+import functools
 import os
+import shutil
 import subprocess
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import attrs
 import trio
@@ -24,6 +26,9 @@ ISOLATED = {
 }
 _QUIET = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 _LARGEST_LISTING = 256 * 2**20
+# Each holds half a dozen descriptors, and a hundred tasks may want one in the same instant.
+_MOST_AT_ONCE = 32
+_TURNS = trio.lowlevel.RunVar[trio.Semaphore]("git")
 
 
 class GitError(Trouble):
@@ -72,13 +77,34 @@ class Git:
     ) -> tuple[int, bytes, bytes]:
         argv = ["git", *_QUIET, *map(str, args)]
         if self.box is None:
-            return await self._on_host(argv, stdin, stdout)
+            _TURNS.set(turns := _TURNS.get(trio.Semaphore(_MOST_AT_ONCE)))
+            async with turns:
+                return await self._on_host(argv, stdin, stdout)
         done = await self.box.run(
             argv, stdin=stdin, stdout=stdout, env=self.env, limit=_LARGEST_LISTING
         )
         if done.truncated:
             raise Trouble(f"git {args[0]} listed more files than the engine can take")
         return done.exit_code, done.stdout, done.stderr
+
+    def start(self, *args: str, stderr: IO[bytes]) -> subprocess.Popen[bytes]:
+        """On the host, to talk to through its pipes."""
+        return subprocess.Popen(
+            ["git", *_QUIET, *args],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            **self._host_options(),
+        )
+
+    def _host_options(self) -> dict[str, Any]:
+        return {
+            "executable": _program(self.env.get("PATH", os.defpath)),
+            "env": self.env,
+            "cwd": self.cwd,
+            # Ctrl-C is the engine's to handle, so git must not get it from the terminal.
+            "start_new_session": True,
+        }
 
     async def _on_host(
         self, argv: list[str], stdin: bytes | Path, stdout: Path | None
@@ -92,22 +118,17 @@ class Git:
                     "stdout": files.enter_context(stdout.open("wb")),
                     "capture_stdout": False,
                 }
-            try:
-                done = await trio.run_process(
-                    argv,
-                    capture_stderr=True,
-                    check=False,
-                    env=self.env,
-                    cwd=self.cwd,
-                    # Ctrl-C is the engine's to handle, so git must not get it from the terminal.
-                    start_new_session=True,
-                    **streams,
-                )
-            except FileNotFoundError as error:
-                if error.filename != "git":
-                    raise
-                raise Refusal("git is not on PATH. Install git 2.34 or later.") from None
+            done = await trio.run_process(
+                argv, capture_stderr=True, check=False, **self._host_options(), **streams
+            )
         return done.returncode, done.stdout or b"", done.stderr
+
+
+@functools.cache
+def _program(path: str) -> str:
+    if found := shutil.which("git", path=path):
+        return str(Path(found).absolute())
+    raise Refusal("git is not on PATH. Install git 2.34 or later.")
 
 
 def terminated(records: Iterable[str]) -> bytes:

@@ -1,17 +1,14 @@
 """Turning a folder of files into a git tree, with no trust in any repository inside it."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-import trio
-
 from engine.errors import Trouble
-from engine.workspace.git import ISOLATED, Git, terminated
-from engine.workspace.store import REGULAR, Store, lay_out
-from sandbox import Policy, Sandbox
+from engine.workspace.boxed_git import boxed_git
+from engine.workspace.git import Git, terminated
+from engine.workspace.store import REGULAR, Store
+from sandbox import Sandbox
 
-DEADLINE = 600
 # What running a project leaves behind, even where nobody wrote a .gitignore.
 ALWAYS_IGNORED = ("__pycache__/", "*.pyc", ".pytest_cache/", ".venv", "node_modules", ".engine/")
 
@@ -21,30 +18,20 @@ async def snapshot_checkout(
 ) -> str:
     """The tree of a folder that untrusted code wrote. It began as `tree`, which `index` lists.
 
-    Git runs in a sandbox on a repository of its own, and only a pack leaves.
+    Only a pack leaves the sandbox.
     """
-    with store.scratch() as scratch, trio.move_on_after(DEADLINE):
-        git_dir = scratch / "git"
-        lay_out(git_dir, store.object_format, bare=False)
-        (git_dir / "objects/info/alternates").write_text(f"{store.objects}\n")
-        shutil.copy2(index, git_dir / "index")
-        policy = Policy(
-            workspace=folder, read=(store.objects,), write=(git_dir,), programs=("git",)
-        )
-        async with sandbox.open(policy) as box:
-            env = {**ISOLATED, "GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(box.root)}
-            git = Git(env, box=box)
+    with store.scratch() as scratch:
+        async with boxed_git(store, sandbox, folder, scratch / "git", index) as git:
             if not await _stage_changes(git, ignored):
                 return tree
             found = await git.line("write-tree")
             await git.run(
                 *("pack-objects", "-q", "--revs", "--local", "--stdout"),
-                stdin=f"{found}\n".encode(),
+                stdin=f"{found}\n^{tree}\n".encode(),
                 stdout=scratch / "pack",
             )
         await store.receive(scratch / "pack")
         return found
-    raise Trouble(f"reading the files in {folder} took over {DEADLINE // 60} minutes")
 
 
 async def import_folder(store: Store, folder: Path, ignored: Sequence[str]) -> str:
@@ -106,9 +93,13 @@ async def _stage_changes(git: Git, ignored: Sequence[str]) -> bool:
 
 
 async def _stage(git: Git, paths: Sequence[str]) -> None:
-    # Paths that are gone leave first: git refuses one that now lies beyond a symbolic link.
+    update = ("update-index", "-z", "--add", "--remove", "--replace", "--stdin")
+    refused, _, _ = await git.attempt(*update, stdin=terminated(dict.fromkeys(paths)))
+    if not refused:
+        return
+    # Paths that are gone must leave first: git refuses one that now lies beyond a symbolic link.
     gone = set(await git.records("diff-files", "-z", "--name-only", "--diff-filter=D"))
     if gone := gone.intersection(paths) | {p for p in paths if p.endswith("/.engine-placeholder")}:
         await git.run("update-index", "-z", "--force-remove", "--stdin", stdin=terminated(gone))
     present = terminated(path for path in dict.fromkeys(paths) if path not in gone)
-    await git.run("update-index", "-z", "--add", "--remove", "--replace", "--stdin", stdin=present)
+    await git.run(*update, stdin=present)

@@ -1,29 +1,29 @@
 """The engine's own bare repository, where every tree is compared, edited and committed."""
 
 import os
+import secrets
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import attrs
 import trio
 
-from engine.workspace.git import Git, terminated
+from engine.recent import Recent
+from engine.workspace.batch import Batch
+from engine.workspace.git import Git
+from engine.workspace.objects import REGULAR as REGULAR
+from engine.workspace.objects import SUBMODULE as SUBMODULE
+from engine.workspace.objects import Edits as Edits
+from engine.workspace.objects import Entry as Entry
+from engine.workspace.objects import Objects
+from sandbox import remove_tree
 
-REGULAR, SUBMODULE = "100644", "160000"
 DEFAULT_AUTHOR = ("engine", "engine@localhost")
-
-
-@attrs.frozen
-class Entry:
-    mode: str
-    blob: str
-
-    @property
-    def is_file(self) -> bool:
-        return self.mode.startswith("100")
+_COMPARE = ("diff-tree", "--stdin", "-r", "-z", "--no-renames", "--ignore-submodules=none")
+_NOT_IN_IDENTITY = str.maketrans("", "", "<>\n")
 
 
 @attrs.frozen
@@ -33,13 +33,11 @@ class Change:
     new: Entry | None
 
 
-Edits = Mapping[str, Entry | None]
-
-
 def lay_out(git_dir: Path, object_format: str, *, bare: bool, extra: str = "") -> None:
     """What `git init` makes, without its process, its templates or its hooks."""
-    for folder in ("objects/info", "refs/heads", "info"):
-        (git_dir / folder).mkdir(parents=True, exist_ok=True)
+    git_dir.mkdir(parents=True, exist_ok=True)
+    for folder in ("objects", "objects/info", "refs"):
+        (git_dir / folder).mkdir(exist_ok=True)
     (git_dir / "HEAD").write_text("ref: refs/heads/work\n")
     (git_dir / "config").write_text(
         f"[core]\nbare = {str(bare).lower()}\nquotePath = false\n"
@@ -55,8 +53,15 @@ class Store:
         self.object_format = object_format
         self.author = DEFAULT_AUTHOR
         self.git = Git.isolated(path)
-        self._trees: dict[str, str] = {}  # by commit
+        self._objects = Objects(self.git, self.objects, object_format)
+        self._comparer = Batch(self.git, *_COMPARE)
+        self._trees: Recent[str, str] = Recent(1024)  # by commit
         lay_out(path, object_format, bare=True)
+
+    def close(self) -> None:
+        """End the git processes that wait for requests. They would end with the store anyway."""
+        self._objects.close()
+        self._comparer.close()
 
     @property
     def objects(self) -> Path:
@@ -69,20 +74,24 @@ class Store:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(dir=self.path, prefix="scratch-") as folder:
-            yield Path(folder)
+        (folder := self.path / f"scratch-{secrets.token_hex(6)}").mkdir(0o700)
+        try:
+            yield folder
+        finally:
+            remove_tree(folder)
 
     async def has(self, commit: str) -> bool:
-        code, _, _ = await self.git.attempt("cat-file", "-e", f"{commit}^{{tree}}")
-        return code == 0
+        return await self._objects.find(f"{commit}^{{tree}}") is not None
 
     async def tree_of(self, commit: str) -> str:
-        if commit not in self._trees:
-            self._trees[commit] = await self.git.line("rev-parse", f"{commit}^{{tree}}")
-        return self._trees[commit]
+        """A tree is its own."""
+        if (tree := self._trees.get(commit)) is None:
+            tree, _ = await self._objects.get(f"{commit}^{{tree}}")
+            self._trees[commit] = tree
+        return tree
 
     async def empty_tree(self) -> str:
-        return await self.git.line("mktree")
+        return self._objects.put("tree", b"")
 
     async def files(self, tree: str) -> dict[str, Entry]:
         found = {}
@@ -94,11 +103,16 @@ class Store:
 
     async def changes(self, old: str, new: str) -> list[Change]:
         """Every path that differs. A rename is a deletion and an addition."""
+        old, new = await self.tree_of(old), await self.tree_of(new)
         if old == new:
             return []
-        records = await self.git.records(
-            "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new
-        )
+        # Git repeats the pair if it has both trees, and any line that names no object.
+        pair, end = f"{old} {new}\n", f"the end {secrets.token_hex(16)}\n"
+        async with self._comparer.ask(pair + end) as answer:
+            printed = os.fsdecode(await answer.until(end.encode()))
+            if not printed.startswith(pair):
+                raise answer.failure()
+        records = printed.removeprefix(pair).split("\0")[:-1]
         found = []
         for about, path in zip(records[::2], records[1::2], strict=True):
             old_mode, new_mode, old_blob, new_blob, status = about[1:].split()
@@ -123,51 +137,30 @@ class Store:
     async def read(self, entry: Entry | None) -> bytes | None:
         if entry is None or entry.mode == SUBMODULE:
             return None
-        return await self.git.run("cat-file", "blob", entry.blob)
+        return (await self._objects.get(entry.blob))[1]
 
     async def read_all(self, entries: Sequence[Entry]) -> list[bytes]:
-        """The content of many files, from one process."""
-        if not entries:
-            return []
-        asked = "".join(entry.blob + "\n" for entry in entries).encode()
-        output, at, contents = await self.git.run("cat-file", "--batch", stdin=asked), 0, []
-        for _ in entries:
-            start = output.index(b"\n", at) + 1
-            end = start + int(output[at:start].split()[2])
-            contents.append(output[start:end])
-            at = end + 1
-        return contents
+        return [await self.read(entry) or b"" for entry in entries]
 
     async def write(self, content: bytes, mode: str = REGULAR) -> Entry:
-        return Entry(mode, await self.git.line("hash-object", "-w", "--stdin", stdin=content))
+        return Entry(mode, self._objects.put("blob", content))
 
     async def edit(self, tree: str, edits: Edits) -> str:
         """The tree with some paths replaced, or removed where the entry is None."""
-        if not edits:
-            return tree
-        nothing = "0" * len(tree)
-        removals = [f"0 {nothing}\t{path}" for path, entry in edits.items() if entry is None]
-        additions = [f"{e.mode} {e.blob}\t{path}" for path, e in edits.items() if e is not None]
-        with self.scratch() as scratch:
-            git = self.git.with_env(GIT_INDEX_FILE=scratch / "index")
-            await git.run("read-tree", tree)
-            await git.run(
-                "update-index", "-z", "--index-info", stdin=terminated(removals + additions)
-            )
-            return await git.line("write-tree")
+        return await self._objects.edit(tree, edits) if edits else tree
 
     async def commit(
         self, tree: str, parent: str | None, message: str, *, dated: bool = True
     ) -> str:
         """Without a date, the same content always gives the same commit."""
-        name, email = self.author if dated else DEFAULT_AUTHOR
-        identity = {"NAME": name, "EMAIL": email} | ({} if dated else {"DATE": "@0 +0000"})
-        git = self.git.with_env(
-            **{f"GIT_{who}_{k}": v for who in ("AUTHOR", "COMMITTER") for k, v in identity.items()}
-        )
-        parents = ("-p", parent) if parent else ()
-        text = message.replace("\0", "").encode(errors="replace")
-        commit = await git.line("commit-tree", tree, *parents, stdin=text)
+        author = self.author if dated else DEFAULT_AUTHOR
+        name, email = (part.translate(_NOT_IN_IDENTITY).strip() for part in author)
+        date = f"{int(time.time())} {time.strftime('%z')}" if dated else "0 +0000"
+        tree = await self.tree_of(tree)  # so no commit names a tree that is not here
+        lines = [f"tree {tree}", *([f"parent {parent}"] if parent else [])]
+        lines += [f"{who} {name} <{email}> {date}" for who in ("author", "committer")]
+        text = "\n".join([*lines, "", message.replace("\0", "")])
+        commit = self._objects.put("commit", text.encode(errors="replace"))
         self._trees[commit] = tree
         return commit
 

@@ -16,7 +16,11 @@ from tests.bench.meter import Bench
 
 GROUPS = (
     "box",
+    "startup",
     "tasks",
+    "big_tree",
+    "scale",
+    "soak",
 )
 
 

@@ -6,13 +6,13 @@ FILES = {f"src/part{n % 4}/file{n}.txt": f"{n}\n" * 50 for n in range(20)}
 # Each adds a file, in folders of ten.
 WORKER = 'mkdir -p "done/${ENGINE_ITEM%?}" && echo x > "done/${ENGINE_ITEM%?}/$ENGINE_ITEM"'
 CHECK = "test -d src"
-# The lock is needed: git's worktrees share files, and it has no queue for them.
+# It needs a lock, since worktrees share files. It shares `node_modules`, which costs it nothing.
 SCRIPT = f"""set -e
 export ENGINE_ITEM=$1
 flock "$PLACE/lock" git worktree add -q --no-checkout --detach "$PLACE/$1"
 cd "$PLACE/$1"
 git reset -q --hard
-if [ -d "$REPO/node_modules" ]; then cp -a --reflink=auto "$REPO/node_modules" .; fi
+if [ -d "$REPO/node_modules" ]; then ln -s "$REPO/node_modules" .; fi
 {WORKER}
 git add -A
 git commit -qm "Task $1"

@@ -1,0 +1,91 @@
+"""A git command that stays running and answers one request after another."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+import weakref
+from collections.abc import AsyncIterator
+from typing import IO
+
+import trio
+
+from engine.workspace.git import Git, GitError
+
+_REQUESTS_A_PROCESS = 2000  # git never frees what it has parsed
+
+
+class Conversation:
+    """One process. It ends when its input closes, so it cannot outlive the engine."""
+
+    def __init__(self, git: Git, arguments: tuple[str, ...]) -> None:
+        self._name = arguments[0]
+        self._errors = tempfile.TemporaryFile(dir=git.cwd)  # noqa: SIM115
+        process = git.start(*arguments, stderr=self._errors)
+        self.close = weakref.finalize(self, _end, process, self._errors)
+        assert process.stdin and process.stdout  # noqa: PT018
+        self._input, self._output = process.stdin.fileno(), process.stdout.fileno()
+        self._buffer = bytearray()
+        self.requests = 0
+
+    def send(self, request: str) -> None:
+        """It is short and the pipe is empty, so this never waits."""
+        self.requests += 1
+        with contextlib.suppress(BrokenPipeError):  # reading the answer will say why
+            os.write(self._input, os.fsencode(request))
+
+    async def until(self, end: bytes) -> bytes:
+        searched = 0
+        while (at := self._buffer.find(end, searched)) < 0:
+            searched = max(0, len(self._buffer) - len(end))
+            await self._read_more()
+        return (await self.exactly(at + len(end)))[:at]
+
+    async def exactly(self, size: int) -> bytes:
+        while len(self._buffer) < size:
+            await self._read_more()
+        taken = bytes(self._buffer[:size])
+        del self._buffer[:size]
+        return taken
+
+    def failure(self) -> GitError:
+        return GitError(self._name, os.pread(self._errors.fileno(), 4000, 0) or b"it was killed")
+
+    async def _read_more(self) -> None:
+        await trio.lowlevel.wait_readable(self._output)
+        if not (data := os.read(self._output, 2**16)):
+            raise self.failure()
+        self._buffer += data
+
+
+class Batch:
+    def __init__(self, git: Git, *arguments: str) -> None:
+        self._git, self._arguments = git, arguments
+        self._turn = trio.Lock()
+        self._idle: Conversation | None = None
+
+    @contextlib.asynccontextmanager
+    async def ask(self, request: str) -> AsyncIterator[Conversation]:
+        """The block reads the whole answer. If it fails, the next request gets a new process."""
+        async with self._turn:
+            conversation = self._idle or Conversation(self._git, self._arguments)
+            self._idle = None
+            try:
+                conversation.send(request)
+                yield conversation
+                if conversation.requests < _REQUESTS_A_PROCESS:
+                    self._idle = conversation
+            finally:
+                if self._idle is None:
+                    conversation.close()
+
+    def close(self) -> None:
+        """A later request starts it again."""
+        if self._idle:
+            self._idle.close()
+            self._idle = None
+
+
+def _end(process: subprocess.Popen[bytes], errors: IO[bytes]) -> None:
+    with process, errors:
+        process.kill()  # it only reads
