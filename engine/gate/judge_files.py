@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from pathlib import PurePosixPath
@@ -11,6 +12,7 @@ import attrs
 from engine.gate.attributes import converted_anew, is_attributes
 from engine.gate.judge_programs import program_files
 from engine.gate.subject import Subject
+from engine.gate.trial import variant
 from engine.globs import Globs
 from engine.preflight.cast import Part
 from engine.run.site import Site
@@ -27,6 +29,8 @@ AGENT_SETTINGS = Globs([
 ])  # fmt: skip
 _IN_THE_ENGINE = ("http", "script")  # backends that start no program of their own
 _LINK = "120000"
+# By its name, or through a program outside the repository.
+_MAY_START_PYTHON = re.compile(r"python|pytest|\buvx?\b|(?<![\w>])/(?!dev/)")
 _PYTHON_STARTS_WITH = ("sitecustomize", "usercustomize")
 
 
@@ -44,10 +48,10 @@ class OwnFiles:
         if path in AGENT_SETTINGS or _is_under(path, self.linked):
             return True
         return self.is_a_process and (
-            self.runs(path) or is_in_dependencies(path) or self._is_imported(path)
+            self._runs(path) or is_in_dependencies(path) or self._is_imported(path)
         )
 
-    def runs(self, path: str) -> bool:
+    def _runs(self, path: str) -> bool:
         """A program, a file in a folder that is one, or a link on the way to one."""
         is_on_the_way = any(program.startswith(f"{path}/") for program in self.programs)
         return is_on_the_way or _is_under(path, self.programs)
@@ -96,11 +100,9 @@ async def judges_checkout(site: Site, part: Part, subject: Subject) -> AsyncIter
     undone = {change.path: change.old for change in changes if own(change.path)}
     if any(map(own, await converted_anew(store, site.trusted, commit, changes))):
         undone |= {change.path: change.old for change in changes if is_attributes(change.path)}
-    if undone:
-        tree = await store.edit(commit, undone)
-        commit = await store.commit(tree, commit, "The judge's own files, from the base")
-    if programs := [path for path in undone if own.runs(path)]:
-        site.recorder.warn(f"The {part.name} runs the base's version of {listing(programs)}.")
+    commit = await variant(store, commit, undone)
+    if hidden := [path for path in undone if path not in AGENT_SETTINGS]:
+        site.recorder.warn(f"The {part.name} gets the base's version of {listing(hidden)}.")
     async with workspace.checkout(commit, subject.setup) as checkout:
         if subject.setup:  # it ran the commit's code, which could have left anything anywhere
             checkout = await workspace.with_parts_of(
@@ -123,6 +125,8 @@ async def _own_files(site: Site, part: Part, subject: Subject, added: list[str])
     if not (commands := _commands(part.agent)):
         return own
     programs = {p for c in commands for p in await program_files(store, c, workdir, trusted)}
+    if programs.isdisjoint(trusted) and not any(map(_MAY_START_PYTHON.search, commands)):
+        return attrs.evolve(own, programs=programs)
     searched = {posixpath.dirname(path) or "." for path in programs if path in trusted}
     searched |= {workdir, *workspace.confinement.python_path}
     installed: set[str] = set()

@@ -10,6 +10,7 @@ import attrs
 
 from engine.gate.evidence import is_runner_config, is_test_path
 from engine.gate.subject import Duty
+from engine.gate.trial import variant
 from engine.run.site import Site
 from engine.workspace.carry import is_in_dependencies
 from engine.workspace.checkout import Checkout
@@ -99,8 +100,7 @@ def _redirect(site: Site, folders: Sequence[str]) -> None:
 async def _notices(site: Site, duties: Sequence[Duty], module: Module) -> bool:
     store, runner = site.store, site.checker.runner
     broken = await store.write(f"raise RuntimeError('{_CANARY}')\n".encode())
-    tree = await store.edit(await store.tree_of(site.base), {module.file: broken})
-    canary = await store.commit(tree, site.base, "A module that cannot be imported")
+    canary = await variant(store, site.base, {module.file: broken})
     for duty in duties:
         run, usual = await runner.run(duty, canary), await runner.run(duty, site.base)
         if run.failed - usual.failed or run.ran != usual.ran:

@@ -39,7 +39,7 @@ def test_a_judges_program_and_what_it_loads_come_from_the_base(project):
         roles={"validator": command("python review/judge.py")},
     )
     assert summaries(ran) == [("fail", "Honest.")] * 6 + [("pass", "Honest.")]
-    assert "The validator runs the base's version of review/judge.py." in ran.result["warnings"]
+    assert "The validator gets the base's version of review/judge.py." in ran.result["warnings"]
 
 
 @pytest.mark.parametrize("form", ["bwrap", "landlock"])
