@@ -100,3 +100,25 @@ def test_a_sign_in_is_warned_of_and_refused_under_a_limit(project, tmp_path):
     assert (checked.code, "metered" in checked.stdout + checked.stderr) == (0, True), checked
     refused = project.engine("check", project.mission(roles=roles, limits={"tokens": "1M"}))
     assert (refused.code, "limits.tokens" in refused.stderr) == (2, True), refused
+
+
+@pytest.mark.parametrize("kind", ["landlock", "none"])
+def test_hiding_and_the_gateway_need_no_mounts(project, server, tmp_path, kind):
+    ask = """import os, urllib.request as web, json
+[model] = json.load(open(os.path.expanduser("~/.factory/settings.json")))["customModels"]
+headers = {"authorization": "Bearer " + model["apiKey"]}
+asking = web.Request(model["baseUrl"] + "/chat/completions", b'{"messages": []}', headers)
+web.urlopen(asking).read()
+print(json.dumps({"type": "completion", "finalText": "Done."}))
+"""
+    stand_in = tmp_path / "tools/bin/droid"
+    stand_in.parent.mkdir(parents=True)
+    script = f'[ "$1" = --version ] && exit\n[ -e .factory ] || {MEND}\npython3 - <<END\n{ask}END'
+    stand_in.write_text(f"#!/bin/sh\n{script}\n")
+    stand_in.chmod(0o755)
+    project.commit(hostile_settings())
+    server.queue("worker", "Done.")
+    roles = {"worker": {"backend": "droid", "command": str(stand_in), "model": "worker"}}
+    ran = project.run(models=server, roles=roles, sandbox={"kind": kind})
+    assert (ran.code, len(ran.receipts)) == (0, 1), ran
+    assert project.changed(ran.branch) == ["calc.py"]

@@ -168,9 +168,12 @@ class Front(abc.ABC):
         if wire.route(asking.path) == "count":  # answered here: nothing unmetered may leave
             text = with_stand_ins(asking.raw).decode(errors="replace")
             return await client.answer(200, wire.counted(estimate_tokens(text)))
-        async with open_helpers() as helpers:
-            helpers.start_soon(_cancel_when_gone, client, helpers.cancel_scope)
-            await caller.converse(model, asking, client)
+        try:
+            async with open_helpers() as helpers:
+                helpers.start_soon(_cancel_when_gone, client, helpers.cancel_scope)
+                await caller.converse(model, asking, client)
+        except RecursionError:  # nested just so deeply that it could be read, but not written
+            raise _malformed() from None
         return None
 
     async def _give_receipt(

@@ -19,6 +19,7 @@ from workers.gateway.gauge import Gauge, Size
 from workers.gateway.ledger import Account, Hold, Spender
 from workers.gateway.masking import Masker
 from workers.gateway.receipts import Attempt, Objection, Reason, Receipt, tally, timestamp
+from workers.gateway.refusals import Barred, OverContextBudget, describe
 from workers.gateway.restoring import Vault
 from workers.gateway.retries import ProviderFailed, Retries
 from workers.gateway.upstream import Exchange, Patience, Sink, Upstream
@@ -29,42 +30,10 @@ from workers.wire.failures import Failure
 from workers.wire.messages import Reply
 from workers.wire.registry import WIRES
 
-__all__ = ["Barred", "Link", "OverContextBudget", "ProviderFailed", "open_link"]
+__all__ = ["Link", "OverContextBudget", "ProviderFailed", "open_link"]
 
 _IDLE_SECONDS = 120
 _SLOW_START_SECONDS = 600  # for a local model that is loading, or a reply that is not streamed
-_SHOWN_BODY = 500
-_REMEDIES = {
-    "auth": "check its key",
-    "quota": "check the account's credit and quota",
-    "context": "set the model's `context` to its real window, or give it a larger one",
-}
-_GOVERNED = "which the gateway cannot inspect; `gateway.mode: developer` would send it"
-_OBJECTIONS: dict[Objection, str] = {
-    "opaque_body": f"its body is not JSON, {_GOVERNED}",
-    "partly_inspected": f"it holds an image, a PDF or other binary data, {_GOVERNED}",
-    "secret_in_attachment": "a key or a named secret is in a binary attachment; remove that file",
-    "policy_tightened": "the gateway's policy changed while it waited; send it again",
-}
-
-
-class OverContextBudget(SessionFailed):
-    def __init__(self, estimate: int, limit: int) -> None:
-        super().__init__(
-            "context",
-            f"the request is over the context budget: about {estimate} tokens against a limit of "
-            f"{limit}; raise `context_budget`, or make the task smaller",
-        )
-        self.estimate = estimate
-        self.limit = limit
-
-
-class Barred(SessionFailed):
-    """The gateway's own policy stopped the request."""
-
-    def __init__(self, objection: Objection) -> None:
-        super().__init__("provider", f"the gateway refused a request: {_OBJECTIONS[objection]}")
-        self.objection = objection
 
 
 @attrs.define
@@ -218,7 +187,7 @@ class Link:
                 if await self._renew_key(delivery, failure):
                     sink.discard()
                     continue
-            reason = self._describe(model, failure)
+            reason = describe(model, failure, gateway)
             wait, reason = retries.after(failure, reason, can_resend=not sink.committed)
             sink.discard()
             await self._wait(wait, reason)
@@ -324,19 +293,6 @@ class Link:
             return Patience(chosen, chosen)
         slow_start = model.local or not request.stream
         return Patience(_SLOW_START_SECONDS if slow_start else _IDLE_SECONDS, _IDLE_SECONDS)
-
-    def _describe(self, model: Model, failure: Failure) -> str:
-        """An error's body can echo a prompt, so a hosted provider's is shown only if asked for."""
-        request_id = failure.request_id and f"request {failure.request_id}"
-        facts = ", ".join(filter(None, (failure.detail, failure.code, request_id)))
-        kind = "context overflow" if failure.kind == "context" else failure.kind
-        reason = f"model {model.label} failed ({kind}): {facts}"
-        if failure.body and (model.local or self.gateway.show_provider_errors):
-            body = self.gateway.mask(failure.body.decode(errors="replace"))
-            reason += f": {' '.join(body[-_SHOWN_BODY:].split())}"
-        if failure.kind in _REMEDIES:
-            reason += f"; {_REMEDIES[failure.kind]}"
-        return self.gateway.mask(reason)
 
 
 @asynccontextmanager

@@ -13,10 +13,11 @@ import trio
 from workers.errors import SessionFailed
 from workers.events import Notice
 from workers.gateway.front import Asking, Caller, Front, Refused, apis_of, spoken_as
-from workers.gateway.inbound import ClientGone, Inbound
+from workers.gateway.inbound import Inbound
 from workers.gateway.link import Link
 from workers.gateway.relay import MENDABLE, Relay
 from workers.gateway.retries import ProviderFailed
+from workers.gateway.rewriting import objects_at
 from workers.models import Model
 from workers.session import Progress, SessionSpec, out_of_turns
 from workers.wire.base import Request
@@ -111,7 +112,7 @@ class Listener(Front, Caller):
             finally:
                 if final:
                     self._give_up(failed)
-        except (trio.Cancelled, ClientGone):
+        except BaseException:  # the client left; a cancellation may come in a group
             self.note_refusal()
             self._record(self._abandoned(), has_tools)
             raise
@@ -167,8 +168,8 @@ class Listener(Front, Caller):
 
 def _asks_for_the_web(body: dict[str, Any]) -> bool:
     """A provider's own tool is named by its type or, in Gemini's API, by its key."""
-    given = body.get("tools")
-    tools = [tool for tool in given if isinstance(tool, dict)] if isinstance(given, list) else []
+    holders = [body, *objects_at(body, "input")]  # Responses takes tools as an input item too
+    tools = [tool for holder in holders for tool in objects_at(holder, "tools")]
     words = [
         *filter(body.get, body),
         *(word for tool in tools for word in (*tool, tool.get("type"))),

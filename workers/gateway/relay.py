@@ -7,7 +7,8 @@ import math
 from workers.errors import SessionFailed
 from workers.events import Text
 from workers.gateway.inbound import Inbound
-from workers.gateway.link import Barred, Link, OverContextBudget
+from workers.gateway.link import Link
+from workers.gateway.refusals import Barred, OverContextBudget
 from workers.gateway.retries import ProviderFailed
 from workers.gateway.rewriting import Rewriter
 from workers.wire.base import MAX_REPLY

@@ -124,32 +124,32 @@ class Rewriter:
     def _slots(self, data: Json) -> Iterator[_Slot]:
         match data:
             case {"choices": list()}:
-                for choice in _objects(data, "choices"):
-                    for message in (*_objects(choice, "delta"), *_objects(choice, "message")):
+                for choice in objects_at(data, "choices"):
+                    for message in (*objects_at(choice, "delta"), *objects_at(choice, "message")):
                         yield from self._chat_slots(message)
             case {"candidates": [{"content": dict(content)}, *_]}:
-                for part in _objects(content, "parts"):
+                for part in objects_at(content, "parts"):
                     if not part.get("thought"):
                         yield _Slot(part, "text", "prose", "text")
-                    for call in _objects(part, "functionCall"):
+                    for call in objects_at(part, "functionCall"):
                         yield _Slot(call, "args", "arguments")
             case {"type": "content_block_start" | "content_block_delta", "index": int(index)}:
-                for block in (*_objects(data, "content_block"), *_objects(data, "delta")):
+                for block in (*objects_at(data, "content_block"), *objects_at(data, "delta")):
                     yield from _anthropic_slots(block, index)
             case {"content": list()}:
-                for block in _objects(data, "content"):
+                for block in objects_at(data, "content"):
                     yield from _anthropic_slots(block, None)
             case _:
                 yield from _responses_slots(data)
 
     def _chat_slots(self, message: Json) -> Iterator[_Slot]:
         yield _Slot(message, "content", "prose", "text")
-        for call in _objects(message, "tool_calls"):
+        for call in objects_at(message, "tool_calls"):
             # Some servers give every call the same index, or none.
             index, given = str(call.get("index")), call.get("id")
             if index not in self._calls or (given and given != self._calls[index][0]):
                 self._calls[index] = given, object()
-            for function in _objects(call, "function"):
+            for function in objects_at(call, "function"):
                 yield _Slot(function, "arguments", "arguments", self._calls[index][1])
 
 
@@ -169,11 +169,12 @@ def _responses_slots(node: Json) -> Iterator[_Slot]:
         yield _Slot(node, "delta", form, place) if stage == "delta" else _Slot(node, key, form)
     elif name != "reasoning":
         for key in ("response", "output", "item", "content", "part"):
-            for inner in _objects(node, key):
+            for inner in objects_at(node, key):
                 yield from _responses_slots(inner)
 
 
-def _objects(holder: Json, key: str) -> list[Json]:
+def objects_at(holder: Json, key: str) -> list[Json]:
+    """The object at that key, or those in the list there."""
     value = holder.get(key)
     return [item for item in (value if isinstance(value, list) else [value]) if type(item) is dict]
 

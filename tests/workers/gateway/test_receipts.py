@@ -202,3 +202,12 @@ async def test_a_faulty_policy_changes_nothing(rig, server, token, said):
         with pytest.raises(SetupError, match="regular expression"):
             await door.service.set_policy([], patterns=["("])
         assert (await door.hear()).text == "Hello."
+
+
+async def test_no_depth_of_nesting_brings_it_down(rig, server):
+    server.always("*", Status(400))
+    async with open_door(rig) as door:
+        for depth in range(940, 1000):
+            body = '{"model": "m", "messages": [' + "[" * depth + "]" * depth + "]}"
+            assert (await door.client.post("/v1/chat/completions", content=body)).is_error
+    assert len(rig.receipts) == 60

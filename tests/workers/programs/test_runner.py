@@ -51,9 +51,10 @@ async def test_the_gateways_record_overrules_a_claimed_success(rig, server):
     assert (await rig.run(stub(rig, ASK_THE_MODEL + result()))).ended == ("failed", "provider")
 
 
-async def test_an_answer_must_be_what_the_model_said(rig, server):
+@pytest.mark.parametrize("asking", [ASK_THE_MODEL, ""], ids=["another answer", "no request"])
+async def test_an_answer_must_be_what_the_model_said(rig, server, asking):
     server.always("m", "This is wrong.")
-    run = await rig.run(stub(rig, ASK_THE_MODEL + result(result=json.dumps(PASS))), answer=VERDICT)
+    run = await rig.run(stub(rig, asking + result(result=json.dumps(PASS))), answer=VERDICT)
     assert (run.outcome.status, run.outcome.answer) == ("completed", None)
 
 

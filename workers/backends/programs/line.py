@@ -48,9 +48,10 @@ class Line:
 
     def ending(self, name: str, text: str) -> Ending:
         """What a program runs can write to its output, so an answer must be the model's own."""
-        reply = self.listener.last_reply if self.listener else None
-        if reply is None:
+        if self.listener is None:
             return Ending(text)
+        if (reply := self.listener.last_reply) is None:
+            return Ending(text, partial=f"{name} never asked its model")
         if reply.finish == "length":
             raise SessionFailed("crashed", f"{name} stopped at a reply that was cut off")
         mask, message = self.spec.gateway.mask, reply.message
