@@ -1,8 +1,8 @@
 """The mission that a run follows: read from a file, from a git ref, or from the run's own copy."""
 
 import hashlib
-import json
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -29,7 +29,7 @@ class Source:
 
     @property
     def digest(self) -> str:
-        return _digest(self.data, self.inputs)
+        return _digest(self.data)
 
     def save(self, folder: RunFolder, mask: Callable[[str], str]) -> None:
         """Copy into the run's folder all that `resume` will need of it."""
@@ -101,12 +101,13 @@ async def for_resume(folder: RunFolder, state: RunState, repo: Path | None) -> S
         path = origin.top / path.relative_to(first_top)
     # The copy is masked. If that changed it, the secret must come from the file itself.
     for data in (file.read_bytes() for file in (folder.mission, path) if file.is_file()):
-        if _digest(data, launch.inputs) == launch.digest:
+        if _digest(data) == launch.digest:
             mission = parse(data, path, launch.inputs)
+            _ensure_inputs_serve(mission)
             return Source(mission, data, launch.inputs, origin)
     raise Refusal(
         f"{folder.mission} is not the mission that this run began with: it was edited, or a secret "
-        f"in it or in an input was masked. Put the original back at {path}, or start a new run."
+        f"in it was masked. Put the original back at {path}, or start a new run."
     )
 
 
@@ -154,8 +155,20 @@ async def _read_at(origin: Origin, revision: str, path: Path) -> bytes:
     return data
 
 
-def _digest(data: bytes, inputs: Mapping[str, str]) -> str:
-    return hashlib.sha256(data + json.dumps(dict(inputs), sort_keys=True).encode()).hexdigest()
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _ensure_inputs_serve(mission: Mission) -> None:
+    """The journal's inputs are masked. That is how a model would see them, but not a command."""
+    tasks = tuple(attrs.evolve(task, prompt="") for task in mission.tasks)
+    acted_on = repr(attrs.evolve(mission, goal="", inputs={}, tasks=tasks))
+    for name, value in mission.inputs.items():
+        if any(placeholder in acted_on for placeholder in re.findall(r"\[masked:[^]]*]", value)):
+            raise Refusal(
+                f"The input `{name}` held a secret, which the run's folder does not keep, and a "
+                "command needs it. Start a new run, and pass secrets through `sandbox.env`."
+            )
 
 
 def _masked(content: bytes, mask: Callable[[str], str]) -> bytes:

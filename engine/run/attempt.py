@@ -88,14 +88,7 @@ async def save_work(
     try:
         tree = await site.workspace.work_in(checkout)
         commit = await store.commit(tree, onto, commit_message(site, task))
-        secrets = [os.fsencode(secret) for secret in site.gateway.secrets]
-        withheld = bool(
-            secrets and await files_adding(store, await store.changes(onto, commit), secrets)
-        )
-        if withheld:
-            await site.archive.keep_masked(commit, onto, site.gateway.mask)
-        else:
-            await site.archive.keep(commit, onto)
+        withheld = not await keep_unless_secret(site, commit, onto)
         saved = AttemptSaved(
             task=task.id,
             commit=commit,
@@ -115,6 +108,16 @@ async def save_work(
         ) from error
     await discard(checkout.place)
     return saved
+
+
+async def keep_unless_secret(site: Site, commit: str, parent: str) -> bool:
+    """Put a commit into the run's folder. Of one that adds a secret, only a masked patch goes."""
+    store, secrets = site.store, [os.fsencode(secret) for secret in site.gateway.secrets]
+    if secrets and await files_adding(store, await store.changes(parent, commit), secrets):
+        await site.archive.keep_masked(commit, parent, site.gateway.mask)
+        return False
+    await site.archive.keep(commit, parent)
+    return True
 
 
 def commit_message(site: Site, task: Task) -> str:

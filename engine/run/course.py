@@ -10,6 +10,7 @@ from engine.gate.gate import run_gate
 from engine.gate.subject import Ruling
 from engine.preflight.baseline import try_the_base
 from engine.run import events as e
+from engine.run.attempt import keep_unless_secret
 from engine.run.inbox import waiting_messages
 from engine.run.outcome import conclude, head_is_proven, obstacles
 from engine.run.planning import outline, repair_task, settle_tasks
@@ -120,7 +121,8 @@ class Course:
             await record(e.AttemptStarted(task=MAIN, attempt=1, round=1, onto=base, start=commit))
         assert task.last is not None
         if not task.last.finished:
-            await record(e.AttemptSaved(task=MAIN, commit=commit, finished=True))
+            kept = await keep_unless_secret(run.site, commit, base)
+            await record(e.AttemptSaved(task=MAIN, commit=commit, finished=True, withheld=not kept))
         if not task.last.ended:
             subject = run.subject_of(run.tasks[MAIN], base, commit)
             known = dict(task.last.evidence.verdicts)

@@ -44,7 +44,7 @@ class Launch:
     """How the run was asked for, so that `resume` can ask again."""
 
     mission: str  # the file's path
-    digest: str  # of the file and the inputs
+    digest: str  # of its content
     review: bool = False
     reviewed: str | None = None  # the commit under review
     trusted: str | None = None  # the tip of the branch that it is to join

@@ -294,3 +294,17 @@ def test_a_full_disk_is_unverified_and_loses_nothing(project, full):
     assert "second 0" in done.stdout, done
     assert "Traceback" not in done.stderr
     assert project.changed("fix") == ["calc.py", "half"]
+
+
+@pytest.mark.parametrize(("check", "code"), [("true", 0), ("! grep -r '${{ inputs.text }}' .", 2)])
+def test_a_masked_input_serves_a_resumed_prompt_but_no_command(project, check, code):
+    keys = {
+        "inputs": {"text": ""},
+        "goal": "Remove ${{ inputs.text }}.",
+        "gateway": {"patterns": [r"ACME-\d+"]},
+        "tasks": [{"id": "a", "approve": True}],
+    }
+    assert project.run("true", "--input", "text=ACME-1", checks=[check], **keys).code == 5
+    project.engine("approve", project.out, "a")
+    resumed = project.resume()
+    assert resumed.code == code, resumed
