@@ -81,6 +81,15 @@ def test_clipping_is_short_and_splits_no_secret(words, tokens):
     assert not any(half in clipped.replace(KEY, "") for half in (KEY[:8], KEY[-8:]))
 
 
+async def test_capped_output_splits_no_secret(rig, server):
+    (rig.checkout / "keys").write_text(f"{KEY} " * 3000)
+    reads = [call("run", command="cat keys"), call("read_file", path="keys")]
+    server.queue("m", [*reads, call("search", pattern="made")], "Done.")
+    await rig.run(rig.agent(context_budget=40_011))
+    assert len(server.requests[1].tool_results) == 3
+    assert not any(half in server.requests[1].text for half in (KEY[:7], KEY[-7:]))
+
+
 def test_a_hosted_models_window_comes_from_the_price_table():
     assert resolve_model("anthropic/claude-haiku-4-5", {}).context == 200_000
     assert resolve_model("m", {}, {"name": "gpt-5", "context": 9000}).context == 9000

@@ -13,6 +13,7 @@ from typing import BinaryIO
 import trio
 
 from workers.attachments import MAX_IMAGE, Attachment, media_type_of
+from workers.tokens import before_cut
 from workers.tools.base import Output, Place, tool
 from workers.tools.checkout import Checkout
 from workers.tools.errors import ToolError
@@ -149,7 +150,7 @@ def _excerpt(data: bytes, first: int, limit: int, most: int) -> str:
         last += 1
     text = kept[:most].decode(errors="replace")
     if len(kept) > most:
-        text += f"\n[Line {last} is cut here. Read the rest of it with run.]"
+        text = before_cut(text) + f"\n[Line {last} is cut here. Read the rest of it with run.]"
     if last < total:
         text += f"\n[Lines {first} to {last} of {total}. Go on with offset={last + 1}.]"
     return text

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 
+from workers.tokens import after_cut, before_cut
 from workers.tools.base import Place, tool
 from workers.tools.errors import ToolError
 
 _RUN_SECONDS = 300
 _SEARCH_SECONDS = 30
 _MAX_ARGUMENT = 100_000  # the kernel takes 128 KiB
+_GAP = re.compile(r"(\n\[\.\.\. \d+ bytes left out \.\.\.\]\n)")  # as the sandbox marks it
 _GREP = ("git", "--literal-pathspecs", "-c", "core.quotePath=off", "grep", "--no-index", "-nIP")
 
 
@@ -30,7 +33,7 @@ async def run(place: Place, command: str, timeout: float = _RUN_SECONDS) -> str:
         limit=place.max_output,
         merge_stderr=True,
     )
-    lines = [done.stdout.decode(errors="replace").removesuffix("\n")] if done.stdout else []
+    lines = [_text(done.stdout).removesuffix("\n")] if done.stdout else []
     if done.truncated:
         lines.append("[To see the part that was left out, send the output to a file.]")
     if done.timed_out:
@@ -61,8 +64,13 @@ async def search(place: Place, pattern: str, path: str = ".") -> str:
         raise ToolError("the search took too long; use a simpler pattern or a narrower path")
     if done.exit_code not in (0, 1):
         raise ToolError(f"the search failed: {done.stderr.decode(errors='replace').strip()}")
-    found = done.stdout.decode(errors="replace") or "No lines match."
+    found = _text(done.stdout) or "No lines match."
     return found + ("\n[There are more. Narrow the pattern or the path.]" if done.truncated else "")
+
+
+def _text(output: bytes) -> str:
+    head, *rest = _GAP.split(output.decode(errors="replace"), maxsplit=1)
+    return before_cut(head) + rest[0] + after_cut(rest[1]) if rest else head
 
 
 def _argument(name: str, text: str) -> str:
