@@ -191,13 +191,13 @@ class Cast:
 
     def _model(self, label: str) -> Model:
         if label not in self._models:
-            entry = self._mission.models.get(label)
+            entry, folder = self._mission.models.get(label), self._mission.path.parent.resolve()
             if entry is None:
-                self._models[label] = resolve_model(label, os.environ)
+                self._models[label] = resolve_model(label, os.environ, folder=folder)
             else:
                 settings = {k: v for k, v in attrs.asdict(entry).items() if v not in (None, {})}
                 with self._placed(("models", label)):
-                    self._models[label] = resolve_model(label, os.environ, settings)
+                    self._models[label] = resolve_model(label, os.environ, settings, folder=folder)
         return self._models[label]
 
     @contextmanager
