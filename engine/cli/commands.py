@@ -238,14 +238,13 @@ _READING = (
         _PART_OF_A_RUN,
         ("verdicts | jq -r .findings[].message",),
     ),
-    Command("report", "pages:report", "Write a run's report.html", (_LATEST, _REPO), ("report",)),
+    Command("report", "pages:report", "Write a run's report.html", (_LATEST,), ("report",)),
     Command(
         "ui",
         "pages:ui",
         "Watch and steer a run in a browser",
         (
             _LATEST,
-            _REPO,
             _flag("--port", type=_port, default=0, metavar="N", help="on loopback (a free one)"),
             _switch("--no-open", "print the address, and open no browser"),
         ),

@@ -17,7 +17,7 @@ from engine.run.codec import advance, time_of, to_event
 from engine.run.state import RunState
 from engine.text import inert
 
-_FRAME = 0.2
+_FRAME = 0.25
 _MOST_ROWS = 24
 _FEW_TASKS = 8
 

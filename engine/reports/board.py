@@ -35,7 +35,7 @@ class Board:
     def take(self, event: e.Event, at: float) -> None:
         match event:
             case e.RunStarted() | e.RunResumed():
-                self._active = {None: _Activity("preparing", at)}
+                self._active = {None: _Activity("preparing", at, "a checkout, with any setup")}
             case e.RunEnded():
                 self._active.clear()
             case e.TaskEnded():
@@ -93,7 +93,7 @@ def _note(activity: _Activity, event: e.Event) -> None:
 
 
 def _row(state: RunState, task: str | None, name: str, activity: _Activity, now: float) -> Line:
-    mark = Styled(_SPINNER[int(now * 5) % len(_SPINNER)], "cyan")
+    mark = Styled(_SPINNER[int(now * 4) % len(_SPINNER)], "cyan")
     if activity.waiting or activity.phase == "paused":
         mark = dim("·")
     last = state.tasks[task].last if task in state.tasks and task else None

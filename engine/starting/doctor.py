@@ -92,7 +92,7 @@ async def _sandboxes(environ: Mapping[str, str]) -> tuple[Sandbox | None, list[D
 async def _cli(name: str, sandbox: Sandbox | None, environ: Mapping[str, str]) -> Diagnosis:
     offer = cli_offer(name, environ)
     if offer is None:
-        remedy = "Set its maker's key, or give the role a `model`."
+        remedy = "To use it, sign in, or give its role a `model` whose key is set."
         return Diagnosis(name, "note", "is installed, with no key or sign-in", remedy)
     if sandbox is None:
         return Diagnosis(name, "note", "is installed, but there is no sandbox to try it in")
@@ -104,7 +104,7 @@ async def _cli(name: str, sandbox: Sandbox | None, environ: Mapping[str, str]) -
                 await probe_agent(agent, box)
     except (SetupError, SandboxError) as error:
         return Diagnosis(name, "note", str(error))
-    return Diagnosis(name, "ok", f"starts in the sandbox ({offer.why})")
+    return Diagnosis(name, "ok", f"{offer.why}. It starts in the sandbox")
 
 
 def _models(environ: Mapping[str, str]) -> Iterator[Diagnosis]:
