@@ -14,7 +14,7 @@ from engine.workspace.stamps import Stamps, remove_touched, stamps_can_be_truste
 from engine.workspace.store import Store
 from sandbox import Sandbox
 
-LARGE = 1000  # files; fewer are written sooner than a sandbox starts
+LARGE_INDEX = 50_000  # bytes, or some 600 files. Fewer are written sooner than a sandbox starts.
 
 
 @attrs.frozen
@@ -37,21 +37,18 @@ class Spares:
 
     async def fill(self, checkout: Checkout, commit: str) -> None:
         """Make the checkout's folder, with the commit's files and nothing else, and its index."""
-        store, folder = self._store, checkout.folder
+        folder, stamps = checkout.folder, {}
         self._lent.pop(checkout.place, None)
         folder.mkdir(parents=True)
-        if not await self._is_worthwhile(commit):
-            await write_files(store, commit, folder, checkout.index)
-            return
-        stamps = await self._move_in(checkout)
-        with store.scratch() as git_dir:
-            index = checkout.index if stamps else None
-            async with boxed_git(store, self._sandbox, folder, git_dir, index) as git:
-                await git.run("read-tree", "--reset", "-u", checkout.tree)
-            shutil.copy2(git_dir / "index", checkout.index)
-        if has_submodules(folder):
-            await write_submodules(store, commit, folder)
+        if self._worthwhile:
+            stamps = await self._move_in(checkout)
+            await self._complete(checkout, commit, used=bool(stamps))
         else:
+            await write_files(self._store, commit, folder, checkout.index)
+        if self._worthwhile is None and checkout.index.stat().st_size >= LARGE_INDEX:
+            with self._store.scratch() as scratch:
+                self._worthwhile = await trio.to_thread.run_sync(stamps_can_be_trusted, scratch)
+        if self._worthwhile and not has_submodules(folder):
             stamps = await trio.to_thread.run_sync(
                 take_stamps, folder, stamps, limiter=self._walker
             )
@@ -71,14 +68,15 @@ class Spares:
         else:
             await discard(place)
 
-    async def _is_worthwhile(self, commit: str) -> bool:
-        if self._worthwhile is None:
-            names = await self._store.git.run("ls-tree", "-r", "-z", "--name-only", commit)
-            with self._store.scratch() as scratch:
-                self._worthwhile = names.count(0) >= LARGE and await trio.to_thread.run_sync(
-                    stamps_can_be_trusted, scratch
-                )
-        return self._worthwhile
+    async def _complete(self, checkout: Checkout, commit: str, *, used: bool) -> None:
+        """A new folder is filled in a sandbox too, so that its index has the owners seen there."""
+        store, folder, index = self._store, checkout.folder, checkout.index if used else None
+        with store.scratch() as git_dir:
+            async with boxed_git(store, self._sandbox, folder, git_dir, index) as git:
+                await git.run("read-tree", "--reset", "-u", checkout.tree)
+            shutil.copy2(git_dir / "index", checkout.index)
+        if has_submodules(folder):
+            await write_submodules(store, commit, folder)
 
     async def _move_in(self, checkout: Checkout) -> Stamps:
         """Give it the untouched files of a spare, if one will do. Returns their stamps."""

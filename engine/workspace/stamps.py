@@ -2,7 +2,6 @@
 
 # Paths are strings here, since a folder may hold a hundred thousand.
 # ruff: noqa: PTH106, PTH108
-import hashlib
 import marshal
 import mmap
 import os
@@ -24,7 +23,7 @@ class Stamp:
 
     changed: int
     rights: tuple[object, ...]
-    files: bytes  # a digest of the name, inode and change time of all but its folders
+    files: bytes  # the `_identity` of all but its folders, marshalled to a fifth of the size
     folders: tuple[str, ...]
 
 
@@ -40,7 +39,8 @@ def take_stamps(root: Path, earlier: Stamps) -> Stamps:
         changed, stamp = os.lstat(place).st_ctime_ns, earlier.get(path)
         if stamp is None or stamp.changed != changed:
             files, folders = _listing(place)
-            stamp = Stamp(changed, _rights(place), _digest(files), folders)
+            packed = marshal.dumps([_identity(file) for file in files])
+            stamp = Stamp(changed, _rights(place), packed, folders)
         stamps[path] = stamp
         pending += (f"{path}/{name}" for name in stamp.folders)
     _wait_for_tick(root.parent)
@@ -48,10 +48,7 @@ def take_stamps(root: Path, earlier: Stamps) -> Stamps:
 
 
 def remove_touched(root: Path, stamps: Stamps) -> None:
-    """Leave only what is as it was stamped. One touched file takes those beside it along.
-
-    Nothing may be writing there. No link is followed.
-    """
+    """Leave only what is as it was stamped. Nothing may be writing there. No link is followed."""
     visited, pending = [], [""]
     while pending:
         path = pending.pop()
@@ -60,8 +57,9 @@ def remove_touched(root: Path, stamps: Stamps) -> None:
             remove_tree(place)
             continue
         files, folders = _listing(place)
-        if _digest(files) != stamp.files:
-            for file in files:
+        stamped = set(marshal.loads(stamp.files))
+        for file in files:
+            if _identity(file) not in stamped:
                 os.unlink(file.path)
         visited.append(place)
         pending += (f"{path}/{name}" for name in folders)
@@ -94,9 +92,9 @@ def _listing(place: str) -> tuple[list[os.DirEntry[str]], tuple[str, ...]]:
     return files, tuple(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
 
 
-def _digest(files: list[os.DirEntry[str]]) -> bytes:
-    facts = [(f.name, f.inode(), f.stat(follow_symlinks=False).st_ctime_ns) for f in files]
-    return hashlib.sha256(marshal.dumps(sorted(facts), 2)).digest()
+def _identity(file: os.DirEntry[str]) -> tuple[str, int, int]:
+    status = file.stat(follow_symlinks=False)
+    return file.name, status.st_ino, status.st_ctime_ns
 
 
 def _rights(place: str) -> tuple[object, ...]:

@@ -63,8 +63,10 @@ class Rig:
 async def rig(tmp_path, monkeypatch):
     if not stamps_can_be_trusted(tmp_path):
         pytest.skip("this file system keeps no time for some writes")
-    monkeypatch.setattr(spares, "LARGE", 1)
-    return Rig(tmp_path, await sandbox_of("bwrap"))
+    monkeypatch.setattr(spares, "LARGE_INDEX", 1)
+    made = Rig(tmp_path, await sandbox_of("bwrap"))
+    await made.lend("shows that trees are large", await made.commit({"file": ""}))
+    return made
 
 
 @pytest.mark.parametrize("use", USES)
@@ -94,7 +96,7 @@ async def test_untouched_files_are_not_written_again(rig):
     for name in ("first", "second", "third"):
         checkout = await rig.lend(name, commit)
         times.add((checkout.folder / "a/file").stat().st_ctime_ns)
-        (checkout.folder / "litter").touch()
+        (checkout.folder / "a/litter").touch()
         await rig.spares.take_back(checkout.place)
     assert len(times) == 1
 
