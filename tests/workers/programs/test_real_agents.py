@@ -152,3 +152,11 @@ async def test_max_turns(rig, server):
     server.always("*", CLAUDE.runs("true"))
     run = await rig.run(rig.real(CLAUDE, max_turns=2))
     assert (run.ended, len(server.requests)) == (("failed", "turns"), 2)
+
+
+async def test_codex_judges_on_its_default_model_whose_tools_come_in_another_form(rig, server):
+    rig.environ |= {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": KEY}
+    server.always("*", json.dumps(PASS))
+    run = await rig.run(rig.real(CLIS["codex"], model=None), writes=False, answer=VERDICT)
+    assert run.outcome.answer == PASS, run.outcome
+    assert server.requests[0].model.startswith("gpt-")
