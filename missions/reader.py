@@ -109,7 +109,7 @@ def _explain(error: yaml.MarkedYAMLError, text: str, file: str) -> Fault:
         message = "a non-breaking space follows a colon, here or just above; use an ordinary one"
     elif line.startswith("```"):
         message = "a Markdown code fence; remove it"
-    elif any(each.lstrip().startswith("//") for each in lines[max(row - 1, 0) : row + 1]):
+    elif any(re.search(r"(^|[\s,])//", each) for each in lines[max(row - 1, 0) : row + 1]):
         message = "a comment starts with #, not with //"
     elif line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
         message = "a merge conflict marker; resolve the conflict"

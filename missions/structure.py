@@ -355,6 +355,8 @@ class Builder:
         hint = suggest(key.text, known)
         if key.text != key.text.lstrip():
             hint = "; it is indented with non-breaking spaces, so use ordinary ones"
+        elif ":\xa0" in key.text:
+            hint = "; a non-breaking space follows the colon, so use an ordinary one"
         elif ":" in key.text:
             hint = "; put a space after the colon"
         self._findings.at_node(key, f"unknown key {shorten(key.text)}{hint}")

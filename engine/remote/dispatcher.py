@@ -29,6 +29,7 @@ from workers import Usage
 TRIES = 3
 _LOOK_EVERY = 1.0
 _PATIENCE_TO_CANCEL = 20
+_OF_THE_MACHINE = e.Warned | e.HostRefused | e.SetupStarted
 _OF_AN_ATTEMPT = (e.AttemptSaved, e.RulesEnded, e.CheckStarted, e.CheckEnded, e.Verdict)
 
 
@@ -210,8 +211,8 @@ def _may_say(event: e.Event, task: str | None) -> bool:
     """A worker gives evidence on its own job. What that proves is for the run's fold to find."""
     if task is None:  # a merge check
         is_merges = isinstance(event, e.CheckStarted | e.CheckEnded) and event.stage == "merge"
-        return is_merges or isinstance(event, e.Warned | e.HostRefused)
-    about_the_run = isinstance(event, e.BudgetSettled | e.Warned | e.HostRefused)
+        return is_merges or isinstance(event, _OF_THE_MACHINE)
+    about_the_run = isinstance(event, e.BudgetSettled | _OF_THE_MACHINE)
     about_the_task = event.type.startswith("session.") or isinstance(event, _OF_AN_ATTEMPT)
     return about_the_run or (about_the_task and event.task == task)
 

@@ -47,6 +47,8 @@ class Board:
                 self._active[event.task] = _Activity("preparing", at)
             case e.SessionStarted():
                 self._active[event.task] = _Activity(event.name, at)
+            case e.SetupStarted() if not self._active:
+                self._active[None] = _Activity("setup", at, event.command)
             case e.CheckStarted():
                 self._active[event.task] = _Activity("check", at, event.name + STAGES[event.stage])
             case e.CheckEnded(stage="merge", task=None):

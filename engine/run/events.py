@@ -428,6 +428,15 @@ class SessionEnded(Event):
     exit_code: int | None = None
 
 
+@_event("setup.started", folded=False)
+@attrs.frozen(kw_only=True)
+class SetupStarted(Event):
+    """`setup` runs once for each tree, whichever tasks and checks then use it."""
+
+    commit: str
+    command: str
+
+
 @_event("host.refused", folded=False)
 @attrs.frozen(kw_only=True)
 class HostRefused(Event):

@@ -12,9 +12,9 @@ from engine.gate.checks import Checker
 from engine.gate.runner import CheckRunner
 from engine.preflight.cast import Cast
 from engine.preflight.prepare import Options, Prepared
-from engine.run.events import BudgetReserved, BudgetSettled, Event, HostRefused
+from engine.run.events import BudgetReserved, BudgetSettled, Event, HostRefused, SetupStarted
 from engine.run.site import Recorder, Site
-from missions import Mission
+from missions import Command, Mission
 from workers import Gateway, Ledger, Receipt, Reserved, Settled, SetupError, open_gateway
 
 
@@ -91,8 +91,12 @@ def make_site(run: str, prepared: Prepared, gateway: Gateway, recorder: Recorder
     def on_refused(key: str, host: str) -> None:
         recorder.post_soon(HostRefused(host=host, remedy=f'sandbox: {{{key}: ["{host}"]}}'))
 
+    def on_setup(commit: str, command: Command) -> None:
+        recorder.post_soon(SetupStarted(commit=commit, command=command.text))
+
     workspace, base = prepared.workspace, prepared.base
     workspace.confinement.on_refused = on_refused
+    workspace.on_setup = on_setup
     return Site(
         run=run,
         mission=prepared.mission,

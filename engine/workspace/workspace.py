@@ -47,6 +47,7 @@ class Workspace:
         self.folder = folder
         self.kept = folder / "tasks"  # workers' checkouts, which may hold work
         self.store = store
+        self.on_setup: Callable[[str, Command], None] = lambda commit, command: None
         self.confinement = confinement
         # What is carried stays out of a change, whatever becomes of the `.gitignore` files.
         self._ignored = (*ignored, *(literal(item.path) for item in confinement.carried))
@@ -188,6 +189,7 @@ class Workspace:
         confinement = self.confinement
         async with confinement.sandbox.open(confinement.setup_policy(checkout)) as box:
             for command in setup:
+                self.on_setup(commit, command)
                 done = await box.run(
                     ["sh", "-c", command.script],
                     cwd=confinement.mission.workdir,
