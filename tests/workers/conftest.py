@@ -18,4 +18,4 @@ def rig(tmp_path, server):
 @pytest.fixture
 def quick_retries(monkeypatch):
     """The backoff starts at a millisecond, and not at a second."""
-    monkeypatch.setattr("workers.gateway.link._FIRST_BACKOFF", 0.001)
+    monkeypatch.setattr("workers.gateway.retries.FIRST_BACKOFF", 0.001)

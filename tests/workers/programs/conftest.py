@@ -7,7 +7,7 @@ import sandbox
 import workers
 from tests.support.parts import need_program
 from tests.workers.programs.agents import with_node
-from tests.workers.rig import Rig, keep
+from tests.workers.rig import Rig
 
 _sandboxes = {}
 
@@ -31,13 +31,7 @@ class ProgramRig(Rig):
         return self.agent(backend, command=str(program), **settings)
 
     def gateway(self, agent, **options):
-        return workers.open_gateway(
-            agent.models,
-            self.environ,
-            ledger=self.ledger,
-            on_receipt=keep(self.receipts),
-            **{"secrets": self.secrets, **options},
-        )
+        return super().gateway(agent, **{"secrets": self.secrets, **options})
 
     @asynccontextmanager
     async def box(self, agent):
