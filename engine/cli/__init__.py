@@ -1,5 +1,7 @@
 """The `engine` command."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -18,6 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.execv(
             sys.executable, [sys.executable, "-X", "utf8", "-P", "-m", "engine", *sys.argv[1:]]
         )
+    if argv is None:
+        _collect_seldom()
     arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
     try:
         # Each command's module is imported only when it runs, which keeps the quick ones quick.
@@ -28,6 +32,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         return _explain(error)
     return code
+
+
+def _collect_seldom() -> None:
+    """Imports and replays make many objects and few cycles, so the search for those is wasted."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # or the interpreter looks through everything on its way out
 
 
 def _explain(error: Exception) -> int:
