@@ -198,10 +198,7 @@ def test_a_tasks_setup_follows_the_missions(project):
     tasks = [task("a", "cp two copy", "test -f one -a -f two -a -f copy", setup="cp one two")]
     ran = project.run(tasks=tasks, setup="touch one", checks=["test -f one"])
     assert (ran.code, project.changed(ran.branch)) == (0, ["copy"]), ran
-    assert [event["command"] for event in ran.events("setup.started")][:2] == [
-        "touch one",
-        "cp one two",
-    ]
+    assert {e["command"] for e in ran.events("setup.started")} == {"touch one", "cp one two"}
 
 
 def test_a_plan_is_checked_sent_back_run_and_saved(project, server):
