@@ -172,3 +172,13 @@ def test_fixtures_and_subtests(project):
 def test_a_pytest_that_runs_no_test(project):
     outcome = project.run("pytest --help && pytest --collect-only")
     assert (outcome.code, outcome.expected, outcome.report) == (0, False, None)
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [("pytest sub", "sub/deep/test_a.py::test_a"), ("cd sub/deep && pytest", "test_a.py::test_a")],
+)
+def test_names_start_where_pytest_did_wherever_its_root_is(project, command, name):
+    project.write({"sub/pytest.ini": "[pytest]", "sub/deep/test_a.py": "def test_a(): pass"})
+    outcome = project.run(command)
+    assert (outcome.code, outcome.statuses) == (0, {name: "passed"})

@@ -70,6 +70,7 @@ class _Recorder:
     def __init__(self, config: Any, folder: Path) -> None:
         self.config = config
         self.root = str(config.rootpath if hasattr(config, "rootpath") else config.rootdir)
+        self.start = str(Path.cwd())
         self.file = (folder / "report").open("w", encoding="ascii", buffering=1)
         config.add_cleanup(self.file.close)
         self.dumps = json.dumps  # Tests may patch it.
@@ -81,7 +82,11 @@ class _Recorder:
         self.failed = False
 
     def write(self, nodeid: str, status: str, detail: str = "", suite: bool = False) -> None:
-        name = self.config.cwd_relative_nodeid(nodeid).replace(self.root, ".")
+        # Not pytest's own cwd_relative_nodeid: from 9.2 on, that takes no text.
+        path, joint, rest = str(nodeid).partition("::")
+        if self.start != self.root:
+            path = os.path.relpath(Path(self.root, path), self.start)
+        name = (path + joint + rest).replace(self.root, ".")
         self.failed = self.failed or status in ("failed", "unloaded")
         if len(detail) > 4000:
             detail = f"{detail[:1000]}\n[...]\n{detail[-2900:]}"
