@@ -20,6 +20,8 @@ GROUPS = (
     "tasks",
     "big_tree",
     "scale",
+    "sessions",
+    "gateway",
     "soak",
 )
 

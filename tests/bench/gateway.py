@@ -1,0 +1,61 @@
+"""CPU a request of `engine gateway`, beside a bare relay and LiteLLM's proxy."""
+
+import json
+import sys
+
+from tests.bench import peers
+from tests.bench.load import KEY, PACE, PROGRAMS, URL, open_load
+from tests.bench.load_server import FILES
+from tests.bench.meter import ENGINE, ratio
+from tests.support.missions import read_lines
+
+PORT = 8001
+SESSIONS = 20
+
+
+def rows(bench):
+    project = bench.project(FILES)
+    relay = [sys.executable, PROGRAMS / "relay.py", URL, PORT]
+    for stops, pace in (((1, 11), 0), ((1, 4), PACE)):
+        what = f"a request, {SESSIONS} sessions, {'paced' if pace else 'burst'}"
+        receipts = project.root / f"receipts-{pace}.jsonl"
+        ours = _cpu_of(_engine(project, receipts), project, stops, pace)
+        assert len(read_lines(receipts)) >= SESSIONS * stops[-1]
+        yield ratio(f"{what}: a bare relay", ours, _cpu_of(relay, project, stops, pace), 1.5)
+        if bench.quick:
+            continue
+        if folder := peers.install("litellm"):
+            theirs = _cpu_of(_litellm(project, folder), project, stops, pace)
+            yield ratio(f"{what}: LiteLLM", ours, theirs, 0.1)
+        else:
+            yield peers.absent(f"{what}: LiteLLM")
+
+
+def _cpu_of(argv, project, stops, pace):
+    with open_load(project, SESSIONS, stops, pace) as load:
+        gateway = load.start(*argv)
+        load.wait_for_port(PORT)
+        load.start(sys.executable, PROGRAMS / "floor.py", f"http://127.0.0.1:{PORT}/v1", SESSIONS)
+        return load.cpu_a_turn(gateway)[0]
+
+
+def _engine(project, receipts):
+    """All the sessions share one token, which has a spending limit."""
+    model = {"base_url": URL, "key_env": "OPENAI_API_KEY", "parallel": SESSIONS}
+    policy = {
+        "models": {"load": model | {"price": {"input": 1, "output": 5}}},
+        "callers": {"all": {"token_env": "OPENAI_API_KEY", "max_cost": 1000}},
+    }
+    (path := project.root / "policy.yaml").write_text(json.dumps(policy))
+    return [ENGINE, "gateway", path, "--port", PORT, "--receipts", receipts]
+
+
+def _litellm(project, folder):
+    upstream = {"model": "openai/load", "api_base": URL, "api_key": KEY}
+    config = {
+        "model_list": [{"model_name": "load", "litellm_params": upstream}],
+        "general_settings": {"master_key": KEY},
+        "litellm_settings": {"telemetry": False},
+    }
+    (path := project.root / "litellm.yaml").write_text(json.dumps(config))
+    return [folder / "litellm", "--config", path, "--host", "127.0.0.1", "--port", PORT]
