@@ -31,14 +31,13 @@ TASKS = [
 
 
 def worker(request):
-    """Answers by how far the conversation is, so any restart of it ends with the same files."""
-    name, turn = re.search(r"Make <(\w)>", request.text)[1], len(request.tool_results)
+    """Takes the next step, or again the one that was interrupted, as a model would."""
+    name = re.search(r"Make <(\w)>", request.text)[1]
+    turn = sum("interrupted" not in result for result in request.tool_results)
+    entries = f"{{ grep -hs '^[a-d]$' index; echo {name}; }}"
     steps = [
         call("write_file", path=name, content=f"{name}\n"),
-        call(
-            "run",
-            command=f"echo {name} >> index; sed -i '/^[<=>]/d' index; sort -uo index index",
-        ),
+        call("run", command=f"{entries} | sort -u > .git/new && mv .git/new index"),
     ]
     return Reply(calls=steps[turn : turn + 1], text="Working.", usage=Tokens(100, 100), delay=0.05)
 

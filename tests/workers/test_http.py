@@ -273,3 +273,22 @@ async def test_an_error_of_the_caller_leaves_as_itself(rig, server):
         async with rig.session() as session:
             raise KeyError
     assert session.outcome.status == "aborted"
+
+
+async def test_a_resume_repeats_only_what_is_safe_to_repeat(rig, server):
+    history = rig.folder / "sessions/history.jsonl"
+    names = ("first", "after-the-command")
+    first, last = (call("write_file", path=name, content="") for name in names)
+    server.queue("m", [first, call("run", command="touch ran"), last], "Ok.", "Ok.")
+    await rig.run(history=history)
+    lines = history.read_text().splitlines(keepends=True)
+    history.write_text("".join(lines[:-4]))  # as if it was killed before any result
+    for name in (*names, "ran"):
+        (rig.checkout / name).unlink()
+    await rig.run(history=history)
+    assert [name for name in (*names, "ran") if (rig.checkout / name).exists()] == ["first"]
+    assert ["interrupted" in text for text in server.requests[-1].tool_results] == [
+        False,
+        True,
+        True,
+    ]

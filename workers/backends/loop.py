@@ -37,6 +37,7 @@ _CUT_CALL = (
 _CUT_TEXT = "Your reply was cut off at the output limit. Answer again, more briefly."
 _DECLINED = "the model declined to go on, so its work may be unfinished"
 _INTERRUPTED = "the session was interrupted here. Check whether this call took effect."
+_SAFE_TO_REPEAT = ("read_file", "list_files", "search", "write_file")
 
 
 class ToolBackend(Backend):
@@ -86,7 +87,7 @@ class ToolLoop:
 
     async def run(self) -> Ending:
         progress = self._progress
-        if ending := self._resume():
+        if ending := await self._resume():
             return ending
         while progress.turns < self._spec.agent.max_turns:
             while progress.inbox:
@@ -105,14 +106,16 @@ class ToolLoop:
                 return ending_with(turn)
         raise out_of_turns(progress.turns)
 
-    def _resume(self) -> Ending | None:
+    async def _resume(self) -> Ending | None:
         """Pick up a saved conversation, which may have ended already."""
         conversation = self._conversation
         self._progress.turns = conversation.turns
         if conversation.turns:
             self._progress.emit(Notice(f"resuming after turn {conversation.turns}"))
+        in_order = True  # a later call may rest on one whose effect is unknown
         for call in conversation.unanswered():
-            self._add(failed(call, _INTERRUPTED))
+            in_order = in_order and call.name in _SAFE_TO_REPEAT
+            self._add(await self._toolbox.call(call) if in_order else failed(call, _INTERRUPTED))
         match conversation.recent:
             case [*_, Assistant(cut=True)]:
                 self._add(User(_CUT_TEXT))
