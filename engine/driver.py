@@ -11,7 +11,7 @@ from engine.reports.follow import Display, Follower
 from engine.run.conduct import Watcher
 from engine.run.folder import RunFolder
 from engine.run.stop import Stop
-from engine.scopes import open_nursery
+from sandbox import open_nursery
 
 Launch = Callable[[Stop, Watcher], Awaitable[RunFolder | None]]
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from sandbox.access import SetupAccess, setup_access
     from sandbox.box import Box
     from sandbox.kinds import Sandbox, choose_sandbox
+    from sandbox.nursery import open_helpers, open_nursery
     from sandbox.process import Process
     from sandbox.toolchains import find_program
 
@@ -27,6 +28,8 @@ __all__ = [
     "SetupAccess",
     "choose_sandbox",
     "find_program",
+    "open_helpers",
+    "open_nursery",
     "remove_tree",
     "setup_access",
 ]
@@ -38,6 +41,8 @@ _MODULES = {
     "SetupAccess": "access",
     "choose_sandbox": "kinds",
     "find_program": "toolchains",
+    "open_helpers": "nursery",
+    "open_nursery": "nursery",
     "setup_access": "access",
 }
 

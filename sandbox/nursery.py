@@ -1,4 +1,4 @@
-"""A nursery for helpers that must not change how the caller's errors look."""
+"""Nurseries whose failures look like those of ordinary code."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -7,18 +7,24 @@ import trio
 
 
 @asynccontextmanager
-async def open_helpers() -> AsyncIterator[trio.Nursery]:
-    """Its tasks are cancelled when the block ends, and a lone error is not wrapped in a group."""
+async def open_nursery() -> AsyncIterator[trio.Nursery]:
+    """Like trio's, but it raises the first failure itself, so that a plain `except` works."""
     try:
         async with trio.open_nursery() as nursery:
             yield nursery
-            nursery.cancel_scope.cancel()
     except BaseExceptionGroup as group:
         # A cancellation that is dropped here comes again at the next checkpoint.
-        _, failures = group.split(trio.Cancelled)
-        if failures is None or len(failures.exceptions) > 1:
-            raise
-        error = failures.exceptions[0]
+        failure: BaseException = group.split(trio.Cancelled)[1] or group
+        while isinstance(failure, BaseExceptionGroup):
+            failure = failure.exceptions[0]
     else:
         return
-    raise error
+    raise failure
+
+
+@asynccontextmanager
+async def open_helpers() -> AsyncIterator[trio.Nursery]:
+    """The same, for tasks that are cancelled when the block ends."""
+    async with open_nursery() as nursery:
+        yield nursery
+        nursery.cancel_scope.cancel()

@@ -13,8 +13,8 @@ import trio
 
 from engine.cli.output import show
 from engine.errors import Refusal
-from engine.scopes import open_nursery
 from missions import Caller, GatewayPolicy, MissionError, load_gateway_policy
+from sandbox import open_nursery
 from workers import Grant, Model, Receipt, Service, SetupError, open_service, resolve_model
 
 _LOOK_EVERY = 0.2

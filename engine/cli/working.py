@@ -8,7 +8,7 @@ import trio
 
 from engine.cli.output import show
 from engine.remote import needing_extra
-from engine.scopes import open_nursery
+from sandbox import open_nursery
 
 
 def worker(arguments: Namespace) -> int:

@@ -15,9 +15,9 @@ from engine.preflight.cast import Part
 from engine.run.events import CheckEnded, Verdict
 from engine.run.sessions import FINAL, fit_for, ruling_for, run_session
 from engine.run.site import Site
-from engine.scopes import open_nursery
 from engine.text import listing, one_line
 from engine.workspace.store import Change
+from sandbox import open_nursery
 from workers import Outcome, context_limit, estimate_tokens
 
 # A judge with tools needs the rest of its context for what it reads.
@@ -66,7 +66,7 @@ async def _convene(site: Site, panel: Sequence[Part], dossier: Dossier) -> Rulin
             for v in fails
         ]
         reason = f"the {fails[0].judge} {said}: {one_line(fails[0].summary, 400)}"
-        return Ruling("failed", reason, "\n\n".join(feedback), " ".join(v.judge for v in fails))
+        return Ruling("failed", reason, "\n\n".join(feedback), "\n".join(feedback))
     lapses = [answer for answer in ordered if isinstance(answer, Ruling)]
     return min(lapses, key=lambda lapse: lapse.status != "budget", default=Ruling("passed"))
 

@@ -42,7 +42,7 @@ async def dry_run(file: Path, options: Options, *, with_setup: bool = False) -> 
     work = Path(tempfile.mkdtemp(prefix=f"check-{os.getpid()}-", dir=cache_folder()))
     try:
         async with open_run_gateway(mission, cast, options, Books()) as gateway:
-            prepared = await prepare(source, options, cast, RunFolder(work), work)
+            prepared = await prepare(source, options, cast, RunFolder(work), work, gateway.secrets)
             recorder = WarningsOnly(list(prepared.warnings))
             if judges_only:
                 recorder.warn(

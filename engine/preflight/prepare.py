@@ -25,8 +25,6 @@ from engine.workspace.workspace import Workspace
 from missions import Mission, MissionError
 from sandbox import choose_sandbox
 
-_SHORTEST_REAL_KEY = 8  # a shorter one is a stand-in, such as "none"
-
 
 @attrs.frozen(kw_only=True)
 class Options:
@@ -79,6 +77,7 @@ async def prepare(
     cast: Cast,
     folder: RunFolder,
     work: Path,
+    secrets: Sequence[str],
     earlier: RunStarted | None = None,
 ) -> Prepared:
     """`work` is for the store and the checkouts. `earlier` is the start of a run to resume."""
@@ -98,7 +97,7 @@ async def prepare(
             options.base or mission.base,
             dirty=options.dirty,
             mission_file=mission.path,
-            without_keys=partial(_without_keys, store, cast, warnings.append),
+            without_secrets=partial(_without_secrets, store, secrets, warnings.append),
             warn=warnings.append,
         )
     archive = Archive(store, folder.path, base.origin)
@@ -131,15 +130,13 @@ async def prepare(
     )
 
 
-async def _without_keys(
-    store: Store, cast: Cast, warn: Callable[[str], None], committed: str, tree: str
+async def _without_secrets(
+    store: Store, secrets: Sequence[str], warn: Callable[[str], None], committed: str, tree: str
 ) -> str:
-    """Files that git does not have go into the run's folder, which must hold no model's key."""
-    values = (os.environ.get(model.key_env or "", "").strip() for model in cast.models)
-    keys = [os.fsencode(value) for value in values if len(value) >= _SHORTEST_REAL_KEY]
-    changes = await store.changes(committed, tree) if keys else []
-    if leaking := await files_adding(store, changes, keys):
-        warn(f"These files hold a model's key, so they are left out: {listing(leaking)}")
+    """Files that git does not have go into the run's folder, which must hold no secret."""
+    changes = await store.changes(committed, tree) if secrets else []
+    if leaking := await files_adding(store, changes, map(os.fsencode, secrets)):
+        warn(f"These files hold a key or a masked value, so they are left out: {listing(leaking)}")
     return await store.edit(tree, {c.path: c.old for c in changes if c.path in leaking})
 
 

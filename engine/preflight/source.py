@@ -1,9 +1,11 @@
 """The mission that a run follows: read from a file, from a git ref, or from the run's own copy."""
 
 import hashlib
+import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import attrs
@@ -14,7 +16,7 @@ from engine.run.folder import RunFolder
 from engine.run.state import RunState
 from engine.workspace.origin import Origin
 from engine.workspace.repository import Repository
-from missions import Mission, MissionError, load_mission, parse_mission
+from missions import Mission, MissionError, Role, load_mission, parse_mission
 from workers import backend_names
 
 
@@ -33,7 +35,8 @@ class Source:
 
     def save(self, folder: RunFolder, mask: Callable[[str], str]) -> None:
         """Copy into the run's folder all that `resume` will need of it."""
-        write_whole(folder.mission, _masked(self.data, mask))
+        patterns = self.mission.gateway.patterns
+        write_whole(folder.mission, _masked(self.data, partial(_mask_around, patterns, mask)))
         for path in named_files(self.mission):
             if path in self.files or path.is_file():
                 folder.files.mkdir(exist_ok=True)
@@ -58,11 +61,14 @@ class Source:
         return folder.files / (file_name(name) + path.suffix)
 
 
+def all_roles(mission: Mission) -> list[Role]:
+    roles, own = mission.roles, (task.worker for task in mission.tasks)
+    everyone = (roles.worker, roles.planner, roles.confirmer, *roles.validators, *own)
+    return [role for role in everyone if isinstance(role, Role)]
+
+
 def named_files(mission: Mission) -> Iterator[Path]:
-    roles = mission.roles
-    everyone = [roles.worker, roles.planner, roles.confirmer, *roles.validators]
-    everyone += [task.worker for task in mission.tasks]
-    scripts = (role.script for role in everyone if role and role != "none")
+    scripts = (role.script for role in all_roles(mission))
     yield from dict.fromkeys(filter(None, (*scripts, *mission.context)))
 
 
@@ -173,3 +179,12 @@ def _ensure_inputs_serve(mission: Mission) -> None:
 
 def _masked(content: bytes, mask: Callable[[str], str]) -> bytes:
     return mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
+def _mask_around(patterns: Sequence[str], mask: Callable[[str], str], text: str) -> str:
+    """A pattern often matches its own line of the file, which is no secret."""
+    if not patterns:
+        return mask(text)
+    spellings = (re.escape(each) for p in patterns for each in (json.dumps(p)[1:-1], p))
+    pieces = re.split(f"({'|'.join(spellings)})", text)
+    return "".join(piece if number % 2 else mask(piece) for number, piece in enumerate(pieces))

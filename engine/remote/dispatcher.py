@@ -23,7 +23,7 @@ from engine.run.codec import to_event
 from engine.run.crew import Job
 from engine.run.merge_check import MergeCheck
 from engine.run.run import Run
-from engine.scopes import open_nursery
+from sandbox import open_nursery
 from workers import Usage
 
 TRIES = 3

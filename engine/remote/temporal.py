@@ -29,7 +29,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from engine.errors import Refusal, Trouble
-from engine.scopes import open_nursery
+from sandbox import open_nursery
 
 _Result = TypeVar("_Result")
 

@@ -27,9 +27,9 @@ from engine.run.crew import LocalCrew
 from engine.run.folder import cache_folder
 from engine.run.site import Site
 from engine.run.wiring import Books, WarningsOnly, make_site, open_run_gateway
-from engine.scopes import open_nursery
 from engine.workspace.workspace import discard
 from missions import MissionError
+from sandbox import open_nursery
 
 _IDLE_RUNS_KEPT = 4
 _EXPLAINED = (Refusal, MissionError, *MACHINE_FAULTS)

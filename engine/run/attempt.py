@@ -20,7 +20,6 @@ from engine.run.sessions import fit_for, ruling_for, run_session
 from engine.run.site import Site
 from engine.text import one_line
 from engine.workspace.checkout import Checkout
-from engine.workspace.workspace import discard
 from missions import Task
 from workers import Outcome
 
@@ -88,7 +87,8 @@ async def save_work(
     try:
         tree = await site.workspace.work_in(checkout)
         commit = await store.commit(tree, onto, commit_message(site, task))
-        withheld = not await keep_unless_secret(site, commit, onto)
+        if not (withheld := await withhold_if_secret(site, commit, onto)):
+            await site.archive.keep(commit, onto)
         saved = AttemptSaved(
             task=task.id,
             commit=commit,
@@ -106,17 +106,16 @@ async def save_work(
             f"the worker's files could not be committed ({error}). They are kept in "
             f"{checkout.folder}; mend the cause and resume"
         ) from error
-    await discard(checkout.place)
+    await site.workspace.spares.take_back(checkout.place, settled=outcome.status != "aborted")
     return saved
 
 
-async def keep_unless_secret(site: Site, commit: str, parent: str) -> bool:
-    """Put a commit into the run's folder. Of one that adds a secret, only a masked patch goes."""
+async def withhold_if_secret(site: Site, commit: str, parent: str) -> bool:
+    """Of a commit that adds a secret, the run's folder gets only a masked patch."""
     store, secrets = site.store, [os.fsencode(secret) for secret in site.gateway.secrets]
-    if secrets and await files_adding(store, await store.changes(parent, commit), secrets):
-        await site.archive.keep_masked(commit, parent, site.gateway.mask)
+    if not secrets or not await files_adding(store, await store.changes(parent, commit), secrets):
         return False
-    await site.archive.keep(commit, parent)
+    await site.archive.keep_masked(commit, parent, site.gateway.mask)
     return True
 
 

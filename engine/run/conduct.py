@@ -17,15 +17,16 @@ from engine.run.crew import LocalCrew
 from engine.run.events import Halted, JobEnded, RunEnded, Status, TaskEnded
 from engine.run.folder import RunFolder
 from engine.run.journal import Journal
-from engine.run.outcome import EXIT_CODES, conclude
+from engine.run.outcome import EXIT_CODES, conclude, is_done
 from engine.run.run import Run
 from engine.run.state import RunState
 from engine.run.stop import Stop
 from engine.run.wiring import make_site
-from engine.scopes import open_nursery
 from engine.text import duration
+from engine.workspace.store import Store
 from engine.workspace.workspace import discard
 from missions import MissionError
+from sandbox import open_nursery
 from workers import Gateway
 
 
@@ -105,7 +106,7 @@ async def _watch_the_disk(journal: Journal, stop: Stop) -> None:
 async def _finish(run: Run, prepared: Prepared, stop: Stop) -> None:
     state, journal = run.state, run.journal
     try:
-        if stop.status and conclude(state)[0] != "passed":
+        if stop.status and not is_done(state):
             await journal.record(Halted(status=stop.status, reason=stop.reason))
         branch = await _deliver(run, prepared)
         await _end_the_rest(run)
@@ -117,7 +118,7 @@ async def _finish(run: Run, prepared: Prepared, stop: Stop) -> None:
             head=state.delivered,
             branch=branch,
         )
-        await prepared.archive.seal(_kept_commits(state))
+        await prepared.archive.seal(await _kept_commits(state, run.site.store))
         await journal.record(ending)
         await write_reports(run.folder, state, run.site.store, run.site.gateway.mask)
     except MACHINE_FAULTS as error:
@@ -129,7 +130,7 @@ async def _finish(run: Run, prepared: Prepared, stop: Stop) -> None:
         run.site.store.close()
     workspace = prepared.workspace
     unsaved = workspace.kept.exists() and any(workspace.kept.glob("*/ready.json"))
-    await discard(workspace.folder / "passing" if unsaved else workspace.folder)
+    await discard(workspace.folder / "passing" if unsaved else workspace.folder, large=True)
 
 
 async def _deliver(run: Run, prepared: Prepared) -> str | None:
@@ -164,8 +165,15 @@ async def _end_the_rest(run: Run) -> None:
             await run.journal.record(skipped if status == "failed" else ending)
 
 
-def _kept_commits(state: RunState) -> dict[str, str]:
+async def _kept_commits(state: RunState, store: Store) -> dict[str, str]:
     """The bundle's branches."""
+    if reviewed := state.started.launch.reviewed:
+        # As one commit: those in between were not looked at, and may hold a secret.
+        rounds = [each for task in state.tasks.values() for each in task.rounds if each.commit]
+        if not rounds or rounds[0].withheld:
+            return {}
+        tree = await store.tree_of(reviewed)
+        return {"change": await store.commit(tree, state.started.base, reviewed, dated=False)}
     kept = {"base": state.started.base, "head": state.head}
     for task in state.tasks.values():
         for each in task.rounds:

@@ -10,17 +10,17 @@ from engine.gate.gate import run_gate
 from engine.gate.subject import Ruling
 from engine.preflight.baseline import try_the_base
 from engine.run import events as e
-from engine.run.attempt import keep_unless_secret
+from engine.run.attempt import withhold_if_secret
 from engine.run.inbox import waiting_messages
-from engine.run.outcome import conclude, head_is_proven, obstacles
+from engine.run.outcome import head_is_proven, is_done, obstacles
 from engine.run.planning import outline, repair_task, settle_tasks
 from engine.run.run import Run
 from engine.run.scheduler import Scheduler
 from engine.run.state import MAIN, PLAN, REPAIR, Evidence
 from engine.run.stop import Stop
 from engine.run.task import end_attempt
-from engine.scopes import open_nursery
 from engine.text import listing
+from sandbox import open_nursery
 from workers import SteeringRefused
 
 _INBOX_EVERY = 0.2
@@ -32,7 +32,7 @@ class Course:
         self._scheduler: Scheduler | None = None
 
     async def follow(self) -> None:
-        await self._read_inbox(stale=True)
+        await self._read_inbox()
         async with open_nursery() as nursery:
             nursery.start_soon(self._keep_reading_inbox)
             if halt := await self._follow():
@@ -42,7 +42,7 @@ class Course:
 
     async def _follow(self) -> Ruling | None:
         run, state = self._run, self._run.state
-        if conclude(state)[0] == "passed":
+        if is_done(state):
             return None
         run.update_ledger()
         await try_the_base(run.site, self._ignored)
@@ -121,8 +121,8 @@ class Course:
             await record(e.AttemptStarted(task=MAIN, attempt=1, round=1, onto=base, start=commit))
         assert task.last is not None
         if not task.last.finished:
-            kept = await keep_unless_secret(run.site, commit, base)
-            await record(e.AttemptSaved(task=MAIN, commit=commit, finished=True, withheld=not kept))
+            withheld = await withhold_if_secret(run.site, commit, base)
+            await record(e.AttemptSaved(task=MAIN, commit=commit, finished=True, withheld=withheld))
         if not task.last.ended:
             subject = run.subject_of(run.tasks[MAIN], base, commit)
             known = dict(task.last.evidence.verdicts)
@@ -142,15 +142,14 @@ class Course:
             await trio.sleep(_INBOX_EVERY)
             await self._read_inbox()
 
-    async def _read_inbox(self, *, stale: bool = False) -> None:
-        """A `cancel` that is `stale` was meant for an earlier engine."""
+    async def _read_inbox(self) -> None:
         run = self._run
         for path, message in waiting_messages(run.folder):
             if message and message.task not in (None, PLAN) and run.state.plan is None:
                 continue  # its task is not listed yet
             if message is None:
                 run.journal.warn(f"The inbox held a file that is no message: {path.name}")
-            elif message.id not in run.state.messages and not (stale and message.kind == "cancel"):
+            elif message.id not in run.state.messages:
                 await run.journal.record(message)
                 await self._act_on(message)
             path.unlink()

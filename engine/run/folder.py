@@ -17,6 +17,7 @@ from engine.errors import Refusal
 from engine.files import file_name
 
 RUNS = Path(".engine/runs")
+_FIRST_FILES = {"lock", "mission.yaml", "files", "packs", "events.jsonl", "receipts.jsonl"}
 
 
 @attrs.frozen
@@ -59,6 +60,8 @@ class RunFolder:
     @classmethod
     def create(cls, path: Path) -> "RunFolder":
         path = path.resolve()
+        if cls(path)._never_began():
+            cls(path).remove(keep_empty=True)
         if path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise Refusal(
                 f"{path} is in use. Name a new folder with --out, "
@@ -74,6 +77,20 @@ class RunFolder:
             ) from None
         return cls(path)
 
+    def _never_began(self) -> bool:
+        """Whether this is what an engine left that was killed before its first event."""
+        try:
+            ours = (self.path / "lock").is_file() and (
+                self.path / ".gitignore"
+            ).read_text() == "*\n"
+            empty = not self.events.exists() or not self.events.stat().st_size
+            others = {
+                entry.name for entry in self.path.iterdir() if entry.name[0] != "."
+            } - _FIRST_FILES
+        except OSError:
+            return False
+        return ours and empty and not others and not self.is_live()
+
     @classmethod
     def find(cls, named: Path | None) -> "RunFolder":
         """The folder that was named, or the latest run of this place."""
@@ -82,7 +99,7 @@ class RunFolder:
             for path in (named, *by_id):
                 if cls(path).events.is_file():
                     return cls(path.resolve())
-            raise Refusal(f"{named} is not a run's folder: it has no events.jsonl.")
+            raise Refusal(f"{named} is not the folder of a run that began: it has no events.jsonl.")
         runs = next((p / RUNS for p in _here_and_above() if (p / RUNS).is_dir()), None)
         paths = list(runs.iterdir()) if runs else []
         with suppress(OSError):

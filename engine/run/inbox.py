@@ -56,3 +56,10 @@ def waiting_messages(folder: RunFolder) -> Iterator[tuple[Path, Message | None]]
         except Exception:  # whatever is wrong with a stray file, the run goes on
             message = None
         yield path, message if isinstance(message, Message) else None
+
+
+def drop_cancels(folder: RunFolder) -> None:
+    """Those that wait when an engine takes the folder were meant for an earlier one."""
+    for path, message in waiting_messages(folder):
+        if message and message.kind == "cancel":
+            path.unlink()

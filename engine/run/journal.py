@@ -15,7 +15,7 @@ from engine.run.events import Alive, Event, RunStarted, Warned
 from engine.run.fold import IllegalEvent, begin, fold
 from engine.run.folder import RunFolder
 from engine.run.state import RunState
-from engine.scopes import open_nursery
+from sandbox import open_nursery
 
 _QUEUE = 1024
 _LONGEST_SILENCE = 30

@@ -21,6 +21,7 @@ from engine.run.codec import replay
 from engine.run.conduct import Watcher, conduct
 from engine.run.events import Launch, RunLimits, RunResumed, RunStarted
 from engine.run.folder import RUNS, RunFolder, new_run_id
+from engine.run.inbox import drop_cancels
 from engine.run.journal import open_journal
 from engine.run.names import safe_checks
 from engine.run.stop import Stop
@@ -52,7 +53,9 @@ async def start_run(file: Path, options: Options, stop: Stop, watcher: Watcher) 
             async with open_run_gateway(source.mission, cast, options, books) as gateway:
                 ensure_can_travel(source, options, gateway.secrets)
                 source = _with(source, checks=safe_checks(source.mission.checks, gateway.mask))
-                prepared = await stop.guard(partial(prepare, source, options, cast, folder, work))
+                prepared = await stop.guard(
+                    partial(prepare, source, options, cast, folder, work, gateway.secrets)
+                )
                 if prepared is None:
                     return None
                 source.save(folder, gateway.mask)
@@ -92,6 +95,7 @@ async def resume_run(
     show_provider_errors: bool = False,
 ) -> RunFolder | None:
     with folder.lock():
+        drop_cancels(folder)
         state = replay(folder.events)
         launch = state.started.launch
         source = await for_resume(folder, state, repo)
@@ -112,7 +116,9 @@ async def resume_run(
             await discard(work / "passing")
             try:
                 prepared = await stop.guard(
-                    partial(prepare, source, options, cast, folder, work, state.started)
+                    partial(
+                        prepare, source, options, cast, folder, work, gateway.secrets, state.started
+                    )
                 )
             except MACHINE_FAULTS as error:
                 raise Refusal(str(error)) from error

@@ -89,6 +89,12 @@ def conclude(state: RunState) -> tuple[Status, str]:
     return "unverified", "the final commit has not been through the whole gate"
 
 
+def is_done(state: RunState) -> bool:
+    """Whether it has passed, with no optional task left to try."""
+    waiting = any(task.status in ("pending", "running") for task in state.tasks.values())
+    return not waiting and conclude(state)[0] == "passed"
+
+
 def _standing(task: TaskState) -> Status:
     match task.status:
         case "skipped":

@@ -13,7 +13,7 @@ from engine.run.merge_queue import Candidate, land
 from engine.run.run import Run
 from engine.run.schedule import Schedule
 from engine.run.task import pursue
-from engine.scopes import open_nursery
+from sandbox import open_nursery
 
 
 class Scheduler:

@@ -12,10 +12,13 @@ from engine.gate.checks import Checker
 from engine.gate.runner import CheckRunner
 from engine.preflight.cast import Cast
 from engine.preflight.prepare import Options, Prepared
+from engine.preflight.source import all_roles
 from engine.run.events import BudgetReserved, BudgetSettled, Event, HostRefused, SetupStarted
 from engine.run.site import Recorder, Site
 from missions import Command, Mission
 from workers import Gateway, Ledger, Receipt, Reserved, Settled, SetupError, open_gateway
+
+_SHORTEST_REAL_KEY = 8  # a shorter one is a stand-in, such as "none"
 
 
 class Books:
@@ -66,7 +69,7 @@ async def open_run_gateway(
             os.environ,
             ledger=Ledger(mission.limits.cost, mission.limits.tokens, record=books.record),
             on_receipt=books.add_receipt,
-            secrets=filter(None, (os.environ.get(name) for name in mission.gateway.mask)),
+            secrets=_secrets(mission),
             patterns=mission.gateway.patterns,
             mode=mission.gateway.mode,
             show_provider_errors=options.show_provider_errors,
@@ -77,6 +80,16 @@ async def open_run_gateway(
             raise Refusal(str(error)) from None
         _keep_keys_out(mission, cast)
         yield gateway
+
+
+def _secrets(mission: Mission) -> list[str]:
+    """What `gateway.mask` names, and the key of each of the mission's models, in use or not."""
+    labels = (label for role in all_roles(mission) for label in (role.model, *role.fallback))
+    usual = (f"{label.partition('/')[0].upper()}_API_KEY" for label in labels if label)
+    variables = {*usual, *(entry.key_env or "" for entry in mission.models.values())}
+    keys = (os.environ.get(name, "").strip() for name in variables)
+    masked = (os.environ.get(name) for name in mission.gateway.mask)
+    return [*(key for key in keys if len(key) >= _SHORTEST_REAL_KEY), *filter(None, masked)]
 
 
 def _keep_keys_out(mission: Mission, cast: Cast) -> None:

@@ -92,10 +92,10 @@ async def make_base(
     *,
     dirty: bool,
     mission_file: Path,
-    without_keys: Callable[[str, str], Awaitable[str]],
+    without_secrets: Callable[[str, str], Awaitable[str]],
     warn: Callable[[str], None],
 ) -> Base:
-    """`without_keys` is given a tree and the user's files on top of it, and may leave some out."""
+    """`without_secrets` takes a tree and the user's files on top of it, and leaves some out."""
     repository = origin.repository
     if repository is None:
         if revision != "HEAD":
@@ -103,7 +103,7 @@ async def make_base(
                 f"{origin.top} is not the top of a repository, so it has no '{revision}'."
             )
         files = await import_folder(store, origin.top, ALWAYS_IGNORED)
-        tree = await without_keys(await store.empty_tree(), files)
+        tree = await without_secrets(await store.empty_tree(), files)
         return Base(await store.commit(tree, None, "The folder as it was", dated=False), None)
 
     found = await repository.resolve(revision)
@@ -115,7 +115,7 @@ async def make_base(
     if dirty and pending:
         if found != await repository.resolve("HEAD"):
             raise Refusal("--dirty takes in changes made on HEAD, so it goes with no other base.")
-        tree = await without_keys(tree, await import_paths(store, origin.top, tree, pending))
+        tree = await without_secrets(tree, await import_paths(store, origin.top, tree, pending))
         return Base(await store.commit(tree, found, "Uncommitted changes"), found)
     if left_out := [path for path in pending if path != origin.relative(mission_file)]:
         warn(f"Uncommitted changes are left out (--dirty takes them in): {listing(left_out)}")

@@ -6,10 +6,9 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from engine.scopes import open_nursery
 from engine.text import tail
 from missions import Command, Service
-from sandbox import Box
+from sandbox import Box, open_nursery
 
 READY_WITHIN = 60
 _ASKS_A_PORT = re.compile(r"\b(?:\d{4,5}|localhost|127\.0\.0\.1|pg_isready|psql|ping)\b")

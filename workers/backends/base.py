@@ -9,13 +9,12 @@ from contextlib import asynccontextmanager
 import attrs
 import trio
 
-from sandbox import Box, SandboxError
+from sandbox import Box, SandboxError, open_helpers
 from workers.agent import Agent
 from workers.answers import NoAnswer, answer_in_message, format_instructions
 from workers.attachments import Attachment, with_text_attachments
 from workers.errors import SessionFailed, SetupError
 from workers.events import Init, Outcome
-from workers.scopes import open_helpers
 from workers.session import Ending, Progress, Session, SessionSpec
 
 # The settings that only some backends take, and those of them that go with having a model.

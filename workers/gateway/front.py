@@ -14,6 +14,7 @@ from urllib.parse import parse_qs
 import attrs
 import trio
 
+from sandbox import open_helpers
 from workers.gateway.core import Gateway
 from workers.gateway.inbound import MAX_BODY, ClientGone, Head, Inbound
 from workers.gateway.link import Link
@@ -21,7 +22,6 @@ from workers.gateway.masking import OPENING
 from workers.gateway.receipts import Objection, Receipt
 from workers.gateway.relay import Relay
 from workers.models import Model
-from workers.scopes import open_helpers
 from workers.tokens import estimate_tokens
 from workers.wire.base import Request
 from workers.wire.jsontext import decode_object, encode

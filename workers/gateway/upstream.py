@@ -14,13 +14,13 @@ import attrs
 import httpx
 import trio
 
+from sandbox import open_helpers
 from workers.errors import SessionFailed
 from workers.events import Text
 from workers.gateway.batches import Batches
 from workers.gateway.receipts import Attempt, timestamp
 from workers.gateway.resets import seconds_until_reset
 from workers.models import Model
-from workers.scopes import open_helpers
 from workers.wire.base import Reader
 from workers.wire.failures import Failure, Kind, classify, identifier
 

@@ -13,10 +13,10 @@ from typing import Any
 import attrs
 import trio
 
+from sandbox import open_helpers
 from workers.agent import Agent
 from workers.errors import SetupError
 from workers.gateway.restoring import Withheld
-from workers.scopes import open_helpers
 from workers.session import SessionSpec
 from workers.tools import hooks
 from workers.tools.base import Audience, Place, Tool

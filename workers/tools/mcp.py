@@ -15,10 +15,9 @@ import trio
 from mcp import ClientSession, types
 from mcp.shared.message import SessionMessage
 
-from sandbox import Process
+from sandbox import Process, open_helpers
 from workers.attachments import MAX_IMAGE, Attachment, media_type_of
 from workers.errors import SessionFailed
-from workers.scopes import open_helpers
 from workers.shell import Shell
 from workers.tokens import clip
 from workers.tools.base import Output, Place, Tool

@@ -207,3 +207,19 @@ def test_an_uncommitted_file_that_holds_a_key_stays_out_of_the_base(project, ser
     ran = project.run(MEND, "--dirty", models=models, roles={"validator": {"model": "judge"}})
     assert project.changed(ran.branch) == ["calc.py", "notes"], ran
     assert "left out: .env" in ran.stderr
+
+
+def test_a_review_keeps_no_key_of_the_missions_models(project, server):
+    key = project.env["MODEL_KEY"] = "made-up-0123456789"
+    models = {"unused": {"base_url": server.url, "key_env": "MODEL_KEY"}}
+    review = ("review", project.mission(models=models), "--base", "main", "--out")
+    project.git("checkout", "-qb", "change")
+    leak = project.commit({"calc.py": FIXED, "key": key})
+    assert project.engine(*review, project.new_out()).code == 1
+    assert not any(key.encode() in p.read_bytes() for p in project.out.rglob("*") if p.is_file())
+
+    project.commit({"key": None})
+    assert project.engine(*review, project.new_out()).code == 0
+    project.git("fetch", "-q", project.out / "attempts.bundle", "change:kept")
+    assert project.changed("kept") == []
+    assert leak not in project.git("rev-list", "kept")

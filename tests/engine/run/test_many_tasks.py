@@ -245,3 +245,14 @@ def test_a_plan_can_be_held_for_a_person(project):
     assert project.engine("reject", project.out, "plan", "too bold").code == 0
     rejected = project.resume()
     assert (rejected.code, rejected.events("attempt.started")) == (1, []), rejected
+
+
+def test_a_retry_takes_up_an_optional_task_of_a_run_that_passed(project):
+    extra = task("extra", "test $ENGINE_ATTEMPT = 2 && touch extra", optional=True)
+    ran = project.run(
+        tasks=[task("core", "touch core"), extra], checks=["true"], limits={"attempts": 1}
+    )
+    assert (ran.code, ran.statuses["extra"]) == (0, "failed"), ran
+    assert project.resume().statuses["extra"] == "failed"
+    retried = project.resume("--retry-failed")
+    assert (retried.code, project.changed(retried.branch)) == (0, ["core", "extra"]), retried

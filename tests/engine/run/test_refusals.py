@@ -67,3 +67,11 @@ def test_an_empty_folder_that_the_user_made_is_used_and_outlasts_a_refusal(proje
     assert project.engine("run", project.mission(MEND, setup="false"), "--out", out).code == 2
     assert list(out.iterdir()) == []
     assert project.engine("run", project.mission(MEND), "--out", out).code == 0
+
+
+def test_the_folder_of_a_run_that_was_killed_before_it_began_is_free(project):
+    out = project.root / "killed"
+    out.mkdir()
+    for name, text in {".gitignore": "*\n", "lock": "", "events.jsonl": ""}.items():
+        (out / name).write_text(text)
+    assert project.engine("run", project.mission(MEND), "--out", out).code == 0

@@ -308,3 +308,10 @@ def test_a_masked_input_serves_a_resumed_prompt_but_no_command(project, check, c
     project.engine("approve", project.out, "a")
     resumed = project.resume()
     assert resumed.code == code, resumed
+
+
+def test_a_pattern_that_matches_itself_does_not_spoil_the_saved_mission(project):
+    keys = {"gateway": {"patterns": [r"password=\S+"]}, "tasks": [{"id": "a", "approve": True}]}
+    assert project.run(MEND, **keys).code == 5
+    (project.root / "mission.yaml").unlink()
+    assert project.resume().code == 5

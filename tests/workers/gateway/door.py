@@ -8,8 +8,8 @@ import httpx
 import trio
 
 import workers
+from sandbox import open_helpers
 from tests.workers.rig import keep
-from workers.scopes import open_helpers
 from workers.wire.registry import WIRES
 
 APIS = ("chat", "responses", "anthropic", "gemini")

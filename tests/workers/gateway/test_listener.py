@@ -6,12 +6,12 @@ import httpx
 import pytest
 import trio
 
+from sandbox import open_helpers
 from tests.support.model_server import Reply, Tokens
 from tests.workers.rig import KEY
 from workers import Agent, Settled
 from workers.gateway.link import open_link
 from workers.gateway.listener import Listener
-from workers.scopes import open_helpers
 from workers.session import Progress
 
 PRICE = {"input": 3, "output": 15, "cached": 0.3}

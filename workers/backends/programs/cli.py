@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 import attrs
 import trio
 
-from sandbox import Box, find_program
+from sandbox import Box, find_program, open_helpers
 from workers.agent import Agent
 from workers.backends.base import (
     MODEL_SETTINGS,
@@ -26,7 +26,6 @@ from workers.backends.programs.record import Record, Saved
 from workers.backends.programs.watch import Watch
 from workers.errors import SetupError
 from workers.events import Notice
-from workers.scopes import open_helpers
 from workers.session import Ending, Progress, SessionSpec
 
 _PROBE_SECONDS = 60

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import trio
 
+from sandbox import open_helpers
 from workers.agent import Agent
 from workers.backends.base import (
     MODEL_SETTINGS,
@@ -17,7 +18,6 @@ from workers.backends.base import (
 from workers.backends.programs.line import Line, open_line, usual_variables
 from workers.backends.programs.settings import check_model_settings
 from workers.events import Text
-from workers.scopes import open_helpers
 from workers.session import Ending, Progress, SessionSpec
 
 _MAX_OUTPUT = 2**20

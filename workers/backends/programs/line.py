@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager
 import attrs
 import trio
 
+from sandbox import open_helpers
 from workers.backends.programs.recipe import Address
 from workers.errors import SessionFailed
 from workers.gateway.link import open_link
 from workers.gateway.listener import Listener
 from workers.models import Model
-from workers.scopes import open_helpers
 from workers.session import Ending, Progress, SessionSpec
 from workers.wire.jsontext import clean
 

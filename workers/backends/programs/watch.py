@@ -8,13 +8,12 @@ from typing import Any
 
 import trio
 
-from sandbox import Process
+from sandbox import Process, open_helpers
 from workers.backends.base import exit_failure
 from workers.backends.programs.line import Line
 from workers.backends.programs.recipe import Final, Translator
 from workers.errors import SessionFailed
 from workers.events import Event, Notice
-from workers.scopes import open_helpers
 from workers.session import Ending, Progress
 from workers.wire.jsontext import decode_object, encode
 from workers.wire.lines import LineSplitter
