@@ -25,7 +25,7 @@ class Globs:
         self._spec = GitIgnoreSpec.from_lines(lines)
 
     def __contains__(self, path: str) -> bool:
-        return self._spec.match_file(path)
+        return bool(self._spec.patterns) and self._spec.match_file(path)
 
 
 def literal(path: str) -> str:

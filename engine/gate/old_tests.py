@@ -1,5 +1,6 @@
 """Old tests judge new code: the other trees on which a change's checks must run."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
@@ -17,6 +18,7 @@ from missions import Tests
 
 # An added file of these kinds can be loaded along with the old tests, and rig them.
 _CODE = re.compile(r"\.(?:pyc?|so|[cm]?[jt]sx?|go|rs|rb|sh|bash|bats|java|kt|php|exs)$")
+_Kind = Literal["config", "test", "manifest"]
 
 
 class TestFiles:
@@ -27,18 +29,25 @@ class TestFiles:
     def __init__(self, tests: Tests) -> None:
         self.off = tests.paths == ()
         self.all_free = tests.may_change is True
-        self._listed = None if tests.paths is None else Globs(tests.paths)
+        self._listed = tests.paths
         free = tests.may_change
         self.free = Globs(["*"] * free if isinstance(free, bool) else free, exact_names=True)
 
-    def kind(self, path: str) -> Literal["config", "test", "manifest"] | None:
-        if self.off:
-            return None
-        if evidence.is_runner_config(path) or is_in_dependencies(path):
-            return "config"
-        if evidence.is_test_path(path) if self._listed is None else path in self._listed:
-            return "test"
-        return "manifest" if evidence.is_manifest(path) else None
+    def kind(self, path: str) -> _Kind | None:
+        return None if self.off else _kind(path, self._listed)
+
+
+# Each task's gate asks again about every path that the tasks before it changed.
+@functools.lru_cache(2**15)
+def _kind(path: str, listed: tuple[str, ...] | None) -> _Kind | None:
+    if evidence.is_runner_config(path) or is_in_dependencies(path):
+        return "config"
+    if evidence.is_test_path(path) if listed is None else path in _globs(listed):
+        return "test"
+    return "manifest" if evidence.is_manifest(path) else None
+
+
+_globs = functools.lru_cache(64)(Globs)
 
 
 @attrs.frozen

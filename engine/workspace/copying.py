@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 import trio
@@ -25,9 +26,9 @@ async def copy(source: Path, target: Path) -> None:
         raise Trouble(f"cannot copy {source}: {done.stderr.decode(errors='replace')[-500:]}")
 
 
-async def discard(path: Path) -> None:
+async def discard(path: Path, *, large: bool = False) -> None:
     with trio.CancelScope(shield=True):
-        await trio.to_thread.run_sync(remove_tree, path)
+        await trio.to_thread.run_sync(partial(remove_tree, path, threads=16 if large else 1))
 
 
 async def transplant(

@@ -54,10 +54,10 @@ class Spares:
             )
             self._lent[checkout.place] = _Written(checkout, stamps)
 
-    async def take_back(self, place: Path) -> None:
-        """Be rid of a checkout in which nothing runs any more."""
+    async def take_back(self, place: Path, *, settled: bool = True) -> None:
+        """Be rid of a checkout. Unless it is `settled`, a process may yet write there."""
         written = self._lent.pop(place, None)
-        if written and len(self._idle) < self._room:
+        if written and settled and len(self._idle) < self._room:
             self._folder.mkdir(exist_ok=True)
             # In one step, so that no crash leaves half a checkout to be salvaged.
             place = place.rename(self._folder / uuid.uuid4().hex[:12])
@@ -66,7 +66,7 @@ class Spares:
                 await discard(part)
             self._idle.append(_Written(spare, written.stamps))
         else:
-            await discard(place)
+            await discard(place, large=written is not None)
 
     async def _complete(self, checkout: Checkout, commit: str, *, used: bool) -> None:
         """A new folder is filled in a sandbox too, so that its index has the owners seen there."""

@@ -15,12 +15,13 @@ from engine.errors import Trouble
 from engine.globs import literal
 from engine.text import duration, tail
 from engine.workspace.carry import DEPENDENCIES, bring
-from engine.workspace.checkout import Checkout, add_repository, write_files
+from engine.workspace.checkout import Checkout, add_repository
 from engine.workspace.confinement import Confinement, layer_of
 from engine.workspace.copying import copy, mentions, relocate, transplant
 from engine.workspace.copying import discard as discard
 from engine.workspace.merge import merge_file
 from engine.workspace.snapshot import snapshot_checkout
+from engine.workspace.spares import Spares
 from engine.workspace.store import Entry, Store
 from missions import Command
 
@@ -52,6 +53,9 @@ class Workspace:
         # What is carried stays out of a change, whatever becomes of the `.gitignore` files.
         self._ignored = (*ignored, *(literal(item.path) for item in confinement.carried))
         self._templates: OrderedDict[tuple[str, Setup], _Template] = OrderedDict()
+        # A carried build cache must be older than the commit's files, so those are written anew.
+        room = 0 if confinement.mission.carry else confinement.mission.limits.parallel + 1
+        self.spares = Spares(folder / "passing", store, confinement.sandbox, room=room)
 
     def new_place(self) -> Path:
         return self.folder / "passing" / uuid.uuid4().hex[:12]
@@ -59,11 +63,12 @@ class Workspace:
     @asynccontextmanager
     async def checkout(self, commit: str, setup: Setup) -> AsyncIterator[Checkout]:
         """A checkout that is thrown away after the block."""
-        place = self.new_place()
+        place, settled = self.new_place(), False
         try:
             yield await self.create(commit, setup, place)
+            settled = True
         finally:
-            await discard(place)
+            await self.spares.take_back(place, settled=settled)
 
     async def create(self, commit: str, setup: Setup, place: Path) -> Checkout:
         """The commit's files, what is carried, and what `setup` makes of the two."""
@@ -141,9 +146,8 @@ class Workspace:
 
     async def _fresh(self, commit: str, tree: str, place: Path) -> Checkout:
         checkout, confinement = Checkout(place, tree, tree), self.confinement
-        checkout.folder.mkdir(parents=True)
+        await self.spares.fill(checkout, commit)
         checkout.home.mkdir()
-        await write_files(self.store, commit, checkout.folder, checkout.index)
         add_repository(self.store, checkout, commit, self._ignored)
         # Those that `setup` may make count too, but never one that the commit itself supplies.
         workdir = PurePosixPath(confinement.mission.workdir)
@@ -182,7 +186,7 @@ class Workspace:
         idle = [key for key in list(self._templates)[:-room] if not self._templates[key].users]
         for template in [self._templates.pop(key) for key in idle]:
             if template.checkout:
-                await discard(template.checkout.place)
+                await self.spares.take_back(template.checkout.place)
 
     async def _set_up(self, commit: str, tree: str, setup: Setup) -> Checkout:
         checkout, fault = await self._fresh(commit, tree, self.new_place()), None

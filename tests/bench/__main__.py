@@ -44,7 +44,7 @@ def main():
                 print(row, flush=True)
                 missed |= not row.met
         finally:
-            remove_tree(folder)
+            remove_tree(folder, threads=16)
     return int(missed)
 
 

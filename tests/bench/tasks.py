@@ -1,6 +1,6 @@
 """A trivial task, from checkout to merge, against a shell script with no sandbox."""
 
-from tests.bench.meter import measure, measure_run, medians, ratio
+from tests.bench.meter import measure, measure_run, ratio
 
 FILES = {f"src/part{n % 4}/file{n}.txt": f"{n}\n" * 50 for n in range(20)}
 # Each adds a file, in folders of ten.
@@ -25,13 +25,10 @@ flock "$PLACE/lock" git worktree prune
 
 
 def rows(bench):
-    tasks, repeats = (20, 1) if bench.quick else (100, 3)
+    tasks = 20 if bench.quick else 100
     for parallel in (4,) if bench.quick else (1, 4):
-        ours, theirs = medians(
-            lambda parallel=parallel: run_engine(bench.project(FILES), tasks, parallel),
-            lambda parallel=parallel: run_script(bench.project(FILES), tasks, parallel),
-            repeats=repeats,
-        )
+        ours = run_engine(bench.project(FILES), tasks, parallel)
+        theirs = run_script(bench.project(FILES), tasks, parallel)
         what = f"a trivial task, {parallel} at once"
         yield ratio(f"{what}: time", ours.wall / tasks, theirs.wall / tasks, 3)
         yield ratio(f"{what}: CPU", ours.cpu / tasks, theirs.cpu / tasks, 3)

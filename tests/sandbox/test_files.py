@@ -158,7 +158,8 @@ def test_find_program_ignores_relative_folders(tmp_path, monkeypatch):
     assert find_program("./tool", {"PATH": ""}) == tool
 
 
-def test_remove_tree_takes_anything_and_follows_nothing(tmp_path):
+@pytest.mark.parametrize("threads", [1, 4])
+def test_remove_tree_takes_anything_and_follows_nothing(tmp_path, threads):
     kept, top = write(tmp_path / "kept/file", "x"), tmp_path / "top"
     link(top / "link", kept.parent)
     write(top / "locked/inner/file").parent.chmod(0)
@@ -171,5 +172,5 @@ def test_remove_tree_takes_anything_and_follows_nothing(tmp_path):
         os.close(previous)
     os.close(here)
     for path in (top, top, link(tmp_path / "alias", kept.parent)):
-        remove_tree(path)
+        remove_tree(path, threads=threads)
     assert sorted(tmp_path.rglob("*")) == [kept.parent, kept]
