@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -15,10 +15,11 @@ from workers.backends import compaction
 from workers.backends.base import MODEL_SETTINGS, Backend, prompt_with_context
 from workers.backends.conversation import Conversation
 from workers.backends.sinks import Silence, TextLines
-from workers.backends.window import OLLAMA_REMEDY, TruncationWatch, as_served
+from workers.backends.truncation import OLLAMA_REMEDY, TruncationWatch
 from workers.errors import SessionFailed, SetupError
 from workers.events import Notice, Reset
-from workers.gateway.link import Link, OverContextBudget, ProviderFailed, open_link
+from workers.gateway.refusals import OverContextBudget
+from workers.gateway.retries import ProviderFailed
 from workers.models import Model
 from workers.session import Progress, SessionSpec
 from workers.tokens import clip
@@ -26,6 +27,9 @@ from workers.wire.composer import Composer
 from workers.wire.jsontext import encode
 from workers.wire.messages import Assistant, Message, Setting, User
 from workers.wire.registry import WIRES
+
+if TYPE_CHECKING:  # `engine check` loads the backends, and should not wait for httpx
+    from workers.gateway.link import Link
 
 _MOST_OVERFLOWS = 3  # in a row
 _AFTER_OVERFLOW = 0.7  # of the request that overflowed, as the budget from then on
@@ -94,6 +98,8 @@ class ModelSpeaker:
         return self._link.unmask(arguments)
 
     async def meet_model(self) -> None:
+        from workers.backends.window import as_served
+
         tools = self._spec.agent.backend == "http"
         served = as_served(self._link.model, self._spec.gateway, self._progress, with_tools=tools)
         self.model, self._ceiling = await self._stack.enter_async_context(served), None
@@ -217,6 +223,8 @@ class ModelSpeaker:
 
 @asynccontextmanager
 async def open_speaker(spec: SessionSpec, progress: Progress) -> AsyncIterator[ModelSpeaker]:
+    from workers.gateway.link import open_link
+
     async with open_link(spec, progress.emit) as link, AsyncExitStack() as stack:
         speaker = ModelSpeaker(spec, link, progress, stack)
         await speaker.meet_model()

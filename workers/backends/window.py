@@ -1,9 +1,9 @@
-"""Learns a local model's real context window, and notices a server that cuts prompts to it."""
+"""Learns a local model's real context window, and what else its server can tell of it."""
 
 from __future__ import annotations
 
 import ssl
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -16,17 +16,13 @@ from workers.events import Notice
 from workers.gateway.core import Gateway
 from workers.models import Model
 from workers.session import Progress
-from workers.tokens import count_words
 from workers.wire.jsontext import decode_object, encode
-from workers.wire.messages import Assistant, Counts, Message, Result, User
 from workers.wire.openai import bearer
 
 _ASK_SECONDS = 5
 _LOAD_SECONDS = 600
 _MAX_PAGE = 2**20
 _EMBEDDED_WINDOW = 32_768  # a longer prompt would take a CPU hours
-_SLACK_TOKENS = 50
-OLLAMA_REMEDY = "raise OLLAMA_CONTEXT_LENGTH for `ollama serve`, or the model's `num_ctx`"
 
 
 @attrs.frozen
@@ -147,34 +143,3 @@ async def _ask_for_models(client: httpx.AsyncClient, name: str) -> _Facts:
 
 def _window(value: object) -> int | None:
     return value if type(value) is int and value > 0 else None
-
-
-class TruncationWatch:
-    """Follows a conversation between folds, and holds the server's counts against its words."""
-
-    def __init__(self, window: int | None, system: str) -> None:
-        self._window = window
-        self._at_least = count_words(system)
-        self._heard = 0
-
-    def was_cut(self, messages: Sequence[Message], counts: Counts | None) -> bool:
-        new, self._heard = messages[self._heard :], len(messages)
-        self._at_least += sum(map(_words_in, new))
-        if counts is None:
-            return False
-        if self._window and counts.input + counts.output >= self._window:
-            return True
-        if counts.input < self._at_least - _SLACK_TOKENS:
-            return True
-        # A template may drop reasoning that it once showed, so then no count is a floor.
-        if not any(isinstance(message, Assistant) and message.pieces for message in messages):
-            self._at_least = counts.input
-        return False
-
-
-def _words_in(message: Message) -> int:
-    match message:
-        case User(text) | Result(output=text):
-            return count_words(text)
-        case _:  # templates leave out the text beside a call
-            return 0 if message.calls else count_words(message.text)

@@ -30,8 +30,6 @@ from workers.wire.failures import Failure
 from workers.wire.messages import Reply
 from workers.wire.registry import WIRES
 
-__all__ = ["Link", "OverContextBudget", "ProviderFailed", "open_link"]
-
 _IDLE_SECONDS = 120
 _SLOW_START_SECONDS = 600  # for a local model that is loading, or a reply that is not streamed
 
