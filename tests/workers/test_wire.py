@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.model_server.replies import sse
-from workers import resolve_model
+from workers import Text, resolve_model
 from workers.wire.failures import Failure, classify
+from workers.wire.jsontext import decode_object
 from workers.wire.lines import LineSplitter
 from workers.wire.messages import Call, Result, Setting, User
 from workers.wire.registry import WIRES
@@ -42,6 +43,21 @@ def test_long_lines_are_marked_however_bytes_are_split(data, places):
 
 def test_data_lines_join_and_comments_vanish():
     assert SSEDecoder().feed(b": hi\n\ndata: a\r\ndata:b\r\rdata: unended") == [b"a\nb"]
+
+
+@given(st.lists(st.sampled_from(["{", "}", '"a":', "1", "[]", " ", "\n", "\f", "x"]), max_size=7))
+def test_an_object_is_read_just_as_the_standard_library_reads_it(pieces):
+    for text in ("".join(pieces), "{}" + "".join(pieces), "".join(pieces) + "{}"):
+        expected = None
+        with suppress(ValueError):
+            expected = json.loads(text)
+        assert decode_object(text.encode()) == (expected if isinstance(expected, dict) else None)
+
+
+def test_the_text_of_one_chunk_is_joined_but_never_with_reasoning():
+    deltas = [{"reasoning": "a"}, {"reasoning": "b"}, {"content": "c"}, {"content": "d"}]
+    chunk = b"".join(sse({"choices": [{"delta": delta}]}) for delta in deltas)
+    assert WIRES["chat"].reader().feed(chunk) == [Text("ab", reasoning=True), Text("cd")]
 
 
 @pytest.mark.parametrize("piece", [b"x" * 30, b"data: " + b"x" * 30 + b"\n"])

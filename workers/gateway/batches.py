@@ -13,7 +13,7 @@ import trio
 _MOST_HELD = 2**20
 _WAITED = 0.002  # a longer gap between chunks means that the server is still writing
 _LONGEST_NAP = 0.1
-_SHARE_OF_NAPS = 0.05  # of the time so far, and so the most by which a reply can be late
+_SHARE_OF_NAPS = 0.25  # of the time so far, and so the most by which a reply can be late
 
 
 class Batches:
@@ -34,16 +34,17 @@ class Batches:
         with suppress(httpx.HTTPError):  # whoever reads the reply knows whether it was whole
             async for chunk in chunks:
                 now = time.monotonic()
-                began, was_empty = began or now, not self._held
+                began = began or now
+                nap = min((now - began) * _SHARE_OF_NAPS, _LONGEST_NAP)
+                if _WAITED < now - last < nap:  # more will come meanwhile
+                    await trio.sleep(nap)
+                    now = time.monotonic()
+                last, was_empty = now, not self._held
                 self._held += chunk
                 if was_empty:
                     self._taker.unpark()
                 while len(self._held) > _MOST_HELD:
                     await self._filler.park()
-                if now - last > _WAITED and (nap := (now - began) * _SHARE_OF_NAPS) > _WAITED:
-                    await trio.sleep(min(nap, _LONGEST_NAP))
-                    now = time.monotonic()
-                last = now
         self._ended = True
         self._taker.unpark()
 
@@ -51,6 +52,7 @@ class Batches:
         """All that has arrived. It is empty once the body has ended, cleanly or not."""
         while not self._held and not self._ended:
             await self._taker.park()
+            await trio.lowlevel.checkpoint()  # lets `fill` add what came during its nap
         batch = bytes(self._held)
         self._held.clear()
         self._filler.unpark()

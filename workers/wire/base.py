@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import abc
+import itertools
 import json
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -70,7 +72,7 @@ class Reader(abc.ABC):
         self.closed = False  # nothing more will follow
         self._drafts: list[Draft] = []
         self._reasoning: list[str] = []
-        self._deltas: list[Text] = []
+        self._deltas: list[tuple[bool, str]] = []  # whether it is reasoning, and the text
         self._size = 0
         self._sse = SSEDecoder()
         self._streamed: bool | None = None
@@ -113,7 +115,7 @@ class Reader(abc.ABC):
         if self.finish is None:
             raise Failure("broken", "the reply was cut before its end")
         drafts = self._drafts
-        text = clean("".join(f for d in drafts if d.kind == "text" for f in d.fragments))
+        text = clean("".join([f for d in drafts if d.kind == "text" for f in d.fragments]))
         calls = tuple(Call(clean(d.id), clean(d.name), d.text) for d in drafts if d.kind == "call")
         pieces = tuple(draft.piece() for draft in drafts)
         kept = pieces if any(piece.fields for piece in pieces) else ()
@@ -137,13 +139,13 @@ class Reader(abc.ABC):
             draft = last if last and last.kind == "text" and not last.fields else self.begin("text")
         if self._admit(text):
             draft.fragments.append(text)
-            self._deltas.append(Text(text))
+            self._deltas.append((False, text))
         return draft
 
     def add_reasoning(self, text: str) -> None:
         """Reasoning to show. What must go back to the provider is a sealed piece."""
         self._reasoning.append(self._admit(text))
-        self._deltas.append(Text(text, reasoning=True))
+        self._deltas.append((True, text))
 
     def add_call(self, call_id: str, name: str) -> Draft:
         if sum(draft.kind == "call" for draft in self._drafts) == MAX_CALLS:
@@ -196,7 +198,10 @@ class Reader(abc.ABC):
 
     def _take_deltas(self) -> list[Text]:
         deltas, self._deltas = self._deltas, []
-        return deltas
+        return [
+            Text("".join([text for _, text in run]), reasoning)
+            for reasoning, run in itertools.groupby(deltas, operator.itemgetter(0))
+        ]
 
 
 def count(value: object) -> int:

@@ -8,6 +8,9 @@ import re
 from typing import Any
 
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+# `json.dumps` makes an encoder at each call, and a third of `json.loads` goes on blank space.
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_decode = json.JSONDecoder().raw_decode
 
 
 class AmbiguousJSON(ValueError):
@@ -22,7 +25,7 @@ def clean(text: str) -> str:
 
 
 def encode(value: object) -> bytes:
-    return clean(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+    return clean(_encode(value)).encode()
 
 
 def decode_strictly(text: str) -> Any:
@@ -38,11 +41,12 @@ def decode_strictly(text: str) -> Any:
 
 def decode_object(data: bytes | bytearray) -> dict[str, Any] | None:
     """The object that `data` holds, if that is what it holds."""
+    text = data.decode(errors="replace").strip(" \t\r\n")
     try:
-        value = json.loads(data.decode(errors="replace"))
+        value, end = _decode(text)
     except (ValueError, RecursionError):
         return None
-    return value if isinstance(value, dict) else None
+    return value if end == len(text) and isinstance(value, dict) else None
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

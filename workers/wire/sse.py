@@ -14,18 +14,20 @@ class SSEDecoder:
     def __init__(self, limit: int = MAX_EVENT) -> None:
         self._limit = limit
         self._lines = LineSplitter(limit)
-        self._data = bytearray()
+        self._data: list[bytes] = []
+        self._size = 0
 
     def feed(self, chunk: bytes) -> list[bytes]:
         """The data of each event that this chunk completes. Comments yield nothing."""
         events = []
         for line in self._lines.feed(chunk):
-            if line is None or len(self._data) > self._limit:
+            if line is None or self._size > self._limit:
                 raise Failure("oversized", f"an event is over {self._limit} bytes")
             if not line:
-                if data := self._data[:-1]:
-                    events.append(bytes(data))
-                self._data.clear()
+                if data := b"\n".join(self._data):
+                    events.append(data)
+                self._data, self._size = [], 0
             elif line.startswith((b"data:", b"\xef\xbb\xbfdata:")):
-                self._data += line.partition(b":")[2].removeprefix(b" ") + b"\n"
+                self._data.append(line.partition(b":")[2].removeprefix(b" "))
+                self._size += len(line)
         return events
