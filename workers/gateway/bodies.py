@@ -6,6 +6,7 @@ import base64
 import binascii
 import json
 import re
+from collections import deque
 from collections.abc import Hashable, Sequence
 from typing import Any, Literal
 
@@ -30,6 +31,7 @@ _DECODER = json.JSONDecoder()
 _MEMBER = re.compile(r'\s*[{,]\s*("[\w.-]*")\s*:\s*', re.ASCII)
 _ELEMENT = re.compile(r"\s*[\[,]\s*(?=[^\]\s])")
 _ARRAY_END = re.compile(r"\[?\s*\]")
+_MOST_REMEMBERED = 16 * 2**20  # bytes, of the bodies before the last
 
 
 @attrs.frozen
@@ -165,20 +167,31 @@ def _joined(pieces: Sequence[_Piece]) -> _Piece:
     )
 
 
-class BodyMasker:
-    """Follows one conversation. Earlier work is reused only where the text is the very same."""
+_Members = dict[str, list[_Piece]]
 
-    def __init__(self) -> None:
-        self._context: Hashable = None
-        self._earlier: dict[str, list[_Piece]] = {}  # for each member of the last body
+
+@attrs.frozen
+class _Remembered:
+    context: Hashable
+    size: int
+    members: _Members
+
+
+class BodyMasker:
+    """Reuses its work on the last `memory` bodies, but only where the text is the very same."""
+
+    def __init__(self, memory: int = 1) -> None:
+        self._earlier: deque[_Remembered] = deque(maxlen=memory)
 
     def screen(self, body: bytes, masker: Masker, route: Hashable) -> Screened:
-        if self._context != (masker, route):
-            self._context, self._earlier = (masker, route), {}
+        earlier = [each.members for each in self._earlier if each.context == (masker, route)]
         try:
-            pieces = self._pieces(body.decode(), masker)
+            pieces, members = _split(body.decode(), masker, earlier)
         except (ValueError, RecursionError):
             return _screen_opaque(body, masker)
+        while sum(each.size for each in self._earlier) > _MOST_REMEMBERED:
+            self._earlier.popleft()
+        self._earlier.append(_Remembered((masker, route), len(body), members))
         findings = [finding for piece in pieces for finding in piece.findings]
         return Screened(
             "".join(piece.masked for piece in pieces).encode() if findings else body,
@@ -187,43 +200,56 @@ class BodyMasker:
             any(piece.leaks for piece in pieces),
         )
 
-    def _pieces(self, text: str, masker: Masker) -> list[_Piece]:
-        """Raises ValueError unless the text is one JSON object."""
-        pieces: list[_Piece] = []
-        members, position = {}, 0
-        while head := _MEMBER.match(text, position):
-            key, position = head[1][1:-1], head.end()
-            members[key] = own = self._member(key, text, position, masker)
-            pieces += [_plain(head[0], masker), *own]
-            position += sum(len(piece.text) for piece in own)
-            if text.startswith("[", head.end()):
-                if not (end := _ARRAY_END.match(text, position)):
-                    raise ValueError("an array does not end")
-                pieces.append(_plain(end[0], masker))
-                position = end.end()
-        if text[position:].strip() != "}":
-            return [_read("", text, 0, len(text) - len(text.lstrip()), masker, whole=True)]
-        self._earlier = members
-        return [*pieces, _plain(text[position:], masker)]
 
-    def _member(self, key: str, text: str, position: int, masker: Masker) -> list[_Piece]:
-        """Its value, or the elements of its array. Those that came again are joined into one."""
-        is_array, again = text.startswith("[", position), []
-        for piece in self._earlier.get(key, ()):
-            # Only these cannot be the beginning of a longer value.
-            if not piece.text.endswith(("}", "]", '"')) or not text.startswith(
-                piece.text, position
-            ):
-                break
-            again.append(piece)
-            position += len(piece.text)
-        pieces = [_joined(again)] if len(again) > 1 else again
-        if not is_array:
-            return pieces or [_read(key, text, position, position, masker)]
-        while lead := _ELEMENT.match(text, position):
-            pieces.append(_read(key, text, position, lead.end(), masker))
-            position += len(pieces[-1].text)
-        return pieces
+def _split(text: str, masker: Masker, earlier: list[_Members]) -> tuple[list[_Piece], _Members]:
+    """Raises ValueError unless the text is one JSON object."""
+    pieces: list[_Piece] = []
+    members, position = {}, 0
+    while head := _MEMBER.match(text, position):
+        key, position = head[1][1:-1], head.end()
+        members[key] = own = _member(key, text, position, masker, earlier)
+        pieces += [_plain(head[0], masker), *own]
+        position += _length(own)
+        if text.startswith("[", head.end()):
+            if not (end := _ARRAY_END.match(text, position)):
+                raise ValueError("an array does not end")
+            pieces.append(_plain(end[0], masker))
+            position = end.end()
+    if text[position:].strip() != "}":
+        return [_read("", text, 0, len(text) - len(text.lstrip()), masker, whole=True)], {}
+    return [*pieces, _plain(text[position:], masker)], members
+
+
+def _member(
+    key: str, text: str, position: int, masker: Masker, earlier: list[_Members]
+) -> list[_Piece]:
+    """Its value, or the elements of its array. Those that came again are joined into one."""
+    repeats = [_repeated(members.get(key, ()), text, position) for members in earlier]
+    again = max(repeats, key=_length) if repeats else []
+    pieces = [_joined(again)] if len(again) > 1 else again
+    if not text.startswith("[", position):
+        return pieces or [_read(key, text, position, position, masker)]
+    position += _length(again)
+    while lead := _ELEMENT.match(text, position):
+        pieces.append(_read(key, text, position, lead.end(), masker))
+        position += len(pieces[-1].text)
+    return pieces
+
+
+def _repeated(pieces: Sequence[_Piece], text: str, position: int) -> list[_Piece]:
+    """The first pieces, as far as the text has them too."""
+    again = []
+    for piece in pieces:
+        # Only these cannot be the beginning of a longer value.
+        if not piece.text.endswith(("}", "]", '"')) or not text.startswith(piece.text, position):
+            break
+        again.append(piece)
+        position += len(piece.text)
+    return again
+
+
+def _length(pieces: Sequence[_Piece]) -> int:
+    return sum(len(piece.text) for piece in pieces)
 
 
 def _read(

@@ -54,9 +54,11 @@ class _Delivery:
 
 
 class Link:
-    """One session's line to the gateway."""
+    """One session's line to the gateway. It masks only what its last `memory` bodies lack."""
 
-    def __init__(self, spec: SessionSpec, emit: Callable[[Event], None], upstream: Upstream):
+    def __init__(
+        self, spec: SessionSpec, emit: Callable[[Event], None], upstream: Upstream, memory: int = 1
+    ) -> None:
         self.gateway = spec.gateway
         self.vault = Vault(lambda: self.gateway.masker)
         self.caller: str | None = None  # for receipts
@@ -67,7 +69,7 @@ class Link:
         self._upstream = upstream
         self._spender = Spender(spec.id, Account(spec.agent.max_cost), spec.headroom)
         self._gauge = Gauge()
-        self._bodies = BodyMasker()
+        self._bodies = BodyMasker(memory)
 
     @property
     def session(self) -> str:

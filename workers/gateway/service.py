@@ -21,6 +21,7 @@ from workers.models import Model
 from workers.session import SessionSpec
 
 _SHORTEST_TOKEN = 16
+_BODIES_REMEMBERED = 64  # one token may serve many conversations at once
 
 
 @attrs.frozen(kw_only=True)
@@ -42,7 +43,7 @@ class _Guest(Caller):
         spec = SessionSpec(
             id=grant.name, agent=Agent(), gateway=gateway, box=None, system="", prompt=""
         )
-        self.link = Link(spec, lambda event: None, upstream)
+        self.link = Link(spec, lambda event: None, upstream, _BODIES_REMEMBERED)
 
     @property
     def models(self) -> list[Model]:

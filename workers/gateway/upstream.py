@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import hashlib
 import ssl
-from collections.abc import Mapping
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Literal, Protocol
 from urllib.parse import urlsplit
 
@@ -28,7 +29,7 @@ _CONNECT_SECONDS = 10
 _CLOSING_SECONDS = 1  # for the end of a body, once the reply in it is whole
 _MAX_ERROR_BODY = 64 * 1024
 # A request that waited for a connection would seem idle. A model's `parallel` is the limit.
-_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20)
+_LIMITS = httpx.Limits(max_connections=None)
 
 
 class Sink(Protocol):
@@ -89,15 +90,16 @@ class Exchange:
 
 
 class Upstream:
-    """A session's own connections: one pool shared by all would be scanned quadratically."""
+    """Gives each exchange a transport to itself: httpx scans a shared pool quadratically."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
-        self._transports: dict[str, httpx.AsyncBaseTransport] = {}
+        self._transports: list[httpx.AsyncBaseTransport] = []
+        self._unused: defaultdict[str, list[httpx.AsyncBaseTransport]] = defaultdict(list)
 
     async def aclose(self) -> None:
         with trio.CancelScope(shield=True, relative_deadline=_CLOSING_SECONDS):
-            for transport in self._transports.values():
+            for transport in self._transports:
                 await transport.aclose()
 
     async def run(self, model: Model, exchange: Exchange, sink: Sink, patience: Patience) -> None:
@@ -109,8 +111,7 @@ class Upstream:
             content=exchange.body,
             extensions={"timeout": {"connect": _CONNECT_SECONDS}},
         )
-        transport = self._transport(model)
-        with trio.move_on_after(patience.first) as idle:
+        with self._borrow(model) as transport, trio.move_on_after(patience.first) as idle:
             try:
                 exchange.reached = True
                 response = await transport.handle_async_request(request)
@@ -134,11 +135,18 @@ class Upstream:
             waited = patience.later if exchange.reader.data_events else patience.first
             raise Failure("idle", f"no data came for {waited:g}s (`idle_timeout`)")
 
-    def _transport(self, model: Model) -> httpx.AsyncBaseTransport:
-        place = model.name if model.api == "embedded" else model.base_url
-        if place not in self._transports:
-            self._transports[place] = self._new_transport(model)
-        return self._transports[place]
+    @contextmanager
+    def _borrow(self, model: Model) -> Iterator[httpx.AsyncBaseTransport]:
+        unused = self._unused[model.name if model.api == "embedded" else model.base_url]
+        if unused:
+            transport = unused.pop()  # the latest, whose connection is the likeliest to be open
+        else:
+            transport = self._new_transport(model)
+            self._transports.append(transport)
+        try:
+            yield transport
+        finally:
+            unused.append(transport)
 
     def _new_transport(self, model: Model) -> httpx.AsyncBaseTransport:
         if model.api == "embedded":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import attrs
@@ -54,14 +54,21 @@ def relayed(
 ) -> Request:
     """`conversation` names the body's list of messages, and `asked` is the client's own cap."""
     entries = body[conversation]
-    parts: Sequence[object] = [
-        *(value for key, value in body.items() if key != conversation),
-        *(entries if isinstance(entries, list) else [entries]),
-    ]
+    settings = [encode(value) for key, value in body.items() if key != conversation]
+    said = list(map(encode, entries if isinstance(entries, list) else [entries]))
+    whole = b"[%b]" % b",".join(said) if isinstance(entries, list) else said[0]
+
+    def render(cap: int | None) -> bytes:
+        """The conversation is most of a body, and is encoded only once."""
+        return b"{%b}" % b",".join(
+            b"%b:%b" % (encode(key), whole if value is entries else encode(value))
+            for key, value in capped(cap).items()
+        )
+
     return Request(
         path=path,
-        parts=tuple(with_stand_ins(encode(part)) for part in parts),
-        render=lambda cap: encode(capped(cap)),
+        parts=tuple(map(with_stand_ins, settings + said)),
+        render=render,
         max_output=min(filter(None, (count(asked), model.max_output)), default=None),
         stream=stream,
         headers={name: value for name, value in headers.items() if name in _RELAYED_HEADERS},

@@ -133,9 +133,10 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.parametrize("memory", [1, 4])
 @given(st.lists(st.tuples(st.integers(0, 4), st.lists(VALUES, max_size=3), VALUES), max_size=6))
-def test_reusing_earlier_work_never_changes_the_result(steps):
-    made, following, messages = masker(), BodyMasker(), []
+def test_reusing_earlier_work_never_changes_the_result(memory, steps):
+    made, following, messages = masker(), BodyMasker(memory), []
     for kept, more, system in steps:
         messages = messages[:kept] + more
         body = {"messages": messages, "system": system, "a key": 1} if kept == 4 else {}
@@ -164,6 +165,17 @@ def test_only_what_is_new_is_read_unless_the_route_or_the_policy_changes(monkeyp
     assert [texts_read(count) for count in (50, 51, 52)] == [51, 1, 1]
     assert texts_read(52, tools="other") == 1
     assert texts_read(52, route="b") == texts_read(52, route="b", policy=masker(["x"])) == 53
+
+
+def test_conversations_that_take_turns_are_each_read_once(monkeypatch):
+    read, mask = [], Masker.mask
+    monkeypatch.setattr(Masker, "mask", lambda *given: read.append(given[1]) or mask(*given))
+    made, following = masker(), BodyMasker(memory=3)
+    for count in range(1, 6):
+        for who in "abc":
+            body = {"messages": [{"content": f"{who} {n} {GITHUB}"} for n in range(count)]}
+            assert following.screen(encode(body), made, "route").body.count(b"[masked:") == count
+    assert len(read) == len(set(read)) == 15
 
 
 @pytest.mark.parametrize(
