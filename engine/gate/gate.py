@@ -8,12 +8,13 @@ from engine.gate.attributes import converted_anew
 from engine.gate.diff import added_text, readable_diff
 from engine.gate.judges import Dossier, judge
 from engine.gate.notes import notes_on
-from engine.gate.old_tests import OldTests, TestFiles, compare_tests, renames
+from engine.gate.old_tests import OldTests, TestFiles, compare_tests
 from engine.gate.retrial import PUT_BACK
 from engine.gate.rules import content_faults, path_faults, placeholder_faults
 from engine.gate.subject import Duty, Ruling, Subject
 from engine.run.events import CheckEnded, CheckStarted, RulesEnded, Stage
 from engine.run.site import Site
+from engine.workspace.merge import renames
 from engine.workspace.store import Change
 
 _IF_TESTS_ARE_WRONG = (

@@ -12,13 +12,14 @@ from engine.gate.prompts import render
 from engine.gate.subject import Ruling, Subject
 from engine.gate.verdicts import VERDICT, describe, read_verdict
 from engine.preflight.cast import Part
+from engine.run.codec import plain
 from engine.run.events import CheckEnded, Verdict
 from engine.run.sessions import FINAL, fit_for, ruling_for, run_session
 from engine.run.site import Site
 from engine.text import listing, one_line
 from engine.workspace.store import Change
 from sandbox import open_nursery
-from workers import Outcome, context_limit, estimate_tokens
+from workers import Outcome, Usage, context_limit, estimate_tokens
 
 # A judge with tools needs the rest of its context for what it reads.
 _SHARE_FOR_PROMPT = 0.6
@@ -137,7 +138,7 @@ def _prompt(site: Site, part: Part, dossier: Dossier, lapse: str) -> str:
                 "commit": subject.commit,
                 "diff": dossier.diff,
                 "checks": [{key: getattr(c, key) for key in shown} for c in dossier.checks],
-                "worker": subject.worker,
+                "worker": subject.worker or {"exit": 0, "turns": 0, "usage": plain(Usage())},
                 **{key: value for key, value in extras.items() if value},
             }
         )

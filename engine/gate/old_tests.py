@@ -112,15 +112,6 @@ async def compare_tests(
     )
 
 
-async def renames(store: Store, old: str, new: str, changes: Sequence[Change]) -> dict[str, str]:
-    if all(change.new for change in changes):
-        return {}
-    found = await store.git.records(
-        "diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", old, new
-    )
-    return dict(zip(found[1::3], found[2::3], strict=True))
-
-
 async def tests_alone(store: Store, changes: Sequence[Change], tests: Tests) -> Edits:
     """The change without its non-test files."""
     files = TestFiles(tests if tests.paths else Tests())

@@ -35,7 +35,14 @@ async def try_the_base(site: Site, ignored: Sequence[str]) -> None:
         await probe_programs(site, checkout)
         installed = await find_installed(site, checkout)
 
-    faults = []
+    faults = [
+        mission.fault(("tasks", index, "setup"), f"on the base, {fault}")
+        for index, task in enumerate(mission.tasks)
+        if task.setup and not task.needs and not task.for_each
+        if (fault := await site.workspace.setup_fault(site.base, setup_for(mission, task)))
+    ]
+    if faults:
+        raise MissionError(faults)
     duties = duties_for(mission, [])
     if len(mission.tasks) == 1 and mission.tasks[0].setup and not mission.tasks[0].for_each:
         duties = tuple(attrs.evolve(d, setup=setup_for(mission, mission.tasks[0])) for d in duties)

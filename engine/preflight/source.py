@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -51,14 +50,13 @@ class Source:
 
     def locate(self, folder: RunFolder, path: Path) -> Path:
         """A file that the mission names: the run's copy once there is one."""
-        copy = self._copy_in(folder, path)
-        return copy if copy.exists() else path
+        is_named = path in named_files(self.mission)
+        return copy if is_named and (copy := self._copy_in(folder, path)).exists() else path
 
     def _copy_in(self, folder: RunFolder, path: Path) -> Path:
-        name = self.origin.relative(path) or os.path.relpath(
-            path, self.mission.path.parent.resolve()
-        )
-        return folder.files / (file_name(name) + path.suffix)
+        """By its position, which is the same wherever the mission and the repository now are."""
+        position = list(named_files(self.mission)).index(path)
+        return folder.files / f"{position}-{file_name(path.stem)}{path.suffix}"
 
 
 def all_roles(mission: Mission) -> list[Role]:

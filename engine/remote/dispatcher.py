@@ -120,8 +120,11 @@ class Dispatcher:
             ending = await self._follow(name)
         except BaseException:
             with trio.move_on_after(_PATIENCE_TO_CANCEL, shield=True), suppress(Trouble):
-                await self._temporal.cancel(name)
-                await self._close(name, await self._temporal.ending(name))
+                if await self._temporal.withdraw(name):
+                    await self._close(name, Ending(began=False))
+                else:
+                    await self._temporal.cancel(name)
+                    await self._close(name, await self._temporal.ending(name))
             raise
         last = await self._close(name, ending)
         ruling, task = last.ruling if last else None, started.task

@@ -1,13 +1,16 @@
 """A run's mission and base, packed by the run and set up again on a worker."""
 
+import os
 from pathlib import Path
 
+from engine.errors import Refusal
 from engine.preflight.prepare import Options, Prepared, cast_for, settings_warnings
 from engine.preflight.source import Source, parse
 from engine.remote.blobs import Blobs
 from engine.remote.parcels import Kit, pack
 from engine.run.folder import RunFolder
 from engine.run.run import Run
+from engine.text import listing
 from engine.workspace.archive import Archive
 from engine.workspace.confinement import Confinement
 from engine.workspace.origin import Base, Origin
@@ -38,6 +41,7 @@ async def send_kit(run: Run, prepared: Prepared, blobs: Blobs) -> str:
         models=launch.models,
         sandbox=prepared.options.sandbox or source.mission.sandbox.kind,
         files={path.name: await blobs.put(path) for path in sorted(run.folder.files.glob("*"))},
+        masked=tuple(name for name in source.mission.gateway.mask if os.environ.get(name)),
         protected=run.site.protected,
         ignored=await source.origin.ignore_patterns(),
         base=run.site.base,
@@ -51,6 +55,8 @@ async def send_kit(run: Run, prepared: Prepared, blobs: Blobs) -> str:
 
 async def unpack_kit(kit: Kit, blobs: Blobs, work: Path) -> Prepared:
     """What `prepare` makes of the user's repository, made of the kit."""
+    if unset := [name for name in kit.masked if not os.environ.get(name)]:
+        raise Refusal(f"{listing(unset)} of `gateway.mask` is not set, so it could not be guarded")
     mission, folder = parse(kit.mission, Path(kit.path), kit.inputs), RunFolder(work)
     source = Source(mission, kit.mission, kit.inputs, Origin(Path(kit.top), None))
     folder.files.mkdir(parents=True)

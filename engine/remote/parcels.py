@@ -39,6 +39,7 @@ class Kit:
     models: tuple[str, ...]
     sandbox: str
     files: Mapping[str, str]  # the run's copies of what the mission names: digests, by name
+    masked: tuple[str, ...]  # the variables of `gateway.mask` that the run has
     protected: tuple[str, ...]
     ignored: tuple[str, ...]
     base: str

@@ -136,6 +136,13 @@ class Temporal:
         with suppress(Trouble):  # it has ended already
             await self._patiently(self._client.get_workflow_handle(job).cancel)
 
+    async def withdraw(self, job: str) -> bool:
+        """End a try that no worker is there to take, and so none to cancel."""
+        if (await self.progress(job))[0] or await self.has_workers():
+            return False
+        await self._patiently(self._client.get_workflow_handle(job).terminate)
+        return True
+
     async def has_workers(self) -> bool:
         request = DescribeTaskQueueRequest(
             namespace=self._client.namespace,

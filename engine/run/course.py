@@ -60,7 +60,7 @@ class Course:
             return None
         await self._judge_the_whole()
         all_passed = all(task.merged for task in state.tasks.values())
-        if state.final and state.final.status == "failed" and all_passed and run.site.cast.worker:
+        if state.final and state.final.status == "failed" and all_passed:
             run.tasks[REPAIR] = repair_task(run)
             await run.journal.record(e.TasksAdded(tasks=(outline(run.tasks[REPAIR]),)))
             await self._schedule()

@@ -155,6 +155,7 @@ class TasksAdded(Event):
     tasks: tuple[Outline, ...]
     items: Mapping[str, Any] | None = None  # of each fan-out, unless they hold a secret
     plan: Any = None  # the planner's tasks, as it wrote them
+    digest: str | None = None  # of plan.yaml
     held: bool = False  # the plan waits for a person
 
 

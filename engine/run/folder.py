@@ -53,6 +53,9 @@ class RunFolder:
     def inbox(self) -> Path:
         return self.path / "inbox"
 
+    def plan_digest(self) -> str | None:
+        return hashlib.sha256(self.plan.read_bytes()).hexdigest() if self.plan.exists() else None
+
     def history(self, task: str) -> Path:
         """The conversation of the task's worker, for as long as it may be resumed."""
         return self.path / "sessions" / f"{file_name(task)}.jsonl"
@@ -69,7 +72,7 @@ class RunFolder:
             )
         try:
             path.mkdir(parents=True, exist_ok=True)
-            hidden = path.parent.parent if path.parent.match(str(RUNS)) else path
+            hidden = path.parent if path.parent.match(str(RUNS)) else path
             (hidden / ".gitignore").write_text("*\n")
         except OSError as error:
             raise Refusal(
@@ -80,9 +83,7 @@ class RunFolder:
     def _never_began(self) -> bool:
         """Whether this is what an engine left that was killed before its first event."""
         try:
-            ours = (self.path / "lock").is_file() and (
-                self.path / ".gitignore"
-            ).read_text() == "*\n"
+            ours = (self.path / "lock").is_file() and (self.path / ".gitignore").is_file()
             empty = not self.events.exists() or not self.events.stat().st_size
             others = {
                 entry.name for entry in self.path.iterdir() if entry.name[0] != "."

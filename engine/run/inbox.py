@@ -24,7 +24,15 @@ def leave_message(folder: RunFolder, kind: Kind, task: str | None = None, text: 
     if kind == "cancel" and not live:
         raise Refusal(f"No engine is running {folder.path}, so there is nothing to cancel.")
     if task is not None:
-        _ensure_addressee(replay(folder.events), kind, task)
+        state = replay(folder.events)
+        task = PLAN if task == "planner" and task not in state.tasks else task
+        _ensure_addressee(state, kind, task)
+        for_the_plan = kind == "approve" and task not in state.tasks
+        if for_the_plan and state.plan and folder.plan_digest() not in (None, state.plan.digest):
+            raise Refusal(
+                "plan.yaml was edited, and an approval is of the plan as the planner wrote it. "
+                f"To run yours: engine run {folder.plan}"
+            )
     name = f"{time.time_ns()}-{secrets.token_hex(4)}"
     message = Message(id=name, kind=kind, task=task, text=text)
     folder.inbox.mkdir(exist_ok=True)
@@ -39,7 +47,8 @@ def _ensure_addressee(state: RunState, kind: Kind, name: str) -> None:
             return
         if state.plan is None and kind == "say":
             return  # the tasks are not listed yet
-        raise Refusal(f"The run has no task '{name}'. It has: {listing(list(state.tasks))}")
+        names = [PLAN] * state.plan_held + list(state.tasks)
+        raise Refusal(f"The run has no task '{name}'. It has: {listing(names)}")
     if task.merged:
         raise Refusal(f"The task {name} has passed and is merged, so it takes no more messages.")
     if kind != "say" and not task.outline.approve:

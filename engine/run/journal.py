@@ -134,7 +134,7 @@ class Journal:
     async def _consume(self) -> None:
         while True:
             batch: list[_Entry] = [([Alive()], None)]
-            with trio.move_on_after(_LONGEST_SILENCE):
+            with trio.move_on_after(min(_LONGEST_SILENCE, max(0.5, self.state.limits.time / 50))):
                 try:
                     batch = [await self._receive.receive()]
                 except trio.EndOfChannel:

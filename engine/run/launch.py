@@ -44,8 +44,10 @@ async def start_run(file: Path, options: Options, stop: Stop, watcher: Watcher) 
     path = options.out or home / RUNS / run
     existed, folder = path.exists(), RunFolder.create(path)
     work, books, began = folder.work_folder(), Books(), False
+    locked = False
     try:
         with folder.lock():
+            locked = True
             await discard(work)  # of an earlier run in a folder of this name
             folder.claim_work_folder()
             source.save_pinned(folder)
@@ -76,7 +78,7 @@ async def start_run(file: Path, options: Options, stop: Stop, watcher: Watcher) 
             raise
         raise Refusal(str(error)) from error
     finally:
-        if not began:
+        if locked and not began:
             folder.remove(keep_empty=existed)
             await discard(work)
 

@@ -62,7 +62,8 @@ def obstacles(state: RunState) -> list[tuple[Status, TaskState]]:
     return [
         (_standing(task), task)
         for task in state.tasks.values()
-        if not task.merged and (not task.outline.optional or not any_passed or task.held)
+        if not task.merged
+        if not task.outline.optional or not any_passed or task.status == "paused"
     ]
 
 

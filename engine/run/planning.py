@@ -54,6 +54,7 @@ async def settle_tasks(run: Run) -> Ruling | None:
                 tasks=tuple(map(outline, tasks)),
                 items=items if masked(items, mask, ours=False) == masked(items, str) else None,
                 plan=plan,
+                digest=run.folder.plan_digest() if plan else None,
                 held=bool(plan and planner and planner.approve),
             )
         )
@@ -69,7 +70,13 @@ async def settle_tasks(run: Run) -> Ruling | None:
 def repair_task(run: Run) -> Task:
     assert run.state.final is not None
     goal, feedback = run.site.mission.goal, run.state.final.feedback
-    return Task(id=REPAIR, prompt=render("repair", goal=goal, feedback=feedback))
+    others = [task for task in run.tasks.values() if task.id != REPAIR]
+    return Task(
+        id=REPAIR,
+        prompt=render("repair", goal=goal, feedback=feedback),
+        worker=None if run.site.cast.worker else others[-1].worker,
+        approve=any(task.approve for task in others),  # it could undo what a person agreed to
+    )
 
 
 def outline(task: Task) -> Outline:
@@ -98,6 +105,11 @@ def _for_run(run: Run, tasks: list[Task]) -> list[Task]:
     """A review has one task, which must pass the checks of them all."""
     if not run.state.started.launch.review:
         return tasks
+    if len(tasks) == 1:
+        return [attrs.evolve(tasks[0], id=MAIN, group=None, optional=False, approve=False)]
+    if any(task.setup for task in tasks):
+        message = "a review runs every task's checks after one `setup`; move it to the mission"
+        raise MissionError([run.site.mission.fault(("tasks",), message)])
     checks = [attrs.evolve(c, name=f"{c.name} (of {t.id})") for t in tasks for c in t.checks]
     return [Task(id=MAIN, prompt=run.site.mission.goal, checks=tuple(checks))]
 

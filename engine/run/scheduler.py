@@ -43,7 +43,8 @@ class Scheduler:
             while self._dispatch(nursery):
                 await self._changed.wait()
                 self._changed = trio.Event()
-        for name in self._held:
+        held, self._held = self._held, set()  # an answer that comes now is the next engine's
+        for name in held:
             await self._end(name, "paused", "it waits for approval")
 
     def reconsider(self, name: str) -> None:

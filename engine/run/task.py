@@ -16,6 +16,11 @@ from engine.workspace.workspace import discard
 from missions import Task
 from workers import Outcome
 
+_UNMARKED = (
+    "\nA file with no markers is binary, or one side deleted it. "
+    "`git log -p HEAD~` shows what the merged work did to it."
+)
+
 
 async def pursue(run: Run, task: Task) -> Ruling:
     """Make attempts until one passes its gate, or no more can be made."""
@@ -67,6 +72,7 @@ async def _next_attempt(run: Run, task: Task, standing: TaskState) -> Ruling | N
             )
             if merged.conflicts:
                 feedback += f"\n\nResolve the conflicts in: {listing(merged.conflicts, 50)}"
+                feedback += _UNMARKED
     # A conversation goes on only among the files that it left.
     history = run.folder.history(task.id)
     history.parent.mkdir(exist_ok=True)

@@ -1,5 +1,6 @@
-"""A three-way merge of trees, for any git from 2.34 on. It follows no renames."""
+"""A three-way merge of trees, for any git from 2.34 on."""
 
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 import attrs
@@ -25,16 +26,49 @@ async def merge(store: Store, base: str, ours: str, theirs: str) -> Merged:
     our_folders = {folder for path in our_files for folder in _folders(path)}
     edits: dict[str, Entry | None] = {}
     conflicts = []
-    for change in await store.changes(base, theirs):
+    their_changes = {change.path: change for change in await store.changes(base, theirs)}
+    shared = their_changes.keys() & our_changes.keys()
+    if any(bool(our_changes[path].new) != bool(their_changes[path].new) for path in shared):
+        by_us = await renames(store, base, ours, list(our_changes.values()))
+        by_them = await renames(store, base, theirs, list(their_changes.values()))
+        _follow(by_us, our_changes, their_changes)
+        our_files -= set(_follow(by_them, their_changes, our_changes))
+    for change in their_changes.values():
         path, clean = change.path, True
-        if path not in our_changes:
+        if path not in our_changes or our_changes[path].new == change.new:
             edits[path] = change.new
-        elif our_changes[path].new != change.new:
+        else:
             edits[path], clean = await merge_file(store, change, our_changes[path].new)
         clash = change.new and (path in our_folders or not our_files.isdisjoint(_folders(path)))
         if clash or not clean:
             conflicts.append(path)
     return Merged(await store.edit(ours, edits), tuple(conflicts))
+
+
+async def renames(store: Store, old: str, new: str, changes: Sequence[Change]) -> dict[str, str]:
+    if all(change.new for change in changes):
+        return {}
+    found = await store.git.records(
+        "diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", old, new
+    )
+    return dict(zip(found[1::3], found[2::3], strict=True))
+
+
+def _follow(
+    renamed: dict[str, str], mover: dict[str, Change], other: dict[str, Change]
+) -> list[str]:
+    """Restate, under its new name, each file that one side moved and the other edited.
+
+    Returns their old names.
+    """
+    moved = [
+        old for old, new in renamed.items() if old in other and other[old].new and new not in other
+    ]
+    for old in moved:
+        new, edit = renamed[old], other.pop(old)
+        mover[new] = Change(new, edit.old, mover[new].new)
+        other[new] = Change(new, edit.old, edit.new)
+    return moved
 
 
 async def merge_file(store: Store, change: Change, ours: Entry | None) -> tuple[Entry | None, bool]:

@@ -173,12 +173,12 @@ def test_a_task_is_excused_an_old_failure_but_the_whole_is_not(project):
 
 
 def test_the_judges_see_the_whole_change_at_the_end(project):
-    judge = f"""if [ $ENGINE_TASK = final ]; then
+    judge = f"""if [ $ENGINE_TASK = final -o $ENGINE_TASK = repair ]; then
         grep -q 'b/a.*b/b' && {says("fail", "The halves do not meet.")}; else {says("pass")}; fi"""
     both = [task("a", "touch a"), task("b", "touch b")]
     ran = project.run(tasks=both, checks=["true"], roles={"validator": command(judge)})
-    assert (ran.code, set(ran.statuses.values())) == (1, {"passed"}), ran
-    assert "The halves do not meet." in ran.result["reason"]
+    assert (ran.code, ran.statuses) == (1, {"a": "passed", "b": "passed", "repair": "failed"}), ran
+    assert "The halves do not meet." in ran.result["final"]["reason"]
     assert project.resume().code == 1
 
 
@@ -242,6 +242,8 @@ def test_a_plan_can_be_held_for_a_person(project):
     assert project.resume().code == 0
 
     assert project.run("touch a", **keys).code == 5
+    (project.out / "plan.yaml").write_text("goal: Something else.")
+    assert "was edited" in project.engine("approve", project.out, "planner").stderr
     assert project.engine("reject", project.out, "plan", "too bold").code == 0
     rejected = project.resume()
     assert (rejected.code, rejected.events("attempt.started")) == (1, []), rejected
@@ -256,3 +258,24 @@ def test_a_retry_takes_up_an_optional_task_of_a_run_that_passed(project):
     assert project.resume().statuses["extra"] == "failed"
     retried = project.resume("--retry-failed")
     assert (retried.code, project.changed(retried.branch)) == (0, ["core", "extra"]), retried
+
+
+@pytest.mark.parametrize("late", ["move", "edit"])
+def test_an_edit_follows_a_rename(project, late):
+    project.commit({"old": "".join(f"line {n}\n" for n in range(20))})
+    wait, sandbox = waiting_for_all(project, 2)
+    scripts = {"move": "mv old new", "edit": "sed -i 's/line 7/seven/' old"}
+    tasks = [task(n, f"{wait}sleep {int(n == late)}; {script}") for n, script in scripts.items()]
+    ran = project.run(tasks=tasks, checks=["true"], sandbox=sandbox)
+    assert (ran.code, ran.events("task.returned")) == (0, []), ran
+    assert "seven" in project.git("show", f"{ran.branch}:new")
+    assert "old" not in project.git("ls-tree", "--name-only", ran.branch).split()
+
+
+def test_a_repair_borrows_a_worker_and_waits_for_a_person_if_any_task_did(project):
+    tasks = [task("a", "touch a", approve=True), task("b", "touch $ENGINE_TASK")]
+    assert project.run(tasks=tasks, checks=["test -f repair"]).code == 5
+    project.engine("approve", project.out, "a")
+    assert project.resume().statuses["repair"] == "paused"
+    project.engine("approve", project.out, "repair")
+    assert project.resume().code == 0

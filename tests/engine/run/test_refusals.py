@@ -14,6 +14,7 @@ WORKER = {"worker": {"model": "worker"}}
         ({"checks": ["no-such-runner"]}, "cannot start (exit 127)"),
         ({"checks": ["./calc.py"]}, "cannot start (exit 126)"),
         ({"setup": "echo no network; false"}, "no network"),
+        ({"tasks": [{"id": "a", "setup": "echo no tool; false"}]}, "no tool"),
         ({"base": "nowhere"}, "'nowhere' is not a commit"),
         ({"workdir": "absent"}, "absent is not a folder of the base"),
         ({"repo": "absent"}, "is not a folder"),

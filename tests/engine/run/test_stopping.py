@@ -310,8 +310,10 @@ def test_a_masked_input_serves_a_resumed_prompt_but_no_command(project, check, c
     assert resumed.code == code, resumed
 
 
-def test_a_pattern_that_matches_itself_does_not_spoil_the_saved_mission(project):
+def test_the_saved_mission_and_its_files_serve_when_the_originals_are_gone(project):
     keys = {"gateway": {"patterns": [r"password=\S+"]}, "tasks": [{"id": "a", "approve": True}]}
-    assert project.run(MEND, **keys).code == 5
+    assert project.run(MEND, context=["project/calc.py"], **keys).code == 5
     (project.root / "mission.yaml").unlink()
-    assert project.resume().code == 5
+    moved = project.path.rename(project.root / "moved")
+    resumed = project.engine("resume", project.out, "--repo", moved, cwd=moved)
+    assert resumed.code == 5, resumed
