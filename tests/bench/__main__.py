@@ -21,6 +21,7 @@ GROUPS = (
     "big_tree",
     "scale",
     "sessions",
+    "frameworks",
     "gateway",
     "soak",
 )

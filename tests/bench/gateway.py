@@ -10,38 +10,44 @@ from tests.bench.meter import ENGINE, ratio
 from tests.support.missions import read_lines
 
 PORT = 8001
-SESSIONS = 20
+# What it is, the sessions, their stops and their pace. LiteLLM takes the first two.
+LOADS = (
+    ("20 sessions, burst", 20, (1, 11), 0),
+    ("20 sessions, paced", 20, (1, 4), PACE),
+    ("100 sessions, burst", 100, (1, 4), 0),
+    ("4 sessions at turn 90", 4, (80, 100), 0),
+)
 
 
 def rows(bench):
     project = bench.project(FILES)
     relay = [sys.executable, PROGRAMS / "relay.py", URL, PORT]
-    for stops, pace in (((1, 11), 0), ((1, 4), PACE)):
-        what = f"a request, {SESSIONS} sessions, {'paced' if pace else 'burst'}"
-        receipts = project.root / f"receipts-{pace}.jsonl"
-        ours = _cpu_of(_engine(project, receipts), project, stops, pace)
-        assert len(read_lines(receipts)) >= SESSIONS * stops[-1]
-        yield ratio(f"{what}: a bare relay", ours, _cpu_of(relay, project, stops, pace), 1.5)
-        if bench.quick:
+    for number, (name, sessions, stops, pace) in enumerate(LOADS[:2] if bench.quick else LOADS):
+        what, receipts = f"a request, {name}", project.root / f"receipts-{number}.jsonl"
+        ours = _cpu_of(_engine(project, receipts), project, sessions, stops, pace)
+        assert len(read_lines(receipts)) >= sessions * stops[-1]
+        least = _cpu_of(relay, project, sessions, stops, pace)
+        yield ratio(f"{what}: a bare relay", ours, least, 1.5)
+        if bench.quick or number > 1:
             continue
         if folder := peers.install("litellm"):
-            theirs = _cpu_of(_litellm(project, folder), project, stops, pace)
+            theirs = _cpu_of(_litellm(project, folder), project, sessions, peers.STOPS, pace)
             yield ratio(f"{what}: LiteLLM", ours, theirs, 0.1)
         else:
             yield peers.absent(f"{what}: LiteLLM")
 
 
-def _cpu_of(argv, project, stops, pace):
-    with open_load(project, SESSIONS, stops, pace) as load:
+def _cpu_of(argv, project, sessions, stops, pace):
+    with open_load(project, sessions, stops, pace) as load:
         gateway = load.start(*argv)
         load.wait_for_port(PORT)
-        load.start(sys.executable, PROGRAMS / "floor.py", f"http://127.0.0.1:{PORT}/v1", SESSIONS)
+        load.start(sys.executable, PROGRAMS / "floor.py", f"http://127.0.0.1:{PORT}/v1", sessions)
         return load.cpu_a_turn(gateway)[0]
 
 
 def _engine(project, receipts):
     """All the sessions share one token, which has a spending limit."""
-    model = {"base_url": URL, "key_env": "OPENAI_API_KEY", "parallel": SESSIONS}
+    model = {"base_url": URL, "key_env": "OPENAI_API_KEY", "parallel": 100}
     policy = {
         "models": {"load": model | {"price": {"input": 1, "output": 5}}},
         "callers": {"all": {"token_env": "OPENAI_API_KEY", "max_cost": 1000}},

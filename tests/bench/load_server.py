@@ -51,7 +51,7 @@ def _reply(turn, tokens, can_run):
     return [
         _delta(role="assistant", content=""),
         _delta(content=f"Reply {serial}:"),
-        *_TEXT,
+        *(_TEXT if turn else ()),  # the first turn only warms a program up
         _delta(content=" Onward."),
         _delta(tool_calls=[call]),
         _delta(tool_calls=[{"index": 0, "function": {"arguments": json.dumps(arguments)}}]),

@@ -1,39 +1,32 @@
-"""CPU a turn and memory of `engine run`, beside a bare loop and three agent frameworks."""
+"""CPU a turn and memory of `engine run`, beside a bare loop on the same libraries."""
 
 import statistics
 import sys
 from contextlib import contextmanager
 
-from tests.bench import peers
 from tests.bench.load import PACE, PROGRAMS, URL, open_load
 from tests.bench.load_server import FILES
 from tests.bench.meter import ENGINE, MIB, Row, ratio
 from tests.support.missions import read_lines
 
-FRAMEWORKS = ("openai-agents", "pydantic-ai", "langgraph")
+LOADS = ((40, (1, 11), 0), (100, (1, 11), 0), (20, (1, 4), PACE))  # sessions, stops and pace
 
 
 def rows(bench):
     project = bench.project(FILES)
     floor = [sys.executable, PROGRAMS / "floor.py"]
-    loads = [(10, (1, 11), 0)] if bench.quick else [(40, (1, 11), 0), (100, (1, 11), 0)]
-    for sessions, stops, pace in [*loads, (20, (1, 4), PACE)]:
-        what = f"a turn, {sessions} sessions, {'paced' if pace else 'burst'}"
+    for sessions, stops, pace in LOADS[::2] if bench.quick else LOADS:
         with running_engine(project, sessions, stops, pace) as (engine, [ours]):
-            memory = list(_memory(engine, sessions)) if sessions == 100 else []
-        least = _cpu_of(floor, project, sessions, stops, pace)
-        yield ratio(f"{what}: the floor", ours, least, 1 if pace else 2)
-        for name in () if bench.quick else FRAMEWORKS:
-            if (folder := peers.install(name)) is None:
-                yield peers.absent(f"{what}: {name}")
-                continue
-            argv = [folder / "python", PROGRAMS / "frameworks.py", name]
-            # A turn costs them no less later on, so fewer turns only save time.
-            theirs = _cpu_of(argv, project, sessions, (1, 3 if pace else 4), pace)
-            yield ratio(f"{what}: {name}", ours, theirs, None if pace else 0.33)
-        yield from memory
-    with running_engine(project, 10, (5, 15, 195, 205)) as (_, [early, _, late]):
+            if sessions == 100:
+                yield from _memory(engine, sessions)
+        least = cpu_of(floor, project, sessions, stops, pace)
+        yield ratio(f"{describe(sessions, pace)}: the floor", ours, least, 1 if pace else 2)
+    with running_engine(project, 4, (5, 15, 195, 205)) as (_, [early, _, late]):
         yield ratio("turn 200 against turn 10", late, early, 2)
+
+
+def describe(sessions, pace):
+    return f"a turn, {sessions} sessions, {'paced' if pace else 'burst'}"
 
 
 @contextmanager
@@ -55,7 +48,7 @@ def running_engine(project, sessions, stops, pace=0):
         yield engine, costs
 
 
-def _cpu_of(argv, project, sessions, stops, pace):
+def cpu_of(argv, project, sessions, stops, pace):
     with open_load(project, sessions, stops, pace) as load:
         return load.cpu_a_turn(load.start(*argv, URL, sessions))[0]
 

@@ -19,6 +19,7 @@ PINS = {
     "langgraph": ("langgraph==1.3.6", "langchain==1.7.1", "langchain-openai==1.8.11", *_SHARED),
     "litellm": ("litellm[proxy]==1.108.22",),
 }
+STOPS = (1, 3)  # two turns, since ten would take the peers many minutes
 
 
 def install(name):

@@ -1,4 +1,4 @@
-"""Streamed sessions on an agent framework, with its defaults: frameworks.py NAME URL SESSIONS
+"""Streamed sessions on an agent framework, with its defaults: agent.py NAME URL SESSIONS
 
 It runs in that framework's own virtual environment. All three need asyncio.
 """
