@@ -66,7 +66,16 @@ def s3_server(folder):
     program, port = need_part("temporal/env/bin/rclone"), free_port()
     (folder / "missions").mkdir(parents=True)
     process = subprocess.Popen(
-        [program, "serve", "s3", folder, "--addr", f"127.0.0.1:{port}", "--auth-key", "some-id,made-up"],
+        [
+            program,
+            "serve",
+            "s3",
+            folder,
+            "--addr",
+            f"127.0.0.1:{port}",
+            "--auth-key",
+            "some-id,made-up",
+        ],
         env={"HOME": str(folder)},
         stderr=subprocess.DEVNULL,
     )
