@@ -133,7 +133,9 @@ class Scheduler:
                     await self._end(task.id, "unverified", str(error))
 
     async def _end(self, name: str, status: Status, reason: str = "") -> None:
-        await self._run.journal.record(TaskEnded(task=name, status=status, reason=reason))
+        # The merge has made a pass durable, and the next batch should not wait for each again.
+        write = self._run.journal.post if status == "passed" else self._run.journal.record
+        await write(TaskEnded(task=name, status=status, reason=reason))
         self._yield_turn(name)
         await self._settle(name, status)
 

@@ -12,6 +12,7 @@ import trio
 
 from engine.workspace.git import Git, GitError
 
+_MOST_PROCESSES = 12
 _REQUESTS_A_PROCESS = 2000  # git never frees what it has parsed
 
 
@@ -59,31 +60,32 @@ class Conversation:
 
 
 class Batch:
+    """A few such processes, so that in a busy engine no request stands behind a hundred others."""
+
     def __init__(self, git: Git, *arguments: str) -> None:
         self._git, self._arguments = git, arguments
-        self._turn = trio.Lock()
-        self._idle: Conversation | None = None
+        self._turns = trio.Semaphore(_MOST_PROCESSES)
+        self._idle: list[Conversation] = []
 
     @contextlib.asynccontextmanager
     async def ask(self, request: str) -> AsyncIterator[Conversation]:
-        """The block reads the whole answer. If it fails, the next request gets a new process."""
-        async with self._turn:
-            conversation = self._idle or Conversation(self._git, self._arguments)
-            self._idle = None
+        """The block reads the whole answer. If it fails, the process is not asked again."""
+        async with self._turns:
+            idle = self._idle
+            conversation = idle.pop() if idle else Conversation(self._git, self._arguments)
             try:
                 conversation.send(request)
                 yield conversation
                 if conversation.requests < _REQUESTS_A_PROCESS:
-                    self._idle = conversation
+                    idle.append(conversation)
             finally:
-                if self._idle is None:
+                if conversation not in idle:
                     conversation.close()
 
     def close(self) -> None:
-        """A later request starts it again."""
-        if self._idle:
-            self._idle.close()
-            self._idle = None
+        """A later request starts one again."""
+        while self._idle:
+            self._idle.pop().close()
 
 
 def _end(process: subprocess.Popen[bytes], errors: IO[bytes]) -> None:

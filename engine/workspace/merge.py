@@ -1,7 +1,6 @@
 """A three-way merge of trees, for any git from 2.34 on."""
 
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 
 import attrs
 
@@ -90,4 +89,5 @@ async def merge_file(store: Store, change: Change, ours: Entry | None) -> tuple[
 
 
 def _folders(path: str) -> list[str]:
-    return [str(parent) for parent in PurePosixPath(path).parents[:-1]]
+    names = path.split("/")
+    return ["/".join(names[:depth]) for depth in range(1, len(names))]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import attrs
 
+from engine.recent import Recent
 from engine.workspace.batch import Batch
 from engine.workspace.git import Git, GitError
 
@@ -35,6 +36,7 @@ class Objects:
     def __init__(self, git: Git, folder: Path, object_format: str) -> None:
         self._folder, self._format = folder, object_format
         self._reader = Batch(git, "cat-file", "--batch")
+        self._written: Recent[str, bytes] = Recent(32)  # trees, which the next merge edits again
         size = hashlib.new(object_format).digest_size
         self._tree_entry = re.compile(rb"0*([0-7]+) ([^\0]+)\0(.{%d})" % size, re.DOTALL)
 
@@ -87,10 +89,12 @@ class Objects:
         return self._put_tree(listings[()])
 
     async def _list(self, tree: str) -> _Listing:
-        _, content = await self.get(f"{tree}^{{tree}}")
+        content = self._written.get(tree) or (await self.get(f"{tree}^{{tree}}"))[1]
         return {name: (mode, raw) for mode, name, raw in self._tree_entry.findall(content)}
 
     def _put_tree(self, listing: _Listing) -> str:
         order = sorted(listing, key=lambda name: name + b"/" * (listing[name][0] == _FOLDER))
         entries = (b"%b %b\0%b" % (listing[name][0], name, listing[name][1]) for name in order)
-        return self.put("tree", b"".join(entries))
+        tree = self.put("tree", content := b"".join(entries))
+        self._written[tree] = content
+        return tree

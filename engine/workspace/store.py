@@ -23,6 +23,7 @@ from sandbox import remove_tree
 
 DEFAULT_AUTHOR = ("engine", "engine@localhost")
 _COMPARE = ("diff-tree", "--stdin", "-r", "-z", "--no-renames", "--ignore-submodules=none")
+_MOST_CHANGES_KEPT = 16
 _NOT_IN_IDENTITY = str.maketrans("", "", "<>\n")
 
 
@@ -55,7 +56,8 @@ class Store:
         self.git = Git.isolated(path)
         self._objects = Objects(self.git, self.objects, object_format)
         self._comparer = Batch(self.git, *_COMPARE)
-        self._trees: Recent[str, str] = Recent(1024)  # by commit
+        self._trees: Recent[str, str] = Recent(4096)  # by commit
+        self._changes: Recent[tuple[str, str], list[Change]] = Recent(1024)  # by their trees
         lay_out(path, object_format, bare=True)
 
     def close(self) -> None:
@@ -106,6 +108,13 @@ class Store:
         old, new = await self.tree_of(old), await self.tree_of(new)
         if old == new:
             return []
+        if (changes := self._changes.get((old, new))) is None:
+            changes = await self._compare(old, new)
+            if len(changes) <= _MOST_CHANGES_KEPT:
+                self._changes[old, new] = changes
+        return list(changes)
+
+    async def _compare(self, old: str, new: str) -> list[Change]:
         # Git repeats the pair if it has both trees, and any line that names no object.
         pair, end = f"{old} {new}\n", f"the end {secrets.token_hex(16)}\n"
         async with self._comparer.ask(pair + end) as answer:
@@ -147,7 +156,10 @@ class Store:
 
     async def edit(self, tree: str, edits: Edits) -> str:
         """The tree with some paths replaced, or removed where the entry is None."""
-        return await self._objects.edit(tree, edits) if edits else tree
+        if edits:
+            tree = await self._objects.edit(tree, edits)
+            self._trees[tree] = tree
+        return tree
 
     async def commit(
         self, tree: str, parent: str | None, message: str, *, dated: bool = True
