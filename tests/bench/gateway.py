@@ -28,7 +28,7 @@ def rows(bench):
         assert len(read_lines(receipts)) >= sessions * stops[-1]
         least = _cpu_of(relay, project, sessions, stops, pace)
         yield ratio(f"{what}: a bare relay", ours, least, 1.5)
-        if bench.quick or number > 1:
+        if bench.quick or sessions != 20:
             continue
         if folder := peers.install("litellm"):
             theirs = _cpu_of(_litellm(project, folder), project, sessions, peers.STOPS, pace)
