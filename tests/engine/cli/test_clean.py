@@ -16,7 +16,7 @@ def project(project):
 
 
 def runs(project):
-    return sorted((project.path / ".engine/runs").iterdir())
+    return sorted(project.path.glob(".engine/runs/[!.]*"))
 
 
 def cache(project):
