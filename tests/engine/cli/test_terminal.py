@@ -83,7 +83,7 @@ def test_no_color_gives_plain_lines_and_completion_knows_runs_and_tasks(project,
     assert "worker started" in terminal.screen("-S", "-100")
     assert "\x1b[" not in terminal.screen("-e", "-S", "-100")
 
-    (run,) = (project.path / ".engine/runs").iterdir()
+    (run,) = project.path.glob(".engine/runs/[!.]*")
     terminal.type("clear; engine verd", "Tab")
     terminal.wait_for("engine verdicts")
     terminal.type("", "Tab")
