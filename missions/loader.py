@@ -16,7 +16,6 @@ from missions.model import Limits, Mission, Task
 from missions.reader import read_bytes, read_tree
 from missions.structure import Builder, check_text
 from missions.tree import Items, Scalar, Table, as_list, child, is_null
-from missions.unbuilt import refuse_unbuilt
 
 _NO_INPUTS: Mapping[str, str] = MappingProxyType({})
 
@@ -49,7 +48,6 @@ def parse_mission(
         findings.at((), "expected a mission: a mapping with keys such as `goal` and `checks`")
         findings.raise_any()
     refuse_too_many_tasks(findings)
-    refuse_unbuilt(findings)
     values = _input_values(inputs, findings)
     builder = Builder(findings, folder=path.parent.resolve(), inputs=values, backends=backends)
     mission = builder.build(root, Mission)

@@ -15,7 +15,6 @@ from missions.loader import finish_tasks, refuse_too_many_tasks
 from missions.model import Mission, Task, Tests
 from missions.structure import Builder
 from missions.tree import Items, Node, Scalar, Table, as_list, child, from_data
-from missions.unbuilt import refuse_unbuilt
 
 _MAY_BE_BLANK = ("needs", "checks", "paths", "lock", "for_each", "setup", "name")
 
@@ -30,7 +29,6 @@ def parse_plan(tasks: object, mission: Mission) -> tuple[Task, ...]:
         raise MissionError([Fault("plan", 0, 0, "the plan is nested too deeply")]) from None
     findings = Findings("plan", Table(0, 0, {"tasks": nodes}, {"tasks": _text("tasks")}))
     refuse_too_many_tasks(findings)
-    refuse_unbuilt(findings)
     built = Builder(findings, inputs=mission.inputs).build(nodes, tuple[Task, ...])
     lint_tasks(built, mission, findings)
     for index, task in enumerate(built):

@@ -120,11 +120,6 @@ class Session:
             raise SteeringRefused("the session has ended")
         self._progress.inbox.append(text)
 
-    @property
-    def undelivered(self) -> tuple[str, ...]:
-        """Messages that were sent, and that no turn has read yet."""
-        return tuple(self._progress.inbox)
-
     def abort(self) -> None:
         self._scope.cancel()
 

@@ -218,7 +218,7 @@ def _stands_for_a_model(part: Part) -> bool:
 
 
 def _is_model_backend(name: str) -> bool:
-    return name not in ("command", "script")
+    return backend_for(name).capabilities.uses_model
 
 
 def _read_overrides(values: Sequence[str]) -> dict[str | None, str]:

@@ -17,7 +17,7 @@ from engine.upkeep.apply import applied_mark
 from sandbox import remove_tree
 
 # Scratch folders carry the id of the process that made them.
-_SCRATCH = re.compile(r"(?:box|probe|check|read)-(\d{1,9})-\w{8}")
+_SCRATCH = re.compile(r"(?:box|probe|check|read|worker)-(\d{1,9})-\w{8}")
 _LIVE = "it is running"
 
 

@@ -17,7 +17,6 @@ from missions import (
     override_limits,
     parse_count,
     parse_duration,
-    unbuilt,
 )
 from tests.missions.samples import FULL, SMALL, faults, load
 
@@ -221,18 +220,6 @@ def test_a_missing_file(tmp_path):
     with pytest.raises(MissionError, match=r"gone\.yaml: cannot read the file") as caught:
         load_mission(tmp_path / "gone.yaml")
     assert pickle.loads(pickle.dumps(caught.value)).faults == caught.value.faults
-
-
-def test_unbuilt_keys_are_refused_by_name(monkeypatch):
-    monkeypatch.setattr(unbuilt, "UNBUILT", ("services", "roles.*.effort", "roles.*.backend=kimi"))
-    assert faults(f"""{SMALL}services: [{{run: x}}]
-roles: {{validator: [{{effort: high}}, {{backend: kimi}}, {{backend: codex}}]}}
-tasks: {{id: a, worker: {{effort: low}}}}""") == [
-        "3:1: services: `services` is not built yet; remove it",
-        "4:22: roles.validator[0].effort: `effort` is not built yet; remove it",
-        "4:47: roles.validator[1].backend: `kimi` is not built yet; choose another value",
-        "5:25: tasks.worker.effort: `effort` is not built yet; remove it",
-    ]
 
 
 def test_quantities():
