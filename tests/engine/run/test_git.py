@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.missions import BROKEN, FIXED, MEND, PASS, Project, command, says
 
+pytestmark = pytest.mark.slow
+
 
 def fingerprint(project):
     """Every file of the working tree and of git's own, but for objects and our branch."""
