@@ -1,7 +1,6 @@
 """Writes the files that a run leaves for people and programs."""
 
 import json
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +22,7 @@ from engine.run.codec import masked
 from engine.run.folder import RunFolder
 from engine.run.state import RunState
 from engine.text import inert, one_line
+from engine.workspace.archive import without_hunk_titles
 from engine.workspace.store import Store
 
 PAGE = "report.html"
@@ -33,7 +33,6 @@ REPORTS: dict[str, Callable[[History], str]] = {
     PAGE: report_html,
 }
 
-_HUNK_TITLE = re.compile(r"^(@@ [-+\d, ]+ @@).+", re.MULTILINE)
 _NOT_EXACT = "Secrets are masked in this patch, so it will not apply. Use `engine apply`.\n\n"
 
 
@@ -72,8 +71,7 @@ def _write_the_rest(folder: RunFolder, mask: Mask) -> None:
 
 def _without_secrets(patch: bytes, mask: Mask) -> bytes:
     """The gate vouches for the added lines. Those of the base may hold a secret."""
-    # A hunk's title is a line that git has cut short, perhaps within a secret.
-    text = _HUNK_TITLE.sub(r"\1", patch.decode(errors="surrogateescape"))
+    text = without_hunk_titles(patch.decode(errors="surrogateescape"))
     of_base = "\n".join(line[1:] for line in text.split("\n") if line.startswith((" ", "-")))
     if mask(of_base) != of_base:
         text = _NOT_EXACT + mask(text)

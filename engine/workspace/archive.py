@@ -69,5 +69,9 @@ async def masked_patch_of(
     store: Store, commit: str, parent: str, mask: Callable[[str], str]
 ) -> str:
     patch = (await store.diff(parent, commit)).decode(errors="replace")
-    # Git cuts a hunk's title short, and half a secret would not be known for one.
-    return mask(re.sub(r"(?m)^(@@ [^@]* @@).*$", r"\1", patch))
+    return mask(without_hunk_titles(patch))
+
+
+def without_hunk_titles(patch: str) -> str:
+    """Git cuts a hunk's title short, and half a secret would not be known for one."""
+    return re.sub(r"(?m)^(@@ [-+\d, ]+ @@).+", r"\1", patch)

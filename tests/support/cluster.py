@@ -5,13 +5,9 @@ import subprocess
 import sys
 from contextlib import contextmanager, suppress
 
+from tests.support.local_servers import free_port
 from tests.support.missions import wait_until
 from tests.support.parts import need_part
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def _answers(port):

@@ -22,7 +22,7 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 def llama_server(context=4096, template=None):
     """`template` is a Jinja chat template, in place of the model's own."""
     program, model = need_part("llama/env/bin/llama-server"), need_part("llama/model.gguf")
-    port = _free_port()
+    port = free_port()
     argv = [program, "-m", model, "--host", "127.0.0.1", "--port", port, "-c", context]
     argv += ["--parallel", 1, "--threads", 1, "--threads-batch", 1, "--offline"]
     with tempfile.TemporaryDirectory() as home:
@@ -37,7 +37,7 @@ def llama_server(context=4096, template=None):
 def ollama_server(context=4096, template=None):
     """It has the one model OLLAMA_MODEL. `template` is a Go template."""
     program, model = need_part("ollama/env/bin/ollama"), need_part("llama/model.gguf")
-    address = f"127.0.0.1:{_free_port()}"
+    address = f"127.0.0.1:{free_port()}"
     with tempfile.TemporaryDirectory() as home:
         env = {
             "HOME": home,
@@ -85,7 +85,7 @@ def _answers(url):
         return False
 
 
-def _free_port():
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
