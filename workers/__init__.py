@@ -37,6 +37,7 @@ if TYPE_CHECKING:
         Usage,
     )
     from workers.gateway.core import Gateway, open_gateway
+    from workers.gateway.keys import could_be_key
     from workers.gateway.ledger import Ledger, Reserved, Settled
     from workers.gateway.receipts import Receipt
     from workers.gateway.service import Grant, Service, open_service
@@ -87,6 +88,7 @@ __all__ = [
     "backend_names",
     "check_metering",
     "context_limit",
+    "could_be_key",
     "estimate_tokens",
     "open_gateway",
     "open_line",
@@ -127,6 +129,7 @@ _NAMES_IN = {
         "Usage",
     ),
     "gateway.core": ("Gateway", "open_gateway"),
+    "gateway.keys": ("could_be_key",),
     "gateway.ledger": ("Ledger", "Reserved", "Settled"),
     "gateway.receipts": ("Receipt",),
     "gateway.service": ("Grant", "Service", "open_service"),

@@ -16,9 +16,16 @@ from engine.preflight.source import all_roles
 from engine.run.events import BudgetReserved, BudgetSettled, Event, HostRefused, SetupStarted
 from engine.run.site import Recorder, Site
 from missions import Command, Mission
-from workers import Gateway, Ledger, Receipt, Reserved, Settled, SetupError, open_gateway
-
-_SHORTEST_REAL_KEY = 8  # a shorter one is a stand-in, such as "none"
+from workers import (
+    Gateway,
+    Ledger,
+    Receipt,
+    Reserved,
+    Settled,
+    SetupError,
+    could_be_key,
+    open_gateway,
+)
 
 
 class Books:
@@ -89,7 +96,7 @@ def _secrets(mission: Mission) -> list[str]:
     variables = {*usual, *(entry.key_env or "" for entry in mission.models.values())}
     keys = (os.environ.get(name, "").strip() for name in variables)
     masked = (os.environ.get(name) for name in mission.gateway.mask)
-    return [*(key for key in keys if len(key) >= _SHORTEST_REAL_KEY), *filter(None, masked)]
+    return [*filter(could_be_key, keys), *filter(None, masked)]
 
 
 def _keep_keys_out(mission: Mission, cast: Cast) -> None:

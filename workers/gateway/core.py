@@ -10,9 +10,9 @@ from contextlib import asynccontextmanager
 import trio
 
 from workers.errors import SetupError
-from workers.gateway.keys import keys_in_headers, read_key
+from workers.gateway.keys import could_be_key, keys_in_headers, read_key
 from workers.gateway.ledger import Ledger
-from workers.gateway.masking import PLACEHOLDER, TELLING, Masker
+from workers.gateway.masking import PLACEHOLDER, Masker
 from workers.gateway.receipts import Mode, Receipt
 from workers.gateway.references import References
 from workers.gateway.retries import Lane
@@ -104,7 +104,7 @@ class Gateway:
         return self._lanes[model.label]
 
     def _make_masker(self, credentials: Iterable[str]) -> None:
-        real = (value for value in credentials if len(value) >= TELLING)
+        real = filter(could_be_key, credentials)
         self._credentials = list(dict.fromkeys([*self._credentials, *real]))
         masker = Masker(self.references, self._credentials, self._named, self._patterns)
         masker.inherit(self.masker)

@@ -12,6 +12,7 @@ from contextlib import suppress
 import trio
 
 from workers.errors import SetupError
+from workers.gateway.masking import TELLING
 from workers.models import Model
 
 _COMMAND_SECONDS = 60
@@ -37,6 +38,11 @@ async def read_key(model: Model, environ: Mapping[str, str]) -> str | None:
         f"model {model.label} needs a key, but {model.key_env} {state}; export it and run again",
         key="key_env",
     )
+
+
+def could_be_key(value: str) -> bool:
+    """A short value is a stand-in, such as "none", and masking it would garble ordinary text."""
+    return len(value) >= TELLING
 
 
 def keys_in_headers(model: Model) -> list[str]:

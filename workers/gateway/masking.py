@@ -18,8 +18,7 @@ _KINDS = "|".join(sorted({KEY, SECRET, PATTERN} | shapes.KINDS))
 _DIGITS = 10
 OPENING = "[masked:"
 PLACEHOLDER = re.compile(rf"\[masked:(?:{_KINDS}):[0-9a-f]{{{_DIGITS}}}\]")
-# A shorter value is a stand-in, such as the key "none", or could be any word.
-TELLING = 8
+TELLING = 8  # a shorter value could be any word
 # Of a secret with several lines, those this long are masked on their own too.
 _TELLING_LINE = 20
 _MOST_PASSES = 8
