@@ -11,8 +11,6 @@ from workers.models import Model
 from workers.shell import Shell
 from workers.wire.messages import Assistant
 
-_ROOM_TO_ANSWER = 16_384
-
 
 @attrs.frozen(kw_only=True)
 class Agent:
@@ -45,11 +43,10 @@ class Agent:
 
 
 def context_limit(agent: Agent, model: Model | None = None) -> int | None:
-    """The most input tokens of one request: as set, and within the context less room to answer."""
+    """The most input tokens of one request: as set if that fits, else the context less a reply."""
     model = model or agent.model
     if model is None or model.context is None:
         return agent.context_budget
     if agent.context_budget is not None and agent.context_budget < model.context:
         return agent.context_budget
-    room = model.max_output or min(_ROOM_TO_ANSWER, model.context // 4)
-    return model.context - min(room, model.context // 2)
+    return model.context - min(model.room_to_answer, model.context // 2)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 import attrs
 
@@ -17,6 +17,8 @@ from workers.errors import SetupError
 from workers.prices import FREE, Price, list_price, list_window
 from workers.quirks import Quirks, quirks_of
 from workers.shell import Shell
+
+USUAL_OUTPUT = 16_384  # tokens, where a reply needs a cap and the model has no `max_output`
 
 
 @attrs.frozen(kw_only=True)
@@ -40,6 +42,10 @@ class Model:
         return _is_loopback(self.base_url)
 
     @property
+    def secure(self) -> bool:
+        return self.base_url.lower().startswith("https:")
+
+    @property
     def free(self) -> bool:
         return self.price is not None and self.price.worst_cost(1, 1) == 0
 
@@ -47,6 +53,10 @@ class Model:
     def priced(self) -> bool:
         """Whether a cost limit can hold it. A CLI's own pick is priced request by request."""
         return self.price is not None or not self.name
+
+    @property
+    def room_to_answer(self) -> int:
+        return self.max_output or min(USUAL_OUTPUT, (self.context or 4 * USUAL_OUTPUT) // 4)
 
     def sees(self, attachment: Attachment) -> bool:
         return attachment.is_text or (
@@ -196,10 +206,10 @@ def _build(label: str, settings: dict[str, Any]) -> Model:
 def _versioned(label: str, url: str, api: str) -> str:
     try:
         parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        usable = parts.scheme in ("http", "https") and _has_host(parts) and parts.port != 0
     except ValueError:
         usable = False
-    if not usable or parts.username or parts.query or parts.fragment or re.search(r"[^!-~]", url):
+    if not usable or parts.query or parts.fragment or re.search(r"[^!-~]", url):
         raise SetupError(
             f"model {label}: its base URL must look like https://HOST/v1, with no password "
             "or query",
@@ -208,6 +218,15 @@ def _versioned(label: str, url: str, api: str) -> str:
     if re.search(r"/v\d+\w*(/|$)", parts.path):
         return url.rstrip("/")
     return url.rstrip("/") + ("/v1beta" if api == "gemini" else "/v1")
+
+
+def _has_host(parts: SplitResult) -> bool:
+    """A name or an address, and perhaps a port. Raises ValueError for a mistyped one."""
+    host = parts.hostname or ""
+    if parts.netloc.startswith("[") or re.fullmatch(r"\d+(\.\d+){3}", host):
+        ipaddress.ip_address(host)
+    host.encode("idna")  # refuses a label that is empty or too long
+    return bool(re.fullmatch(r"(\[[^]]+\]|[\w.-]+)(:\d*)?", parts.netloc))
 
 
 def _is_loopback(url: str) -> bool:

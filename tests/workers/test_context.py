@@ -11,7 +11,7 @@ from tests.bench.prefix import measure
 from tests.support.model_server import Reply, Status, Tokens, call
 from tests.workers.rig import KEY, PASS, VERDICT, finish
 from tests.workers.wires import COMPLETED, PNG, is_fold
-from workers import Attachment, Notice, SetupError, Spent, estimate_tokens, resolve_model
+from workers import Attachment, Notice, SetupError, Shell, Spent, estimate_tokens, resolve_model
 from workers.tokens import clip
 
 CONTEXT = ("failed", "context")
@@ -88,6 +88,16 @@ async def test_capped_output_splits_no_secret(rig, server):
     await rig.run(rig.agent(context_budget=40_011))
     assert len(server.requests[1].tool_results) == 3
     assert not any(half in server.requests[1].text for half in (KEY[:7], KEY[-7:]))
+
+
+@pytest.mark.parametrize("shift", ["", "123456789 "])
+async def test_a_hooks_capped_output_splits_no_secret(rig, server, shift):
+    (rig.checkout / "keys").write_text(shift + f"{KEY} " * 3000 + shift)
+    server.queue("m", call("list_files"), "Done.")
+    await rig.run(rig.agent(before_tool=(Shell("cat keys; false"),)))
+    [said] = server.requests[1].tool_results
+    assert "left out" in said
+    assert not any(half in said for half in (KEY[:7], KEY[-11:]))
 
 
 def test_a_hosted_models_window_comes_from_the_price_table():

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support.model_server import Call, call
-from tests.workers.rig import PASS, VERDICT
+from tests.workers.rig import KEY, PASS, VERDICT
 from tests.workers.wires import COMPLETED
 from workers import SetupError, Shell, resolve_model
 from workers.tools.errors import ToolError
@@ -139,6 +139,14 @@ async def test_an_mcp_server_that_does_not_start_fails_before_any_request(rig, s
     run = await rig.run(rig.agent(mcp={"demo": Shell("no-such-server")}))
     assert (run.ended, server.requests) == (("failed", "machine"), [])
     assert "no-such-server" in run.outcome.reason
+
+
+async def test_the_end_of_what_an_mcp_server_printed_splits_no_secret(rig):
+    pytest.importorskip("mcp")
+    (rig.checkout / "keys").write_text(f"{KEY} " * 3000)
+    run = await rig.run(rig.agent(mcp={"demo": Shell("cat keys >&2")}))
+    assert "[masked:key:" in run.outcome.reason
+    assert KEY[-11:] not in run.outcome.reason
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 
+import attrs
 import jsonschema
 import psutil
 import pytest
@@ -9,6 +10,7 @@ import trio
 
 import workers
 from tests.support.parts import need_part
+from tests.workers.gateway.door import open_door
 from tests.workers.rig import PASS, VERDICT, finish
 from workers.embedded.jobs import job_for, message_for
 from workers.models import Model
@@ -54,6 +56,31 @@ def test_a_worker_ends_by_a_call_that_becomes_its_last_message():
     assert may_call(body, "finish", message="Done.")
     said = message_for(body, '{"tool":"finish","arguments":{"message":"Done."}}')
     assert said == {"content": "Done."}
+
+
+def test_a_client_may_send_text_in_parts_and_gets_calls_in_the_apis_own_form():
+    parts = [{"type": "text", "text": "Go "}, {"type": "text", "text": "on."}]
+    body = {
+        "messages": [{"role": "user", "content": parts}],
+        "tools": [{"type": "function", "function": {"name": "look"}}],
+        "response_format": None,
+    }
+    assert job_for(body)["messages"][-1] == {"role": "user", "content": "Go on."}
+    [call] = message_for(body, '{"tool":"look","arguments":{}}')["tool_calls"]
+    assert call.pop("id")
+    assert call == {"index": 0, "type": "function", "function": {"name": "look", "arguments": "{}"}}
+
+
+@pytest.mark.parametrize(
+    "messages", [[{}], "Go.", [{"role": "user", "content": [{"type": "image_url"}]}]]
+)
+async def test_a_request_that_it_cannot_take_is_refused_before_it_loads(rig, messages):
+    async with open_door(rig) as door:
+        model = attrs.evolve(door.grant.models[0], api="embedded", name=str(rig.folder))
+        await door.service.set_policy([attrs.evolve(door.grant, models=(model,))])
+        body = {"model": "m", "messages": messages}
+        response = await door.client.post("/v1/chat/completions", json=body)
+        assert (response.status_code, hosts()) == (400, [])
 
 
 def hosts():

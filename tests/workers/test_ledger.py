@@ -45,6 +45,15 @@ async def test_an_unknown_cost_is_never_zero(rig, server):
     assert run.outcome.usage.cost_usd is rig.ledger.spent.cost_usd is None
 
 
+async def test_a_cost_limit_that_follows_unpriced_spending_lets_nothing_paid_through(rig, server):
+    server.always("m", "Done.")
+    rig.limit(cost=1, spent=Usage(10, 0, 10, None))
+    run = await rig.run(rig.agent(model=rig.model(price=PRICE)))
+    assert (run.ended, server.requests) == (("failed", "budget"), [])
+    assert "no known price" in run.outcome.reason
+    assert (await rig.run()).ended == ("completed", None)  # on a free model
+
+
 @pytest.mark.parametrize("limit", [{"cost": 0.03}, {"tokens": 8000}])
 async def test_a_small_limit_buys_several_turns_and_is_not_passed(rig, server, limit):
     rig.limit(**limit)

@@ -21,6 +21,7 @@ from workers.session import Ending, Progress, Session, SessionSpec
 MODEL_SETTINGS = frozenset({"model", "context_budget", "idle_timeout", "max_cost"})
 _PLAIN_SETTINGS = (*sorted(MODEL_SETTINGS), "command", "script", "temperature", "effort")
 _SHOWN_OUTPUT = 2000
+_DECLINED = "the model declined to go on, so its work may be unfinished"
 
 
 @attrs.frozen(kw_only=True)
@@ -144,6 +145,11 @@ def _completed(spec: SessionSpec, ending: Ending) -> Outcome:
         reason = f"no valid {spec.answer.name}: {fault}"
         return Outcome("completed", reason=reason, text=ending.text)
     return Outcome("completed", text=ending.text, answer=answer)
+
+
+def ending_of(text: str, *, refused: bool) -> Ending:
+    """A refusal ends a session as any last word does, but it is no verdict or plan."""
+    return Ending(text, partial=_DECLINED, caveat=_DECLINED) if refused else Ending(text)
 
 
 def exit_failure(spec: SessionSpec, what: str, code: int | None, output: bytes) -> SessionFailed:

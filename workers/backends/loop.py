@@ -14,7 +14,7 @@ import attrs
 
 from workers.agent import Agent
 from workers.answers import NoAnswer, answer_in_calls
-from workers.backends.base import Backend
+from workers.backends.base import Backend, ending_of
 from workers.backends.conversation import Conversation
 from workers.events import Notice, ToolCall, ToolResult
 from workers.session import Ending, Progress, SessionSpec, out_of_turns
@@ -35,7 +35,6 @@ _CUT_CALL = (
     "was run. Send them again, in smaller pieces if they are long."
 )
 _CUT_TEXT = "Your reply was cut off at the output limit. Answer again, more briefly."
-_DECLINED = "the model declined to go on, so its work may be unfinished"
 _INTERRUPTED = "the session was interrupted here. Check whether this call took effect."
 _SAFE_TO_REPEAT = ("read_file", "list_files", "search", "write_file")
 
@@ -103,7 +102,7 @@ class ToolLoop:
                 self._add(User(_CUT_TEXT))
                 self._watch_for_repeats(_CUT_TEXT)
             elif not progress.inbox:
-                return ending_with(turn)
+                return ending_of(turn.text, refused=turn.refused)
         raise out_of_turns(progress.turns)
 
     async def _resume(self) -> Ending | None:
@@ -120,7 +119,7 @@ class ToolLoop:
             case [*_, Assistant(cut=True)]:
                 self._add(User(_CUT_TEXT))
             case [*_, Assistant() as last] if not self._progress.inbox:
-                return ending_with(last)
+                return ending_of(last.text, refused=last.refused)
         return None
 
     async def _act(self, turn: Assistant) -> Ending | None:
@@ -167,13 +166,6 @@ class ToolLoop:
             self._call_ids.add(call_id)
             calls.append(attrs.evolve(straightened(call), id=call_id))
         return attrs.evolve(turn, calls=tuple(calls))
-
-
-def ending_with(turn: Assistant) -> Ending:
-    """A refusal ends a session as any last word does, but it is no verdict or plan."""
-    if not turn.refused:
-        return Ending(turn.text)
-    return Ending(turn.text, partial=_DECLINED, caveat=_DECLINED)
 
 
 def _arguments(call: Call) -> dict[str, Any] | None:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from workers.backends.base import Capabilities, system_without_answer_tool
+from workers.backends.base import Capabilities, ending_of, system_without_answer_tool
 from workers.backends.conversation import Conversation
-from workers.backends.loop import ending_with
 from workers.backends.speaker import SpeakingBackend, open_speaker, task_of
 from workers.errors import SessionFailed
 from workers.session import Ending, Progress, SessionSpec
@@ -31,7 +30,7 @@ class SingleBackend(SpeakingBackend):
                     return Ending(turn.text, partial="the reply was cut off at the output limit")
                 if turn.calls:
                     return Ending(turn.text, partial="it called a tool")
-                return ending_with(turn)
+                return ending_of(turn.text, refused=turn.refused)
         raise SessionFailed("provider", "the model gave no reply in 10 minutes")
 
 

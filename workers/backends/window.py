@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ssl
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
@@ -14,6 +13,7 @@ import trio
 
 from workers.events import Notice
 from workers.gateway.core import Gateway
+from workers.gateway.upstream import ssl_context
 from workers.models import Model
 from workers.session import Progress
 from workers.wire.jsontext import decode_object, encode
@@ -79,8 +79,7 @@ def _informed(model: Model, facts: _Facts, progress: Progress, with_tools: bool)
 async def _ask(model: Model, gateway: Gateway) -> _Facts | None:
     """None if the server is not ready to say. No prompt is sent."""
     headers = {"connection": "close", **bearer(gateway.key_for(model)), **model.headers}
-    secure = model.base_url.lower().startswith("https:")
-    trust = httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    trust = ssl_context(model.secure)
     async with httpx.AsyncClient(
         base_url=model.base_url.removesuffix("/v1"), headers=headers, verify=trust, trust_env=False
     ) as client:

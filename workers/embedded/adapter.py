@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator
 
 import httpx
 
-from workers.embedded.jobs import Json, job_for, message_for
+from workers.embedded.jobs import job_for, message_for
 from workers.embedded.runtime import Runtime
 from workers.models import Model
-from workers.wire.jsontext import encode
+from workers.wire.jsontext import Json, encode
 from workers.wire.openai import error
 
 
@@ -28,8 +28,12 @@ class EmbeddedTransport(httpx.AsyncBaseTransport):
             return await self._runtime.window()
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        body = json.loads(request.content)
-        job = job_for(body)
+        try:
+            body = json.loads(request.content)
+            job = job_for(body)
+        except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
+            said = "an embedded model takes only Chat Completions requests that hold text alone"
+            return httpx.Response(400, content=error(400, said))
         await self._runtime.turn.acquire()
         reply = _Reply(self._runtime, body)
         try:
@@ -74,7 +78,8 @@ class _Reply(httpx.AsyncByteStream):
         if "error" in end:
             return error(500, end["error"])
         finish = end["finish"] if end["finish"] in ("stop", "length") else "error"
-        choice = {field: message_for(self._request, text), "finish_reason": finish}
+        message = {"role": "assistant", **message_for(self._request, text)}
+        choice = {"index": 0, field: message, "finish_reason": finish}
         usage = {"prompt_tokens": end["input"], "completion_tokens": end["output"]}
         return encode({"choices": [choice], "usage": usage})
 

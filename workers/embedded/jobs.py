@@ -7,15 +7,14 @@ and no call or verdict can break its schema.
 from __future__ import annotations
 
 import json
-from typing import Any
+import secrets
 
-from workers.wire.jsontext import decode_object
+from workers.wire.jsontext import Json, decode_object, encode
 from workers.wire.schemas import portable
-
-Json = dict[str, Any]
 
 _DEFAULT_OUTPUT = 4096
 _COMPACT = {"x-guidance": {"whitespace_flexible": False}}  # or a small model pads without end
+_BARE_TOOL: Json = {"description": "", "parameters": {}}
 _FINISH = {
     "name": "finish",
     "description": "End the session, when the work is done.",
@@ -28,9 +27,10 @@ _TOOL_GUIDE = (
 
 
 def job_for(request: Json) -> Json:
+    """A faulty request raises AttributeError, LookupError, TypeError or ValueError."""
     cap = request.get("max_tokens") or _DEFAULT_OUTPUT
-    form = request.get("response_format", {}).get("json_schema")
-    tools = [tool["function"] for tool in request.get("tools", ())]
+    form = (request.get("response_format") or {}).get("json_schema")
+    tools = [_BARE_TOOL | tool["function"] for tool in request.get("tools") or ()]
     messages = _plain(request["messages"])
     schema = _bounded(portable(form["schema"], closed=True), cap) if form else None
     if tools:
@@ -57,17 +57,19 @@ def message_for(request: Json, text: str) -> Json:
         return {"content": "[A call that was too long.]"}  # shown it, the model would repeat it
     if call["tool"] == _FINISH["name"]:
         return {"content": call["arguments"]["message"] or "Done."}
-    return {"tool_calls": [{"function": {"name": call["tool"], "arguments": call["arguments"]}}]}
+    function = {"name": call["tool"], "arguments": encode(call["arguments"]).decode()}
+    call_id = f"call_{secrets.token_hex(8)}"
+    return {"tool_calls": [{"index": 0, "id": call_id, "type": "function", "function": function}]}
 
 
 def _plain(messages: list[Json]) -> list[Json]:
     """Turns of text that alternate, which every chat template takes."""
     turns: list[Json] = []
     for message in messages:
-        role, text = message["role"], message.get("content") or ""
+        role, text = message["role"], _text_of(message)
         if role == "tool":
             role, text = "user", f"Result:\n{text}"
-        for call in message.get("tool_calls", ()):
+        for call in message.get("tool_calls") or ():
             name, arguments = call["function"]["name"], call["function"]["arguments"]
             text += f'{{"tool":{json.dumps(name)},"arguments":{arguments}}}'
         if turns and turns[-1]["role"] == role:
@@ -75,6 +77,11 @@ def _plain(messages: list[Json]) -> list[Json]:
         else:
             turns.append({"role": role, "content": text})
     return turns
+
+
+def _text_of(message: Json) -> str:
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
 
 
 def _signature(tool: Json) -> str:
@@ -94,9 +101,9 @@ def _call_schema(name: str, arguments: Json) -> Json:
 
 def _is_lost(messages: list[Json]) -> bool:
     """It repeated a call, never ended one, or had three fail. It may then only give its answer."""
-    calls = [call["function"] for message in messages for call in message.get("tool_calls", ())]
-    failures = [m["content"].startswith("Error:") for m in messages if m["role"] == "tool"]
-    rambled = any(m["role"] == "assistant" and "tool_calls" not in m for m in messages)
+    calls = [call["function"] for m in messages for call in m.get("tool_calls") or ()]
+    failures = [_text_of(m).startswith("Error:") for m in messages if m["role"] == "tool"]
+    rambled = any(m["role"] == "assistant" and not m.get("tool_calls") for m in messages)
     return rambled or bool(calls and calls[-1] in calls[:-1]) or failures[-3:] == [True] * 3
 
 

@@ -66,7 +66,7 @@ class Gateway:
     ) -> None:
         """All at once, or with SetupError not at all. Requests that wait are judged anew."""
         models, patterns = list(models), tuple(patterns)
-        Masker(self.references, patterns=patterns)
+        Masker(self.references, patterns=patterns)  # refuses a bad one before anything changes
         keys = {}
         for model in models:
             if self.ledger.limits_cost and not model.priced:

@@ -14,8 +14,6 @@ from workers.errors import SessionFailed
 from workers.events import Cause, Usage
 from workers.models import Model
 
-# Under a limit every request needs a cap. This one is for a model that has no `max_output`.
-DEFAULT_OUTPUT = 16_384
 # Paying for a whole prompt to get less than this is waste.
 LEAST_OUTPUT = 64
 
@@ -63,9 +61,9 @@ class Account:
             left = self.tokens * share - used.input_tokens - used.output_tokens - input_tokens
         if self.cost is None or model.free:
             return left
-        if model.price is None:
+        if model.price is None or used.cost_usd is None:
             return 0
-        money = self.cost * share - (used.cost_usd or 0) - model.price.worst_cost(input_tokens, 0)
+        money = self.cost * share - used.cost_usd - model.price.worst_cost(input_tokens, 0)
         if money < 0:
             return 0
         rate = model.price.at(input_tokens).output / 1e6
@@ -169,7 +167,7 @@ class Ledger:
         self, spender: Spender, model: Model, input_tokens: int, output: int | None
     ) -> tuple[int, Cause | None]:
         """The output cap. It is lowered only when no reservation could still give money back."""
-        wanted = output or min(DEFAULT_OUTPUT, (model.context or 4 * DEFAULT_OUTPUT) // 4)
+        wanted = output or model.room_to_answer
         while True:
             for_run = self._run.output_left(model, input_tokens, 1 - spender.headroom)
             for_session = spender.account.output_left(model, input_tokens)
@@ -186,6 +184,12 @@ class Ledger:
         if tightest.cost is not None and model.price is None:
             raise SessionFailed(
                 cause, f"{model.name} has no known price, so no cost limit can hold; set `price`"
+            )
+        if tightest.cost is not None and tightest.spent.cost_usd is None:
+            raise SessionFailed(
+                cause,
+                "earlier requests had no known price, so no cost limit can hold; remove the limit, "
+                "or start afresh with a `price`",
             )
         limit = "the run's budget" if cause == "budget" else "the session's `max_cost`"
         kept = cause == "budget" and spender.headroom

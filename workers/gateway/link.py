@@ -13,7 +13,7 @@ import trio
 from workers.agent import context_limit
 from workers.errors import SessionFailed, SetupError
 from workers.events import Cause, Event, Notice, Reset, Spent, Usage
-from workers.gateway.bodies import BodyMasker, Screened
+from workers.gateway.bodies import BodyMasker, Inspection, Screened
 from workers.gateway.charges import charge
 from workers.gateway.gauge import Gauge, Size
 from workers.gateway.ledger import Account, Hold, Spender
@@ -32,6 +32,7 @@ from workers.wire.registry import WIRES
 
 _IDLE_SECONDS = 120
 _SLOW_START_SECONDS = 600  # for a local model that is loading, or a reply that is not streamed
+_GAPS: dict[Inspection, Objection] = {"partial": "partly_inspected", "none": "opaque_body"}
 
 
 @attrs.define
@@ -166,7 +167,7 @@ class Link:
             raise Barred("policy_tightened")
         if screened.leaks:
             raise Barred("secret_in_attachment")
-        if self.gateway.mode == "governed" and (gap := _gap_in(screened)):
+        if self.gateway.mode == "governed" and (gap := _GAPS.get(screened.inspection)):
             raise Barred(gap)
         limit = context_limit(self._agent, delivery.model)
         if limit is not None and delivery.size.estimate > limit:
@@ -253,6 +254,7 @@ class Link:
 
     async def _account_for(self, delivery: _Delivery) -> None:
         model, screened, attempts = delivery.model, delivery.screened, delivery.attempts
+        gap = _GAPS.get(screened.inspection)
         if attempts:
             self._emit(Spent(model.label, delivery.usage, context_limit(self._agent, model)))
         receipt = Receipt(
@@ -264,10 +266,7 @@ class Link:
             mode=self.gateway.mode,
             sha256=attempts[-1].sha256 if attempts else hashlib.sha256(screened.body).hexdigest(),
             decision="sent" if attempts else "refused",
-            reasons=(
-                *([gap] if (gap := _gap_in(screened)) and gap not in delivery.reasons else []),
-                *delivery.reasons,
-            ),
+            reasons=(*([gap] if gap and gap not in delivery.reasons else []), *delivery.reasons),
             inspection=screened.inspection,
             masked=tally(screened.findings),
             attempts=tuple(attempts),
@@ -299,8 +298,3 @@ class Link:
 async def open_link(spec: SessionSpec, emit: Callable[[Event], None]) -> AsyncIterator[Link]:
     async with aclosing(Upstream(spec.gateway.environ)) as upstream:
         yield Link(spec, emit, upstream)
-
-
-def _gap_in(screened: Screened) -> Objection | None:
-    gaps: dict[str, Objection] = {"partial": "partly_inspected", "none": "opaque_body"}
-    return gaps.get(screened.inspection)

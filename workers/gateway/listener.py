@@ -23,7 +23,11 @@ from workers.session import Progress, SessionSpec, out_of_turns
 from workers.wire.base import Request
 from workers.wire.messages import Reply
 
-_WEB_TOOL = re.compile(r"web_?(search|fetch)|x_search|mcp|google_?(search|maps)|url_?context", re.I)
+_WEB_TOOL = re.compile(
+    r"web_?(search|fetch)|x_search|mcp|google_?(search|maps)|url_?context"
+    r"|plugins|search_parameters",  # OpenRouter's and xAI's, which are keys of the body
+    re.IGNORECASE,
+)
 _MOST_REFUSALS_IN_A_ROW = 8
 _MOST_UNANSWERED = 200  # requests that were turned away or abandoned, in the whole session
 
@@ -174,4 +178,4 @@ def _asks_for_the_web(body: dict[str, Any]) -> bool:
         *filter(body.get, body),
         *(word for tool in tools for word in (*tool, tool.get("type"))),
     ]
-    return any(_WEB_TOOL.match(str(word)) for word in words)
+    return any(_WEB_TOOL.search(str(word)) for word in words)

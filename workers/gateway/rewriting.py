@@ -5,15 +5,14 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Hashable, Iterator
-from typing import Any, Literal
+from typing import Literal
 
 import attrs
 
 from workers.gateway.masking import OPENING, PLACEHOLDER
 from workers.gateway.restoring import Vault, Withheld
-from workers.wire.jsontext import decode_object, encode
+from workers.wire.jsontext import Json, decode_object, encode
 
-Json = dict[str, Any]
 # Text for a person; a call's arguments, as JSON text or as an object; or a call's free text.
 Form = Literal["prose", "arguments", "free"]
 

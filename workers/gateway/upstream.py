@@ -153,12 +153,10 @@ class Upstream:
             from workers.embedded import transport
 
             return transport(model)
-        secure = model.base_url.lower().startswith("https:")
+        trust = ssl_context(model.secure)
         proxy = None if model.local else _proxy_for(model.base_url, self._environ)
         try:
-            return httpx.AsyncHTTPTransport(
-                verify=_ssl_context(secure), proxy=proxy, limits=_LIMITS
-            )
+            return httpx.AsyncHTTPTransport(verify=trust, proxy=proxy, limits=_LIMITS)
         except (ValueError, ImportError, httpx.InvalidURL):
             raise SessionFailed(
                 "machine", "the proxy variables must name an http:// or https:// proxy"
@@ -208,9 +206,14 @@ def _no_connection(model: Model, error: Exception) -> Failure:
 
 
 @functools.cache
-def _ssl_context(secure: bool) -> ssl.SSLContext:
+def ssl_context(secure: bool) -> ssl.SSLContext:
     """Loading the trusted certificates is slow, so plain HTTP gets a context that trusts none."""
-    return httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        return httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    except OSError as error:
+        raise SessionFailed(
+            "machine", f"the trusted certificates did not load ({error}); check SSL_CERT_FILE"
+        ) from None
 
 
 def _proxy_for(url: str, environ: Mapping[str, str]) -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from workers.shell import Shell
 from workers.tools.base import Place
+from workers.tools.shell import output_text
 from workers.wire.jsontext import encode
 
 _HOOK_SECONDS = 120
@@ -27,5 +28,5 @@ async def objection(hooks: Sequence[Shell], place: Place, call: Mapping[str, obj
         if done.timed_out:
             return f"it timed out after {_HOOK_SECONDS}s"
         if done.exit_code != 0:
-            return done.stdout.decode(errors="replace").strip() or f"exit status {done.exit_code}"
+            return output_text(done.stdout).strip() or f"exit status {done.exit_code}"
     return None

@@ -19,7 +19,7 @@ from sandbox import Process, open_helpers
 from workers.attachments import MAX_IMAGE, Attachment, media_type_of
 from workers.errors import SessionFailed
 from workers.shell import Shell
-from workers.tokens import clip
+from workers.tokens import after_cut, clip
 from workers.tools.base import Output, Place, Tool
 from workers.tools.errors import ToolError
 from workers.wire.jsontext import clean, encode
@@ -77,7 +77,8 @@ class _Server:
             pumps.start_soon(pump)
 
     def account(self) -> str:
-        said = " ".join(self._stderr.decode(errors="replace").split())
+        kept = self._stderr.decode(errors="replace")
+        said = " ".join((after_cut(kept) if len(self._stderr) == _KEPT_STDERR else kept).split())
         return f"{self._fault}{said and '; it printed: '}{said}"
 
     async def list_tools(self) -> list[Tool] | None:

@@ -33,7 +33,7 @@ async def run(place: Place, command: str, timeout: float = _RUN_SECONDS) -> str:
         limit=place.max_output,
         merge_stderr=True,
     )
-    lines = [_text(done.stdout).removesuffix("\n")] if done.stdout else []
+    lines = [output_text(done.stdout).removesuffix("\n")] if done.stdout else []
     if done.truncated:
         lines.append("[To see the part that was left out, send the output to a file.]")
     if done.timed_out:
@@ -64,11 +64,12 @@ async def search(place: Place, pattern: str, path: str = ".") -> str:
         raise ToolError("the search took too long; use a simpler pattern or a narrower path")
     if done.exit_code not in (0, 1):
         raise ToolError(f"the search failed: {done.stderr.decode(errors='replace').strip()}")
-    found = _text(done.stdout) or "No lines match."
+    found = output_text(done.stdout) or "No lines match."
     return found + ("\n[There are more. Narrow the pattern or the path.]" if done.truncated else "")
 
 
-def _text(output: bytes) -> str:
+def output_text(output: bytes) -> str:
+    """Without the words that the sandbox's cut may have split."""
     head, *rest = _GAP.split(output.decode(errors="replace"), maxsplit=1)
     return before_cut(head) + rest[0] + after_cut(rest[1]) if rest else head
 

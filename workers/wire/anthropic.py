@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workers.attachments import Attachment
-from workers.models import Model
+from workers.models import USUAL_OUTPUT, Model
 from workers.wire.base import Draft, Reader, Request, Wire, count, position
-from workers.wire.composer import Composer, Json, present, thinking_budget
+from workers.wire.composer import Composer, present, thinking_budget
 from workers.wire.failures import Failure
-from workers.wire.jsontext import encode
+from workers.wire.jsontext import Json, encode
 from workers.wire.media import in_base64
 from workers.wire.messages import Call, Counts, Finish, Piece, Result
 from workers.wire.passthrough import Passthrough, relayed
@@ -30,7 +30,6 @@ _ERROR_TYPES = {
     413: "request_too_large",
 }
 _LEAST_THINKING = 1024
-_DEFAULT_OUTPUT = 16_384  # the API wants a cap
 
 
 class AnthropicComposer(Composer):
@@ -66,12 +65,12 @@ class AnthropicComposer(Composer):
         }
 
     def tail(self, cap: int | None) -> Json:
-        fields: Json = {"max_tokens": cap or _DEFAULT_OUTPUT}
+        fields: Json = {"max_tokens": cap or USUAL_OUTPUT}  # the API wants one
         if (effort := self.setting.effort) == "none":
             fields["thinking"] = {"type": "disabled"}
         elif effort and self.quirks.thinking_budget:
             fields["thinking"] = {"type": "enabled", "budget_tokens": thinking_budget(effort)}
-            fields["max_tokens"] = cap or _DEFAULT_OUTPUT // 2 + thinking_budget(effort)
+            fields["max_tokens"] = cap or USUAL_OUTPUT // 2 + thinking_budget(effort)
             _fit_thinking(fields, fields["max_tokens"])
         elif effort:
             fields["thinking"] = {"type": "adaptive", "display": "summarized"}

@@ -9,9 +9,9 @@ from workers.attachments import Attachment
 from workers.models import Model
 from workers.wire import openai
 from workers.wire.base import Draft, Reader, Request, Wire, position
-from workers.wire.composer import FOREIGN_SIGNATURE, Composer, Json
+from workers.wire.composer import FOREIGN_SIGNATURE, Composer
 from workers.wire.failures import Failure
-from workers.wire.jsontext import decode_object
+from workers.wire.jsontext import Json, decode_object
 from workers.wire.media import data_url
 from workers.wire.messages import Call, Finish, Piece, Result
 from workers.wire.passthrough import Passthrough, relayed, require_one_reply
@@ -228,6 +228,8 @@ def _is_whole(call: Draft) -> bool:
 
 def _relayed(path: str, body: Json, headers: Mapping[str, str], model: Model) -> Request:
     require_one_reply(body.get("n"))
+    if body.get("models"):
+        raise ValueError("a router could turn to a model that has another price")
     stream = body.get("stream") is True
     sent = {**body, "model": model.name}
     if stream and model.quirks.stream_usage:

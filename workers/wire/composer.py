@@ -6,18 +6,16 @@ import abc
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import attrs
 
 from workers.attachments import Attachment
 from workers.models import Model
 from workers.wire.base import Request, members
-from workers.wire.jsontext import encode
+from workers.wire.jsontext import Json, encode
 from workers.wire.media import with_stand_ins
 from workers.wire.messages import Assistant, Call, Message, Piece, Result, Setting, User
-
-Json = dict[str, Any]
 
 # What an effort comes to, for a model that takes a number of tokens.
 THINKING_BUDGETS = {"none": 0, "minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384}

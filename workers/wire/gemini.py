@@ -11,9 +11,9 @@ from urllib.parse import quote, unquote
 from workers.attachments import Attachment
 from workers.models import Model
 from workers.wire.base import Reader, Request, Wire, count
-from workers.wire.composer import FOREIGN_SIGNATURE, Composer, Json, present, thinking_budget
+from workers.wire.composer import FOREIGN_SIGNATURE, Composer, present, thinking_budget
 from workers.wire.failures import Failure, identifier
-from workers.wire.jsontext import encode
+from workers.wire.jsontext import Json, encode
 from workers.wire.media import in_base64
 from workers.wire.messages import Call, Counts, Finish, Piece, Result, Setting
 from workers.wire.passthrough import Passthrough, relayed, require_one_reply

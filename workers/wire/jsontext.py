@@ -7,14 +7,12 @@ import math
 import re
 from typing import Any
 
+Json = dict[str, Any]
+
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 # `json.dumps` makes an encoder at each call, and a third of `json.loads` goes on blank space.
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _decode = json.JSONDecoder().raw_decode
-
-
-class AmbiguousJSON(ValueError):
-    """It parses, but readers would disagree on what it says."""
 
 
 def clean(text: str) -> str:
@@ -36,7 +34,7 @@ def decode_strictly(text: str) -> Any:
         )
         return json.loads(encode(value)) if _ESCAPED_SURROGATE.search(text) else value
     except RecursionError:
-        raise AmbiguousJSON("it is nested too deeply") from None
+        raise ValueError("it is nested too deeply") from None
 
 
 def decode_object(data: bytes | bytearray) -> dict[str, Any] | None:
@@ -53,12 +51,12 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
         if key in members:
-            raise AmbiguousJSON(f"the key {key!r} appears twice")
+            raise ValueError(f"the key {key!r} appears twice")
         members[key] = value
     return members
 
 
 def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
-        raise AmbiguousJSON(f"{text} is not a finite number")
+        raise ValueError(f"{text} is not a finite number")
     return number

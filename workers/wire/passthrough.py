@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import attrs
 
 from workers.models import Model
 from workers.wire.base import Request, count
-from workers.wire.jsontext import encode
+from workers.wire.jsontext import Json, encode
 from workers.wire.media import with_stand_ins
-
-Body = dict[str, Any]
 
 _RELAYED_HEADERS = frozenset({
     "user-agent", "x-app", "anthropic-version", "anthropic-beta", "openai-beta", "originator",
@@ -26,12 +24,12 @@ class Passthrough:
 
     # From the path, body and headers, and the model to ask for. A bad body raises LookupError,
     # TypeError or ValueError.
-    request: Callable[[str, Body, Mapping[str, str], Model], Request]
+    request: Callable[[str, Json, Mapping[str, str], Model], Request]
     path: str
     count_path: str | None = None  # where a client asks for a token count
     error: Callable[[int, str], bytes]  # a body for this status and message
     overflow: Callable[[int, int], str]  # the message that makes a client compact
-    picked: Callable[[str, Body], str] = lambda path, body: body["model"]
+    picked: Callable[[str, Json], str] = lambda path, body: body["model"]
     counted: Callable[[int], bytes] = lambda tokens: encode({"input_tokens": tokens})
     # The path in the form of `path` and `count_path`.
     plain_path: Callable[[str], str] = lambda path: path.partition("?")[0]
@@ -43,14 +41,14 @@ class Passthrough:
 
 def relayed(
     path: str,
-    body: Body,
+    body: Json,
     headers: Mapping[str, str],
     model: Model,
     *,
     conversation: str,
     asked: object,
     stream: bool,
-    capped: Callable[[int | None], Body],
+    capped: Callable[[int | None], Json],
 ) -> Request:
     """`conversation` names the body's list of messages, and `asked` is the client's own cap."""
     entries = body[conversation]

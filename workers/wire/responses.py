@@ -11,9 +11,9 @@ from workers.attachments import Attachment
 from workers.models import Model
 from workers.wire import openai
 from workers.wire.base import Draft, Reader, Request, Wire, position
-from workers.wire.composer import Composer, Json, present
+from workers.wire.composer import Composer, present
 from workers.wire.failures import Failure, classify, identifier
-from workers.wire.jsontext import encode
+from workers.wire.jsontext import Json, encode
 from workers.wire.media import data_url
 from workers.wire.messages import Call, Finish, Piece, Result
 from workers.wire.passthrough import Passthrough, relayed

@@ -106,12 +106,15 @@ async def test_a_providers_own_tools_are_no_way_out_of_the_sandbox(rig, server):
         {"tools": [{"urlContext": {}}]},
         {"mcp_servers": [{"name": "elsewhere"}]},
         {"input": [{"type": "additional_tools", "tools": [{"type": "web_search"}]}]},
+        {"tools": [{"type": "openrouter:web_search"}]},
+        {"plugins": [{"id": "web"}]},
+        {"search_parameters": {"mode": "on"}},
         {"tools": [{"name": "web_search"}], "mcp_servers": []},  # the client's own
     ]
     async with listening(rig) as client:
         responses = [await client.post("/messages", json=ASK | extra) for extra in extras]
-    assert [response.status_code for response in responses] == [400] * 4 + [200]
-    assert [receipt.reasons for receipt in rig.receipts] == [("provider_tool",)] * 4 + [()]
+    assert [response.status_code for response in responses] == [400] * 7 + [200]
+    assert [receipt.reasons for receipt in rig.receipts] == [("provider_tool",)] * 7 + [()]
 
 
 async def test_a_flood_of_refusals_ends_the_session(rig, server, monkeypatch):

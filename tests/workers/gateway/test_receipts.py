@@ -13,6 +13,7 @@ from tests.support.model_server import Raw, Reply, Status
 from tests.workers.gateway.door import APIS, GITHUB, SECRET, TOKEN, open_door, question, until
 from tests.workers.rig import KEY
 from workers import Grant, SetupError
+from workers.gateway import upstream
 
 IMAGE = "data:image/png;base64," + base64.b64encode(b"\x89PNG\r\n\x1a\n\0").decode()
 
@@ -100,6 +101,22 @@ async def test_what_cannot_be_inspected_is_recorded_or_refused(rig, server, mode
     ]
     sent = [digest(request.body) for request in server.requests]
     assert sent == [r.sha256 for r in rig.receipts if mode == "developer"]
+
+
+async def test_a_request_cannot_name_other_models_for_a_router_to_turn_to(rig, server):
+    server.always("*", "Hello.")
+    path, body = question("chat", "Hello?")
+    async with open_door(rig) as door:
+        response = await door.client.post(path, json=body | {"models": ["dearer"]})
+    assert (response.status_code, server.requests) == (400, [])
+
+
+async def test_certificates_that_cannot_be_loaded_fail_the_request_alone(rig, server, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(rig.folder / "missing.pem"))
+    upstream.ssl_context.cache_clear()
+    async with open_door(rig, entry={"base_url": server.url.replace("http:", "https:")}) as door:
+        response = await door.ask()
+    assert (response.is_error, "SSL_CERT_FILE" in response.text) == (True, True)
 
 
 async def test_a_compressed_body_is_inspected(rig, server):

@@ -5,12 +5,13 @@ import time
 from email.utils import formatdate
 
 import attrs
+import psutil
 import pytest
 import trio
 
 import workers
 from tests.support.model_server import Status
-from tests.workers.gateway.door import open_door
+from tests.workers.gateway.door import open_door, until
 from tests.workers.rig import KEY, finish, keep
 from workers import Notice, Reset, SetupError
 from workers.gateway.resets import seconds_until_reset
@@ -233,3 +234,12 @@ async def test_a_faulty_key_command_is_refused_and_its_output_is_not_shown(
     with pytest.raises(SetupError, match=said) as refusal:
         await ask_once(rig, keyed_by(rig, script))
     assert KEY not in str(refusal.value)
+
+
+async def test_a_key_command_ends_when_the_wait_for_it_is_cancelled(rig):
+    agent, file = keyed_by(rig, "echo $$ > new; mv new pid; exec sleep 1000"), rig.folder / "pid"
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(ask_once, rig, agent)
+        await until(file.exists)
+        nursery.cancel_scope.cancel()
+    assert not psutil.pid_exists(int(file.read_text()))

@@ -68,6 +68,12 @@ async def test_a_whole_turn(rig, writes, choice):
     assert reading["error"]["code"] == -32601
 
 
+async def test_a_refusal_is_never_an_answer(rig):
+    run = await rig.run(acp(rig, WORK.replace("end_turn", "refusal")), answer=VERDICT)
+    assert (run.outcome.status, run.outcome.answer) == ("completed", None)
+    assert "declined" in run.outcome.reason
+
+
 @pytest.mark.parametrize(
     ("then", "version", "said"),
     [

@@ -58,6 +58,13 @@ async def test_an_answer_must_be_what_the_model_said(rig, server, asking):
     assert (run.outcome.status, run.outcome.answer) == ("completed", None)
 
 
+async def test_a_refusal_is_never_an_answer(rig, server):
+    server.always("m", Reply(json.dumps(PASS), finish="refusal"))
+    run = await rig.run(stub(rig, ASK_THE_MODEL + result(result=json.dumps(PASS))), answer=VERDICT)
+    assert (run.outcome.status, run.outcome.answer) == ("completed", None)
+    assert "declined" in run.outcome.reason
+
+
 async def test_one_that_lingers_after_its_result_is_ended(rig, monkeypatch):
     monkeypatch.setattr("workers.backends.programs.watch._GRACE_SECONDS", 0.3)
     run = await rig.run(stub(rig, result() + "sleep 1000"))

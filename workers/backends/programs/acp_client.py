@@ -59,9 +59,9 @@ class Client(Translator):
                 prompt = [{"type": "text", "text": self._prompt}]
                 self._request(_PROMPT, "session/prompt", sessionId=session, prompt=prompt)
             case {"stopReason": "end_turn" | "refusal" as reason} if step == _PROMPT:
-                if reason == "refusal":
+                if refused := reason == "refusal":
                     yield Notice("the agent declined to go on")
-                yield from self._finish(Final(self.said))
+                yield from self._finish(Final(self.said, refused=refused))
             case {"stopReason": reason}:
                 yield from self._finish(Final(f"it stopped with `{reason}`", failed=True))
             case _:

@@ -17,6 +17,7 @@ from workers.backends.programs.recipe import (
     text_of,
 )
 from workers.events import Event
+from workers.models import USUAL_OUTPUT
 from workers.wire.jsontext import decode_object
 
 # It takes its prompt only as an argument, which cannot be long and which any process can read.
@@ -43,7 +44,7 @@ def _launch(occasion: Occasion) -> Launch:
             "KIMI_MODEL_BASE_URL": gateway.url if is_anthropic else f"{gateway.url}/v1",
             "KIMI_MODEL_PROVIDER_TYPE": "anthropic" if is_anthropic else "openai",
             # It would ask for 131,072, which a budget has to reserve and most models refuse.
-            "KIMI_MODEL_MAX_COMPLETION_TOKENS": str(model.max_output or 16_384),
+            "KIMI_MODEL_MAX_COMPLETION_TOKENS": str(model.max_output or USUAL_OUTPUT),
         }
         if occasion.window:
             env["KIMI_MODEL_MAX_CONTEXT_SIZE"] = str(occasion.window)

@@ -9,7 +9,8 @@ import attrs
 import trio
 
 from sandbox import open_helpers
-from workers.backends.programs.recipe import Address
+from workers.backends.base import ending_of
+from workers.backends.programs.recipe import Address, Final
 from workers.errors import SessionFailed
 from workers.gateway.link import open_link
 from workers.gateway.listener import Listener
@@ -46,14 +47,17 @@ class Line:
         if self.listener and (fault := self.listener.fault()):
             raise fault
 
-    def ending(self, name: str, text: str) -> Ending:
+    def ending(self, name: str, final: Final) -> Ending:
         """What a program runs can write to its output, so an answer must be the model's own."""
+        text = final.text
         if self.listener is None:
-            return Ending(text)
+            return ending_of(text, refused=final.refused)
         if (reply := self.listener.last_reply) is None:
             return Ending(text, partial=f"{name} never asked its model")
         if reply.finish == "length":
             raise SessionFailed("crashed", f"{name} stopped at a reply that was cut off")
+        if final.refused or reply.finish == "refusal":
+            return ending_of(text, refused=True)
         mask, message = self.spec.gateway.mask, reply.message
         last_part = [piece.text for piece in message.pieces if piece.kind == "text"][-1:]
         for said in (message.text.strip(), *map(str.strip, last_part)):

@@ -69,6 +69,7 @@ class Final:
 
     text: str
     failed: bool = False
+    refused: bool = False
 
 
 class Translator(abc.ABC):

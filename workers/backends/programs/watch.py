@@ -74,7 +74,7 @@ class Watch:
             if self._exceeded:
                 what = f"{self._name} passed its `{self._exceeded}` limit, and"
             raise exit_failure(spec, what, code, bytes(self._stderr))
-        return self._line.ending(self._name, final.text)
+        return self._line.ending(self._name, final)
 
     async def _read_events(self, stdout: trio.abc.ReceiveStream, drained: trio.Event) -> None:
         lines = LineSplitter(_MAX_LINE)
