@@ -4,8 +4,9 @@ from argparse import Namespace
 
 from engine.cli.output import show
 from engine.reports.closing import name_of
+from engine.run.events import MessageKind
 from engine.run.folder import RunFolder
-from engine.run.inbox import Kind, leave_message
+from engine.run.inbox import leave_message
 
 
 def say(arguments: Namespace) -> int:
@@ -24,7 +25,7 @@ def cancel(arguments: Namespace) -> int:
     return _send(arguments, "cancel")
 
 
-def _send(arguments: Namespace, kind: Kind, task: str | None = None, text: str = "") -> int:
+def _send(arguments: Namespace, kind: MessageKind, task: str | None = None, text: str = "") -> int:
     folder = RunFolder.find(arguments.folder)
     live = leave_message(folder, kind, task, text)
     show(["Sent." if live else f"Saved. It takes effect with: engine resume {name_of(folder)}"])

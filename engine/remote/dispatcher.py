@@ -21,6 +21,7 @@ from engine.run import events as e
 from engine.run.attempt import Order
 from engine.run.codec import to_event
 from engine.run.crew import Job
+from engine.run.fold import IllegalEvent
 from engine.run.merge_check import MergeCheck
 from engine.run.run import Run
 from sandbox import open_nursery
@@ -189,9 +190,10 @@ class Dispatcher:
             spent = sum((ev.usage for ev in relayed if isinstance(ev, e.BudgetSettled)), Usage())
             for receipt in report.receipts:
                 self._run.journal.add_receipt(receipt)
-            await self._run.journal.relay(
-                [*relayed, e.JobReported(id=name, report=digest, spent=spent)]
-            )
+            with suppress(IllegalEvent):  # a worker's slip must not end the run
+                await self._run.journal.record_all(
+                    [*relayed, e.JobReported(id=name, report=digest, spent=spent)]
+                )
         if latest is None:
             return None
         return unseen[0][1] if unseen else unpack(await self._blobs.get_json(latest), Report)

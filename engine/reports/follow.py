@@ -67,6 +67,7 @@ class Follower:
             self._grown.clear()
             return not self._over
 
+        self._grown.wait()  # until then the file may end in a line that a crash tore
         with file:
             for _ in range(after):
                 self._display.recall([file.readline()])

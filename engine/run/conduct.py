@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Protocol
 
+import attrs
 import trio
 
 from engine.errors import MACHINE_FAULTS, Refusal, Trouble
@@ -77,11 +78,8 @@ async def conduct(
 
 
 async def _follow_course(run: Run, prepared: Prepared, stop: Stop) -> None:
-    course, on, store = (
-        Course(run, stop, prepared.ignored),
-        prepared.options.on,
-        prepared.options.store,
-    )
+    course = Course(run, stop, prepared.ignored)
+    on, store = prepared.options.on, prepared.options.store
     if on and store:
         with needing_extra():
             from engine.remote.dispatcher import open_dispatcher
@@ -157,12 +155,11 @@ async def _end_the_rest(run: Run) -> None:
     halted = run.state.halted
     status: Status = halted.status if halted else "paused"
     reason = halted.reason if halted else "it waits for the lock of a task that is paused"
-    for task in run.state.tasks.values():
-        if task.status in ("pending", "running"):
-            # A rejected plan fails the run, but its tasks were never tried.
-            ending = TaskEnded(task=task.id, status=status, reason=reason)
-            skipped = TaskEnded(task=task.id, status="skipped", reason=reason, because="failed")
-            await run.journal.record(skipped if status == "failed" else ending)
+    ending = TaskEnded(status=status, reason=reason)
+    if status == "failed":  # a rejected plan fails the run, but its tasks were never tried
+        ending = TaskEnded(status="skipped", reason=reason, because="failed")
+    rest = [task.id for task in run.state.tasks.values() if task.status in ("pending", "running")]
+    await run.journal.record_all([attrs.evolve(ending, task=name) for name in rest])
 
 
 async def _kept_commits(state: RunState, store: Store) -> dict[str, str]:

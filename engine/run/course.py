@@ -144,18 +144,26 @@ class Course:
 
     async def _read_inbox(self) -> None:
         run = self._run
-        for path, message in waiting_messages(run.folder):
+        for waiting in waiting_messages(run.folder):
+            message = waiting.message
             if message and message.task not in (None, PLAN) and run.state.plan is None:
                 continue  # its task is not listed yet
             if message is None:
-                run.journal.warn(f"The inbox held a file that is no message: {path.name}")
+                run.journal.warn(f"The inbox held a file that is no message: {waiting.path.name}")
             elif message.id not in run.state.messages:
-                await run.journal.record(message)
-                await self._act_on(message)
-            path.unlink()
+                await self._take_in(message, waiting.text())
+            waiting.remove()
 
-    async def _act_on(self, message: e.Message) -> None:
-        name = message.task or ""
+    async def _take_in(self, message: e.Message, text: str | None) -> None:
+        name, journal = message.task or "", self._run.journal
+        if text is None:
+            journal.warn(
+                f"The text of a `{message.kind}` for {name} is not on this machine, so it is left "
+                "out. Send it again with `engine say`."
+            )
+            if message.kind == "say":
+                return
+        await journal.record(message := attrs.evolve(message, text=text or ""))
         if message.kind == "cancel":
             self._stop.request("interrupted", "the run was cancelled")
         elif message.kind != "say":

@@ -13,6 +13,7 @@ Unfinished = Literal["unverified", "budget", "paused", "interrupted"]
 Status = Literal["passed", "failed", Unfinished]
 TaskStatus = Literal[Status, "skipped"]
 Stage = Literal["base", "attempt", "merge", "final"]
+MessageKind = Literal["say", "approve", "reject", "cancel"]
 
 TYPES: "dict[str, type[Event]]" = {}
 
@@ -299,7 +300,7 @@ class Message(Event):
     """One message from the inbox."""
 
     id: str
-    kind: Literal["say", "approve", "reject", "cancel"]
+    kind: MessageKind
     text: str = ""
 
 

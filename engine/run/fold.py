@@ -197,4 +197,5 @@ def _charge(state: RunState, session: str, model: str, usage: Usage) -> None:
 
 def _require(holds: bool, event: e.Event) -> None:
     if not holds:
-        raise IllegalEvent(f"{event.type} cannot happen now: {event}")
+        # Without the event's text, which is not masked yet.
+        raise IllegalEvent(f"{event.type} cannot happen to {event.task or 'the run'} now")

@@ -1,24 +1,52 @@
-"""Steering: messages that people leave in the run's folder, and the engine takes in."""
+"""Steering: messages that people leave in the run's folder, and the engine takes in.
+
+Only the engine knows every secret, so a message's text waits for it outside that folder.
+"""
 
 import json
 import secrets
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+
+import attrs
 
 from engine.errors import Refusal
 from engine.files import write_whole
-from engine.run.codec import plain, replay, to_event
-from engine.run.events import Message
-from engine.run.folder import RunFolder
+from engine.run.codec import replay, to_event
+from engine.run.events import Message, MessageKind
+from engine.run.folder import RunFolder, cache_folder
 from engine.run.state import PLAN, RunState
 from engine.text import listing
 
-Kind = Literal["say", "approve", "reject", "cancel"]
+
+@attrs.frozen
+class Waiting:
+    """A file of the inbox."""
+
+    path: Path
+    message: Message | None = None  # None if it is no message
+    cache: Path | None = None  # that of the sender, if the text is there
+
+    def text(self) -> str | None:
+        """None if it stayed behind on another machine."""
+        if self.cache is None:
+            return self.message.text if self.message else ""
+        with suppress(OSError, ValueError):
+            return str(json.loads(_text_file(self.cache, self.path.stem).read_bytes()))
+        return None
+
+    def remove(self) -> None:
+        self.path.unlink()
+        if self.cache:
+            with suppress(OSError, ValueError):
+                _text_file(self.cache, self.path.stem).unlink()
 
 
-def leave_message(folder: RunFolder, kind: Kind, task: str | None = None, text: str = "") -> bool:
+def leave_message(
+    folder: RunFolder, kind: MessageKind, task: str | None = None, text: str = ""
+) -> bool:
     """Returns whether an engine is there to read it now. If not, the next one will."""
     live = folder.is_live()
     if kind == "cancel" and not live:
@@ -34,13 +62,17 @@ def leave_message(folder: RunFolder, kind: Kind, task: str | None = None, text: 
                 f"To run yours: engine run {folder.plan}"
             )
     name = f"{time.time_ns()}-{secrets.token_hex(4)}"
-    message = Message(id=name, kind=kind, task=task, text=text)
+    record = {"id": name, "kind": kind, "task": task}
     folder.inbox.mkdir(exist_ok=True)
-    write_whole(folder.inbox / f"{name}.json", json.dumps(plain(message)).encode())
+    if text:
+        record["cache"] = str(cache := cache_folder())
+        _text_file(cache, name).parent.mkdir(mode=0o700, exist_ok=True)
+        write_whole(_text_file(cache, name), json.dumps(text).encode())
+    write_whole(folder.inbox / f"{name}.json", json.dumps(record).encode())
     return live
 
 
-def _ensure_addressee(state: RunState, kind: Kind, name: str) -> None:
+def _ensure_addressee(state: RunState, kind: MessageKind, name: str) -> None:
     task = state.tasks.get(name)
     if task is None:
         if name == PLAN and (state.plan is None or state.plan_held):
@@ -57,18 +89,25 @@ def _ensure_addressee(state: RunState, kind: Kind, name: str) -> None:
         raise Refusal(f"The task {name} has had its answer already: {task.decision.kind}.")
 
 
-def waiting_messages(folder: RunFolder) -> Iterator[tuple[Path, Message | None]]:
-    """Each file, oldest first, with its message. None stands for one that cannot be read."""
+def waiting_messages(folder: RunFolder) -> Iterator[Waiting]:
+    """Oldest first."""
     for path in sorted(folder.inbox.glob("[!.]*.json")):
-        try:
-            message = to_event({**json.loads(path.read_bytes()), "type": Message.type})
-        except Exception:  # whatever is wrong with a stray file, the run goes on
-            message = None
-        yield path, message if isinstance(message, Message) else None
+        waiting = Waiting(path)
+        with suppress(Exception):  # whatever is wrong with a stray file, the run goes on
+            record = json.loads(path.read_bytes())
+            if isinstance(message := to_event({**record, "type": Message.type}), Message):
+                cache = Path(record["cache"]) if "cache" in record else None
+                waiting = Waiting(path, message, cache)
+        yield waiting
 
 
 def drop_cancels(folder: RunFolder) -> None:
     """Those that wait when an engine takes the folder were meant for an earlier one."""
-    for path, message in waiting_messages(folder):
-        if message and message.kind == "cancel":
-            path.unlink()
+    for waiting in waiting_messages(folder):
+        if waiting.message and waiting.message.kind == "cancel":
+            waiting.remove()
+
+
+def _text_file(cache: Path, name: str) -> Path:
+    """So named that an inbox from elsewhere can point at no other kind of file."""
+    return cache / "messages" / f"{name}.said"

@@ -81,8 +81,16 @@ class Journal:
 
     async def record(self, event: Event, *, durable: bool = False) -> None:
         """Returns once `state` shows the event. It gets through from a cancelled task too."""
-        ticket = _Ticket(durable or event.durable)
-        await self._wait_for([event], ticket)
+        await self.record_all([event], durable=durable)
+
+    async def record_all(self, events: Sequence[Event], *, durable: bool = False) -> None:
+        """In one write. IllegalEvent says that some were left out, and the others are in."""
+        if not events:
+            return
+        ticket = _Ticket(durable or any(event.durable for event in events))
+        with trio.CancelScope(shield=True):
+            await self._send.send((events, ticket))
+            await ticket.done.wait()
         if ticket.error:
             raise ticket.error
 
@@ -93,18 +101,6 @@ class Journal:
         except trio.WouldBlock:
             with trio.CancelScope(shield=True):
                 await self._send.send(([event], None))
-
-    async def relay(self, events: Sequence[Event]) -> None:
-        """Record another machine's events in one write, less any that cannot happen now."""
-        ticket = _Ticket(durable=any(event.durable for event in events))
-        await self._wait_for(events, ticket)
-        if self.failure:
-            raise self.failure
-
-    async def _wait_for(self, events: Sequence[Event], ticket: _Ticket) -> None:
-        with trio.CancelScope(shield=True):
-            await self._send.send((events, ticket))
-            await ticket.done.wait()
 
     def post_soon(self, event: Event) -> None:
         """The same, for a callback that cannot wait."""
@@ -164,7 +160,7 @@ class Journal:
         except OSError as error:
             self._fail(error)
         for ticket in tickets:
-            ticket.error = ticket.error or self.failure
+            ticket.error = self.failure or ticket.error
             ticket.done.set()
 
 
@@ -173,7 +169,7 @@ async def open_journal(
     folder: RunFolder,
     start: RunStarted | RunState,
     mask: Callable[[str], str],
-    on_written: Callable[[], None] = lambda: None,
+    on_written: Callable[[], None],
 ) -> AsyncIterator[Journal]:
     """Begin a journal, or go on with one. Cancel the run inside this block, never around it."""
     state = start if isinstance(start, RunState) else begin(start, time.time())
@@ -190,6 +186,7 @@ async def open_journal(
 
         if isinstance(start, RunStarted):
             journal._events.append(journal._line(start))
+        on_written()
         nursery.start_soon(consume)
         try:
             yield journal

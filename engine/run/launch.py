@@ -1,6 +1,7 @@
 """Starting a run, or taking one up again."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,65 +23,21 @@ from engine.run.conduct import Watcher, conduct
 from engine.run.events import Launch, RunLimits, RunResumed, RunStarted
 from engine.run.folder import RUNS, RunFolder, new_run_id
 from engine.run.inbox import drop_cancels
-from engine.run.journal import open_journal
+from engine.run.journal import Journal, open_journal
 from engine.run.names import safe_checks
+from engine.run.state import RunState
 from engine.run.stop import Stop
 from engine.run.wiring import Books, open_run_gateway
 from engine.workspace.workspace import discard
 from missions import Limits, MissionError, override_limits
+from workers import Gateway
 
 HERE = "here"  # for --on, when a run that used other machines is to go on without them
 
 
 async def start_run(file: Path, options: Options, stop: Stop, watcher: Watcher) -> RunFolder | None:
     """None if it was stopped before it began. A run that is refused leaves nothing behind."""
-    if options.review:
-        source = await for_review(file, options.inputs, options.base or "HEAD")
-    else:
-        source = await from_file(file, options.inputs)
-    run = new_run_id()
-    branch = await choose_branch(source, options, run)
-    home = source.origin.top if source.origin.repository else Path.cwd()
-    path = options.out or home / RUNS / run
-    existed, folder = path.exists(), RunFolder.create(path)
-    work, books, began = folder.work_folder(), Books(), False
-    locked = False
-    try:
-        with folder.lock():
-            locked = True
-            await discard(work)  # of an earlier run in a folder of this name
-            folder.claim_work_folder()
-            source.save_pinned(folder)
-            cast = cast_for(source, options, folder)
-            async with open_run_gateway(source.mission, cast, options, books) as gateway:
-                ensure_can_travel(source, options, gateway.secrets)
-                source = _with(source, checks=safe_checks(source.mission.checks, gateway.mask))
-                prepared = await stop.guard(
-                    partial(prepare, source, options, cast, folder, work, gateway.secrets)
-                )
-                if prepared is None:
-                    return None
-                source.save(folder, gateway.mask)
-                if prepared.base.commit != prepared.base.origin:
-                    await prepared.archive.keep(prepared.base.commit, prepared.base.origin)
-                folder.remember()
-                opening, began = _opening(run, prepared, branch), True
-                with watcher.watching(folder, 0):
-                    async with open_journal(folder, opening, gateway.mask, watcher.poke) as journal:
-                        books.journal = journal
-                        await conduct(prepared, gateway, journal, folder, stop)
-                return folder
-    except (Refusal, MissionError):
-        began = began and journal.state.has_begun
-        raise
-    except MACHINE_FAULTS as error:
-        if began:
-            raise
-        raise Refusal(str(error)) from error
-    finally:
-        if locked and not began:
-            folder.remove(keep_empty=existed)
-            await discard(work)
+    return await stop.guard(partial(_start, file, options, stop, watcher))
 
 
 async def resume_run(
@@ -96,7 +53,9 @@ async def resume_run(
     store: str | None = None,
     show_provider_errors: bool = False,
 ) -> RunFolder | None:
-    with folder.lock():
+    """None if it was stopped before it went on."""
+
+    async def resume() -> RunFolder:
         drop_cancels(folder)
         state = replay(folder.events)
         launch = state.started.launch
@@ -110,43 +69,102 @@ async def resume_run(
             store=None if on == HERE else store or launch.store,
             show_provider_errors=show_provider_errors,
         )
-        cast, books = cast_for(source, options, folder), Books()
-        async with open_run_gateway(source.mission, cast, options, books) as gateway:
-            ensure_can_travel(source, options, gateway.secrets)
-            source = _with(source, checks=safe_checks(source.mission.checks, gateway.mask))
-            work = folder.claim_work_folder()
-            await discard(work / "passing")
-            try:
-                prepared = await stop.guard(
-                    partial(
-                        prepare, source, options, cast, folder, work, gateway.secrets, state.started
-                    )
-                )
-            except MACHINE_FAULTS as error:
-                raise Refusal(str(error)) from error
-            if prepared is None:
-                return None
+        await discard(folder.work_folder() / "passing")
+        async with (
+            opening.prepare(source, options, state.started) as (prepared, gateway),
+            opening.open_journal(state, gateway) as journal,
+        ):
             folder.result.unlink(missing_ok=True)  # it no longer says how the run stands
-            with watcher.watching(folder, state.seq):
-                async with open_journal(folder, state, gateway.mask, watcher.poke) as journal:
-                    books.journal = journal
-                    await journal.record(
-                        RunResumed(
-                            repo=str(source.origin.top),
-                            sandbox=prepared.workspace.confinement.sandbox.kind,
-                            limits=RunLimits(**attrs.asdict(source.mission.limits)),
-                            retry_failed=retry_failed,
-                        )
-                    )
+            await journal.record(
+                RunResumed(
+                    repo=str(source.origin.top),
+                    sandbox=prepared.workspace.confinement.sandbox.kind,
+                    limits=RunLimits(**attrs.asdict(source.mission.limits)),
+                    retry_failed=retry_failed,
+                )
+            )
+            await conduct(prepared, gateway, journal, folder, stop)
+        return folder
+
+    opening = _Opening(folder, stop, watcher)
+    with folder.lock():
+        return await stop.guard(resume)
+
+
+async def _start(file: Path, options: Options, stop: Stop, watcher: Watcher) -> RunFolder:
+    if options.review:
+        source = await for_review(file, options.inputs, options.base or "HEAD")
+    else:
+        source = await from_file(file, options.inputs)
+    run = new_run_id()
+    branch = await choose_branch(source, options, run)
+    home = source.origin.top if source.origin.repository else Path.cwd()
+    path = options.out or home / RUNS / run
+    existed, folder = path.exists(), RunFolder.create(path)
+    opening, refused = _Opening(folder, stop, watcher), False
+    with folder.lock():
+        try:
+            await discard(folder.work_folder())  # of an earlier run in a folder of this name
+            async with opening.prepare(source, options) as (prepared, gateway):
+                prepared.source.save(folder, gateway.mask)
+                if prepared.base.commit != prepared.base.origin:
+                    await prepared.archive.keep(prepared.base.commit, prepared.base.origin)
+                folder.remember()
+                started = _first_event(run, prepared, branch)
+                async with opening.open_journal(started, gateway) as journal:
                     await conduct(prepared, gateway, journal, folder, stop)
-    return folder
+            return folder
+        except (Refusal, MissionError):
+            refused = True
+            raise
+        finally:
+            if opening.state is None or (refused and not opening.state.has_begun):
+                folder.remove(keep_empty=existed)
+                await discard(folder.work_folder())
+
+
+class _Opening:
+    """The steps from a mission to an open journal, which a start and a resume share."""
+
+    def __init__(self, folder: RunFolder, stop: Stop, watcher: Watcher) -> None:
+        self._folder, self._stop, self._watcher, self._books = folder, stop, watcher, Books()
+        self.state: RunState | None = None  # once the journal is open
+
+    @asynccontextmanager
+    async def prepare(
+        self, source: Source, options: Options, earlier: RunStarted | None = None
+    ) -> AsyncIterator[tuple[Prepared, Gateway]]:
+        folder = self._folder
+        try:
+            source.save_pinned(folder)
+            cast = cast_for(source, options, folder)
+            async with open_run_gateway(source.mission, cast, options, self._books) as gateway:
+                ensure_can_travel(source, options, gateway.secrets)
+                source = _with(source, checks=safe_checks(source.mission.checks, gateway.mask))
+                work, secrets = folder.claim_work_folder(), gateway.secrets
+                yield await prepare(source, options, cast, folder, work, secrets, earlier), gateway
+        except MACHINE_FAULTS as error:
+            if self.state:
+                raise
+            raise Refusal(str(error)) from error
+
+    @asynccontextmanager
+    async def open_journal(
+        self, start: RunStarted | RunState, gateway: Gateway
+    ) -> AsyncIterator[Journal]:
+        await self._stop.hold()  # from here on, a run that is stopped must be wound up
+        folder, watcher = self._folder, self._watcher
+        with watcher.watching(folder, start.seq if isinstance(start, RunState) else 0):
+            async with open_journal(folder, start, gateway.mask, watcher.poke) as journal:
+                self._books.journal, self.state = journal, journal.state
+                yield journal
 
 
 def _with(source: Source, **changes: Any) -> Source:
     return attrs.evolve(source, mission=attrs.evolve(source.mission, **changes))
 
 
-def _opening(run: str, prepared: Prepared, branch: str | None) -> RunStarted:
+def _first_event(run: str, prepared: Prepared, branch: str | None) -> RunStarted:
     source, options, mission = prepared.source, prepared.options, prepared.mission
     return RunStarted(
         run=run,

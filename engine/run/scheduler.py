@@ -140,11 +140,11 @@ class Scheduler:
         await self._settle(name, status)
 
     async def _settle(self, name: str, status: Status) -> None:
-        for lost in self._schedule.settle(name, passed=status == "passed"):
-            reason = f"it needs {name}, which did not pass"
-            await self._run.journal.post(
-                TaskEnded(task=lost, status="skipped", reason=reason, because=status)
-            )
+        lost = self._schedule.settle(name, passed=status == "passed")
+        reason = f"it needs {name}, which did not pass"
+        await self._run.journal.record_all(
+            [TaskEnded(task=each, status="skipped", reason=reason, because=status) for each in lost]
+        )
 
     def _yield_turn(self, name: str) -> None:
         if self._turn and self._turn[0] == name:

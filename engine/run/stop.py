@@ -29,3 +29,8 @@ class Stop:
             with trio.CancelScope() as self._scope:
                 return await work()
         return None
+
+    async def hold(self) -> None:
+        """Inside a `guard`: from now on a request stops only the work of a later one."""
+        await trio.lowlevel.checkpoint_if_cancelled()
+        self._scope = trio.CancelScope()

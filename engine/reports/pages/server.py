@@ -16,12 +16,14 @@ from engine.reports.history import History
 from engine.reports.pages.diffs import SavedDiffs
 from engine.reports.pages.document import document, policy
 from engine.reports.pages.model import Json, page_model, tidied
+from engine.run.events import MessageKind
 from engine.run.folder import RunFolder
-from engine.run.inbox import Kind, leave_message, waiting_messages
+from engine.run.inbox import leave_message, waiting_messages
 from engine.text import printable
 
 _ADDRESS = "127.0.0.1"
 _LARGEST_MESSAGE = 100_000
+_KINDS = get_args(MessageKind)
 
 
 class LiveRun:
@@ -36,7 +38,7 @@ class LiveRun:
             history = self._history
             history.refresh()
             self._diffs.update(self._saved.read_new())
-            unread = [(m.kind, m.task) for _, m in waiting_messages(self.folder) if m]
+            unread = [(m.kind, m.task) for w in waiting_messages(self.folder) if (m := w.message)]
             version = f"{history.state.seq}-{history.live}-{len(self._diffs)}-{len(unread)}"
             if version == unless_version:
                 return None
@@ -106,7 +108,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._refuse(HTTPStatus.BAD_REQUEST, str(error))
         return self._answer({"live": live})
 
-    def _read_message(self) -> tuple[Kind, str | None, str]:
+    def _read_message(self) -> tuple[MessageKind, str | None, str]:
         with suppress(ValueError, RecursionError):
             length = int(self.headers.get("Content-Length", ""))
             if not 0 < length <= _LARGEST_MESSAGE:
@@ -114,7 +116,7 @@ class _Handler(BaseHTTPRequestHandler):
             match json.loads(self.rfile.read(length)):
                 case {"kind": "cancel"}:
                     return "cancel", None, ""
-                case {"kind": kind, "task": str(task), "text": str(text)} if kind in get_args(Kind):
+                case {"kind": kind, "task": str(task), "text": str(text)} if kind in _KINDS:
                     return kind, task, text
         raise Refusal("A message is a JSON object with `kind`, `task` and `text`.")
 

@@ -317,3 +317,55 @@ def test_the_saved_mission_and_its_files_serve_when_the_originals_are_gone(proje
     moved = project.path.rename(project.root / "moved")
     resumed = project.engine("resume", project.out, "--repo", moved, cwd=moved)
     assert resumed.code == 5, resumed
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_a_signal_does_not_wait_for_a_key_command(project, server, resumed):
+    word, slow = f"{uuid.uuid4().int % 10**9}.5", project.root / "slow"
+    fetch = f"if test -e {slow}; then sleep {word}; fi; echo made-up-0123456789"
+    keys = {"models": {"worker": {"base_url": server.url, "key_command": fetch}}, "roles": WORKER}
+    if resumed:
+        server.queue("worker", Status(400))
+        project.run(limits={"attempts": 1}, **keys)
+    slow.touch()
+    before = project.events()
+    process = project.start("resume", project.out) if resumed else project.start_run(**keys)
+    wait_until(lambda: any(p.name() == "sleep" for p in running(word)))
+    process.terminate()
+    ran = project.finish(process)
+    assert (ran.code, ran.events(), ran.folder.exists()) == (143, before, resumed), ran
+    wait_until(lambda: not running(word))
+
+
+def test_a_display_never_sees_the_line_that_a_crash_tore(project):
+    assert project.run(MEND, tasks=[{"id": "a", "approve": True}]).code == 5
+    before = len(project.events())
+    with (project.out / "events.jsonl").open("a") as journal:
+        journal.write('{"seq": 99, "at": "torn')
+    resumed = project.resume("--json")
+    assert list(map(json.loads, resumed.stdout.splitlines())) == resumed.events()[before:]
+
+
+def test_a_message_leaves_no_secret_in_the_folder_even_from_a_shell_without_it(project):
+    secret = project.env["DB_PASSWORD"] = "a-named-secret-42"
+    keys = {"gateway": {"mask": ["DB_PASSWORD"]}, "tasks": [{"id": "a", "approve": True}]}
+    assert project.run(MEND, **keys).code == 5
+    del project.env["DB_PASSWORD"]
+    assert project.engine("say", project.out, "a", f"Try {secret}").code == 0
+    assert project.engine("reject", project.out, "a", f"It prints {secret}").code == 0
+    assert subprocess.run(["grep", "-rqF", secret, project.out]).returncode == 1
+
+    project.env["DB_PASSWORD"] = secret
+    texts = [message["text"] for message in project.resume().events("message")]
+    assert [text.partition("[masked:")[0] for text in texts] == ["Try ", "It prints "]
+    assert subprocess.run(["grep", "-rqF", secret, project.root]).returncode == 1
+
+
+def test_a_rejection_holds_on_a_machine_that_lacks_its_reason(project):
+    assert project.run(MEND, tasks=[{"id": "a", "approve": True}]).code == 5
+    project.engine("say", project.out, "a", "Mind the herons.")
+    project.engine("reject", project.out, "a", "use blue")
+    shutil.rmtree(project.root / "home/.cache")
+    resumed = project.resume()
+    assert (resumed.code, [m["kind"] for m in resumed.events("message")]) == (1, ["reject"])
+    assert resumed.stderr.count("is not on this machine") == 2
