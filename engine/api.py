@@ -17,7 +17,7 @@ from engine.errors import Refusal
 from engine.preflight.prepare import Options
 from engine.reports import follow as following
 from engine.reports.changes import open_changes
-from engine.reports.result import standing_result, verdicts_of
+from engine.reports.result import result_of, verdicts_of
 from engine.reports.shapes import Result, Verdict
 from engine.run import launch as launching
 from engine.run.codec import read_records, replay
@@ -42,7 +42,7 @@ class Run:
     def result(self) -> Result:
         """How it stands now, in the form of `result.json`."""
         live = self.is_live()
-        return standing_result(replay(self._files.events), live=live)
+        return result_of(replay(self._files.events), live=live)
 
     def events(self, *, follow: bool = False) -> Iterator[Event]:
         """From the first. With `follow`, new ones come for as long as the run is live."""
@@ -156,9 +156,9 @@ class _Relay(following.Display):
 def _see_through(launch: Launch, listener: Listener | None) -> Run:
     stop, relay = Stop(), _Relay(listener)
     folder = drive(launch, relay, stop)
-    if (stop.exit_code or 0) > 128:
+    if stop.exit_code:
         # The run is wound up, so now the signal may do what it would have done.
-        signal.raise_signal((stop.exit_code or 0) - 128)
+        signal.raise_signal(stop.exit_code - 128)
     if relay.error:
         raise relay.error
     if folder is None:

@@ -1,7 +1,9 @@
 """Shaping text that came from users, repositories and models."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+Mask = Callable[[str], str]  # puts a placeholder in the place of each secret
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _UNPRINTABLE = re.compile(

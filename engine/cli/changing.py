@@ -15,7 +15,6 @@ from engine.cli.reading import find_part
 from engine.errors import Refusal
 from engine.reports.changes import open_changes
 from engine.reports.closing import name_of, shown
-from engine.reports.result import standing_result
 from engine.reports.selection import Selection
 from engine.reports.styled import Line, Style, Styled
 from engine.reports.work import Work, work_of
@@ -85,14 +84,13 @@ def _pipe(patch: bytes) -> None:
 def apply(arguments: Namespace) -> int:
     folder = RunFolder.find(arguments.folder)
     live, state = folder.is_live(), replay(folder.events)
-    status = standing_result(state, live=live)["status"]
+    status, _ = state.standing(live=live)
     work = _to_apply(state, name_of(folder), status, arguments.failed)
 
     async def bring() -> tuple[Path, list[str]]:
         async with open_changes(folder, state, arguments.repo or await _clone_here(state)) as found:
             if found.is_withheld(work.new):
                 raise Refusal("That work holds a secret, so only its masked diff was kept.")
-            assert found.origin is not None
             await found.fetch(work.old, work.new)
             made = await apply_change(found.store, found.origin, work.old, work.new)
             marks = [f"{'A' if not c.old else 'M' if c.new else 'D'} {c.path}" for c in made]

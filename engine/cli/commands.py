@@ -5,8 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from engine.cli import serving
-
 Parser = argparse.ArgumentParser
 Flags = Callable[[Parser], object]
 
@@ -103,13 +101,14 @@ _START = (
     _flag("--base", metavar="REF", help="the commit to start from"),
     _switch("--dirty", "take uncommitted changes in"),
 )
+_PROVIDER_ERRORS = _switch(
+    "--show-provider-errors",
+    "show the end of a hosted provider's error body, which can echo a prompt",
+)
 _OUTPUT = (
     _switch("--json", "print the events on standard output"),
     _switch("--plain", "print a line for each step, in place of the live view"),
-    _switch(
-        "--show-provider-errors",
-        "show the end of a hosted provider's error body, which can echo a prompt",
-    ),
+    _PROVIDER_ERRORS,
 )
 
 _STARTING = (
@@ -303,9 +302,23 @@ _OTHER = (
     ),
     Command(
         "gateway",
-        "serving:serve",
+        "gateway:serve",
         "Serve the gateway alone, to mask and meter other programs",
-        (serving.add_arguments,),
+        (
+            _flag(
+                "policy", type=Path, metavar="FILE",
+                help="the policy, which is read again when it changes",
+            ),
+            _flag(
+                "--port", type=_port, default=8787, metavar="N",
+                help="on 127.0.0.1 (%(default)s); 0 takes a free one",
+            ),
+            _flag(
+                "--receipts", type=Path, default=Path("receipts.jsonl"), metavar="FILE",
+                help="where a line is added for each request (%(default)s)",
+            ),
+            _PROVIDER_ERRORS,
+        ),
         ("gateway policy.yaml --port 8787",),
     ),
     Command(
@@ -325,7 +338,7 @@ _OTHER = (
             "completion fish > ~/.config/fish/completions/engine.fish",
         ),
     ),
-)
+)  # fmt: skip
 
 GROUPS = {
     "Start": _STARTING,

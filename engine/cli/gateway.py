@@ -20,7 +20,11 @@ from workers import Grant, Model, Receipt, Service, SetupError, open_service, re
 _LOOK_EVERY = 0.2
 
 
-async def run_gateway(arguments: argparse.Namespace) -> int:
+def serve(arguments: argparse.Namespace) -> int:
+    return trio.run(_serve, arguments)
+
+
+async def _serve(arguments: argparse.Namespace) -> int:
     """Until SIGINT or SIGTERM. Requests that it cuts short still get their receipts."""
 
     async def add_receipt(receipt: Receipt) -> None:

@@ -25,7 +25,7 @@ def report(arguments: Namespace) -> int:
 
 
 def ui(arguments: Namespace) -> int:
-    with PageServer(RunFolder.find(arguments.folder), arguments.port or 0) as server:
+    with PageServer(RunFolder.find(arguments.folder), arguments.port) as server:
         emit(server.url, sys.stdout)
         emit("Whoever has this address can steer the run. Ctrl-C stops only the page.", sys.stderr)
         if not arguments.no_open and _has_a_screen():

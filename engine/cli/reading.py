@@ -5,7 +5,7 @@ from argparse import Namespace
 from engine.cli import output
 from engine.errors import Refusal
 from engine.reports.closing import describe_run
-from engine.reports.result import standing_result, verdicts_of
+from engine.reports.result import result_of, verdicts_of
 from engine.reports.selection import Selection
 from engine.run.codec import read_records, replay
 from engine.run.folder import RunFolder
@@ -21,7 +21,7 @@ def status(arguments: Namespace) -> int:
         watch(folder, choose_display())
     live, state = folder.is_live(), replay(folder.events)
     if arguments.json:
-        output.show_json(standing_result(state, live=live), indent=2)
+        output.show_json(result_of(state, live=live), indent=2)
     else:
         output.show(describe_run(state, folder, live=live))
     return 0

@@ -1,6 +1,5 @@
 """Stands, on a worker, where the journal and the archive do: it passes all on through the store."""
 
-from collections.abc import Callable
 from contextlib import suppress
 
 import attrs
@@ -13,6 +12,7 @@ from engine.remote.parcels import Commit, Report, pack
 from engine.remote.temporal import Ticket
 from engine.run.codec import Record, masked, to_record
 from engine.run.events import BudgetReserved, Event, Warned
+from engine.text import Mask
 from engine.workspace.archive import masked_patch_of
 from engine.workspace.store import Store
 
@@ -25,7 +25,7 @@ class Reporter:
     store: Store  # set, with `mask`, once the run's kit is unpacked
 
     def __init__(self, ticket: Ticket, blobs: Blobs) -> None:
-        self.mask: Callable[[str], str] = str
+        self.mask: Mask = str
         self._ticket, self._blobs = ticket, blobs
         self._commits: list[Commit] = []
         self._events: list[Record] = []
@@ -52,7 +52,7 @@ class Reporter:
             digest = await self._blobs.put(scratch / "pack")
         self._commits.append(Commit(commit=commit, parent=parent, pack=digest))
 
-    async def keep_masked(self, commit: str, parent: str, mask: Callable[[str], str]) -> None:
+    async def keep_masked(self, commit: str, parent: str, mask: Mask) -> None:
         patch = await masked_patch_of(self.store, commit, parent, mask)
         self._commits.append(Commit(commit=commit, parent=parent, patch=patch))
 

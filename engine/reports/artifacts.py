@@ -16,12 +16,11 @@ from engine.reports.ci.traces import send_trace
 from engine.reports.history import History
 from engine.reports.pages.diffs import DiffKeeper
 from engine.reports.pages.document import report_html
-from engine.reports.pages.patches import Mask
 from engine.reports.result import result_of
 from engine.run.codec import masked
 from engine.run.folder import RunFolder
 from engine.run.state import RunState
-from engine.text import inert, one_line
+from engine.text import Mask, inert, one_line
 from engine.workspace.archive import without_hunk_titles
 from engine.workspace.store import Store
 
@@ -40,7 +39,7 @@ async def write_reports(folder: RunFolder, state: RunState, store: Store, mask: 
     """Only the patch and the result may fail the command. The rest can be made again."""
     patch = await store.diff(state.started.base, state.head, "--binary")
     write_whole(folder.path / "change.patch", _without_secrets(patch, mask))
-    result = masked(result_of(state), mask)
+    result = masked(result_of(state, live=False), mask)
     write_whole(folder.result, json.dumps(result, indent=2).encode() + b"\n")
     with _at_worst_a_warning("the diffs for report.html", mask):
         await DiffKeeper(folder, state, store, mask).catch_up()

@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import attrs
-import trio
 
 from engine.errors import Refusal
 from engine.preflight.source import find_origin
@@ -22,20 +21,13 @@ from engine.workspace.workspace import discard
 
 @attrs.frozen
 class Changes:
-    """`Changes(store, folder)` wraps a store that is already open."""
-
     store: Store
     folder: RunFolder
-    origin: Origin | None = None  # the user's repository or folder, where it was looked for
-    _restoring: trio.Lock = attrs.field(factory=trio.Lock, init=False)
+    origin: Origin  # the user's repository or folder
 
     def is_withheld(self, commit: str) -> bool:
         """Whether it holds a secret, so that only its masked patch may be shown."""
         return self._archive.masked_patch(commit).exists()
-
-    async def patch(self, old: str, new: str, *options: str) -> str:
-        """For reading. It may hold control codes, and bytes that are not UTF-8 are replaced."""
-        return (await self.exact_patch(old, new, *options)).decode(errors="replace")
 
     async def exact_patch(self, old: str, new: str, *options: str) -> bytes:
         """A withheld commit gives its masked patch against its parent, whatever `old` is."""
@@ -51,17 +43,16 @@ class Changes:
 
     async def fetch(self, *commits: str) -> None:
         """See that the store has them. A live run may have added some since it was opened."""
-        async with self._restoring:
-            for _ in range(2):  # a run that ends meanwhile swaps its packs for a bundle
-                if not await self._lacking(commits):
-                    return
-                with suppress(FileNotFoundError):
-                    await self._archive.restore()
-            if lacking := await self._lacking(commits):
-                raise Refusal(
-                    f"The commit {lacking[0][:12]} is in neither {self.folder.path} nor the "
-                    "repository. Copy the run's whole folder, and name a clone with --repo."
-                )
+        for _ in range(2):  # a run that ends meanwhile swaps its packs for a bundle
+            if not await self._lacking(commits):
+                return
+            with suppress(FileNotFoundError):
+                await self._archive.restore()
+        if lacking := await self._lacking(commits):
+            raise Refusal(
+                f"The commit {lacking[0][:12]} is in neither {self.folder.path} nor the "
+                "repository. Copy the run's whole folder, and name a clone with --repo."
+            )
 
     async def _lacking(self, commits: tuple[str, ...]) -> list[str]:
         return [commit for commit in commits if not await self.store.has(commit)]

@@ -4,12 +4,14 @@ import os
 import shlex
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from engine.errors import Refusal
 from engine.reports.progress import describe_check, describe_finding
 from engine.reports.styled import HANG, Line, Styled, bold, by_status, dim, joined, table
-from engine.run.folder import RUNS, RunFolder
-from engine.run.state import PLAN, REPAIR, Evidence, RunState, TaskState
+from engine.run.folder import RunFolder
+from engine.run.state import PLAN, REPAIR, Evidence, RunState
 from engine.text import counted, dollars, duration, one_line, printable
 from workers import Usage
 
@@ -21,8 +23,7 @@ Row = tuple[str, Line]
 
 def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> list[Line]:
     ended = state.ended
-    status = ended.status if ended else "running" if live else "interrupted"
-    reason = ended.reason if ended else "" if live else "its engine died"
+    status, reason = state.standing(live=live)
     headline: Line = [by_status(status, status.upper()), ": " if reason else ""]
     rows: list[Row] = [("goal", [one_line(state.started.goal, 160)])]
     rows += _tasks(state)
@@ -50,21 +51,18 @@ def describe_usage(usage: Usage) -> str:
     return f"{about}{usage.input_tokens + usage.output_tokens:,} tokens, {cost}"
 
 
-def standing(task: TaskState) -> str:
-    return "paused" if task.held else task.status
-
-
 def tally(state: RunState) -> Line:
-    counts = Counter(map(standing, state.tasks.values()))
+    counts = Counter(task.standing for task in state.tasks.values())
     statuses = [status for status in (*_ORDER, "pending") if counts[status]]
     return joined([by_status(status, f"{counts[status]} {status}") for status in statuses], ", ")
 
 
 def name_of(folder: RunFolder) -> str:
     """The shortest thing to type for it: its id where that finds it, else its path."""
-    here, name = Path.cwd(), folder.path.name
-    found = any(up / RUNS == folder.path.parent for up in (here, *here.parents))
-    return shlex.quote(name) if found and not Path(name).exists() else shown(folder.path)
+    with suppress(Refusal):
+        if RunFolder.find(Path(folder.path.name)).path == folder.path.resolve():
+            return shlex.quote(folder.path.name)
+    return shown(folder.path)
 
 
 def shown(path: Path) -> str:
@@ -82,10 +80,10 @@ def _tasks(state: RunState) -> Iterator[Row]:
         yield "tasks", tally(state)
     if len(tasks) > _FEW_TASKS:
         tasks = [task for task in tasks if task.status not in ("passed", "pending")]
-        tasks.sort(key=lambda task: (not task.held, _ORDER.index(standing(task))))
+        tasks.sort(key=lambda task: (not task.held, _ORDER.index(task.standing)))
     most = _FEW_TASKS if len(state.tasks) <= _FEW_TASKS else _MOST_OF_MANY
     for task in tasks[:most]:
-        status, name, why = standing(task), one_line(task.id, 60), one_line(task.reason, 100)
+        status, name, why = task.standing, one_line(task.id, 60), one_line(task.reason, 100)
         yield "", [by_status(status), " ", bold(name), dim(f": {why}" if why else "")]
     if len(tasks) > most:
         yield "", [dim(f"and {len(tasks) - most} more: engine status --json")]

@@ -58,10 +58,7 @@ class History:
 
     @property
     def standing(self) -> tuple[str, str]:
-        """The run's status and its reason, whether or not it has ended."""
-        if ended := self.state.ended:
-            return ended.status, ended.reason
-        return ("running", "") if self.live else ("interrupted", "its engine died")
+        return self.state.standing(live=self.live)
 
     def length_of(self, span: Span) -> float:
         return (self.state.elapsed if span.end is None else span.end) - span.start

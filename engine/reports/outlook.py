@@ -1,13 +1,13 @@
 """What a mission would do, reach and spend: the page that `check` prints."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from engine.preflight.cast import Cast, Part
 from engine.preflight.dry_run import DryRun
 from engine.preflight.prepare import Prepared
 from engine.reports.styled import Line, Styled, bold, dim, table
-from engine.text import counted, dollars, duration, listing, one_line
+from engine.text import Mask, counted, dollars, duration, listing, one_line
 from missions import Check, Limits, Task
 from workers import Model
 
@@ -42,7 +42,7 @@ def describe_outlook(found: DryRun) -> list[Line]:
     return lines
 
 
-def _safe(text: str, mask: Callable[[str], str], limit: int = _LONGEST) -> str:
+def _safe(text: str, mask: Mask, limit: int = _LONGEST) -> str:
     return one_line(mask(text), limit)
 
 
@@ -50,9 +50,8 @@ def _plan(tasks: Sequence[Task], cast: Cast, goal: str) -> Iterator[Row]:
     if cast.planner:
         yield "tasks", "the planner writes them"
     groups = [(name, list(each)) for name, each in groupby(tasks, lambda t: t.group or t.id)]
-    for name, members in (
-        groups[:_MOST_TASKS] if cast.worker or any(t.worker for t in tasks) else ()
-    ):
+    has_worker = cast.worker or any(task.worker for task in tasks)
+    for name, members in groups[:_MOST_TASKS] if has_worker else ():
         first = members[0]
         items = listing([task.item or "" for task in members], 3)
         facts = [
@@ -63,11 +62,8 @@ def _plan(tasks: Sequence[Task], cast: Cast, goal: str) -> Iterator[Row]:
             "optional" if first.optional else "",
             "waits for approval" if first.approve else "",
         ]
-        yield (
-            name,
-            "; ".join(filter(None, facts))
-            or ("the goal" if first.prompt == goal else first.prompt),
-        )
+        prompt = "the goal" if first.prompt == goal else first.prompt
+        yield name, "; ".join(filter(None, facts)) or prompt
     if len(groups) > _MOST_TASKS:
         yield "", f"and more: {counted(len(tasks), 'task')} in all"
 

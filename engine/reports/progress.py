@@ -94,8 +94,7 @@ def describe_check(check: e.CheckEnded) -> Line:
 
 
 def describe_finding(finding: e.Finding) -> Line:
-    place = ":".join(str(part) for part in (finding.file, finding.line) if part)
-    where = _because(place) if finding.file else ""
+    where = _because(finding.place) if finding.file else ""
     return [by_status(finding.severity), where, _because(finding.message)]
 
 

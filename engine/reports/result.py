@@ -4,21 +4,22 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from engine.reports import shapes
+from engine.reports.selection import FINAL
 from engine.run.codec import Record, to_event
 from engine.run.events import FORMAT, CheckEnded, Finding, Verdict
 from engine.run.state import CONFIRMER, Evidence, RunState, TaskState
 from workers import Usage
 
 
-def result_of(state: RunState) -> shapes.Result:
-    """A run that has not ended has the status `running`, and no exit code."""
-    ended = state.ended
+def result_of(state: RunState, *, live: bool) -> shapes.Result:
+    """A run that has not ended has no exit code."""
+    ended, (status, reason) = state.ended, state.standing(live=live)
     return {
         "format": FORMAT,
         "run": state.id,
-        "status": ended.status if ended else "running",
+        "status": status,
         "exit_code": ended.exit_code if ended else None,
-        "reason": ended.reason if ended else "",
+        "reason": reason,
         "base": state.started.base,
         "head": state.delivered,
         "branch": ended.branch if ended else None,
@@ -36,19 +37,11 @@ def result_of(state: RunState) -> shapes.Result:
     }
 
 
-def standing_result(state: RunState, *, live: bool) -> shapes.Result:
-    """The same, for a reader who knows whether an engine is still there."""
-    result = result_of(state)
-    if not live and not state.ended:
-        result["status"], result["reason"] = "interrupted", "its engine died"
-    return result
-
-
 def verdicts_of(records: Iterable[Record]) -> Iterator[shapes.Verdict]:
     """Every verdict of a journal, in the order that they were given."""
     for record in records:
         if record["type"] == Verdict.type and isinstance(event := to_event(record), Verdict):
-            yield verdict_json(event)
+            yield _verdict(event)
 
 
 def spend_of(state: RunState) -> dict[str, dict[str, Usage]]:
@@ -57,7 +50,7 @@ def spend_of(state: RunState) -> dict[str, dict[str, Usage]]:
     for (name, model), usage in state.spend.items():
         tables["model"][model] += usage
         if session := state.sessions.get(name):
-            tables["task"][session.started.task or "final"] += usage
+            tables["task"][session.started.task or FINAL] += usage
             tables["role"][session.started.role] += usage
     return tables
 
@@ -101,7 +94,7 @@ def _gate(reason: str, commit: str | None, gates: list[Evidence]) -> shapes.Gate
         "confirmed": confirmation is not None and confirmation.verdict == "pass",
         "checks": [_check(check) for check in last.checks.values()],
         "notes": list(last.rules.notes) if last.rules else [],
-        "verdicts": [verdict_json(v) for evidence in gates for v in evidence.verdicts.values()],
+        "verdicts": [_verdict(v) for evidence in gates for v in evidence.verdicts.values()],
     }
 
 
@@ -116,7 +109,7 @@ def _check(check: CheckEnded) -> shapes.CheckResult:
     return shaped
 
 
-def verdict_json(verdict: Verdict) -> shapes.Verdict:
+def _verdict(verdict: Verdict) -> shapes.Verdict:
     return {
         "task": verdict.task,
         "role": verdict.role,

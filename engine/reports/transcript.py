@@ -89,8 +89,7 @@ def _step(event: e.Event) -> Iterator[Line]:
             yield [bold(one_line(event.judge)), " says ", word]
             yield from indented(event.summary, "  ")
             for finding in event.findings:
-                place = ":".join(str(part) for part in (finding.file, finding.line) if part)
-                yield ["  - ", by_status(finding.severity), " ", one_line(place)]
+                yield ["  - ", by_status(finding.severity), " ", one_line(finding.place)]
                 yield from indented(finding.message, "    ")
         case e.TasksAdded() if event.plan is not None:
             yield from event_lines(event)

@@ -2,7 +2,6 @@
 
 import attrs
 
-from engine.reports.closing import standing
 from engine.reports.selection import Selection
 from engine.run.state import Round, RunState, TaskState
 from engine.text import listing, one_line
@@ -30,7 +29,7 @@ def work_of(state: RunState, selection: Selection) -> list[Work]:
 
 
 def _title(task: TaskState, saved: Round) -> str:
-    status, reason = standing(task), task.reason
+    status, reason = task.standing, task.reason
     if saved.ended and (saved.ended.status == "failed" or saved is not task.last):
         status, reason = saved.ended.status, saved.ended.reason
     masked = " (its secrets are masked)" if saved.withheld else ""

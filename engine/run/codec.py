@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from engine.errors import Refusal
 from engine.run.events import FORMAT, TYPES, Event, RunStarted
 from engine.run.fold import IllegalEvent, begin, fold, tick
 from engine.run.state import RunState
+from engine.text import Mask
 
 Record = dict[str, Any]
 
@@ -37,7 +38,7 @@ def plain(value: object) -> Any:
     return _converter().unstructure(value)
 
 
-def to_record(event: Event, mask: Callable[[str], str]) -> Record:
+def to_record(event: Event, mask: Mask) -> Record:
     record: Record = masked(plain(event), mask)
     for optional in ("task", "session"):
         if record[optional] is None:
@@ -45,7 +46,7 @@ def to_record(event: Event, mask: Callable[[str], str]) -> Record:
     return record
 
 
-def masked(value: Any, mask: Callable[[str], str], *, ours: bool = True) -> Any:
+def masked(value: Any, mask: Mask, *, ours: bool = True) -> Any:
     if isinstance(value, str):
         return mask(value)
     if isinstance(value, list | tuple):

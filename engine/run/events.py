@@ -85,6 +85,10 @@ class Finding:
     file: str | None = None
     line: int | None = None
 
+    @property
+    def place(self) -> str:
+        return ":".join(str(part) for part in (self.file, self.line) if part)
+
 
 # The run
 

@@ -15,6 +15,7 @@ from engine.run.events import Alive, Event, RunStarted, Warned
 from engine.run.fold import IllegalEvent, begin, fold
 from engine.run.folder import RunFolder
 from engine.run.state import RunState
+from engine.text import Mask
 from sandbox import open_nursery
 
 _QUEUE = 1024
@@ -66,7 +67,7 @@ class Journal:
         self,
         folder: RunFolder,
         state: RunState,
-        mask: Callable[[str], str],
+        mask: Mask,
         on_written: Callable[[], None],
         nursery: trio.Nursery,
     ) -> None:
@@ -168,7 +169,7 @@ class Journal:
 async def open_journal(
     folder: RunFolder,
     start: RunStarted | RunState,
-    mask: Callable[[str], str],
+    mask: Mask,
     on_written: Callable[[], None],
 ) -> AsyncIterator[Journal]:
     """Begin a journal, or go on with one. Cancel the run inside this block, never around it."""

@@ -1,12 +1,11 @@
 """Names tie a run's events together, so one that masking would change is replaced beforehand."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import attrs
 
+from engine.text import Mask
 from missions import Check, Task
-
-Mask = Callable[[str], str]
 
 
 def safe_checks(checks: Sequence[Check], mask: Mask, label: str = "check") -> tuple[Check, ...]:

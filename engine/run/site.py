@@ -1,6 +1,5 @@
 """All that an attempt needs in order to run. It holds nothing of the run's state."""
 
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import attrs
@@ -8,6 +7,7 @@ import attrs
 from engine.gate.checks import Checker
 from engine.preflight.cast import Cast
 from engine.run.events import Event
+from engine.text import Mask
 from engine.workspace.store import Store
 from engine.workspace.workspace import Workspace
 from missions import Mission
@@ -34,7 +34,7 @@ class Keeper(Protocol):
 
     async def keep(self, commit: str, parent: str) -> None: ...
 
-    async def keep_masked(self, commit: str, parent: str, mask: Callable[[str], str]) -> None: ...
+    async def keep_masked(self, commit: str, parent: str, mask: Mask) -> None: ...
 
 
 @attrs.frozen(kw_only=True)

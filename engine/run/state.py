@@ -84,6 +84,11 @@ class TaskState:
         return self.outline.id
 
     @property
+    def standing(self) -> str:
+        """The status to show. One that waits for a person is paused before it has ended so."""
+        return "paused" if self.held else self.status
+
+    @property
     def last(self) -> Round | None:
         return self.rounds[-1] if self.rounds else None
 
@@ -166,6 +171,12 @@ class RunState:
     def plan_held(self) -> bool:
         approved = self.plan_decision is not None and self.plan_decision.kind == "approve"
         return self.plan is not None and self.plan.held and not approved
+
+    def standing(self, *, live: bool) -> tuple[Literal[Status, "running"], str]:
+        """The status and its reason. `live` is whether an engine holds the run's folder."""
+        if self.ended:
+            return self.ended.status, self.ended.reason
+        return ("running", "") if live else ("interrupted", "its engine died")
 
     def lease(self, share: float) -> Lease:
         """A share of what is neither spent nor leased."""

@@ -14,7 +14,7 @@ class Stop:
     def __init__(self) -> None:
         self.status: Unfinished | None = None
         self.reason = ""
-        self.exit_code: int | None = None
+        self.exit_code: int | None = None  # for a signal: 128 plus its number
         self._scope = trio.CancelScope()
 
     def request(self, status: Unfinished, reason: str, exit_code: int | None = None) -> None:

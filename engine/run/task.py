@@ -66,10 +66,8 @@ async def _next_attempt(run: Run, task: Task, standing: TaskState) -> Ruling | N
         onto, start = earlier.onto, earlier.commit
         if standing.stale and onto != head:
             merged = await merge(site.store, onto, await site.store.tree_of(head), start)
-            onto, start = (
-                head,
-                await site.store.commit(merged.tree, head, commit_message(site, task)),
-            )
+            onto = head
+            start = await site.store.commit(merged.tree, head, commit_message(site, task))
             if merged.conflicts:
                 feedback += f"\n\nResolve the conflicts in: {listing(merged.conflicts, 50)}"
                 feedback += _UNMARKED

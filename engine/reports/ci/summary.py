@@ -105,10 +105,9 @@ def _gate(evidence: Evidence, title: str) -> Iterator[str]:
 
 def _remark(remark: Remark, name_task: bool) -> str:
     finding, verdict = remark.finding, remark.verdict
-    place = ":".join(str(part) for part in (finding.file, finding.line) if part)
     source = text(verdict.judge, 60)
     source += f", on {code(verdict.task)}" if name_task and verdict.task else ""
-    where = f" {code(place)}" if place else ""
+    where = f" {code(finding.place)}" if finding.place else ""
     return f"**{finding.severity}**{where}: {text(finding.message)} ({source})"
 
 

@@ -33,10 +33,8 @@ def task_graph(outlines: Sequence[Outline]) -> list[Node]:
 
     alike: dict[object, list[str]] = defaultdict(list)
     for unit, tasks in members.items():
-        fans_out = tasks != [unit]
-        alike[unit if fans_out else (frozenset(needs[unit]), frozenset(needed_by[unit]))].append(
-            unit
-        )
+        fans_out, ties = tasks != [unit], (frozenset(needs[unit]), frozenset(needed_by[unit]))
+        alike[unit if fans_out else ties].append(unit)
     crowds = [
         crowd
         for units in alike.values()

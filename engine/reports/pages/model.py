@@ -72,7 +72,7 @@ def _plan(state: RunState) -> Json | None:
 
 
 def _task(task: TaskState, history: History, usage: Usage) -> Json:
-    status = "paused" if task.held else task.status
+    status = task.standing
     return {
         "id": task.id,
         "needs": task.outline.needs,

@@ -3,13 +3,11 @@
 import codecs
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import attrs
 
-from engine.text import printable
-
-Mask = Callable[[str], str]
+from engine.text import Mask, printable
 
 _MOST_FILES = 300
 # What follows a hunk's numbers is a line that git has cut short, perhaps within a secret.
