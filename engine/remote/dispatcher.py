@@ -48,6 +48,7 @@ class Dispatcher:
 
     async def carry_out(self, job: Job) -> Ruling | None:
         task = None if isinstance(job, MergeCheck) else _subject(job).task
+        self._ensure_can_travel(task)
         name = f"engine-{self._run.state.id}-{secrets.token_hex(6)}"
         kit, packs = await self._send_commits(job)
         async with self._leasing:
@@ -71,6 +72,16 @@ class Dispatcher:
         if name := self._left_running.pop(None, None):
             await self._temporal.cancel(name)
             await self._close(name, Ending(began=False))
+
+    def _ensure_can_travel(self, name: str | None) -> None:
+        """The mission was looked through at the start. Its items and a plan come later."""
+        task = self._run.tasks.get(name or "")
+        told = f"{task.item or ''} {task.prompt}" if task else ""
+        if any(secret in told for secret in self._run.site.gateway.secrets):
+            raise Trouble(
+                "its item or prompt holds a key or a masked value, and --on would copy that into "
+                "the store. Resume with `--on here`"
+            )
 
     def _field(self, job: Job) -> dict[str, Any]:
         if isinstance(job, Order):

@@ -69,7 +69,8 @@ async def settle_tasks(run: Run) -> Ruling | None:
 
 def repair_task(run: Run) -> Task:
     assert run.state.final is not None
-    goal, feedback = run.site.mission.goal, run.state.final.feedback
+    # Masked as a resume would find it, since a prompt may go to another machine.
+    goal, feedback = run.site.mission.goal, run.site.gateway.mask(run.state.final.feedback)
     others = [task for task in run.tasks.values() if task.id != REPAIR]
     return Task(
         id=REPAIR,

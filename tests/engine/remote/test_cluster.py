@@ -1,6 +1,7 @@
 """Runs whose attempts go through a real Temporal server to real workers."""
 
 import signal
+import subprocess
 import uuid
 
 import pytest
@@ -80,6 +81,23 @@ def test_two_workers_deliver_the_local_tree_through_s3_and_no_key_travels(
     assert not any(b"made-up-of" in path.read_bytes() for path in kept if path.is_file())
 
     assert project.git("diff", ran.branch, project.run(**mission).branch) == ""
+
+
+def test_no_secret_enters_the_store_in_a_repairs_prompt_or_an_item(project, fleet):
+    secret = project.env["DB_PASSWORD"] = "a-named-secret-42"
+    keys = {"gateway": {"mask": ["DB_PASSWORD"]}, "sandbox": {"env": ["DB_PASSWORD"]}}
+    fleet.add_worker()
+    check = "echo $DB_PASSWORD; test -f repair"
+    tasks = [{"id": "a"}, {"id": "b"}]
+    ran = project.run("touch $ENGINE_TASK", *fleet.flags, tasks=tasks, checks=[check], **keys)
+    assert (ran.code, ran.statuses["repair"]) == (0, "passed"), ran
+    assert subprocess.run(["grep", "-rqF", secret, fleet.store]).returncode == 1
+
+    tasks = [{"id": "a", "for_each": {"run": "echo $DB_PASSWORD"}}]
+    ran = project.run(MEND, *fleet.flags, tasks=tasks, **keys)
+    assert (ran.code, "into the store" in ran.task["reason"]) == (3, True), ran
+    assert project.resume("--on", "here").code == 0
+    assert subprocess.run(["grep", "-rqF", secret, fleet.store]).returncode == 1
 
 
 def test_a_killed_worker_costs_its_lease_and_no_attempt(project, server, fleet, mission):
