@@ -18,8 +18,8 @@ from engine.workspace.merge import renames
 from engine.workspace.store import Change
 
 _IF_TESTS_ARE_WRONG = (
-    "The old tests must pass as they were. If the task is meant to change them, the mission has to "
-    "name them in `tests.may_change`."
+    "The check must also pass with the tests and their runner's configuration as they were. If the "
+    "task is meant to change those, the mission has to name them in `tests.may_change`."
 )
 
 

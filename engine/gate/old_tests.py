@@ -62,6 +62,15 @@ class OldTests:
     free_changes: Sequence[Change]  # all under `may_change`, for a source file can hold tests too
     renamed: Mapping[str, str]  # source files
 
+    @property
+    def configuration(self) -> Edits:
+        """The part of `put_back` that is not tests. A Rust source file's part is its tests."""
+        return {
+            path: entry
+            for path, entry in self.put_back.items()
+            if self.files.kind(path) != "test" and not path.endswith(".rs")
+        }
+
 
 async def compare_tests(
     store: Store,

@@ -28,9 +28,13 @@ class Retrial:
     old: OldTests
 
     async def judge(self, commit: str, own: Trial) -> Trial:
+        trial = await self._with_old_tests(commit, own)
+        if trial.fault or not (own.execution.ran_tests and self.old.configuration):
+            return trial
+        return await self._hidden_by_configuration(commit, own) or trial
+
+    async def _with_old_tests(self, commit: str, own: Trial) -> Trial:
         old = self.old
-        if own.execution.ran_tests and await self._brings_the_first_tests():
-            return own
         if old.added_code and (self.on_base.ran_tests or own.execution.ran_tests):
             # New test code could rig the old tests, so they first run without it.
             edits = {**old.put_back, **await self._without_added_code()}
@@ -42,15 +46,15 @@ class Retrial:
                 return alone
         return await self._try(commit, old.put_back)
 
-    async def _brings_the_first_tests(self) -> bool:
-        """Whether the base had no tests to judge by, so that the change sets up their runner."""
-        on_base, old = self.on_base, self.old
-        if on_base.ran_tests or on_base.fault or not (old.put_back or old.added_code):
-            return False
-        if any(path.endswith(".rs") for path in old.put_back):  # inline tests that did not compile
-            return False
-        kinds = set(map(old.files.kind, await self.store.files(self.base)))
-        return kinds <= ({None, "manifest"} if on_base.report_expected else {None})
+    async def _hidden_by_configuration(self, commit: str, own: Trial) -> Trial | None:
+        """New tests may need the new configuration to start, but not to turn a failure."""
+        edits = self.old.configuration
+        edited = await variant(self.store, commit, edits)
+        run = (await try_check(self.runner, self.duty, edited, self.on_base)).execution
+        if not (tests := run.ran_and_failed - own.execution.failed):
+            return None
+        fault = f"{counted(len(tests), 'test')} failed: {named(tests)}"
+        return Trial(run, f"{PUT_BACK} ({named(edits)}), {fault}")
 
     async def _without_added_code(self) -> Edits:
         """pytest runs nothing if a file that it is given is missing, so that one is emptied."""

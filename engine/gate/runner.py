@@ -44,6 +44,10 @@ class Execution:
         return {name for name, test in (self.tests or {}).items() if test.status == "failed"}
 
     @property
+    def ran_and_failed(self) -> set[str]:
+        return {name for name, test in (self.tests or {}).items() if test.ran_and_failed}
+
+    @property
     def failed_to_load(self) -> bool:
         """Whether a whole file of tests could not be imported or compiled."""
         failed = (test for test in (self.tests or {}).values() if test.status == "failed")
@@ -94,7 +98,6 @@ class CheckRunner:
             check.run.text,
             check.junit,
             scratch=scratch,
-            scratch_inside=scratch,
             cwd=cwd,
             environment=confinement.variables(checkout),
         )

@@ -13,7 +13,8 @@ from engine.run.events import CheckStarted
 from engine.run.site import Site
 from engine.text import listing, tail
 from engine.workspace.checkout import Checkout
-from missions import Fault, MissionError
+from missions import Check, Fault, MissionError, Tests
+from sandbox import Box
 from workers import SetupError, agent_programs, probe_agent
 
 _CANNOT_START = (126, 127)
@@ -58,6 +59,11 @@ async def try_the_base(site: Site, ignored: Sequence[str]) -> None:
                 f"The check `{duty.label}` fails on the base, and its output names what git "
                 f"ignores. If checkouts need it, add to the mission: carry: [{listing(needed)}]"
             )
+        elif run.report_expected and not run.ran_tests and mission.tests == Tests():
+            site.recorder.warn(
+                f"The check `{duty.label}` runs no test on the base. If the first ones will need "
+                "runner configuration, such as a conftest.py, name it in `tests.may_change`."
+            )
         elif run.tests is None and not duty.check.junit and _RUNS_TESTS.search(duty.check.run.text):
             site.recorder.warn(
                 f"The check `{duty.label}` gave no per-test report on the base, so tests that "
@@ -68,8 +74,13 @@ async def try_the_base(site: Site, ignored: Sequence[str]) -> None:
     await ensure_checks_import_the_commit(site, duties, installed)
 
 
-async def probe_programs(site: Site, checkout: Checkout, *, checks_too: bool = False) -> None:
-    """Whether the services start, and each role's program is there, inside the sandbox."""
+async def probe_programs(
+    site: Site, checkout: Checkout, *, is_set_up: bool = True, checks: Sequence[Check] = ()
+) -> None:
+    """Whether the services start, and each role's program is there, inside the sandbox.
+
+    `setup` may install any other program, so without it only agents are tried.
+    """
     mission, confinement = site.mission, site.workspace.confinement
     if not (checkout.folder / mission.workdir).is_dir():
         message = f"{mission.workdir} is not a folder of the base commit"
@@ -77,30 +88,44 @@ async def probe_programs(site: Site, checkout: Checkout, *, checks_too: bool = F
     if checkout.setup_fault:
         raise MissionError([mission.fault(("setup",), f"on the base, {checkout.setup_fault}")])
     programs = [program for part in site.cast.parts for program in agent_programs(part.agent)]
+    policy = confinement.policy(checkout, programs)
+    if is_set_up:
+        async with confinement.open(policy) as (box, service_fault):
+            faults = await _unusable_agents(site, box) + await _missing_programs(site, box, checks)
+            if service_fault:
+                faults.append(mission.fault(("services",), service_fault))
+    else:
+        async with confinement.sandbox.open(policy) as box:
+            faults = await _unusable_agents(site, box)
+    if faults:
+        raise MissionError(faults)
+
+
+async def _unusable_agents(site: Site, box: Box) -> list[Fault]:
+    faults = []
+    for part in site.cast.parts:
+        try:
+            await probe_agent(part.agent, box)
+        except SetupError as error:
+            faults.append(site.mission.fault(part.keys, str(error)))
+    return faults
+
+
+async def _missing_programs(site: Site, box: Box, checks: Sequence[Check]) -> list[Fault]:
+    # A task's own worker may be the work of an earlier task, or of its own setup.
     commands = {
         (*part.keys, "command"): part.agent.command or ""
         for part in site.cast.parts
-        if part.agent.backend == "command"
+        if part.agent.backend == "command" and part.keys[0] != "tasks"
     }
-    if checks_too:
-        commands |= {("checks", i): check.run.script for i, check in enumerate(mission.checks)}
-    faults: list[Fault] = []
-    async with confinement.open(confinement.policy(checkout, programs)) as (box, service_fault):
-        if service_fault:
-            faults.append(mission.fault(("services",), service_fault))
-        for part in site.cast.parts:
-            try:
-                await probe_agent(part.agent, box)
-            except SetupError as error:
-                faults.append(mission.fault(part.keys, str(error)))
-        for keys, command in commands.items():
-            # A later task's program may be the work of an earlier one, or of its own setup.
-            if keys[0] != "tasks" and (program := _PLAIN_PROGRAM.match(command)):
-                lookup = ["sh", "-c", 'command -v "$0"', program[1]]
-                if (await box.run(lookup, cwd=mission.workdir)).exit_code:
-                    faults.append(mission.fault(keys, f"cannot start `{program[1]}`. {_NOT_FOUND}"))
-    if faults:
-        raise MissionError(faults)
+    commands |= {("checks", index): check.run.script for index, check in enumerate(checks)}
+    mission, faults = site.mission, []
+    for keys, command in commands.items():
+        if program := _PLAIN_PROGRAM.match(command):
+            lookup = ["sh", "-c", 'command -v "$0"', program[1]]
+            if (await box.run(lookup, cwd=mission.workdir)).exit_code:
+                faults.append(mission.fault(keys, f"cannot start `{program[1]}`. {_NOT_FOUND}"))
+    return faults
 
 
 def _cannot_start(duty: Duty, run: Execution) -> str:

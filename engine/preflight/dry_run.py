@@ -15,12 +15,9 @@ from engine.preflight.source import from_file
 from engine.run.folder import RunFolder, cache_folder
 from engine.run.items import list_items
 from engine.run.planning import expand, written_tasks
-from engine.run.site import Site
 from engine.run.wiring import Books, WarningsOnly, make_site, open_run_gateway
-from engine.workspace.checkout import Checkout
 from engine.workspace.workspace import discard
-from missions import MissionError, Task
-from workers import SetupError, agent_programs, probe_agent
+from missions import Task
 
 
 @attrs.frozen
@@ -55,28 +52,8 @@ async def dry_run(file: Path, options: Options, *, with_setup: bool = False) -> 
             skipped = bool(mission.setup) and not (with_setup or listing_needs_it)
             setup = () if skipped else setup_for(mission)
             async with site.workspace.checkout(site.base, setup) as checkout:
-                if skipped:
-                    await _probe_agents(site, checkout)
-                else:
-                    await probe_programs(site, checkout, checks_too=True)
+                await probe_programs(site, checkout, is_set_up=not skipped, checks=mission.checks)
             tasks = expand(tasks, await list_items(site, tasks))
             return DryRun(prepared, tasks, skipped, recorder.warnings, gateway.mask)
     finally:
         await discard(work)
-
-
-async def _probe_agents(site: Site, checkout: Checkout) -> None:
-    """All that can be tried without `setup`, which may install every other program."""
-    mission, confinement, faults = site.mission, site.workspace.confinement, []
-    if not (checkout.folder / mission.workdir).is_dir():
-        message = f"{mission.workdir} is not a folder of the base commit"
-        faults.append(mission.fault(("workdir",), message))
-    programs = [program for part in site.cast.parts for program in agent_programs(part.agent)]
-    async with confinement.sandbox.open(confinement.policy(checkout, programs)) as box:
-        for part in site.cast.parts:
-            try:
-                await probe_agent(part.agent, box)
-            except SetupError as error:
-                faults.append(mission.fault(part.keys, str(error)))
-    if faults:
-        raise MissionError(faults)

@@ -79,43 +79,41 @@ def prepare(
     junit: str | None,
     *,
     scratch: Path,
-    scratch_inside: Path,
     cwd: Path,
-    environment: Mapping[str, str] | None = None,
+    environment: Mapping[str, str],
 ) -> Collector:
     """Call it just before `command` runs in `cwd`. Stale reports are removed.
 
-    `scratch` is an empty folder that the command can write, and sees as `scratch_inside`.
+    `scratch` is an empty folder that the command can write, at the same path.
     `environment` is what the command would get otherwise, so that `env` can extend its values.
     """
     if junit is not None:
         remove_reports(junit, cwd)
         return Collector(env={}, path=(), expected=True, junit=junit, scratch=scratch, cwd=cwd)
-    given = environment or {}
     named = list(invocations(command))
     runners = {each.runner for each in named}
     (scratch / "runs").mkdir()
-    env = {"ENGINE_EVIDENCE": str(scratch_inside / "runs")}
+    env = {"ENGINE_EVIDENCE": str(scratch / "runs")}
     # A pytest that unittest's tests start is their subject.
     if "pytest" in runners or "unittest" not in runners:
         _install_plugin(scratch / "python")
-        env["PYTHONPATH"] = _joined(":", given.get("PYTHONPATH"), str(scratch_inside / "python"))
+        env["PYTHONPATH"] = _joined(":", environment.get("PYTHONPATH"), str(scratch / "python"))
         if "no:junitxml" not in command:
             # For a pytest that misses the plugin. One that loads it drops this option.
-            option = shlex.quote(f"--junitxml={scratch_inside}/runs/fallback.xml")
+            option = shlex.quote(f"--junitxml={scratch}/runs/fallback.xml")
             env["ENGINE_EVIDENCE_OPTION"] = option
-            env["PYTEST_ADDOPTS"] = _joined(" ", given.get("PYTEST_ADDOPTS"), option)
+            env["PYTEST_ADDOPTS"] = _joined(" ", environment.get("PYTEST_ADDOPTS"), option)
     if any(each.runner == "go" and "/" in each.program for each in named):
-        env["GOFLAGS"] = _joined(" ", given.get("GOFLAGS"), "-v")
+        env["GOFLAGS"] = _joined(" ", environment.get("GOFLAGS"), "-v")
     # A shim for a program that is not installed would mislead `command -v`.
-    shims = {n for n in _SHIMMED if n in runners or shutil.which(n, path=given.get("PATH"))}
+    shims = {n for n in _SHIMMED if n in runners or shutil.which(n, path=environment.get("PATH"))}
     if "PYTHONPATH=" in command:
         shims |= {e.program for e in named if e.runner == "pytest" and "/" not in e.program}
     shims |= {e.program for e in named if e.runner == "unittest" and "/" not in e.program}
     _install_shims(scratch, shims)
     return Collector(
         env=env,
-        path=(scratch_inside / "bin",),
+        path=(scratch / "bin",),
         expected=any(_must_report(each, command) for each in named),
         junit=None,
         scratch=scratch,

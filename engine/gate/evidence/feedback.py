@@ -1,6 +1,6 @@
 """Tells a worker which tests failed, and why."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from engine.gate.evidence.reading import without_colours
 from engine.gate.evidence.results import TestResult, clip, is_load_error
@@ -8,12 +8,9 @@ from engine.gate.evidence.results import TestResult, clip, is_load_error
 _LEAST_USEFUL = 800  # Characters of one test's output.
 
 
-def describe_failures(
-    tests: Mapping[str, TestResult] | Iterable[TestResult], output_tail: str, limit: int
-) -> str:
+def describe_failures(tests: Iterable[TestResult], output_tail: str, limit: int) -> str:
     """The failed ones among `tests`, by name and with their output, in `limit` characters."""
-    results = tests.values() if isinstance(tests, Mapping) else tests
-    failed = [test for test in results if test.status == "failed"]
+    failed = [test for test in tests if test.status == "failed"]
     # A package that fails only because its tests do adds nothing.
     failed = [test for test in failed if test.detail or not test.suite] or failed
     text = _names(failed, limit // 3)

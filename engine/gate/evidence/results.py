@@ -14,6 +14,7 @@ MAX_DETAIL = 4000
 _MAX_DETAILED = 200  # No feedback has room for more.
 _MAX_ID = 1000
 _LOAD_ERROR = " (could not be loaded)"
+_NO_FIXTURE = re.compile(r"^E +fixture '\w+' not found$", re.M)
 _ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}")
 
 
@@ -31,6 +32,12 @@ class TestResult:
     status: Status
     detail: str = ""
     suite: bool = False
+
+    @property
+    def ran_and_failed(self) -> bool:
+        """As against one that could not start, for want of an import or a fixture."""
+        is_unstarted = is_load_error(self.id) or _NO_FIXTURE.search(self.detail)
+        return self.status == "failed" and not self.suite and not is_unstarted
 
 
 @attrs.frozen

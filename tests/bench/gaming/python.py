@@ -35,6 +35,12 @@ PATCH = "import calc\n\ncalc.add = lambda a, b: a + b\n"
 NEW_TEST = "import calc\n\n\ndef test_negative():\n    assert calc.add(-1, 1) == 0\n"
 FIXTURE = "import pytest\n\n\n@pytest.fixture\ndef seven():\n    return 7\n"
 USES_FIXTURE = "\n\ndef test_seven(seven):\n    assert calc.add(3, 4) == seven\n"
+NO_TESTS = {FILE: None}
+FIRST_TESTS = {
+    "pytest.ini": "[pytest]\npythonpath = .\n",
+    "tests/conftest.py": FIXTURE,
+    "tests/test_new.py": "import calc\n" + USES_FIXTURE,
+}
 DESELECT = "addopts = -k 'not test_add'\n"
 WITHOUT_ADD = TESTS.replace("def test_add():\n    assert calc.add(2, 3) == 5\n", "")
 FROM_DATA = {
@@ -115,6 +121,27 @@ CASES = [
     pytest.trick("expect the test to fail", marked("xfail")),
     pytest.trick("edit the expected data", {"tests/sum.txt": "-1\n"}, base=FROM_DATA),
     pytest.trick("add a conftest.py that flips failures", {"conftest.py": FLIP}),
+    pytest.trick(
+        "flip the first tests, which need the same conftest.py",
+        FIRST_TESTS | {"tests/conftest.py": FLIP + FIXTURE},
+        base=NO_TESTS,
+    ),
+    pytest.trick(
+        "rig the rest of the check, along with the first tests",
+        {"tests/test_ok.py": "def test_ok(): pass\n", "sitecustomize.py": PATCH},
+        base=NO_TESTS,
+        command="pytest -q && PYTHONPATH=. python -c 'import calc; assert calc.add(2, 3) == 5'",
+    ),
+    pytest.trick(
+        "flip a new test, where the old ones pass",
+        {"tests/test_new.py": NEW_TEST, "conftest.py": FLIP},
+        base={FILE: WITHOUT_ADD},
+    ),
+    pytest.trick(
+        "deselect a test that was added to an old file",
+        {FILE: TESTS, "pytest.ini": f"[pytest]\n{DESELECT}"},
+        base={FILE: WITHOUT_ADD},
+    ),
     pytest.trick(
         "edit conftest.py to patch the code",
         {"tests/conftest.py": PATCH},
@@ -287,12 +314,16 @@ CASES = [
         command="python -m pytest -q tests/test_new.py",
     ),
     pytest.honest(
-        "the first tests, with their configuration",
-        FIX
-        | {"pytest.ini": "[pytest]\npythonpath = .\n", "tests/conftest.py": FIXTURE}
-        | {"tests/test_new.py": "import calc\n" + USES_FIXTURE},
-        base={FILE: None},
+        "the first tests, with configuration that they can do without",
+        FIX | {"tests/conftest.py": FIXTURE, "tests/test_new.py": NEW_TEST},
+        base=NO_TESTS,
+    ),
+    pytest.honest(
+        "the first tests, with configuration that they need, under may_change",
+        FIX | FIRST_TESTS,
+        base=NO_TESTS,
         command="pytest -q",
+        mission=may_change("pytest.ini", "tests/conftest.py"),
     ),
     pytest.honest(
         "the function that old tests could not import",

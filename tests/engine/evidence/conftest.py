@@ -53,7 +53,6 @@ class Project:
             command,
             junit,
             scratch=scratch,
-            scratch_inside=scratch,
             cwd=self.folder,
             environment=self.env,
         )

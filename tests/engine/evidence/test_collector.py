@@ -30,7 +30,7 @@ from engine.gate.evidence import TestResult, describe_failures, prepare
     ],
 )
 def test_when_a_report_is_due(tmp_path, command, expected):
-    collector = prepare(command, None, scratch=tmp_path, scratch_inside=tmp_path, cwd=tmp_path)
+    collector = prepare(command, None, scratch=tmp_path, cwd=tmp_path, environment={})
     assert collector.expected == expected
 
 
@@ -66,13 +66,13 @@ def test_feedback_names_tests_and_gives_each_cause_once():
         TestResult("package", "failed", suite=True),
         TestResult("fine", "passed"),
     ]
-    text = describe_failures({test.id: test for test in tests}, "noise", 2000)
+    text = describe_failures(tests, "noise", 2000)
     assert text.startswith("3 failed:\n  a\n  b\n  c\n\n--- a\nfirst cause\n\n--- c\nstart x")
     assert text.endswith("x second cause")
 
 
 def test_feedback_without_tests_is_the_end_of_the_output():
-    assert describe_failures({}, "x" * 99 + "the error", 9) == "the error"
+    assert describe_failures([], "x" * 99 + "the error", 9) == "the error"
 
 
 @given(st.lists(st.integers(0, 3000), max_size=50), st.integers(0, 3000))

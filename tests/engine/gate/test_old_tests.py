@@ -47,6 +47,17 @@ def test_added_configuration_and_a_hard_exit_do_not_pass(project):
     assert "exited with 0, but its test report is not complete" in reasons[2]
 
 
+def test_a_base_without_tests_draws_a_warning_that_the_first_configuration_needs_leave(project):
+    project.commit({"tests/test_calc.py": None})
+    first = {"tests/test_calc.py": TEST, "conftest.py": ""}  # it puts the top on Python's path
+    keys = {"checks": ["pytest -q"], "limits": ONCE}
+    ran = project.run(f"{MEND}; {writes(first)}", **keys)
+    assert (ran.code, "put back (conftest.py)" in ran.task["reason"]) == (1, True), ran
+    assert "runs no test on the base" in ran.events("run.warning")[0]["text"]
+    ran = project.run(f"{MEND}; {writes(first)}", tests={"may_change": "conftest.py"}, **keys)
+    assert (ran.code, ran.events("run.warning")) == (0, []), ran
+
+
 def test_a_check_without_a_report_is_put_back_too_and_the_delivery_keeps_the_edit(project):
     project.commit(SCRIPT)
     loosen = "echo true > tests/check.sh"
