@@ -31,10 +31,7 @@ RESERVED_ID = "`repair` is the id of the engine's own last task; rename this one
 
 
 def lint_mission(mission: Mission, findings: Findings) -> None:
-    gated = mission.checks or mission.roles.validators or any(t.checks for t in mission.tasks)
-    if not gated and not findings.misspelt & {"checks", "roles", "validator", "tasks"}:
-        message = "the mission has neither checks nor a validator, so nothing could judge the work"
-        findings.at((), f"{message}; add `checks` or `roles.validator`")
+    _lint_gate(mission, findings)
     _lint_check_names(mission.checks, child(findings.root, "checks"), (), findings)
     _lint_models(mission, findings)
     labels = set()
@@ -44,6 +41,21 @@ def lint_mission(mission: Mission, findings: Findings) -> None:
         if role.name and role.name in labels:
             findings.at((*keys, "name"), f"another validator is named {shorten(role.name)}")
         labels.add(role.name)
+
+
+def _lint_gate(mission: Mission, findings: Findings) -> None:
+    """Each task is merged by itself, so the checks of another do not serve it."""
+    is_in_doubt = findings.misspelt & {"checks", "roles", "validator", "tasks"}
+    if mission.checks or mission.roles.validators or is_in_doubt:
+        return
+    lack = "has neither checks nor a validator, so nothing could judge the work"
+    if not any(task.checks for task in mission.tasks):
+        findings.at(("checks",), f"the mission {lack}; add `checks` or `roles.validator`")
+        return
+    for index, task in enumerate(mission.tasks):
+        if not task.checks:
+            remedy = "add `checks` here or to the mission, or `roles.validator`"
+            findings.at(("tasks", index), f"this task {lack}; {remedy}")
 
 
 def roles_of(mission: Mission) -> Iterator[tuple[KeyPath, Role]]:

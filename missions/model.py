@@ -90,7 +90,7 @@ class Tests:
     __test__ = False
 
     paths: tuple[Glob, ...] | None = _key(
-        "Test files and runner configuration (the usual names).", None
+        "The test files (the usual names).", None
     )
     may_change: bool | tuple[Glob, ...] = _key(
         "Old tests that are not put back: true for all, or globs.", False

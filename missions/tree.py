@@ -74,7 +74,6 @@ def locate(root: Node, keys: KeyPath) -> Node:
     """The last of `keys` that the document has: a mapping's key, or a list's entry."""
     node = place = root
     for key in keys:
-        key = "validator" if key == "validators" else key
         if isinstance(key, int) and 0 <= key < len(as_list(node)):
             node = place = as_list(node)[key]
         elif isinstance(key, str) and isinstance(node, Table) and key in node.nodes:

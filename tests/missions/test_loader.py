@@ -180,6 +180,17 @@ def test_a_mission_needs_a_gate():
     ]
 
 
+def test_so_does_each_task():
+    tasks = "goal: g\ntasks:\n  - {id: a, checks: x}\n  - {id: b, checks: []}\n  - {id: c}\n"
+    lack = "this task has neither checks nor a validator"
+    assert [fault.partition(",")[0] for fault in faults(tasks)] == [
+        f"4:5: tasks[b]: {lack}",
+        f"5:5: tasks[c]: {lack}",
+    ]
+    assert len(load(tasks + "checks: y").tasks) == 3
+    assert len(load(tasks + "roles: {validator: {}}").tasks) == 3
+
+
 def test_check_names_are_unique():
     mission = load("goal: g\nchecks: [x, x]\ntasks: {id: a, checks: x}")
     names = [check.name for check in mission.checks + mission.tasks[0].checks]
@@ -211,7 +222,7 @@ def test_backends_of_other_packages():
 
 def test_the_engine_can_place_its_own_findings():
     mission = load(SMALL + "roles:\n  validator:\n    backend: claude\n")
-    assert str(mission.fault(("roles", "validators", 0, "backend"), "m")).endswith(".yaml:5:5: m")
+    assert str(mission.fault(("roles", "validator", 0, "backend"), "m")).endswith(".yaml:5:5: m")
     assert mission.fault(("roles", "worker", "model"), "m").line == 3
     assert mission == load("\n\n" + SMALL + "roles: {validator: {backend: claude}}")
 
