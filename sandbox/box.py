@@ -9,13 +9,16 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, BinaryIO
 
+import attrs
 import trio
 
 from sandbox import caches, streams, view
 from sandbox.environment import base_environment
 from sandbox.hosts import HostRules
+from sandbox.launch import Places
 from sandbox.link import Link
 from sandbox.nursery import open_helpers
+from sandbox.paths import within
 from sandbox.policy import Completed, Policy, SandboxError
 from sandbox.process import Process, open_process
 from sandbox.removal import remove_tree
@@ -77,6 +80,7 @@ class Box:
         self._link: Link | None = None
         self._closed = False
         self._env: dict[str, str] = {}
+        self._view: view.View | None = None
         self._listeners: list[trio.socket.SocketType] = []
 
     async def run(
@@ -104,9 +108,13 @@ class Box:
             source = files.enter_context(stdin.open("rb")) if isinstance(stdin, Path) else stdin
             sink = files.enter_context(stdout.open("wb")).write if stdout else out.add
             async with self._command(argv, cwd, env, merge_stderr, release=True) as process:
-                outputs = ((process.stdout, sink), (process.stderr, err.add))
+                outputs = [(process.stdout, sink)]
+                outputs += [] if merge_stderr else [(process.stderr, err.add)]
                 async with open_helpers() as pumps:
-                    pumps.start_soon(streams.feed, process.stdin, source)
+                    if source:
+                        pumps.start_soon(streams.feed, process.stdin, source)
+                    else:
+                        process.stdin.close()
                     for output in outputs:
                         pumps.start_soon(streams.collect, *output)
                     with trio.move_on_after(seconds) as timer:
@@ -135,6 +143,29 @@ class Box:
     async def listen(self) -> trio.SocketListener:
         """A listener that the box reaches at 127.0.0.1, on its port. It closes with the box."""
         return await self._listen(await self._started(), 0)
+
+    async def hand_over(self) -> bool:
+        """Ready a used box for trusted commands, which saves starting one for them.
+
+        They get a new HOME, and none of the policy's variables or PATH. False if it would not do:
+        a process is left, a limit holds, or other paths of the host's show in the workspace.
+        """
+        policy, seen = self.policy, self._view
+        if not (self._link and seen) or policy.memory or policy.processes:
+            return False
+        foreign = (*seen.read, *seen.write)
+        if any(within(path, str(self.root)) for path in foreign) or any(
+            within(path, seen.workspace) for path in seen.hidden
+        ):
+            return False
+        if not await self._link.is_empty():
+            return False
+        self.host_home.chmod(0o700)
+        self.host_home = Path(tempfile.mkdtemp(dir=self.host_home))
+        self.home /= self.host_home.name
+        places = Places(self.root, self.home, self.home)
+        self._env = {**seen.env, **self._base_environment(attrs.evolve(policy, path=()), places)}
+        return True
 
     @asynccontextmanager
     async def _command(
@@ -184,10 +215,14 @@ class Box:
         self._temporary.mkdir()
         seen = view.resolve(policy, sandbox._needs, self.host_home, self._temporary, lent.read)
         self._link = link = Link(sandbox._launcher.launch(policy, seen, ports), policy)
+        self._view, base = seen, self._base_environment(policy, self._places)
         await link.wait_ready()
         network = await self._connect_network(link, ports)
-        base = base_environment(environ, policy, self._places, confined=sandbox.kind != "none")
         self._env = {**seen.env, **lent.env, **base, **policy.env, **network}
+
+    def _base_environment(self, policy: Policy, places: Places) -> dict[str, str]:
+        environ, confined = self._sandbox._needs.environ, self._sandbox.kind != "none"
+        return base_environment(environ, policy, places, confined=confined)
 
     async def _connect_network(self, link: Link, ports: list[int]) -> dict[str, str]:
         """Bridge the allowed ports and hosts in. Returns the variables that lead to the proxy."""

@@ -3,18 +3,22 @@
 import functools
 import os
 import pwd
+import stat
 import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import attrs
 
 from sandbox.launch import NOBODY, Launch, Places, identity, interpreter
-from sandbox.paths import lineage, within, within_any
+from sandbox.paths import lineage, listing, real, within, within_any
 from sandbox.policy import Layer, Policy, SandboxError
 from sandbox.view import View
 
 _HOME = "/run/sandbox/home"
 _SPARE_PYTHON = "/run/sandbox/python"
+_MOST_COPIES, _LARGEST_COPY = 3, 256 * 1024
 _ISOLATION = [
     *("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts"),
     # Not --die-with-parent: it can strand a box that is still starting. The supervisor ends the
@@ -44,7 +48,7 @@ class Bubblewrap:
         mounts = _mounts(view, root) + [_overlay(layer, root) for layer in policy.layers]
         python, options = interpreter(), _ISOLATION
         if within_any(python, [root, *view.hidden]):
-            prefix = os.path.realpath(sys.base_prefix)
+            prefix = real(sys.base_prefix)
             mounts.append(Mount(_SPARE_PYTHON, ["--ro-bind", prefix]))
             options = [*options, "--setenv", "LD_LIBRARY_PATH", f"{_SPARE_PYTHON}/lib"]
             python = f"{_SPARE_PYTHON}/{os.path.relpath(python, prefix)}"
@@ -56,12 +60,19 @@ class Bubblewrap:
             links.setdefault("/var/tmp", "/tmp")
 
         uid, gid = identity()
-        descriptors = [_in_memory(_passwd(uid, gid))]
         argv = [str(self.program), *options, "--uid", str(uid), "--gid", str(gid)]
-        if program := _filter():
-            descriptors.append(_in_memory(program))
-            argv += ["--seccomp", str(descriptors[-1])]
-        mounts.append(Mount("/etc/passwd", ["--ro-bind-data", str(descriptors[0])]))
+        with ExitStack() as opened:
+            descriptors: list[int] = []
+
+            def passed(descriptor: int) -> str:
+                opened.callback(os.close, descriptor)
+                descriptors.append(descriptor)
+                return str(descriptor)
+
+            if program := _filter():
+                argv += ["--seccomp", passed(_in_memory(program))]
+            mounts = _with_settings(mounts, _passwd(uid, gid), passed)
+            opened.pop_all()
         for mount in sorted(mounts, key=lambda mount: mount.at.count("/")):
             argv += [*mount.options, mount.at]
         for at, to in links.items():
@@ -77,7 +88,7 @@ class Bubblewrap:
 
 
 def _root(policy: Policy) -> str:
-    return os.path.realpath(policy.appears_at or policy.workspace)
+    return real(policy.appears_at or policy.workspace)
 
 
 def _mounts(view: View, root: str) -> list[Mount]:
@@ -93,6 +104,38 @@ def _mounts(view: View, root: str) -> list[Mount]:
         Mount(_HOME, ["--bind", view.home], view.home),
         Mount(root, ["--bind", view.workspace], view.workspace),
     ]
+
+
+def _with_settings(mounts: list[Mount], passwd: bytes, passed: Callable[[int], str]) -> list[Mount]:
+    """Add the box's own passwd, and copy the small files of /etc: a mount costs five times more."""
+    # Where any other mount meets /etc, a copy could land in a folder of the host's.
+    others = (mount.at for mount in mounts if mount.options[0] != "--ro-bind-try")
+    if any(at == "/" or within(at, "/etc") for at in others):
+        return [*mounts, Mount("/etc/passwd", ["--ro-bind-data", passed(_in_memory(passwd))])]
+    found = [Mount("/etc/passwd", ["--file", passed(_in_memory(passwd))])]
+    for mount in mounts:
+        files = _few_public_files(mount.at) if within(mount.at, "/etc") else []
+        if not files:
+            found.append(mount)
+        for file in files:
+            with suppress(FileNotFoundError):
+                found.append(Mount(file, ["--file", passed(os.open(file, os.O_RDONLY))]))
+    return found
+
+
+@functools.cache
+def _few_public_files(path: str) -> list[str]:
+    """The files at or below a path, if they are few, small, and plain data that anyone may read."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return []
+    if stat.S_ISREG(status.st_mode):
+        return [path] * (status.st_mode & 0o115 == 0o004 and status.st_size <= _LARGEST_COPY)
+    entries = listing(path) if stat.S_ISDIR(status.st_mode) and status.st_mode & 0o001 else []
+    parts = [_few_public_files(entry.path) for entry in entries[: _MOST_COPIES + 1]]
+    files = [file for part in parts for file in part]
+    return files if all(parts) and len(files) <= _MOST_COPIES else []
 
 
 def _overlay(layer: Layer, root: str) -> Mount:
@@ -146,7 +189,7 @@ def _refuse_linked_mount_points(mounts: list[Mount], view: View, root: str) -> N
     for mount in mounts:
         if mount.at != root and within(mount.at, root):
             point = view.workspace + mount.at.removeprefix(root)
-            if os.path.realpath(point) != point:
+            if real(point) != point:
                 raise SandboxError(
                     f"cannot mount at {os.path.relpath(mount.at, root)}, because a symbolic link "
                     "in the workspace is in the way: remove the link"

@@ -1,5 +1,6 @@
 """What each kind of sandbox provides: a way to start a box's first process."""
 
+import functools
 import os
 import sys
 from pathlib import Path
@@ -61,6 +62,7 @@ class Unconfined(WithoutMounts):
         )
 
 
+@functools.cache
 def interpreter() -> str:
     """The Python behind the engine's own, whose virtual environment a box may not see."""
     return os.path.realpath(getattr(sys, "_base_executable", sys.executable))

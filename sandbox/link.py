@@ -109,6 +109,10 @@ class Link:
             "use a port from 1024 up"
         )
 
+    async def is_empty(self) -> bool:
+        with await self.request("census", {}) as line:
+            return await line.recv(16) == b"empty"
+
     async def close(self) -> str:
         """End every process of the box, and return the first process's complaint, if any."""
         with trio.CancelScope(shield=True):

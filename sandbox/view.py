@@ -1,12 +1,11 @@
 """Resolves a policy against the host: what a box sees of the files, whatever its kind."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
 import attrs
 
-from sandbox.paths import outermost, trace, within, within_any
+from sandbox.paths import outermost, real, trace, within, within_any
 from sandbox.policy import Policy, SandboxError
 from sandbox.toolchains import Needs, find_program
 
@@ -31,7 +30,7 @@ def resolve(
 ) -> View:
     links: dict[str, str] = {}
 
-    def real(paths: Iterable[Path], field: str) -> list[str]:
+    def existing(paths: Iterable[Path], field: str) -> list[str]:
         found = []
         for path in paths:
             place, hops = trace(str(path))
@@ -43,11 +42,11 @@ def resolve(
             found.append(place)
         return found
 
-    workspace, own_home = real([policy.workspace], "workspace") + real([home], "home")
-    read, write = real(policy.read, "read"), real(policy.write, "write")
-    hidden = [os.path.realpath(path) for path in policy.hidden if path.exists()]
+    workspace, own_home = existing([policy.workspace], "workspace") + existing([home], "home")
+    read, write = existing(policy.read, "read"), existing(policy.write, "write")
+    hidden = [real(path) for path in policy.hidden if path.exists()]
 
-    uppers = [os.path.realpath(layer.upper) for layer in policy.layers]
+    uppers = [real(layer.upper) for layer in policy.layers]
     writable = [workspace, own_home, *write, *uppers]
     for place in links:
         if within_any(place, writable):
@@ -74,7 +73,7 @@ def resolve(
     return View(
         workspace=workspace,
         home=own_home,
-        temporary=os.path.realpath(temporary),
+        temporary=real(temporary),
         toolchains=outermost(p for p in needs.paths if not within_any(p, covered)),
         read=read,
         write=write,

@@ -10,25 +10,28 @@ import trio
 from engine.errors import Trouble
 from engine.workspace.git import ISOLATED, Git
 from engine.workspace.store import Store, lay_out
-from sandbox import Policy, Sandbox
+from sandbox import Box, Policy, Sandbox
 
 DEADLINE = 600
 
 
 @asynccontextmanager
-async def boxed_git(
-    store: Store, sandbox: Sandbox, folder: Path, git_dir: Path, index: Path | None
-) -> AsyncIterator[Git]:
-    """The repository is made at `git_dir`. It borrows the store's objects, and copies `index`."""
-    lay_out(git_dir, store.object_format, bare=False)
-    (git_dir / "objects/info/alternates").write_text(f"{store.objects}\n")
-    if index:
-        shutil.copy2(index, git_dir / "index")
-    policy = Policy(workspace=folder, read=(store.objects,), write=(git_dir,), programs=("git",))
-    with trio.move_on_after(DEADLINE) as timer:
+async def open_git_box(store: Store, sandbox: Sandbox, folder: Path) -> AsyncIterator[Box]:
+    with store.scratch() as home:
+        policy = Policy(workspace=folder, home=home, read=(store.objects,), programs=("git",))
         async with sandbox.open(policy) as box:
-            yield Git(
-                {**ISOLATED, "GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(box.root)}, box=box
-            )
+            yield box
+
+
+@asynccontextmanager
+async def boxed_git(store: Store, box: Box, index: Path | None) -> AsyncIterator[Git]:
+    """The box's new HOME becomes the repository, with the store's objects and a copy of `index`."""
+    lay_out(box.host_home, store.object_format, bare=False)
+    (box.host_home / "objects/info/alternates").write_text(f"{store.objects}\n")
+    if index:
+        shutil.copy2(index, box.host_home / "index")
+    with trio.move_on_after(DEADLINE) as timer:
+        yield Git({**ISOLATED, "GIT_DIR": str(box.home), "GIT_WORK_TREE": str(box.root)}, box=box)
     if timer.cancelled_caught:
+        folder = box.policy.workspace
         raise Trouble(f"git took over {DEADLINE // 60} minutes for the files in {folder}")

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import attrs
 
-from engine.files import write_whole
 from engine.workspace.git import Git
 from engine.workspace.store import SUBMODULE, Store, lay_out
 
@@ -40,15 +39,15 @@ class Checkout:
 
     def mark_ready(self, commit: str) -> None:
         """From here on the folder may hold work, which `found_at` can salvage after a crash."""
-        write_whole(
-            self.place / "ready.json", json.dumps([commit, self.tree, self.prepared]).encode()
-        )
+        (self.place / "ready.json").write_text(json.dumps([commit, self.tree, self.prepared]))
 
     @classmethod
     def found_at(cls, place: Path, commit: str) -> "Checkout | None":
         """None too for one of another commit, as when the run has gone on elsewhere since."""
-        record = place / "ready.json"
-        began, *trees = json.loads(record.read_bytes()) if record.exists() else [None]
+        try:
+            began, *trees = json.loads((place / "ready.json").read_bytes())
+        except (FileNotFoundError, ValueError):  # a torn one is from before any work
+            return None
         return cls(place, *trees) if began == commit else None
 
 
@@ -67,8 +66,8 @@ def has_submodules(folder: Path) -> bool:
 async def write_submodules(store: Store, commit: str, folder: Path) -> None:
     for path, entry in (await store.files(commit)).items():
         if entry.mode == SUBMODULE and await store.has(entry.blob):
-            with store.scratch() as scratch:
-                await write_files(store, entry.blob, folder / path, scratch / "index")
+            with store.scratch_file() as index:
+                await write_files(store, entry.blob, folder / path, index)
 
 
 def add_repository(store: Store, checkout: Checkout, commit: str, ignored: tuple[str, ...]) -> None:

@@ -7,30 +7,30 @@ from engine.errors import Trouble
 from engine.workspace.boxed_git import boxed_git
 from engine.workspace.git import Git, terminated
 from engine.workspace.store import REGULAR, Store
-from sandbox import Sandbox
+from sandbox import Box
 
 # What running a project leaves behind, even where nobody wrote a .gitignore.
 ALWAYS_IGNORED = ("__pycache__/", "*.pyc", ".pytest_cache/", ".venv", "node_modules", ".engine/")
 
 
 async def snapshot_checkout(
-    store: Store, sandbox: Sandbox, folder: Path, tree: str, index: Path, ignored: Sequence[str]
+    store: Store, box: Box, tree: str, index: Path, ignored: Sequence[str]
 ) -> str:
-    """The tree of a folder that untrusted code wrote. It began as `tree`, which `index` lists.
+    """The tree of a box's workspace, which untrusted code wrote.
 
-    Only a pack leaves the sandbox.
+    It began as `tree`, which `index` lists. Only a pack leaves the sandbox.
     """
-    with store.scratch() as scratch:
-        async with boxed_git(store, sandbox, folder, scratch / "git", index) as git:
+    with store.scratch_file() as pack:
+        async with boxed_git(store, box, index) as git:
             if not await _stage_changes(git, ignored):
                 return tree
             found = await git.line("write-tree")
             await git.run(
                 *("pack-objects", "-q", "--revs", "--local", "--stdout"),
                 stdin=f"{found}\n^{tree}\n".encode(),
-                stdout=scratch / "pack",
+                stdout=pack,
             )
-        await store.receive(scratch / "pack")
+        await store.receive(pack)
         return found
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import attrs
 import trio
 
-from engine.workspace.boxed_git import boxed_git
+from engine.workspace.boxed_git import boxed_git, open_git_box
 from engine.workspace.checkout import Checkout, has_submodules, write_files, write_submodules
 from engine.workspace.copying import discard
 from engine.workspace.stamps import Stamps, remove_touched, stamps_can_be_trusted, take_stamps
@@ -71,10 +71,10 @@ class Spares:
     async def _complete(self, checkout: Checkout, commit: str, *, used: bool) -> None:
         """A new folder is filled in a sandbox too, so that its index has the owners seen there."""
         store, folder, index = self._store, checkout.folder, checkout.index if used else None
-        with store.scratch() as git_dir:
-            async with boxed_git(store, self._sandbox, folder, git_dir, index) as git:
+        async with open_git_box(store, self._sandbox, folder) as box:
+            async with boxed_git(store, box, index) as git:
                 await git.run("read-tree", "--reset", "-u", checkout.tree)
-            shutil.copy2(git_dir / "index", checkout.index)
+            shutil.copy2(box.host_home / "index", checkout.index)
         if has_submodules(folder):
             await write_submodules(store, commit, folder)
 

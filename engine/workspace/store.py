@@ -35,8 +35,7 @@ class Change:
 
 
 def lay_out(git_dir: Path, object_format: str, *, bare: bool, extra: str = "") -> None:
-    """What `git init` makes, without its process, its templates or its hooks."""
-    git_dir.mkdir(parents=True, exist_ok=True)
+    """What `git init` puts in a folder, without its process, its templates or its hooks."""
     for folder in ("objects", "objects/info", "refs"):
         (git_dir / folder).mkdir(exist_ok=True)
     (git_dir / "HEAD").write_text("ref: refs/heads/work\n")
@@ -58,6 +57,7 @@ class Store:
         self._comparer = Batch(self.git, *_COMPARE)
         self._trees: Recent[str, str] = Recent(4096)  # by commit
         self._changes: Recent[tuple[str, str], list[Change]] = Recent(1024)  # by their trees
+        path.mkdir(parents=True, exist_ok=True)
         lay_out(path, object_format, bare=True)
 
     def close(self) -> None:
@@ -81,6 +81,15 @@ class Store:
             yield folder
         finally:
             remove_tree(folder)
+
+    @contextmanager
+    def scratch_file(self) -> Iterator[Path]:
+        """A name for one file, which costs less than a folder."""
+        file = self.path / f"scratch-{secrets.token_hex(6)}"
+        try:
+            yield file
+        finally:
+            file.unlink(missing_ok=True)
 
     async def has(self, commit: str) -> bool:
         return await self._objects.find(f"{commit}^{{tree}}") is not None

@@ -5,7 +5,7 @@ import shutil
 import uuid
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path, PurePosixPath
 
 import attrs
@@ -14,6 +14,7 @@ import trio
 from engine.errors import Trouble
 from engine.globs import literal
 from engine.text import duration, tail
+from engine.workspace.boxed_git import open_git_box
 from engine.workspace.carry import DEPENDENCIES, bring
 from engine.workspace.checkout import Checkout, add_repository
 from engine.workspace.confinement import Confinement, layer_of
@@ -24,6 +25,7 @@ from engine.workspace.snapshot import snapshot_checkout
 from engine.workspace.spares import Spares
 from engine.workspace.store import Entry, Store
 from missions import Command
+from sandbox import Box
 
 Setup = tuple[Command, ...]
 
@@ -114,9 +116,12 @@ class Workspace:
         layered = tuple(p for p in checkout.layered if p in made.layered or not chosen(f"{p}/"))
         return attrs.evolve(checkout, layered=layered, prepared=await self._snapshot(checkout))
 
-    async def work_in(self, checkout: Checkout) -> str:
-        """The checkout's tree as it is now, less whatever `setup` wrote."""
-        now = await self._snapshot(checkout)
+    async def work_in(self, checkout: Checkout, box: Box | None = None) -> str:
+        """The checkout's tree as it is now, less whatever `setup` wrote.
+
+        A `box` is the checkout's own, once it has been handed over.
+        """
+        now = await self._snapshot(checkout, box)
         if checkout.prepared == checkout.tree:
             return now
         written = {c.path: c for c in await self.store.changes(checkout.tree, checkout.prepared)}
@@ -134,15 +139,10 @@ class Workspace:
         if shutil.disk_usage(self.folder).free < _LEAST_FREE:
             raise Trouble(f"the disk that holds {self.folder} is full")
 
-    async def _snapshot(self, checkout: Checkout) -> str:
-        return await snapshot_checkout(
-            self.store,
-            self.confinement.sandbox,
-            checkout.folder,
-            checkout.tree,
-            checkout.index,
-            self._ignored,
-        )
+    async def _snapshot(self, checkout: Checkout, box: Box | None = None) -> str:
+        store, sandbox = self.store, self.confinement.sandbox
+        async with nullcontext(box) if box else open_git_box(store, sandbox, checkout.folder) as it:
+            return await snapshot_checkout(store, it, checkout.tree, checkout.index, self._ignored)
 
     async def _fresh(self, commit: str, tree: str, place: Path) -> Checkout:
         checkout, confinement = Checkout(place, tree, tree), self.confinement

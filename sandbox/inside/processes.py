@@ -44,8 +44,16 @@ class Table:
         """Each living descendant, with its resident memory in bytes."""
         return {pid: size for pid, size in self._scan().items() if size is not None}
 
+    def is_empty(self) -> bool:
+        """Orphans are adopted here, so with no child there is for certain no descendant."""
+        try:
+            posix.waitid(posix.P_ALL, 0, posix.WEXITED | posix.WNOHANG | posix.WNOWAIT)
+        except ChildProcessError:
+            return True
+        return False
+
     def _scan(self) -> dict[int, int | None]:
-        """The same with the zombies, whose size is None."""
+        """Each descendant's memory, with None for a zombie."""
         pids = {int(name) for name in posix.listdir("/proc") if name.isdigit()}
         self._strangers &= pids
         children: dict[int, list[int]] = {}
@@ -110,6 +118,9 @@ class PortableTable(Table):
             return int(self._psutil.Process(pid).environ()[_MARK_VARIABLE.decode()])
         except (self._psutil.Error, OSError, KeyError, ValueError):
             return 0
+
+    def is_empty(self) -> bool:
+        return not self.descendants()
 
     def _scan(self) -> dict[int, int | None]:
         children: dict[int, list[int]] = {}

@@ -92,6 +92,9 @@ class Supervisor:
                 return
             if verb == "drain":
                 self._drain(descriptors)
+            elif verb == "census":
+                self._report_ends()
+                _say(first, b"empty" if self._table.is_empty() else b"busy")
             else:
                 self._lend_socket(line, **arguments)
         except (EOFError, ConnectionError):

@@ -4,8 +4,10 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from sandbox import Layer, Policy, SandboxError, find_program, remove_tree, toolchains
+from sandbox import Layer, Policy, SandboxError, find_program, paths, remove_tree, toolchains
 from tests.sandbox.forms import PYTHON, link, sandbox_of, sh, user_environ, write
 
 READABLE = 'for file; do if cat "$file" 2>/dev/null | grep -q .; then echo "$file"; fi; done'
@@ -174,3 +176,23 @@ def test_remove_tree_takes_anything_and_follows_nothing(tmp_path, threads):
     for path in (top, top, link(tmp_path / "alias", kept.parent)):
         remove_tree(path, threads=threads)
     assert sorted(tmp_path.rglob("*")) == [kept.parent, kept]
+
+
+@pytest.mark.parametrize("read", [(), (Path("/etc"),)])
+async def test_the_systems_settings_are_whole_and_read_only(workspace, read):
+    """Small ones are copied in, unless another mount meets /etc."""
+    group = Path("/etc/group").read_bytes()
+    async with (await sandbox_of("bwrap")).open(Policy(workspace=workspace, read=read)) as box:
+        assert (await box.run(["cat", "/etc/group"])).stdout == group
+        assert str(box.home).encode() in (await box.run(["cat", "/etc/passwd"])).stdout
+        assert b"Read-only" in (await sh(box, "true >> /etc/group")).stderr
+
+
+@given(st.lists(st.sampled_from(["a", "b", "up", "far", "absent", ".", "..", ""]), max_size=6))
+def test_a_path_leads_where_the_standard_library_says(tmp_path_factory, names):
+    if not (root := tmp_path_factory.getbasetemp() / "links").exists():
+        write(root / "a/b/file")
+        link(root / "a/up", "../a/b/..")
+        link(root / "far", root / "a/b")
+    path = "/".join([str(root), *names])
+    assert paths.real(path) == os.path.realpath(path)
