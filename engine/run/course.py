@@ -52,7 +52,7 @@ class Course:
             await self._review(reviewed)
             return None
         await self._schedule()
-        if len(state.tasks) == 1 or REPAIR in state.tasks or not state.delivered:
+        if len(state.tasks) == 1 or state.has_repair or not state.delivered:
             return None
         if blocking := obstacles(state):
             if all(status == "failed" for status, _ in blocking):

@@ -77,7 +77,7 @@ def _apply(state: RunState, event: e.Event, at: float) -> None:
             _merge(state, event)
         case e.Message():
             _hear(state, event)
-        case e.ApprovalRequested() if event.task not in state.tasks:
+        case e.ApprovalRequested() if state.addressee(event.task) is None:
             pass  # the plan's
         case _ if event.folded:
             _require(event.task in state.tasks, event)
@@ -155,7 +155,7 @@ def is_released(task: TaskState) -> bool:
 
 def _hear(state: RunState, message: e.Message) -> None:
     state.messages.add(message.id)
-    if task := state.tasks.get(message.task or ""):
+    if task := state.addressee(message.task):
         if message.kind == "say":
             task.said.append(message.text)
         elif task.decision is None:

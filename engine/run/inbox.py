@@ -55,7 +55,7 @@ def leave_message(
         state = replay(folder.events)
         task = PLAN if task == "planner" and task not in state.tasks else task
         _ensure_addressee(state, kind, task)
-        for_the_plan = kind == "approve" and task not in state.tasks
+        for_the_plan = kind == "approve" and state.addressee(task) is None
         if for_the_plan and state.plan and folder.plan_digest() not in (None, state.plan.digest):
             raise Refusal(
                 "plan.yaml was edited, and an approval is of the plan as the planner wrote it. "
@@ -73,7 +73,7 @@ def leave_message(
 
 
 def _ensure_addressee(state: RunState, kind: MessageKind, name: str) -> None:
-    task = state.tasks.get(name)
+    task = state.addressee(name)
     if task is None:
         if name == PLAN and (state.plan is None or state.plan_held):
             return

@@ -79,7 +79,7 @@ def conclude(state: RunState) -> tuple[Status, str]:
             names = "" if len(state.tasks) == 1 else f"{listing([t.id for t in tasks], 3)}: "
             found.setdefault(status, []).append(names + tasks[0].reason)
     # Once there is a repair, its status stands for the final gate's.
-    final = None if REPAIR in state.tasks else state.final
+    final = None if state.has_repair else state.final
     if final and final.commit == state.head and final.status != "passed":
         found.setdefault(final.status, []).append(f"the whole change: {final.reason}")
     for status in _GRAVEST_FIRST:

@@ -59,10 +59,10 @@ async def settle_tasks(run: Run) -> Ruling | None:
             )
         )
     run.tasks = {task.id: task for task in tasks}
-    if set(run.tasks) != set(state.tasks) - {REPAIR}:
-        raise Refusal("The tasks are no longer those that this run began with. Start a new run.")
-    if REPAIR in state.tasks:
+    if state.has_repair:
         run.tasks[REPAIR] = repair_task(run)
+    if set(run.tasks) != set(state.tasks):
+        raise Refusal("The tasks are no longer those that this run began with. Start a new run.")
     await run.accept_freed_tests(name for merge in state.merges for name in merge.commits)
     return None
 

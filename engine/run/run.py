@@ -64,7 +64,7 @@ class Run:
     def subject_of(self, task: Task, onto: str, commit: str) -> Subject:
         mission, standing = self.site.mission, self.state.tasks[task.id]
         attempt = standing.attempts + 1
-        if task.id == REPAIR:
+        if task.id == REPAIR and self.state.has_repair:
             return attrs.evolve(self.subject_of_whole(commit), task=REPAIR, attempt=attempt)
         sole = len(self.tasks) == 1
         return Subject(

@@ -172,6 +172,15 @@ class RunState:
         approved = self.plan_decision is not None and self.plan_decision.kind == "approve"
         return self.plan is not None and self.plan.held and not approved
 
+    @property
+    def has_repair(self) -> bool:
+        """Whether the engine has added its own last task. A sole task may have that name too."""
+        return REPAIR in self.tasks and len(self.tasks) > 1
+
+    def addressee(self, name: str | None) -> TaskState | None:
+        """The task that a person means. While the plan is held, `plan` is no task's name."""
+        return None if name == PLAN and self.plan_held else self.tasks.get(name or "")
+
     def standing(self, *, live: bool) -> tuple[Literal[Status, "running"], str]:
         """The status and its reason. `live` is whether an engine holds the run's folder."""
         if self.ended:

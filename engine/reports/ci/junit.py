@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from engine.reports.history import History
-from engine.run.state import REPAIR
 from engine.text import one_line, printable
 
 WHOLE_RUN = "(the whole run)"
@@ -22,7 +21,7 @@ def junit_xml(history: History) -> str:
         _case(task.id, task.status, task.reason, task.feedback, seconds[task.id])
         for task in state.tasks.values()
     ]
-    final = None if REPAIR in state.tasks else state.final
+    final = None if state.has_repair else state.final
     explained = any(task.status == status for task in state.tasks.values())
     if status != "passed" and (not explained or (final and final.status != "passed")):
         cases.append(_case(WHOLE_RUN, status, reason, final.feedback if final else "", 0))

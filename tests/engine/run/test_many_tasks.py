@@ -279,3 +279,17 @@ def test_a_repair_borrows_a_worker_and_waits_for_a_person_if_any_task_did(projec
     assert project.resume().statuses["repair"] == "paused"
     project.engine("approve", project.out, "repair")
     assert project.resume().code == 0
+
+
+def test_a_sole_task_may_be_named_repair(project):
+    ran = project.run(tasks=[task("repair", "touch a", "test -f a")], checks=["true"])
+    assert (ran.code, len(ran.task["checks"])) == (0, 2), ran
+
+
+def test_a_held_plan_may_have_a_task_named_plan(project):
+    plan = json.dumps({"tasks": [{"id": "plan", "prompt": "Make a.", "approve": True}]})
+    keys = {"roles": {"planner": command(f"echo '{plan}'", approve=True)}, "checks": ["test -f a"]}
+    assert project.run("touch a", **keys).code == 5
+    for code in (5, 0):  # the first approval is the plan's, and the second the task's
+        assert project.engine("approve", project.out, "plan").code == 0
+        assert project.resume().code == code

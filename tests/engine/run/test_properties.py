@@ -91,6 +91,10 @@ class World:
 
     post = record
 
+    async def record_all(self, events):
+        for event in events:
+            await self.record(event)
+
     async def changes(self, old, new):
         return [SimpleNamespace(path=self.dice.choice("ab"))]
 
