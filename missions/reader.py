@@ -1,6 +1,6 @@
 """Bytes to a tree of nodes: YAML or JSON, however an editor saved it."""
 
-import codecs
+import json
 import re
 from pathlib import Path
 from typing import Any, NoReturn
@@ -19,12 +19,6 @@ MAX_CHARACTERS = 64 * 2**20
 
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _JSON_PAIR = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 # The parser takes these for line ends, as YAML 1.1 did. Noncharacters stand in while it reads.
@@ -69,8 +63,7 @@ def _decode(data: bytes, file: str) -> str:
 
     if len(data) > MAX_BYTES:
         refuse("", f"the file is larger than the limit of {MAX_BYTES >> 20} MiB")
-    unmarked = "utf-16-be" if data[:1] == b"\0" else "utf-16-le" if data[1:2] == b"\0" else "utf-8"
-    encoding = next((name for bom, name in _BYTE_ORDER_MARKS if data.startswith(bom)), unmarked)
+    encoding = json.detect_encoding(data).removesuffix("-sig")  # YAML's rule is the same
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:

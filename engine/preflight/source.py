@@ -176,11 +176,16 @@ def _ensure_inputs_serve(mission: Mission) -> None:
 
 
 def _masked(content: bytes, mask: Callable[[str], str]) -> bytes:
+    if not (encoding := json.detect_encoding(content)).startswith("utf-8"):
+        text = content.decode(encoding, "replace")
+        if (masked := mask(text)) != text:
+            content = masked.encode(encoding)
     return mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def _mask_around(patterns: Sequence[str], mask: Callable[[str], str], text: str) -> str:
-    """A pattern often matches its own line of the file, which is no secret."""
+    """A pattern often matches its own line of the file. Only a literal one is a secret itself."""
+    patterns = [pattern for pattern in patterns if re.search(r"[\\\[*+?{(|]", pattern)]
     if not patterns:
         return mask(text)
     spellings = (re.escape(each) for p in patterns for each in (json.dumps(p)[1:-1], p))
