@@ -119,7 +119,8 @@ def _node(folder: Path) -> Suite | None:
         return None
     locks = (tools for name, tools in _NODE_LOCKS.items() if (folder / name).exists())
     manager, install = next(locks, ("npm", "npm install --no-package-lock"))
-    needs_packages = manifest.get("dependencies") or manifest.get("devDependencies")
+    needs_packages = any(map(manifest.get, ("dependencies", "devDependencies", "workspaces")))
+    needs_packages = needs_packages or (folder / "pnpm-workspace.yaml").exists()
     installed = (folder / "node_modules").is_dir()  # each checkout gets a copy
     test = "bun run test" if manager == "bun" else f"{manager} test"
     return Suite(test, install if needs_packages and not installed else None)
@@ -131,7 +132,11 @@ def _cargo(folder: Path) -> Suite | None:
     needs_crates = re.search(
         r"(?m)^\[(workspace|.*dependencies\..*)\]|dependencies\]\s*^[^\[\s]", manifest
     )
-    return Suite("cargo test", "cargo fetch" if needs_crates else None)
+    # Beside a package at the top, cargo would leave the other members' tests out.
+    workspace = _toml(folder / "Cargo.toml").get("workspace")
+    has_members = isinstance(workspace, dict) and "default-members" not in workspace
+    test = "cargo test --workspace" if has_members else "cargo test"
+    return Suite(test, "cargo fetch" if needs_crates else None)
 
 
 def _go(folder: Path) -> Suite | None:

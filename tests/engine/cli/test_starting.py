@@ -12,6 +12,7 @@ from engine.starting.draft import cast_roles, draft_mission
 from engine.starting.project import Suite, find_suites
 from missions import load_mission, parse_mission
 from tests.support.missions import FIX, FIXED, MEND, PASS, TEST, command
+from tests.support.parts import need_program
 from workers import resolve_model
 
 VENV = "python -m venv .venv && .venv/bin/pip install -q"
@@ -41,6 +42,12 @@ NODE = json.dumps({"scripts": {"test": "vitest run"}, "devDependencies": {"vites
         ({"package.json": NODE, "pnpm-lock.yaml": "", "node_modules/a": ""}, [Suite("pnpm test")]),
         ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, []),
         ({"package.json": "[", "pyproject.toml": "= broken", "Makefile": "test := 1"}, []),
+        (
+            {"package.json": NODE.replace("devDependencies", "workspaces")},
+            [Suite("npm test", "npm install --no-package-lock")],
+        ),
+        ({"Cargo.toml": "[workspace]"}, [Suite("cargo test --workspace", "cargo fetch")]),
+        ({"Cargo.toml": "[workspace]\ndefault-members = []"}, [Suite("cargo test", "cargo fetch")]),
         ({"Cargo.toml": "[package]\n[dependencies]\n"}, [Suite("cargo test")]),
         ({"Cargo.toml": "[dependencies]\n# why\na = '1'"}, [Suite("cargo test", "cargo fetch")]),
         (
@@ -107,6 +114,37 @@ def test_from_init_to_a_delivered_branch(newcomer, server):
     assert ran.code == 0, ran
     assert newcomer.git("show", f"{ran.branch}:calc.py") == FIXED
     assert ran.task["confirmed"]
+
+
+CRATE = '[package]\nname = "{}"\nversion = "1.0.0"\n'
+WORKSPACES = {
+    "cargo": {
+        "Cargo.toml": CRATE.format("top") + '[workspace]\nmembers = ["calc"]\n',
+        "src/lib.rs": "",
+        "calc/Cargo.toml": CRATE.format("calc") + '[lib]\npath = "calc.rs"\n',
+        "calc/calc.rs": "pub fn add(a: i8, b: i8) -> i8 { a - b }\n"
+        "#[test] fn adds() { assert_eq!(add(2, 3), 5) }",
+    },
+    "npm": {
+        "package.json": '{"workspaces": ["calc"], "scripts": {"test": "node --test"}}',
+        ".npmrc": "offline=true\naudit=false\nupdate-notifier=false\n",
+        "calc/package.json": '{"name": "calc", "version": "1.0.0", "main": "calc.js"}',
+        "calc/calc.js": "exports.add = (a, b) => a - b",
+        "add.test.js": 'require("node:test")("add", () => require("assert")'
+        '.equal(require("calc").add(2, 3), 5))',
+    },
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tool", WORKSPACES)
+def test_what_is_found_for_a_workspace_tests_its_members(project, tool):
+    need_program(tool)
+    project.commit({"tests/test_calc.py": None, **WORKSPACES[tool]})
+    [suite] = find_suites(project.path)
+    ran = project.run(MEND.replace("calc.py", "calc/calc.*"), checks=suite.test, setup=suite.setup)
+    counts = [event.get("tests") for event in ran.events("check.ended")]
+    assert (ran.code, counts) == (0, [{"failed": 1}, {"passed": 1}]), ran
 
 
 @pytest.mark.slow
