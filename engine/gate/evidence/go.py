@@ -77,7 +77,9 @@ class _Package:
         elif ok and "failed" in results:
             tally.complain(f"{name} reported success although tests failed")
         if not ok and not results:
-            tally.add(name, "failed", suite=True)
+            # A pattern that matched nothing, such as `./...`, is no package to look for later.
+            if not name.startswith(".") and "..." not in name:
+                tally.add(name, "failed", suite=True)
             tally.add_load_error(name, self.details.get("", ""))
         elif not ok:
             detail = "" if "failed" in results else self.details.get("", "")

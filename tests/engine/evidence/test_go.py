@@ -64,3 +64,10 @@ def test_runs_that_end_early(project):
     assert "part of the way" in outcome.report.problem
     project.write({"a/a.go": "package a"})
     assert project.run("go test ./a").statuses == {"m/a (could not be loaded)": "failed"}
+
+
+def test_a_package_that_is_still_to_be_written_is_not_among_the_suites(project):
+    for pattern in ("./new", "./new/..."):
+        outcome = project.run(f"go test {pattern}")
+        assert outcome.statuses == {f"{pattern} (could not be loaded)": "failed"}
+        assert outcome.suites == {}
