@@ -1,13 +1,13 @@
 """Joins the gateway, the ledger and the journal, each of which needs another."""
 
 import os
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
 import attrs
 
-from engine.errors import Refusal
+from engine.errors import MACHINE_FAULTS, Refusal, Trouble
 from engine.gate.checks import Checker
 from engine.gate.runner import CheckRunner
 from engine.preflight.cast import Cast
@@ -15,7 +15,8 @@ from engine.preflight.prepare import Options, Prepared
 from engine.preflight.source import all_roles
 from engine.run.events import BudgetReserved, BudgetSettled, Event, HostRefused, SetupStarted
 from engine.run.site import Recorder, Site
-from missions import Command, Mission
+from engine.text import Mask
+from missions import Command, Mission, MissionError
 from workers import (
     Gateway,
     Ledger,
@@ -86,7 +87,22 @@ async def open_run_gateway(
         except SetupError as error:
             raise Refusal(str(error)) from None
         _keep_keys_out(mission, cast)
-        yield gateway
+        with _faults_masked(gateway.mask):
+            yield gateway
+
+
+@contextmanager
+def _faults_masked(mask: Mask) -> Iterator[None]:
+    """A fault may quote what a command printed, and it is shown without passing the journal."""
+    try:
+        yield
+    except MissionError as error:
+        faults = (attrs.evolve(fault, message=mask(fault.message)) for fault in error.faults)
+        raise MissionError(faults) from None
+    except (Refusal, *MACHINE_FAULTS) as error:
+        if (text := mask(str(error))) == str(error):
+            raise
+        raise (Refusal if isinstance(error, Refusal) else Trouble)(text) from None
 
 
 def _secrets(mission: Mission) -> list[str]:

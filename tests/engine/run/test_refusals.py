@@ -51,6 +51,23 @@ def test_a_models_key_is_never_passed_into_the_sandbox(project, server):
     assert "never enters a sandbox" in ran.stderr
 
 
+@pytest.mark.parametrize("name", ["run", "check"])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"setup": "echo it is $DB_PASSWORD; false"},
+        {"tasks": [{"id": "a", "for_each": {"run": "echo it is $DB_PASSWORD >&2; false"}}]},
+    ],
+)
+def test_a_refusal_masks_what_a_command_printed(project, name, keys):
+    project.env["DB_PASSWORD"] = "a-named-secret-42"
+    guarded = {"gateway": {"mask": ["DB_PASSWORD"]}, "sandbox": {"env": ["DB_PASSWORD"]}}
+    flags = ["--setup"] if name == "check" else []
+    ran = project.engine(name, project.mission(MEND, **guarded, **keys), *flags)
+    assert (ran.code, "it is [masked:" in ran.stderr) == (2, True), ran
+    assert "a-named-secret-42" not in ran.stderr
+
+
 def test_a_used_folder_and_a_taken_branch_are_refused(project):
     (project.root / "used").mkdir()
     (project.root / "used/mine").write_text("precious")
