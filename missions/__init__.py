@@ -26,7 +26,6 @@ from missions.model import (
 from missions.plans import parse_plan, render_plan
 from missions.policy import Caller, GatewayPolicy, load_gateway_policy
 from missions.reader import read_yaml
-from missions.scalars import parse_count, parse_duration
 from missions.schema import mission_schema, plan_schema
 
 __all__ = [
@@ -57,8 +56,6 @@ __all__ = [
     "load_mission",
     "mission_schema",
     "override_limits",
-    "parse_count",
-    "parse_duration",
     "parse_mission",
     "parse_plan",
     "plan_schema",

@@ -1,13 +1,13 @@
 """Faults that lie between values, each of which is well formed by itself."""
 
 import graphlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from missions.fanout import MAX_TASKS, expand
 from missions.faults import KeyPath, nearest, shorten, suggest
 from missions.findings import Findings
-from missions.model import BACKENDS, CLI_BACKENDS, PROVIDERS, Check, Mission, Role, Task
-from missions.tree import Node, as_list, child
+from missions.model import BACKENDS, CLI_BACKENDS, PROVIDERS, Check, Mission, ModelEntry, Role, Task
+from missions.tree import Items, Node, as_list, child
 
 _WITH_TOOLS = ("http", "script", *CLI_BACKENDS)
 _WITH_SAMPLING = ("http", "single", *CLI_BACKENDS)
@@ -33,7 +33,7 @@ RESERVED_ID = "`repair` is the id of the engine's own last task; rename this one
 def lint_mission(mission: Mission, findings: Findings) -> None:
     _lint_gate(mission, findings)
     _lint_check_names(mission.checks, child(findings.root, "checks"), (), findings)
-    _lint_models(mission, findings)
+    lint_models(mission.models, findings)
     labels = set()
     for keys, role in roles_of(mission):
         _lint_role(role, keys, findings)
@@ -75,6 +75,8 @@ def lint_tasks(tasks: Sequence[Task], mission: Mission, findings: Findings) -> N
         keys = ("tasks", index)
         if task.checks:
             _lint_check_names(task.checks, child(node, "checks"), mission_checks, findings)
+        if isinstance(paths := child(node, "paths"), Items) and not paths.nodes:
+            findings.at_node(paths, "an empty list allows no change; leave it out to allow any")
         expanded = _try_items(task, keys, findings) if task.for_each else (task,)
         total += len(expanded)
         if total > MAX_TASKS:
@@ -141,8 +143,8 @@ def _lint_check_names(
             seen.add(check.name)
 
 
-def _lint_models(mission: Mission, findings: Findings) -> None:
-    for name, entry in mission.models.items():
+def lint_models(models: Mapping[str, ModelEntry], findings: Findings) -> None:
+    for name, entry in models.items():
         if entry.key_env and entry.key_command:
             findings.at(
                 ("models", name, "key_command"), "give `key_env` or `key_command`, not both"

@@ -15,7 +15,7 @@ from missions.lint import lint_mission, lint_tasks
 from missions.model import Limits, Mission, Task
 from missions.reader import read_bytes, read_tree
 from missions.structure import Builder, check_text
-from missions.tree import Items, Scalar, Table, as_list, child, is_null
+from missions.tree import Scalar, Table, as_list, child, is_null
 
 _NO_INPUTS: Mapping[str, str] = MappingProxyType({})
 
@@ -55,9 +55,6 @@ def parse_mission(
     models = {key: attrs.evolve(m, name=m.name or key) for key, m in mission.models.items()}
     mission = attrs.evolve(mission, checks=name_uniquely(mission.checks, ()), models=models)
     lint_tasks(mission.tasks, mission, findings)
-    for node in as_list(child(root, "tasks")):
-        if isinstance(paths := child(node, "paths"), Items) and not paths.nodes:
-            findings.at_node(paths, "an empty list allows no change; leave it out to allow any")
     findings.raise_any()
     return attrs.evolve(mission, tasks=finish_tasks(mission.tasks, mission), path=path, source=root)
 

@@ -89,9 +89,7 @@ class Tests:
 
     __test__ = False
 
-    paths: tuple[Glob, ...] | None = _key(
-        "The test files (the usual names).", None
-    )
+    paths: tuple[Glob, ...] | None = _key("The test files (the usual names).", None)
     may_change: bool | tuple[Glob, ...] = _key(
         "Old tests that are not put back: true for all, or globs.", False
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 import attrs
 
 from missions.findings import Findings
+from missions.lint import lint_models
 from missions.model import Count, GatewaySettings, ModelEntry, Name, Variable, _key
 from missions.reader import read_bytes, read_tree
 from missions.structure import Builder
@@ -46,9 +47,7 @@ def load_gateway_policy(path: Path) -> GatewayPolicy:
             findings.at(("callers", name), "give one of `token_env` and `token_file`")
         if caller.models is None and not policy.models:
             findings.at(("callers", name), "it has no model; give it `models`, or list some above")
-    for name, entry in policy.models.items():
-        if entry.key_env and entry.key_command:
-            findings.at(("models", name), "give `key_env` or `key_command`, not both")
+    lint_models(policy.models, findings)
     findings.raise_any()
     models = {key: attrs.evolve(m, name=m.name or key) for key, m in policy.models.items()}
     return attrs.evolve(policy, models=models)

@@ -15,9 +15,8 @@ from missions import (
     Tests,
     load_mission,
     override_limits,
-    parse_count,
-    parse_duration,
 )
+from missions.scalars import parse_count, parse_duration
 from tests.missions.samples import FULL, SMALL, faults, load
 
 

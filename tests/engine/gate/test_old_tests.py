@@ -54,7 +54,7 @@ def test_a_base_without_tests_draws_a_warning_that_the_first_configuration_needs
     ran = project.run(f"{MEND}; {writes(first)}", **keys)
     assert (ran.code, "put back (conftest.py)" in ran.task["reason"]) == (1, True), ran
     assert "runs no test on the base" in ran.events("run.warning")[0]["text"]
-    ran = project.run(f"{MEND}; {writes(first)}", tests={"may_change": "conftest.py"}, **keys)
+    ran = project.run(f"{MEND}; {writes(first)}", tests={"may_change": "**/conftest.py"}, **keys)
     assert (ran.code, ran.events("run.warning")) == (0, []), ran
 
 
