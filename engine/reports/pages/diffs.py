@@ -74,8 +74,7 @@ class DiffKeeper:
     async def catch_up(self) -> None:
         """One git process, however many attempts are new."""
         self._known.update(key for key, _ in self._saved.read_new())
-        wanted = {key_of(each.old, each.new): each for each in self._wanted()}
-        if not (missing := [each for key, each in wanted.items() if key not in self._known]):
+        if not (missing := list(dict(self._missing()).values())):
             return
         pairs = "".join(f"{each.new} {each.old}\n" for each in missing if not each.withheld)
         with self._store.scratch() as scratch:
@@ -87,14 +86,15 @@ class DiffKeeper:
             )
             await trio.to_thread.run_sync(self._save, missing, scratch / "patches")
 
-    def _wanted(self) -> Iterator[_Wanted]:
-        state = self._state
+    def _missing(self) -> Iterator[tuple[str, _Wanted]]:
+        state, known = self._state, self._known
         for task in state.tasks.values():
             for each in task.rounds:
-                if each.commit:
-                    yield _Wanted(each.onto, each.commit, each.withheld, task.outline.approve)
+                if each.commit and (key := key_of(each.onto, each.commit)) not in known:
+                    yield key, _Wanted(each.onto, each.commit, each.withheld, task.outline.approve)
         for commit in state.whole:
-            yield _Wanted(state.started.base, commit, whole=True)
+            if (key := key_of(state.started.base, commit)) not in known:
+                yield key, _Wanted(state.started.base, commit, whole=True)
 
     def _room(self, wanted: _Wanted, used: int) -> int:
         if wanted.whole:
