@@ -38,16 +38,8 @@ async def open_blobs(store: Store, entries: Iterable[Entry | None]) -> AsyncIter
     if not names:
         yield Blobs(b"", {})
         return
-    with store.scratch() as scratch:
-        asked = "".join(f"{name}\n" for name in names).encode()
-        await store.git.run("cat-file", "--batch", stdin=asked, stdout=scratch / "blobs")
-        with (
-            (scratch / "blobs").open("rb") as file,
-            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
-        ):
-            spans = {}
-            for name in names:
-                size = int(data.readline().split()[2])
-                spans[name] = (data.tell(), data.tell() + size)
-                data.seek(data.tell() + size + 1)
+    with store.scratch_file() as path, path.open("w+b") as file:
+        spans = await store.spill(names, file)
+        file.flush()
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             yield Blobs(data, spans)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from engine.gate.blobs import open_blobs
-from engine.workspace.store import Change, Store
+from engine.workspace.store import PATCH, Change, Store
 
 LARGEST_DIFF = 32 * 2**20
 _GIT_LOOKS_AT = 8000  # bytes, to call a file binary
@@ -16,7 +16,7 @@ async def readable_diff(store: Store, old: str, new: str, changes: Sequence[Chan
 
     One NUL byte makes git call a source file binary. Such a file is shown all the same.
     """
-    diff = await _diff(store, LARGEST_DIFF, old, new)
+    diff = await store.patch(old, new, LARGEST_DIFF)
     if diff and b"\nBinary files " in diff:
         async with open_blobs(store, (e for c in changes for e in (c.old, c.new))) as blobs:
             hidden = [
@@ -26,7 +26,7 @@ async def readable_diff(store: Store, old: str, new: str, changes: Sequence[Chan
                 if _is_text(change.path, blobs.head(change.new, 2**16))
             ]
         if hidden:
-            more = await _diff(store, LARGEST_DIFF - len(diff), "--text", old, new, "--", *hidden)
+            more = await _as_text(store, old, new, hidden, LARGEST_DIFF - len(diff))
             diff = None if more is None else diff + more
     return None if diff is None else diff.decode(errors="replace").replace("\0", "\u2400")
 
@@ -39,13 +39,10 @@ def added_text(diff: str) -> Iterator[tuple[str, str]]:
             yield name[1], "\n".join(re.findall(r"\n\+(.*)", hunks))
 
 
-async def _diff(store: Store, limit: int, *arguments: str) -> bytes | None:
-    with store.scratch() as scratch:
-        file = scratch / "diff"
-        await store.git.run(
-            "diff-tree", "-r", "-p", "-M", "--ignore-submodules=none", *arguments, stdout=file
-        )
-        return file.read_bytes() if file.stat().st_size <= limit else None
+async def _as_text(store: Store, old: str, new: str, paths: list[str], most: int) -> bytes | None:
+    with store.scratch_file() as file:
+        await store.git.run(*PATCH, "--text", old, new, "--", *paths, stdout=file)
+        return file.read_bytes() if file.stat().st_size <= most else None
 
 
 def _is_text(path: str, start: bytes) -> bool:

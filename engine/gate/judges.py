@@ -66,7 +66,8 @@ async def _convene(site: Site, panel: Sequence[Part], dossier: Dossier) -> Rulin
             )
             for v in fails
         ]
-        reason = f"the {fails[0].judge} {said}: {one_line(fails[0].summary, 400)}"
+        summary = one_line(site.gateway.mask(fails[0].summary), 400)
+        reason = f"the {fails[0].judge} {said}: {summary}"
         return Ruling("failed", reason, "\n\n".join(feedback), "\n".join(feedback))
     lapses = [answer for answer in ordered if isinstance(answer, Ruling)]
     return min(lapses, key=lambda lapse: lapse.status != "budget", default=Ruling("passed"))

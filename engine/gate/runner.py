@@ -98,11 +98,14 @@ class CheckRunner:
             check.run.text,
             check.junit,
             scratch=scratch,
+            shared=self._workspace.passing / "probes",
             cwd=cwd,
             environment=confinement.variables(checkout),
         )
         output, began = checkout.place / "output", trio.current_time()
-        policy = confinement.policy(checkout, write=[scratch], path=collector.path)
+        policy = confinement.policy(
+            checkout, read=collector.read, write=[scratch], path=collector.path
+        )
         async with confinement.open(policy) as (box, service_fault):
             if service_fault:
                 return _not_run(service_fault)

@@ -66,5 +66,4 @@ def read_verdict(answer: dict[str, Any]) -> dict[str, Any]:
 
 
 def describe(finding: Finding) -> str:
-    place = ":".join(str(part) for part in (finding.file, finding.line) if part)
-    return f"{finding.severity}: {place + ': ' if finding.file else ''}{finding.message}"
+    return ": ".join(filter(None, (finding.severity, finding.place, finding.message)))

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import attrs
@@ -21,6 +22,7 @@ from engine.run.site import Site
 from engine.text import one_line
 from engine.workspace.checkout import Checkout
 from missions import Task
+from sandbox import Box
 from workers import Outcome
 
 _GAVE_UP = re.compile(r"\A\W*CANNOT DO:(.*)|^CANNOT DO:([^\n]*)\s*\Z", re.DOTALL | re.MULTILINE)
@@ -45,7 +47,13 @@ async def run_attempt(site: Site, order: Order, place: Path) -> Ruling:
     checkout = await site.workspace.create(subject.commit, subject.setup, place)
     checkout = await fit_for(site, part, checkout)
     checkout.mark_ready(subject.commit)
-    outcome = Outcome("aborted")
+    outcome, tree = Outcome("aborted"), None
+
+    async def read_work(box: Box, ended: Outcome) -> None:
+        nonlocal outcome, tree
+        with suppress(*MACHINE_FAULTS):  # `save_work` tries again, in a sandbox of its own
+            outcome, tree = ended, await site.workspace.work_in(checkout, box)
+
     try:
         _, outcome = await run_session(
             site,
@@ -58,18 +66,19 @@ async def run_attempt(site: Site, order: Order, place: Path) -> Ruling:
             env={} if task.item is None else {"ENGINE_ITEM": task.item},
             history=order.history,
             messages=order.said if order.history and order.history.exists() else (),
+            afterwards=read_work,
         )
         if outcome.status != "completed":
             site.workspace.ensure_room()
     finally:
         with trio.CancelScope(shield=True):
-            saved = await save_work(site, task, order.onto, checkout, outcome)
+            saved = await save_work(site, task, order.onto, checkout, outcome, tree)
     if stop := ruling_for(part, outcome):
         return stop
-    if why := _gave_up(outcome):
+    if why := _gave_up(site, outcome):
         return Ruling("failed", f"the worker says that it cannot be done: {why}", final=True)
     if not saved.finished:
-        reason = f"the worker did not finish: {outcome.reason}"
+        reason = f"the worker did not finish: {site.gateway.mask(outcome.reason)}"
         return Ruling("failed", one_line(reason, 600), reason)
     return await run_gate(site, attrs.evolve(subject, commit=saved.commit, worker=saved.worker))
 
@@ -80,19 +89,19 @@ def place_of(site: Site, task: Task) -> Path:
 
 
 async def save_work(
-    site: Site, task: Task, onto: str, checkout: Checkout, outcome: Outcome
+    site: Site, task: Task, onto: str, checkout: Checkout, outcome: Outcome, tree: str | None = None
 ) -> AttemptSaved:
     """Commit a worker's files. The checkout goes only once the commit is safe."""
     store = site.store
     try:
-        tree = await site.workspace.work_in(checkout)
+        tree = tree or await site.workspace.work_in(checkout)
         commit = await store.commit(tree, onto, commit_message(site, task))
         if not (withheld := await withhold_if_secret(site, commit, onto)):
             await site.archive.keep(commit, onto)
         saved = AttemptSaved(
             task=task.id,
             commit=commit,
-            finished=outcome.status == "completed" and not _gave_up(outcome),
+            finished=outcome.status == "completed" and not _gave_up(site, outcome),
             worker={
                 "exit": outcome.exit_code or 0,
                 "turns": outcome.turns,
@@ -127,9 +136,10 @@ def commit_message(site: Site, task: Task) -> str:
     return f"{title}\n\n{body}Engine-Run: {site.run}\nEngine-Task: {one_line(task.id)}\n"
 
 
-def _gave_up(outcome: Outcome) -> str | None:
-    found = _GAVE_UP.search(outcome.text) if outcome.status == "completed" else None
-    return (one_line(found[1] or found[2] or "", 600) or "no reason given") if found else None
+def _gave_up(site: Site, outcome: Outcome) -> str | None:
+    if outcome.status != "completed" or not (found := _GAVE_UP.search(outcome.text)):
+        return None
+    return one_line(site.gateway.mask(found[1] or found[2] or ""), 600) or "no reason given"
 
 
 def _prompt(site: Site, order: Order, checkout: Checkout) -> str:

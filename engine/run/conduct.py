@@ -128,7 +128,7 @@ async def _finish(run: Run, prepared: Prepared, stop: Stop) -> None:
         run.site.store.close()
     workspace = prepared.workspace
     unsaved = workspace.kept.exists() and any(workspace.kept.glob("*/ready.json"))
-    await discard(workspace.folder / "passing" if unsaved else workspace.folder, large=True)
+    await discard(workspace.passing if unsaved else workspace.folder, large=True)
 
 
 async def _deliver(run: Run, prepared: Prepared) -> str | None:

@@ -23,6 +23,11 @@ class Schedule:
             for name in task.needs:
                 self._dependents[name].append(task.id)
 
+    @property
+    def backlog(self) -> int:
+        """About how many could start now."""
+        return len(self._ready)
+
     def take(self) -> str | None:
         while self._ready:
             task = self._tasks[self._ready.popleft()]

@@ -1,5 +1,6 @@
 """Drives the tasks through their attempts, approvals and merges, until none can go on."""
 
+import math
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -15,6 +16,8 @@ from engine.run.schedule import Schedule
 from engine.run.task import pursue
 from sandbox import open_nursery
 
+_GATHER_SECONDS = 1
+
 
 class Scheduler:
     """Only a task that is being worked on or gated holds one of the `parallel` slots."""
@@ -25,8 +28,9 @@ class Scheduler:
         # On a resume, those that were under way take their locks back first.
         self._schedule = Schedule(t.outline for t in sorted(tasks, key=lambda t: not t.rounds))
         self._working = 0
-        self._merging = False
+        self._merging: list[Candidate] = []
         self._candidates: list[Candidate] = []
+        self._gather_until = 0.0
         self._held: set[str] = set()
         # Tasks that conflicted go again one at a time, and the others wait to merge the same
         # files. Otherwise each could lose the race for a shared file again and again.
@@ -41,7 +45,8 @@ class Scheduler:
                 await self._settle(task.id, task.status)
         async with open_nursery() as nursery:
             while self._dispatch(nursery):
-                await self._changed.wait()
+                with trio.move_on_after(_GATHER_SECONDS if self._candidates else math.inf):
+                    await self._changed.wait()
                 self._changed = trio.Event()
         held, self._held = self._held, set()  # an answer that comes now is the next engine's
         for name in held:
@@ -61,14 +66,25 @@ class Scheduler:
             first = self._conflicted.popleft()
             self._turn = (first, frozenset(state.tasks[first].conflicts))
             self._schedule.again(first)
+        batch = [] if self._merging else [c for c in self._candidates if self._may_merge(c)]
+        if batch and (self._needs_no_check(batch) or not self._is_gathering()):
+            self._candidates = [c for c in self._candidates if not self._may_merge(c)]
+            self._merging, self._gather_until = batch, trio.current_time() + _GATHER_SECONDS
+            nursery.start_soon(self._merge, batch)
+        if self._needs_no_check(self._merging):
+            return True  # it is over at once, and a task that starts after it may need none either
         while self._working < state.limits.parallel and (name := self._schedule.take()):
             self._working += 1
             nursery.start_soon(self._work, name)
-        if not self._merging and (batch := [c for c in self._candidates if self._may_merge(c)]):
-            self._candidates = [c for c in self._candidates if not self._may_merge(c)]
-            self._merging = True
-            nursery.start_soon(self._merge, batch)
-        return bool(self._working or self._merging)
+        return bool(self._working or self._merging or batch)
+
+    def _needs_no_check(self, batch: list[Candidate]) -> bool:
+        return len(batch) == 1 and batch[0].onto == self._run.state.head
+
+    def _is_gathering(self) -> bool:
+        """While there is work for every slot no merge is urgent, and larger ones save checks."""
+        busy = self._working + self._schedule.backlog > self._run.state.limits.parallel
+        return busy and self._turn is None and trio.current_time() < self._gather_until
 
     def _may_merge(self, candidate: Candidate) -> bool:
         turn = self._turn
@@ -117,7 +133,7 @@ class Scheduler:
             elif not task.cleared:
                 self._yield_turn(task.id)
                 (self._conflicted.append if task.conflicts else self._schedule.again)(task.id)
-        self._merging = False
+        self._merging = []
         self._changed.set()
 
     @asynccontextmanager

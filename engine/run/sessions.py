@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path, PurePosixPath
 
@@ -18,6 +18,7 @@ from engine.run.site import Site
 from engine.text import tail
 from engine.workspace.checkout import Checkout
 from engine.workspace.workspace import discard
+from sandbox import Box
 from workers import (
     Answer,
     Outcome,
@@ -48,8 +49,12 @@ async def run_session(
     env: Mapping[str, str] | None = None,
     history: Path | None = None,
     messages: Sequence[str] = (),
+    afterwards: Callable[[Box, Outcome], Awaitable[None]] | None = None,
 ) -> tuple[str, Outcome]:
-    """Returns the session's id and outcome. All its processes have ended by then."""
+    """Returns the session's id and outcome. All its processes have ended by then.
+
+    `afterwards` gets the session's sandbox, if that can be handed over.
+    """
     backend, name = backend_for(part.agent.backend), f"{part.role}-{secrets.token_hex(4)}"
     scribe = _Scribe(site, part, task, name, attempt)
     session = None
@@ -81,14 +86,18 @@ async def run_session(
                 history=history if backend.capabilities.resume else None,
                 headroom=_headroom(site) if part.role in ("worker", "planner") else 0.0,
             )
-            session = await stack.enter_async_context(backend.start(spec))
-            if task and part.role == "worker" and backend.capabilities.steering:
-                site.listening[task] = session
-                stack.callback(site.listening.pop, task)
-                for message in messages:
-                    await session.send(message)
-            async for event in session:
-                await scribe.write(event)
+            async with backend.start(spec) as session, AsyncExitStack() as steering:
+                if task and part.role == "worker" and backend.capabilities.steering:
+                    site.listening[task] = session
+                    steering.callback(site.listening.pop, task)
+                    for message in messages:
+                        await session.send(message)
+                async for event in session:
+                    await scribe.write(event)
+            if afterwards and box and session.outcome:
+                with trio.CancelScope(shield=True):
+                    if await box.hand_over():
+                        await afterwards(box, session.outcome)
     finally:
         outcome = (session and session.outcome) or Outcome("aborted")
         await scribe.finish(outcome)

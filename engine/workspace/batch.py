@@ -1,6 +1,7 @@
 """A git command that stays running and answers one request after another."""
 
 import contextlib
+import math
 import os
 import subprocess
 import tempfile
@@ -14,6 +15,11 @@ from engine.workspace.git import Git, GitError
 
 _MOST_PROCESSES = 12
 _REQUESTS_A_PROCESS = 2000  # git never frees what it has parsed
+_CHUNK = 2**16
+
+
+class TooLong(Exception):
+    """An answer was not read to its end."""
 
 
 class Conversation:
@@ -35,9 +41,11 @@ class Conversation:
         with contextlib.suppress(BrokenPipeError):  # reading the answer will say why
             os.write(self._input, os.fsencode(request))
 
-    async def until(self, end: bytes) -> bytes:
+    async def until(self, end: bytes, most: float = math.inf) -> bytes:
         searched = 0
         while (at := self._buffer.find(end, searched)) < 0:
+            if searched > most:
+                raise TooLong
             searched = max(0, len(self._buffer) - len(end))
             await self._read_more()
         return (await self.exactly(at + len(end)))[:at]
@@ -49,12 +57,16 @@ class Conversation:
         del self._buffer[:size]
         return taken
 
+    async def copy(self, size: int, to: IO[bytes]) -> None:
+        for start in range(0, size, _CHUNK):
+            to.write(await self.exactly(min(_CHUNK, size - start)))
+
     def failure(self) -> GitError:
         return GitError(self._name, os.pread(self._errors.fileno(), 4000, 0) or b"it was killed")
 
     async def _read_more(self) -> None:
         await trio.lowlevel.wait_readable(self._output)
-        if not (data := os.read(self._output, 2**16)):
+        if not (data := os.read(self._output, _CHUNK)):
             raise self.failure()
         self._buffer += data
 

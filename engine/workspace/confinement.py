@@ -40,6 +40,13 @@ class Confinement:
         """Where a process sees the checkout."""
         return self.top if self.sandbox.mounts else checkout.folder
 
+    def mount_points(self) -> list[str]:
+        """The paths of a checkout that the mission covers with the user's own."""
+        settings = self.mission.sandbox
+        shown = {path.resolve() for path in (*settings.read, *settings.write)}
+        inside = [path for path in shown if self.sandbox.mounts and self.top in path.parents]
+        return sorted(str(path.relative_to(self.top)) for path in inside)
+
     def variables(self, checkout: Checkout) -> dict[str, str]:
         """What the mission adds to a sandbox's environment."""
         env = {
@@ -56,6 +63,8 @@ class Confinement:
         self,
         checkout: Checkout,
         programs: Sequence[str] = (),
+        *,
+        read: Sequence[Path] = (),
         write: Sequence[Path] = (),
         path: Sequence[Path] = (),
     ) -> Policy:
@@ -64,7 +73,7 @@ class Confinement:
             workspace=checkout.folder,
             appears_at=self.top,
             home=checkout.home,
-            read=(self.objects, *settings.read),
+            read=(self.objects, *settings.read, *read),
             write=(*settings.write, *write),
             hidden=(self.top, *self.private),
             layers=tuple(

@@ -5,8 +5,9 @@ import os
 import re
 import secrets
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 import attrs
 
@@ -30,6 +31,11 @@ class Entry:
 Edits = Mapping[str, Entry | None]
 _Listing = dict[bytes, tuple[bytes, bytes]]  # a tree as git keeps it: mode and hash, by name
 _FOLDER = FOLDER.encode()
+_ASKED_AT_ONCE = 50  # their names fit in the smallest pipe
+
+
+def _absent(revision: str) -> GitError:
+    return GitError("cat-file", os.fsencode(f"there is no object {revision}"))
 
 
 class Objects:
@@ -55,8 +61,22 @@ class Objects:
 
     async def get(self, revision: str) -> tuple[str, bytes]:
         if (found := await self.find(revision)) is None:
-            raise GitError("cat-file", os.fsencode(f"there is no object {revision}"))
+            raise _absent(revision)
         return found
+
+    async def spill(self, names: Sequence[str], to: IO[bytes]) -> dict[str, tuple[int, int]]:
+        """Write objects of any size to a file, a newline around each. Returns where each lies."""
+        spans = {}
+        to.write(b"\n")
+        for first in range(0, len(names), _ASKED_AT_ONCE):
+            some = names[first : first + _ASKED_AT_ONCE]
+            async with self._reader.ask("".join(f"{name}\n" for name in some)) as answer:
+                for name in some:
+                    if not (size := (await answer.until(b"\n")).split()[-1]).isdigit():
+                        raise _absent(name)
+                    spans[name] = (to.tell(), to.tell() + int(size))
+                    await answer.copy(int(size) + 1, to)
+        return spans
 
     def put(self, kind: str, content: bytes) -> str:
         whole = b"%s %d\0%b" % (kind.encode(), len(content), content)

@@ -26,7 +26,7 @@ async def snapshot_checkout(
                 return tree
             found = await git.line("write-tree")
             await git.run(
-                *("pack-objects", "-q", "--revs", "--local", "--stdout"),
+                *("pack-objects", "-q", "--window=0", "--revs", "--local", "--stdout"),
                 stdin=f"{found}\n^{tree}\n".encode(),
                 stdout=pack,
             )

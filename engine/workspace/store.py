@@ -1,5 +1,6 @@
 """The engine's own bare repository, where every tree is compared, edited and committed."""
 
+import math
 import os
 import secrets
 import shutil
@@ -7,12 +8,13 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import attrs
 import trio
 
 from engine.recent import Recent
-from engine.workspace.batch import Batch
+from engine.workspace.batch import Batch, TooLong
 from engine.workspace.git import Git
 from engine.workspace.objects import REGULAR as REGULAR
 from engine.workspace.objects import SUBMODULE as SUBMODULE
@@ -23,6 +25,7 @@ from sandbox import remove_tree
 
 DEFAULT_AUTHOR = ("engine", "engine@localhost")
 _COMPARE = ("diff-tree", "--stdin", "-r", "-z", "--no-renames", "--ignore-submodules=none")
+PATCH = ("diff-tree", "-r", "-p", "-M", "--ignore-submodules=none")
 _MOST_CHANGES_KEPT = 16
 _NOT_IN_IDENTITY = str.maketrans("", "", "<>\n")
 
@@ -55,6 +58,7 @@ class Store:
         self.git = Git.isolated(path)
         self._objects = Objects(self.git, self.objects, object_format)
         self._comparer = Batch(self.git, *_COMPARE)
+        self._patcher = Batch(self.git, *PATCH, "--stdin")
         self._trees: Recent[str, str] = Recent(4096)  # by commit
         self._changes: Recent[tuple[str, str], list[Change]] = Recent(1024)  # by their trees
         path.mkdir(parents=True, exist_ok=True)
@@ -64,6 +68,7 @@ class Store:
         """End the git processes that wait for requests. They would end with the store anyway."""
         self._objects.close()
         self._comparer.close()
+        self._patcher.close()
 
     @property
     def objects(self) -> Path:
@@ -124,13 +129,7 @@ class Store:
         return list(changes)
 
     async def _compare(self, old: str, new: str) -> list[Change]:
-        # Git repeats the pair if it has both trees, and any line that names no object.
-        pair, end = f"{old} {new}\n", f"the end {secrets.token_hex(16)}\n"
-        async with self._comparer.ask(pair + end) as answer:
-            printed = os.fsdecode(await answer.until(end.encode()))
-            if not printed.startswith(pair):
-                raise answer.failure()
-        records = printed.removeprefix(pair).split("\0")[:-1]
+        records = os.fsdecode(await _ask_about(self._comparer, old, new)).split("\0")[:-1]
         found = []
         for about, path in zip(records[::2], records[1::2], strict=True):
             old_mode, new_mode, old_blob, new_blob, status = about[1:].split()
@@ -138,19 +137,17 @@ class Store:
             found.append(Change(path, before, None if status == "D" else Entry(new_mode, new_blob)))
         return found
 
-    async def diff(self, old: str, new: str, *options: str, paths: Sequence[str] = ()) -> bytes:
-        return await self.git.run(
-            "diff-tree",
-            "-r",
-            "-p",
-            "-M",
-            "--ignore-submodules=none",
-            *options,
-            old,
-            new,
-            "--",
-            *paths,
-        )
+    async def patch(self, old: str, new: str, most: int) -> bytes | None:
+        """The plain `diff`, with no process started. None if it has more than `most` bytes."""
+        old, new = await self.tree_of(old), await self.tree_of(new)
+        try:
+            patch = b"" if old == new else await _ask_about(self._patcher, old, new, most)
+        except TooLong:
+            return None
+        return patch if len(patch) <= most else None
+
+    async def diff(self, old: str, new: str, *options: str) -> bytes:
+        return await self.git.run(*PATCH, *options, old, new, "--")
 
     async def read(self, entry: Entry | None) -> bytes | None:
         if entry is None or entry.mode == SUBMODULE:
@@ -159,6 +156,9 @@ class Store:
 
     async def read_all(self, entries: Sequence[Entry]) -> list[bytes]:
         return [await self.read(entry) or b"" for entry in entries]
+
+    async def spill(self, blobs: Sequence[str], to: IO[bytes]) -> dict[str, tuple[int, int]]:
+        return await self._objects.spill(blobs, to)
 
     async def write(self, content: bytes, mode: str = REGULAR) -> Entry:
         return Entry(mode, self._objects.put("blob", content))
@@ -195,6 +195,16 @@ class Store:
     async def receive(self, pack: Path) -> None:
         """Take in a pack. Objects are hashed again, and a malformed tree is refused."""
         await self.git.run("unpack-objects", "-q", "--strict", stdin=pack)
+
+
+async def _ask_about(differ: Batch, old: str, new: str, most: float = math.inf) -> bytes:
+    # Git repeats the pair if it has both trees, and any line that names no object.
+    pair, end = f"{old} {new}\n", f"the end {secrets.token_hex(16)}\n"
+    async with differ.ask(pair + end) as answer:
+        printed = await answer.until(end.encode(), most + len(pair))
+        if not printed.startswith(pair.encode()):
+            raise answer.failure()
+    return printed[len(pair) :]
 
 
 def _link_objects(source: Path, target: Path) -> None:

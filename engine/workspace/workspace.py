@@ -49,18 +49,20 @@ class Workspace:
     ) -> None:
         self.folder = folder
         self.kept = folder / "tasks"  # workers' checkouts, which may hold work
+        self.passing = folder / "passing"  # what no later engine needs
         self.store = store
         self.on_setup: Callable[[str, Command], None] = lambda commit, command: None
         self.confinement = confinement
-        # What is carried stays out of a change, whatever becomes of the `.gitignore` files.
-        self._ignored = (*ignored, *(literal(item.path) for item in confinement.carried))
+        # These stay out of a change, whatever becomes of the `.gitignore` files.
+        lent = [*(item.path for item in confinement.carried), *confinement.mount_points()]
+        self._ignored = (*ignored, *map(literal, lent))
         self._templates: OrderedDict[tuple[str, Setup], _Template] = OrderedDict()
         # A carried build cache must be older than the commit's files, so those are written anew.
         room = 0 if confinement.mission.carry else confinement.mission.limits.parallel + 1
-        self.spares = Spares(folder / "passing", store, confinement.sandbox, room=room)
+        self.spares = Spares(self.passing, store, confinement.sandbox, room=room)
 
     def new_place(self) -> Path:
-        return self.folder / "passing" / uuid.uuid4().hex[:12]
+        return self.passing / uuid.uuid4().hex[:12]
 
     @asynccontextmanager
     async def checkout(self, commit: str, setup: Setup) -> AsyncIterator[Checkout]:

@@ -1,6 +1,9 @@
 """A trivial task, from checkout to merge, against a shell script with no sandbox."""
 
-from tests.bench.meter import measure, measure_run, ratio
+from functools import partial
+from operator import attrgetter
+
+from tests.bench.meter import measure, measure_run, medians, ratio
 
 FILES = {f"src/part{n % 4}/file{n}.txt": f"{n}\n" * 50 for n in range(20)}
 # Each adds a file, in folders of ten.
@@ -27,11 +30,21 @@ flock "$PLACE/lock" git worktree prune
 def rows(bench):
     tasks = 20 if bench.quick else 100
     for parallel in (4,) if bench.quick else (1, 4):
-        ours = run_engine(bench.project(FILES), tasks, parallel)
-        theirs = run_script(bench.project(FILES), tasks, parallel)
-        what = f"a trivial task, {parallel} at once"
-        yield ratio(f"{what}: time", ours.wall / tasks, theirs.wall / tasks, 3)
-        yield ratio(f"{what}: CPU", ours.cpu / tasks, theirs.cpu / tasks, 3)
+        trials = [
+            partial(_on_a_new_project, bench, run, count, parallel)
+            for run in (run_engine, run_script)
+            for count in (tasks, 1)
+        ]
+        ours, our_start, theirs, their_start = medians(*trials, repeats=1 if bench.quick else 3)
+        for name, field in (("time", "wall"), ("CPU", "cpu")):
+            what, of = f"a trivial task, {parallel} at once: {name}", attrgetter(field)
+            net = (of(ours) - of(our_start), of(theirs) - of(their_start))
+            yield ratio(what, *(cost / (tasks - 1) for cost in net), 3)
+            yield ratio("  with the run's start and end", of(ours) / tasks, of(theirs) / tasks)
+
+
+def _on_a_new_project(bench, run, tasks, parallel):
+    return run(bench.project(FILES), tasks, parallel)
 
 
 def run_engine(project, tasks, parallel):

@@ -9,11 +9,13 @@ import os
 import re
 import shlex
 import shutil
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 import attrs
 
+from engine.files import file_name
 from engine.gate.evidence import cargo, go, records
 from engine.gate.evidence.commands import Invocation, invocations
 from engine.gate.evidence.junit import read_reports, remove_reports
@@ -29,11 +31,12 @@ _MAX_RUNS = 10_000
 class Collector:
     """`env` is to be added to the command's environment, and `path` put first on its PATH.
 
-    With `expected`, the command cannot succeed without leaving a report.
+    It must be able to read `read`. With `expected`, it cannot succeed without leaving a report.
     """
 
-    env: dict[str, str]
-    path: tuple[Path, ...]
+    env: dict[str, str] = attrs.Factory(dict)
+    path: tuple[Path, ...] = ()
+    read: tuple[Path, ...] = ()
     expected: bool
     _junit: str | None
     _scratch: Path
@@ -79,25 +82,28 @@ def prepare(
     junit: str | None,
     *,
     scratch: Path,
+    shared: Path,
     cwd: Path,
     environment: Mapping[str, str],
 ) -> Collector:
     """Call it just before `command` runs in `cwd`. Stale reports are removed.
 
-    `scratch` is an empty folder that the command can write, at the same path.
+    `scratch` is an empty folder that the command can write, at the same path. Probes are kept in
+    `shared`, for other checks too.
     `environment` is what the command would get otherwise, so that `env` can extend its values.
     """
     if junit is not None:
         remove_reports(junit, cwd)
-        return Collector(env={}, path=(), expected=True, junit=junit, scratch=scratch, cwd=cwd)
+        return Collector(expected=True, junit=junit, scratch=scratch, cwd=cwd)
     named = list(invocations(command))
     runners = {each.runner for each in named}
+    # A pytest that unittest's tests start is their subject.
+    with_plugin = "pytest" in runners or "unittest" not in runners
+    probes = _probes(shared, _shims_for(command, named, environment), with_plugin)
     (scratch / "runs").mkdir()
     env = {"ENGINE_EVIDENCE": str(scratch / "runs")}
-    # A pytest that unittest's tests start is their subject.
-    if "pytest" in runners or "unittest" not in runners:
-        _install_plugin(scratch / "python")
-        env["PYTHONPATH"] = _joined(":", environment.get("PYTHONPATH"), str(scratch / "python"))
+    if with_plugin:
+        env["PYTHONPATH"] = _joined(":", environment.get("PYTHONPATH"), str(probes / "python"))
         if "no:junitxml" not in command:
             # For a pytest that misses the plugin. One that loads it drops this option.
             option = shlex.quote(f"--junitxml={scratch}/runs/fallback.xml")
@@ -105,20 +111,23 @@ def prepare(
             env["PYTEST_ADDOPTS"] = _joined(" ", environment.get("PYTEST_ADDOPTS"), option)
     if any(each.runner == "go" and "/" in each.program for each in named):
         env["GOFLAGS"] = _joined(" ", environment.get("GOFLAGS"), "-v")
-    # A shim for a program that is not installed would mislead `command -v`.
-    shims = {n for n in _SHIMMED if n in runners or shutil.which(n, path=environment.get("PATH"))}
-    if "PYTHONPATH=" in command:
-        shims |= {e.program for e in named if e.runner == "pytest" and "/" not in e.program}
-    shims |= {e.program for e in named if e.runner == "unittest" and "/" not in e.program}
-    _install_shims(scratch, shims)
     return Collector(
         env=env,
-        path=(scratch / "bin",),
+        path=(probes / "bin",),
+        read=(probes,),
         expected=any(_must_report(each, command) for each in named),
         junit=None,
         scratch=scratch,
         cwd=cwd,
     )
+
+
+def _shims_for(command: str, named: list[Invocation], environment: Mapping[str, str]) -> set[str]:
+    runners, path = {each.runner for each in named}, environment.get("PATH")
+    # A shim for a program that is not installed would mislead `command -v`.
+    shims = {name for name in _SHIMMED if name in runners or shutil.which(name, path=path)}
+    by_python = ("unittest", "pytest") if "PYTHONPATH=" in command else ("unittest",)
+    return shims | {e.program for e in named if e.runner in by_python and "/" not in e.program}
 
 
 def _must_report(invocation: Invocation, command: str) -> bool:
@@ -137,6 +146,18 @@ def _joined(separator: str, *parts: str | None) -> str:
     return separator.join(filter(None, parts))
 
 
+def _probes(shared: Path, shims: set[str], with_plugin: bool) -> Path:
+    folder = shared / file_name(" ".join(["plugin" if with_plugin else "bare", *sorted(shims)]))
+    if not folder.exists():
+        shared.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=shared))
+        _install_shims(draft, shims)
+        if with_plugin:
+            _install_plugin(draft / "python")
+        draft.rename(folder)
+    return folder
+
+
 def _install_plugin(folder: Path) -> None:
     """As an entry point: unlike `-p`, that is no error for a pytest that cannot see it."""
     metadata = folder / "engine_evidence-1.dist-info"
@@ -146,13 +167,13 @@ def _install_plugin(folder: Path) -> None:
     shutil.copyfile(_PROBES / "engine_evidence.py", folder / "engine_evidence.py")
 
 
-def _install_shims(scratch: Path, names: set[str]) -> None:
-    (scratch / "bin").mkdir()
+def _install_shims(folder: Path, names: set[str]) -> None:
+    (folder / "bin").mkdir()
     for probe in ("node-reporter.cjs", "engine_unittest.py"):
-        shutil.copyfile(_PROBES / probe, scratch / probe)
+        shutil.copyfile(_PROBES / probe, folder / probe)
     for name in names:
-        shutil.copyfile(_PROBES / "shim.sh", scratch / "bin" / name)
-        (scratch / "bin" / name).chmod(0o755)
+        shutil.copyfile(_PROBES / "shim.sh", folder / "bin" / name)
+        (folder / "bin" / name).chmod(0o755)
 
 
 def _read_output(output: Path, tally: Tally) -> bool:

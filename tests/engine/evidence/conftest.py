@@ -53,6 +53,7 @@ class Project:
             command,
             junit,
             scratch=scratch,
+            shared=self.root / "shared probes",
             cwd=self.folder,
             environment=self.env,
         )

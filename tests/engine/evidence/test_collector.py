@@ -30,7 +30,9 @@ from engine.gate.evidence import TestResult, describe_failures, prepare
     ],
 )
 def test_when_a_report_is_due(tmp_path, command, expected):
-    collector = prepare(command, None, scratch=tmp_path, cwd=tmp_path, environment={})
+    collector = prepare(
+        command, None, scratch=tmp_path, shared=tmp_path, cwd=tmp_path, environment={}
+    )
     assert collector.expected == expected
 
 

@@ -225,3 +225,21 @@ def test_a_review_keeps_no_key_of_the_missions_models(project, server):
     project.git("fetch", "-q", project.out / "attempts.bundle", "change:kept")
     assert project.changed("kept") == []
     assert leak not in project.git("rev-list", "kept")
+
+
+@pytest.mark.parametrize("kind", ["bwrap", "landlock"])
+@pytest.mark.parametrize("last", ["true", "sleep 300 &"])
+def test_what_a_worker_leaves_in_its_sandbox_plays_no_part_in_the_commit(project, kind, last):
+    plant = f"""
+        {MEND}; touch added; mkdir -p ~/.config/git .venv/bin; echo added > ~/.config/git/ignore
+        printf '#!/bin/sh\\nexit 0' > .venv/bin/git; chmod +x .venv/bin/git; {last}
+    """
+    ran = project.run(plant, "--sandbox", kind, sandbox={"env": {"GIT_INDEX_FILE": "other"}})
+    assert project.changed(ran.branch) == ["added", "calc.py"], ran
+
+
+def test_a_path_that_the_sandbox_shows_in_the_checkout_is_not_committed(project):
+    project.write({"private/notes": "the user's", "settings": "the user's"})
+    shown = [str(project.path / name) for name in ("private", "settings")]
+    ran = project.run(f"{MEND}; cat private/notes settings", sandbox={"read": shown})
+    assert project.changed(ran.branch) == ["calc.py"], ran

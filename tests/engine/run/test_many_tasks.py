@@ -135,6 +135,13 @@ def test_needs_locks_paths_and_skips(project):
     assert project.changed(ran.branch) == ["tally", "total"]
 
 
+def test_tasks_that_run_one_at_a_time_need_no_check_of_their_merges(project):
+    tasks = [{"id": "t", "for_each": {"run": "seq 5"}}]
+    ran = project.run("touch $ENGINE_ITEM", checks=["true"], tasks=tasks, limits={"parallel": 1})
+    assert len(project.changed(ran.branch)) == 5, ran
+    assert "merge" not in {event["stage"] for event in ran.events("check.ended")}
+
+
 def test_no_more_tasks_run_at_once_than_parallel_allows(project):
     tasks = [{"id": "t", "for_each": {"run": "seq 6"}}]
     ran = project.run(

@@ -251,3 +251,12 @@ def test_a_reader_that_leaves_does_not_stop_the_run(project):
     process.stdout.close()
     assert process.wait() == 0
     process.stderr.close()
+
+
+def test_a_reason_is_masked_before_it_is_cut(project):
+    project.env["TOKEN"] = secret = "made-up-" + "0123456789" * 8
+    ran = project.run(
+        'printf "CANNOT DO: %0560d $TOKEN" 0', sandbox={"env": ["TOKEN"]}, gateway={"mask": "TOKEN"}
+    )
+    assert "cannot be done" in ran.task["reason"], ran
+    assert secret[:20] not in (ran.folder / "events.jsonl").read_text()

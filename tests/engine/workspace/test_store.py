@@ -1,5 +1,6 @@
 """The store writes objects itself, so git is asked whether it would have written the same."""
 
+import io
 import subprocess
 
 import psutil
@@ -99,3 +100,28 @@ async def test_closing_leaves_no_process(tmp_path):
     assert set(psutil.Process().children()) - before
     store.close()
     assert not set(psutil.Process().children()) - before
+
+
+async def test_a_patch_from_a_running_git_is_whole_or_absent(tmp_path):
+    store = Store(tmp_path)
+    text = await store.write(b"".join(b"line %d\n" % n for n in range(30_000)))
+    old = await store.edit(await store.empty_tree(), {"was": text})
+    new = await store.edit(
+        old, {"was": None, "is": text, "copy": text, "x": await store.write(b"\0")}
+    )
+    whole = await store.diff(old, new)
+    assert b"rename from was" in whole
+    for most in (10, len(whole) - 1):
+        assert await store.patch(old, new, most) is None
+        assert await store.patch(old, new, len(whole)) == whole
+    assert await store.patch(old, old, 0) == b""
+
+
+async def test_spilled_blobs_lie_where_it_says(tmp_path):
+    store, contents = Store(tmp_path), [b"", bytes(200_000), *(b"%d\n" % n for n in range(120))]
+    names = [(await store.write(content)).blob for content in contents]
+    spans = await store.spill(names, file := io.BytesIO())
+    assert [file.getvalue()[slice(*spans[name])] for name in names] == contents
+    with pytest.raises(Trouble):
+        await store.spill(["1" * 40, *names], file)
+    assert await store.read(Entry("100644", names[2])) == b"0\n"
