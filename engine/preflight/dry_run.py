@@ -16,7 +16,7 @@ from engine.run.folder import RunFolder, cache_folder
 from engine.run.items import list_items
 from engine.run.planning import expand, written_tasks
 from engine.run.wiring import Books, WarningsOnly, make_site, open_run_gateway
-from engine.workspace.workspace import discard
+from engine.workspace.copying import discard
 from missions import Task
 
 

@@ -110,9 +110,8 @@ class Dispatcher:
             steps = [(head, run.site.base), (commit, head)]
             for new, known in (step for step in steps if step[0] != step[1]):
                 if (new, known) not in self._packs:
-                    with store.scratch() as scratch:
-                        await store.export([new], [known], scratch / "pack")
-                        self._packs[new, known] = await self._blobs.put(scratch / "pack")
+                    async with store.exported([new], [known]) as pack:
+                        self._packs[new, known] = await self._blobs.put(pack)
         return self._kit, tuple(self._packs[step] for step in steps if step in self._packs)
 
     async def _lease(self, task: str | None) -> e.Lease:

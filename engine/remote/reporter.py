@@ -47,9 +47,8 @@ class Reporter:
         self._receipts.append(masked(receipt, self.mask))
 
     async def keep(self, commit: str, parent: str) -> None:
-        with self.store.scratch() as scratch:
-            await self.store.export([commit], [parent], scratch / "pack")
-            digest = await self._blobs.put(scratch / "pack")
+        async with self.store.exported([commit], [parent]) as pack:
+            digest = await self._blobs.put(pack)
         self._commits.append(Commit(commit=commit, parent=parent, pack=digest))
 
     async def keep_masked(self, commit: str, parent: str, mask: Mask) -> None:

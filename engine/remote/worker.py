@@ -27,7 +27,7 @@ from engine.run.crew import LocalCrew
 from engine.run.folder import cache_folder
 from engine.run.site import Site
 from engine.run.wiring import Books, WarningsOnly, make_site, open_run_gateway
-from engine.workspace.workspace import discard
+from engine.workspace.copying import discard
 from missions import MissionError
 from sandbox import open_nursery
 

@@ -13,10 +13,10 @@ from engine.preflight.source import find_origin
 from engine.run.folder import RunFolder, cache_folder
 from engine.run.state import RunState
 from engine.workspace.archive import Archive
+from engine.workspace.copying import discard
 from engine.workspace.git import GitError
 from engine.workspace.origin import Origin
 from engine.workspace.store import Store
-from engine.workspace.workspace import discard
 
 
 @attrs.frozen

@@ -24,8 +24,8 @@ from engine.run.state import RunState
 from engine.run.stop import Stop
 from engine.run.wiring import make_site
 from engine.text import duration
+from engine.workspace.copying import discard
 from engine.workspace.store import Store
-from engine.workspace.workspace import discard
 from missions import MissionError
 from sandbox import open_nursery
 from workers import Gateway
@@ -137,10 +137,9 @@ async def _deliver(run: Run, prepared: Prepared) -> str | None:
     if not (repository and wanted and state.delivered):
         return None
     try:
-        with store.scratch() as scratch:
-            await store.export([state.head], filter(None, [state.started.origin]), scratch / "pack")
+        async with store.exported([state.head], filter(None, [state.started.origin])) as pack:
             ours = {merge.head for merge in state.merges}
-            branch = await repository.deliver(scratch / "pack", state.head, wanted, ours)
+            branch = await repository.deliver(pack, state.head, wanted, ours)
     except MACHINE_FAULTS as error:
         reason = f"the branch could not be written, and the work is in the run's folder: {error}"
         await run.journal.record(Halted(status="unverified", reason=reason))

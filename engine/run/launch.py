@@ -28,7 +28,7 @@ from engine.run.names import safe_checks
 from engine.run.state import RunState
 from engine.run.stop import Stop
 from engine.run.wiring import Books, open_run_gateway
-from engine.workspace.workspace import discard
+from engine.workspace.copying import discard
 from missions import Limits, MissionError, override_limits
 from workers import Gateway
 

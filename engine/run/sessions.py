@@ -17,7 +17,7 @@ from engine.run import events as e
 from engine.run.site import Site
 from engine.text import tail
 from engine.workspace.checkout import Checkout
-from engine.workspace.workspace import discard
+from engine.workspace.copying import discard
 from sandbox import Box
 from workers import (
     Answer,

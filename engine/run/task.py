@@ -11,8 +11,8 @@ from engine.run.run import Run
 from engine.run.state import Round, TaskState
 from engine.text import counted, listing
 from engine.workspace.checkout import Checkout
+from engine.workspace.copying import discard
 from engine.workspace.merge import merge
-from engine.workspace.workspace import discard
 from missions import Task
 from workers import Outcome
 

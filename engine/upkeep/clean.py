@@ -13,6 +13,7 @@ import psutil
 from engine.errors import Refusal
 from engine.run.codec import replay
 from engine.run.folder import RUNS, RunFolder, cache_folder
+from engine.run.inbox import waiting_messages
 from engine.upkeep.apply import applied_mark
 from sandbox import remove_tree
 
@@ -42,6 +43,8 @@ class Cleaner:
             with ExitStack() as stack:
                 kept = self._hold(folder, stack) or self._unless_forced(_worth_keeping(folder))
                 if kept is None:
+                    for waiting in () if self.dry_run else waiting_messages(folder):
+                        waiting.remove()  # its text is in the cache
                     self._remove(folder.work_folder())
                     self._remove(folder.path)
             yield Decision(folder.path, True, kept)

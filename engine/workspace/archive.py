@@ -18,6 +18,7 @@ class Archive:
     store: Store
     folder: Path
     origin: str | None  # the commit that any clone of the user's repository has
+    _restored: set[str] = attrs.field(factory=set, init=False)
 
     @property
     def _packs(self) -> Path:
@@ -45,7 +46,9 @@ class Archive:
         if (self.folder / BUNDLE).exists():
             await self.store.git.run("bundle", "unbundle", self.folder / BUNDLE)
         for pack in self._packs.glob("*.pack"):
-            await self.store.git.run("unpack-objects", "-q", stdin=pack)
+            if pack.name not in self._restored:  # a live run's reader comes again and again
+                await self.store.git.run("unpack-objects", "-q", stdin=pack)
+                self._restored.add(pack.name)
 
     async def seal(self, branches: Mapping[str, str]) -> None:
         """Replace the packs with a bundle of these branches, by name and commit."""

@@ -5,8 +5,8 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -191,6 +191,13 @@ class Store:
         await self.git.run(
             "pack-objects", "-q", "--revs", "--stdout", stdin=revisions.encode(), stdout=to
         )
+
+    @asynccontextmanager
+    async def exported(self, wanted: Iterable[str], known: Iterable[str]) -> AsyncIterator[Path]:
+        """The same, in a file that lasts as long as the block."""
+        with self.scratch_file() as pack:
+            await self.export(wanted, known, pack)
+            yield pack
 
     async def receive(self, pack: Path) -> None:
         """Take in a pack. Objects are hashed again, and a malformed tree is refused."""

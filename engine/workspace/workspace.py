@@ -18,8 +18,7 @@ from engine.workspace.boxed_git import open_git_box
 from engine.workspace.carry import DEPENDENCIES, bring
 from engine.workspace.checkout import Checkout, add_repository
 from engine.workspace.confinement import Confinement, layer_of
-from engine.workspace.copying import copy, mentions, relocate, transplant
-from engine.workspace.copying import discard as discard
+from engine.workspace.copying import copy, discard, mentions, relocate, transplant
 from engine.workspace.merge import merge_file
 from engine.workspace.snapshot import snapshot_checkout
 from engine.workspace.spares import Spares

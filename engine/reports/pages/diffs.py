@@ -77,14 +77,14 @@ class DiffKeeper:
         if not (missing := list(dict(self._missing()).values())):
             return
         pairs = "".join(f"{each.new} {each.old}\n" for each in missing if not each.withheld)
-        with self._store.scratch() as scratch:
+        with self._store.scratch_file() as patches:
             await self._store.git.run(
                 *("-c", "core.bigFileThreshold=2m"),
                 *("diff-tree", "--stdin", "--always", "-r", "-p", "-M"),
                 stdin=pairs.encode(),
-                stdout=scratch / "patches",
+                stdout=patches,
             )
-            await trio.to_thread.run_sync(self._save, missing, scratch / "patches")
+            await trio.to_thread.run_sync(self._save, missing, patches)
 
     def _missing(self) -> Iterator[tuple[str, _Wanted]]:
         state, known = self._state, self._known

@@ -53,6 +53,17 @@ def test_live_and_unfinished_runs_and_unsaved_work_stay(project):
     assert [*cache(project).glob("work/*"), *cache(project).glob("latest/*")] == []
 
 
+def test_a_run_takes_the_text_of_its_unread_messages_with_it(project):
+    assert (
+        project.engine("run", project.mission(MEND, tasks=[{"id": "a", "approve": True}])).code == 5
+    )
+    assert project.engine("say", *runs(project), "a", "Private.").code == 0
+    project.engine("clean", "--force", "--dry-run")
+    (text,) = cache(project).glob("messages/*")
+    project.engine("clean", "--force")
+    assert not text.exists()
+
+
 def test_the_only_copy_of_a_passed_change_stays_until_it_is_applied(project):
     (plain := project.root / "plain").mkdir()
     (plain / "calc.py").write_text(BROKEN)
