@@ -110,8 +110,8 @@ class Dispatcher:
             steps = [(head, run.site.base), (commit, head)]
             for new, known in (step for step in steps if step[0] != step[1]):
                 if (new, known) not in self._packs:
-                    async with store.exported([new], [known]) as pack:
-                        self._packs[new, known] = await self._blobs.put(pack)
+                    async with store.exported([new], [known]) as file:
+                        self._packs[new, known] = await self._blobs.put(file)
         return self._kit, tuple(self._packs[step] for step in steps if step in self._packs)
 
     async def _lease(self, task: str | None) -> e.Lease:

@@ -7,7 +7,7 @@ from engine.errors import Refusal
 from engine.preflight.prepare import Options, Prepared, cast_for, settings_warnings
 from engine.preflight.source import Source, parse
 from engine.remote.blobs import Blobs
-from engine.remote.parcels import Kit
+from engine.remote.parcels import Kit, pack
 from engine.run.folder import RunFolder
 from engine.run.run import Run
 from engine.text import listing
@@ -29,8 +29,8 @@ async def send_kit(run: Run, prepared: Prepared, blobs: Blobs) -> str:
     for commit in commits:  # grows by each submodule's commit
         pinned = [e.blob for e in (await store.files(commit)).values() if e.mode == SUBMODULE]
         commits += [each for each in pinned if await store.has(each)]
-    async with store.exported([*commits, *tags], []) as pack:
-        base_pack = await blobs.put(pack)
+    async with store.exported([*commits, *tags], []) as file:
+        base_pack = await blobs.put(file)
     kit = Kit(
         run=run.state.id,
         mission=source.data,

@@ -47,8 +47,8 @@ class Reporter:
         self._receipts.append(masked(receipt, self.mask))
 
     async def keep(self, commit: str, parent: str) -> None:
-        async with self.store.exported([commit], [parent]) as pack:
-            digest = await self._blobs.put(pack)
+        async with self.store.exported([commit], [parent]) as file:
+            digest = await self._blobs.put(file)
         self._commits.append(Commit(commit=commit, parent=parent, pack=digest))
 
     async def keep_masked(self, commit: str, parent: str, mask: Mask) -> None:
