@@ -158,10 +158,13 @@ class Box:
             within(path, seen.workspace) for path in seen.hidden
         ):
             return False
-        if not await self._link.is_empty():
+        try:
+            if not await self._link.is_empty():
+                return False
+            self.host_home.chmod(0o700)
+            self.host_home = Path(tempfile.mkdtemp(dir=self.host_home))
+        except (OSError, SandboxError):  # Its commands may have wrecked it.
             return False
-        self.host_home.chmod(0o700)
-        self.host_home = Path(tempfile.mkdtemp(dir=self.host_home))
         self.home /= self.host_home.name
         places = Places(self.root, self.home, self.home)
         self._env = {**seen.env, **self._base_environment(attrs.evolve(policy, path=()), places)}

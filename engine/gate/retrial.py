@@ -51,10 +51,10 @@ class Retrial:
         edits = self.old.configuration
         edited = await variant(self.store, commit, edits)
         run = (await try_check(self.runner, self.duty, edited, self.on_base)).execution
-        if not (tests := run.ran_and_failed - own.execution.failed):
-            return None
-        fault = f"{counted(len(tests), 'test')} failed: {named(tests)}"
-        return Trial(run, f"{PUT_BACK} ({named(edits)}), {fault}")
+        fault = run.fault or (None if run.failed_to_load else run.report_problem)
+        if tests := run.ran_and_failed - own.execution.failed:
+            fault = f"{counted(len(tests), 'test')} failed: {named(tests)}"
+        return Trial(run, f"{PUT_BACK} ({named(edits)}), {fault}") if fault else None
 
     async def _without_added_code(self) -> Edits:
         """pytest runs nothing if a file that it is given is missing, so that one is emptied."""

@@ -189,6 +189,12 @@ async def test_a_box_with_a_process_left_is_not_handed_over(any_sandbox, workspa
         assert not await box.hand_over()
 
 
+async def test_a_box_that_has_lost_its_home_is_not_handed_over(workspace):
+    async with (await sandbox_of("none")).open(Policy(workspace=workspace)) as box:
+        await box.run(["rm", "-r", box.home])
+        assert not await box.hand_over()
+
+
 async def test_a_box_with_a_limit_or_a_mixed_workspace_is_not_handed_over(workspace, tmp_path):
     sandbox, shown = await sandbox_of("bwrap"), write(tmp_path / "repo/private", "the host's")
     secret = write(workspace / "secret")

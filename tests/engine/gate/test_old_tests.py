@@ -47,6 +47,17 @@ def test_added_configuration_and_a_hard_exit_do_not_pass(project):
     assert "exited with 0, but its test report is not complete" in reasons[2]
 
 
+@pytest.mark.parametrize("body", ["import os; os._exit(3)", "import time; time.sleep(300)"])
+def test_new_configuration_cannot_hide_a_new_test_that_crashes_or_hangs(project, body):
+    hidden = {
+        "tests/test_new.py": f"def test_new(): {body}\n",
+        "tests/conftest.py": "collect_ignore = ['test_new.py']\n",
+    }
+    check = {"run": "python -m pytest -q", "timeout": 15}
+    ran = project.run(f"{MEND}; {writes(hidden)}", checks=[check], limits=ONCE)
+    assert (ran.code, "put back (tests/conftest.py)" in ran.task["reason"]) == (1, True), ran
+
+
 def test_a_base_without_tests_draws_a_warning_that_the_first_configuration_needs_leave(project):
     project.commit({"tests/test_calc.py": None})
     first = {"tests/test_calc.py": TEST, "conftest.py": ""}  # it puts the top on Python's path
