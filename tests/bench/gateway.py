@@ -1,6 +1,7 @@
 """CPU a request of `engine gateway`, beside a bare relay and LiteLLM's proxy."""
 
 import json
+import statistics
 import sys
 
 from tests.bench import peers
@@ -24,17 +25,20 @@ def rows(bench):
     relay = [sys.executable, PROGRAMS / "relay.py", URL, PORT]
     for number, (name, sessions, stops, pace) in enumerate(LOADS[:2] if bench.quick else LOADS):
         what, receipts = f"a request, {name}", project.root / f"receipts-{number}.jsonl"
-        ours = _cpu_of(_engine(project, receipts), project, sessions, stops, pace)
-        assert len(read_lines(receipts)) >= sessions * stops[-1]
-        least = _cpu_of(relay, project, sessions, stops, pace)
+        programs = [(_engine(project, receipts), stops), (relay, stops)]
+        with_peer = not bench.quick and sessions == 20
+        if with_peer and (folder := peers.install("litellm")):
+            programs.append((_litellm(project, folder), peers.STOPS))
+        rounds = [
+            [_cpu_of(argv, project, sessions, its_stops, pace) for argv, its_stops in programs]
+            for _ in range(1 if bench.quick else 3)
+        ]
+        assert len(read_lines(receipts)) >= len(rounds) * sessions * stops[-1]
+        ours, least, *theirs = map(statistics.median, zip(*rounds, strict=True))
         yield ratio(f"{what}: a bare relay", ours, least, 1.5)
-        if bench.quick or sessions != 20:
-            continue
-        if folder := peers.install("litellm"):
-            theirs = _cpu_of(_litellm(project, folder), project, sessions, peers.STOPS, pace)
-            yield ratio(f"{what}: LiteLLM", ours, theirs, 0.1)
-        else:
-            yield peers.absent(f"{what}: LiteLLM")
+        if with_peer:
+            what += ": LiteLLM"
+            yield ratio(what, ours, theirs[0], 0.1) if theirs else peers.absent(what)
 
 
 def _cpu_of(argv, project, sessions, stops, pace):

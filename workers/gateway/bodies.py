@@ -32,6 +32,8 @@ _MEMBER = re.compile(r'\s*[{,]\s*("[\w.-]*")\s*:\s*', re.ASCII)
 _ELEMENT = re.compile(r"\s*[\[,]\s*(?=[^\]\s])")
 _ARRAY_END = re.compile(r"\[?\s*\]")
 _MOST_REMEMBERED = 16 * 2**20  # bytes, of the bodies before the last
+# Only a value that ends so cannot be the beginning of a longer one.
+_CLOSERS = ("}", "]", '"')
 
 
 @attrs.frozen
@@ -170,11 +172,28 @@ def _joined(pieces: Sequence[_Piece]) -> _Piece:
 _Members = dict[str, list[_Piece]]
 
 
-@attrs.frozen
+@attrs.define(eq=False)
 class _Remembered:
     context: Hashable
     size: int
     members: _Members
+    repeated: int = 0  # how many of its pieces the body that is being read has too
+
+    @property
+    def is_superseded(self) -> bool:
+        pieces = (piece for own in self.members.values() for piece in own)
+        return self.repeated == sum(piece.text.endswith(_CLOSERS) for piece in pieces)
+
+    def repeats(self, key: str, text: str, position: int) -> list[_Piece]:
+        """The first pieces of a member, as far as the text has them too."""
+        again = []
+        for piece in self.members.get(key, ()):
+            if not piece.text.endswith(_CLOSERS) or not text.startswith(piece.text, position):
+                break
+            again.append(piece)
+            position += len(piece.text)
+        self.repeated += len(again)
+        return again
 
 
 class BodyMasker:
@@ -184,11 +203,16 @@ class BodyMasker:
         self._earlier: deque[_Remembered] = deque(maxlen=memory)
 
     def screen(self, body: bytes, masker: Masker, route: Hashable) -> Screened:
-        earlier = [each.members for each in self._earlier if each.context == (masker, route)]
+        earlier = [each for each in self._earlier if each.context == (masker, route)]
+        for each in earlier:
+            each.repeated = 0
         try:
             pieces, members = _split(body.decode(), masker, earlier)
         except (ValueError, RecursionError):
             return _screen_opaque(body, masker)
+        for each in earlier:  # so one body is kept for a conversation, and not one for each turn
+            if each.is_superseded:
+                self._earlier.remove(each)
         while sum(each.size for each in self._earlier) > _MOST_REMEMBERED:
             self._earlier.popleft()
         self._earlier.append(_Remembered((masker, route), len(body), members))
@@ -201,7 +225,7 @@ class BodyMasker:
         )
 
 
-def _split(text: str, masker: Masker, earlier: list[_Members]) -> tuple[list[_Piece], _Members]:
+def _split(text: str, masker: Masker, earlier: list[_Remembered]) -> tuple[list[_Piece], _Members]:
     """Raises ValueError unless the text is one JSON object."""
     pieces: list[_Piece] = []
     members, position = {}, 0
@@ -221,10 +245,10 @@ def _split(text: str, masker: Masker, earlier: list[_Members]) -> tuple[list[_Pi
 
 
 def _member(
-    key: str, text: str, position: int, masker: Masker, earlier: list[_Members]
+    key: str, text: str, position: int, masker: Masker, earlier: list[_Remembered]
 ) -> list[_Piece]:
     """Its value, or the elements of its array. Those that came again are joined into one."""
-    repeats = [_repeated(members.get(key, ()), text, position) for members in earlier]
+    repeats = [each.repeats(key, text, position) for each in earlier]
     again = max(repeats, key=_length) if repeats else []
     pieces = [_joined(again)] if len(again) > 1 else again
     if not text.startswith("[", position):
@@ -234,18 +258,6 @@ def _member(
         pieces.append(_read(key, text, position, lead.end(), masker))
         position += len(pieces[-1].text)
     return pieces
-
-
-def _repeated(pieces: Sequence[_Piece], text: str, position: int) -> list[_Piece]:
-    """The first pieces, as far as the text has them too."""
-    again = []
-    for piece in pieces:
-        # Only these cannot be the beginning of a longer value.
-        if not piece.text.endswith(("}", "]", '"')) or not text.startswith(piece.text, position):
-            break
-        again.append(piece)
-        position += len(piece.text)
-    return again
 
 
 def _length(pieces: Sequence[_Piece]) -> int:

@@ -178,6 +178,17 @@ def test_conversations_that_take_turns_are_each_read_once(monkeypatch):
     assert len(read) == len(set(read)) == 15
 
 
+def test_a_busy_conversation_does_not_push_a_quiet_one_out(monkeypatch):
+    read, mask = [], Masker.mask
+    monkeypatch.setattr(Masker, "mask", lambda *given: read.append(given[1]) or mask(*given))
+    made, following = masker(), BodyMasker(memory=2)
+    for who, count in [("quiet", 3), *(("busy", count) for count in range(1, 9)), ("quiet", 4)]:
+        messages = [{"content": f"{who} {n} {GITHUB}"} for n in range(count)]
+        body = encode({"messages": messages, "max_tokens": 1000 - count})
+        assert following.screen(body, made, "route").body.count(b"[masked:") == count
+    assert len(read) == len(set(read)) == 12
+
+
 @pytest.mark.parametrize(
     "block",
     [
