@@ -102,6 +102,9 @@ class Price:
     input: float = _key("The price of input tokens.")
     output: float = _key("The price of output tokens.")
     cached: float | None = _key("The price of cached input tokens (that of input).", None)
+    cache_write: float | None = _key(
+        "The price of tokens written to the cache (that of input).", None
+    )
 
 
 @attrs.frozen(kw_only=True)
@@ -115,6 +118,9 @@ class ModelEntry:
     name: Name = _key("The model's name on the wire (the entry's key).", "")
     key_env: Variable | None = _key("The variable that holds the key.", None)
     key_command: Command | None = _key("A command that prints the key.", None)
+    auth: Literal["bearer"] | None = _key(
+        "`bearer` sends the key in `Authorization: Bearer`, on any wire.", None
+    )
     context: Count | None = _key("The context window, in tokens.", None)
     max_output: Count | None = _key("The most tokens of one answer.", None)
     price: Price | None = _key("USD per million tokens.", None)
@@ -163,7 +169,7 @@ class Role:
     instructions: str = _key("Added to the role's system prompt.", "")
     context_budget: Count | None = _key("The most input tokens of any one request.", None)
     timeout: Duration = _key("How long a session may last.", 1800.0)
-    idle_timeout: Duration | None = _key("How long a model's stream may be silent (2m).", None)
+    idle_timeout: Duration | None = _key("How long a model's stream may bring no data.", None)
     max_turns: Positive = _key("The most turns of one session.", 100)
     max_cost: float | None = _key("The most USD that one session may spend.", None)
     temperature: float | None = _key("Passed to the model.", None)
@@ -231,6 +237,7 @@ class Limits:
     time: Duration = _key("Time for the run, across resumes.", 7200.0)
     parallel: Positive = _key("Tasks at one time.", 4)
     attempts: Positive = _key("Attempts for each task.", 3)
+    outage: Duration = _key("How long a task waits out a hosted provider that is down.", 900.0)
 
 
 @attrs.frozen(kw_only=True)

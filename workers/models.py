@@ -19,6 +19,7 @@ from workers.quirks import Quirks, quirks_of
 from workers.shell import Shell
 
 USUAL_OUTPUT = 16_384  # tokens, where a reply needs a cap and the model has no `max_output`
+_USUAL_RETRIES = 4  # after waits of about 1, 2, 4 and 8 seconds
 
 
 @attrs.frozen(kw_only=True)
@@ -29,17 +30,33 @@ class Model:
     name: str  # on the wire; empty when a CLI picks its own
     key_env: str | None = None
     key_command: Shell | None = None
+    auth: str | None = None  # "bearer" overrides the wire's own header for the key
     context: int | None = None
     max_output: int | None = None
     price: Price | None = None
     headers: Mapping[str, str] = attrs.field(factory=dict, hash=False, repr=False)
     parallel: int | None = None
-    retries: int = 4  # after waits of about 1, 2, 4 and 8 seconds
+    retries: int | None = None  # None leaves it to the gateway
     quirks: Quirks = attrs.Factory(Quirks)
 
     @property
     def local(self) -> bool:
+        """Whether its address is on this machine. A proxy for a hosted model can be there."""
         return _is_loopback(self.base_url)
+
+    @property
+    def hosted(self) -> bool:
+        """Whether a provider serves it, and not a server on this machine."""
+        return not self.local
+
+    @property
+    def most_retries(self) -> int:
+        """How often a failed request goes again, apart from the wait for an outage to end."""
+        return _USUAL_RETRIES if self.retries is None else self.retries
+
+    def url(self, path: str) -> str:
+        """The address of one of its wire's paths, which may have a query."""
+        return self.base_url + path
 
     @property
     def secure(self) -> bool:

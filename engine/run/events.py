@@ -63,6 +63,7 @@ class RunLimits:
     time: float
     parallel: int
     attempts: int
+    outage: float = 900.0  # the default serves journals that were written without it
 
 
 @attrs.frozen(kw_only=True)

@@ -28,7 +28,7 @@ from workers.session import SessionSpec
 from workers.wire.base import Request
 from workers.wire.failures import Failure
 from workers.wire.messages import Reply
-from workers.wire.registry import WIRES
+from workers.wire.registry import WIRES, key_headers
 
 _IDLE_SECONDS = 120
 _SLOW_START_SECONDS = 600  # for a local model that is loading, or a reply that is not streamed
@@ -228,7 +228,7 @@ class Link:
         model, request = delivery.model, delivery.request
         delivery.key, self.held_up = self.gateway.key_for(model), None
         exchange = Exchange(
-            model.base_url + request.path,
+            model.url(request.path),
             self._headers(model, request, delivery.key),
             delivery.screened.body,
             WIRES[model.api].reader(),
@@ -282,7 +282,7 @@ class Link:
             "accept-encoding": "identity",
             "user-agent": "mission-engine",
             **({} if model.quirks.keep_alive else {"connection": "close"}),
-            **WIRES[model.api].headers(key),
+            **key_headers(model, key),
             **{name: self.gateway.masker.mask_known(v) for name, v in request.headers.items()},
             **{name.lower(): value.strip() for name, value in model.headers.items()},
         }

@@ -159,7 +159,7 @@ class Listener(Front, Caller):
         upstream = failed.failure if isinstance(failed, ProviderFailed) else None
         if upstream and mid_stream and upstream.worth_retrying:
             self._progress.emit(Notice(failed.reason))
-            return self._failures_in_a_row > self.link.model.retries
+            return self._failures_in_a_row > self.link.model.most_retries
         if failed.cause == "context" or (upstream and upstream.kind in MENDABLE):
             return self._failures_in_a_row > _MOST_REFUSALS_IN_A_ROW
         return True

@@ -71,7 +71,7 @@ class Retries:
             self.lane.pause(wait, f"model {self.model.label} is limiting the rate of requests")
         if not failure.worth_retrying or not can_resend:
             raise ProviderFailed(failure, reason)
-        if self._backoffs == self.model.retries:
+        if self._backoffs == self.model.most_retries:
             tries = f"; gave up after {self._backoffs + 1} tries" if self._backoffs else ""
             raise ProviderFailed(failure, reason + tries)
         self._backoffs += 1

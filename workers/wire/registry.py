@@ -1,6 +1,7 @@
 """The wire format of each `api`."""
 
-from workers.wire import anthropic, chat, gemini, responses
+from workers.models import Model
+from workers.wire import anthropic, chat, gemini, openai, responses
 from workers.wire.base import Wire
 
 WIRES: dict[str, Wire] = {
@@ -10,3 +11,11 @@ WIRES: dict[str, Wire] = {
     "gemini": gemini.WIRE,
     "embedded": chat.WIRE,
 }
+
+
+def key_headers(model: Model, key: str | None) -> dict[str, str]:
+    """Return the headers that the model's wire requires, with the key where the model wants it."""
+    wire = WIRES[model.api]
+    if model.auth == "bearer":
+        return wire.headers(None) | openai.bearer(key)
+    return wire.headers(key)

@@ -50,7 +50,7 @@ def _launch(occasion: Occasion) -> Launch:
         "CLAUDE_CONFIG_DIR": str(occasion.home / ".claude"),
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
-        "CLAUDE_CODE_MAX_RETRIES": str((model.retries + 1) * len(agent.models)),
+        "CLAUDE_CODE_MAX_RETRIES": str((model.most_retries + 1) * len(agent.models)),
         "API_TIMEOUT_MS": str(PATIENCE_MS),
         "IS_SANDBOX": "1",  # or it refuses to run as root
         **dict.fromkeys(_MODEL_VARIABLES if model.name else (), model.name),

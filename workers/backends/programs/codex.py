@@ -49,7 +49,7 @@ def _launch(occasion: Occasion) -> Launch:
             "base_url": f"{gateway.url}/v1",
             "env_key": _TOKEN_VARIABLE,
             "wire_api": "responses",
-            "stream_max_retries": (model.retries + 1) * len(agent.models),
+            "stream_max_retries": (model.most_retries + 1) * len(agent.models),
             "stream_idle_timeout_ms": PATIENCE_MS,
         }
         config["model_provider"] = "gateway"
