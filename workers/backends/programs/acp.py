@@ -17,11 +17,11 @@ from workers.backends.base import (
     prompt_with_context,
     system_without_answer_tool,
 )
+from workers.backends.instructions import USUAL_NAMES, repository_instructions
 from workers.backends.programs import settings
 from workers.backends.programs.acp_client import Client
 from workers.backends.programs.base import ProgramBackend
 from workers.backends.programs.home import furnish, new_home, pinned, require_hidden
-from workers.backends.programs.instructions import repository_instructions
 from workers.backends.programs.line import Line, open_line, usual_variables
 from workers.backends.programs.recipe import Launch, Occasion, Recipe
 from workers.backends.programs.watch import Watch
@@ -39,7 +39,6 @@ _HIDDEN = (
     *(".claude", ".mcp.json", ".codex", ".gemini", ".factory", ".kimi-code", ".opencode"),
     *("opencode.json", "opencode.jsonc"),
 )
-_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _SHELL_SIGNS = frozenset("$`|&;<>()*?~#\n")
 
 
@@ -76,9 +75,7 @@ class AcpBackend(ProgramBackend):
         assert box is not None
         require_hidden(box, spec.workdir, _HIDDEN)
         system = system_without_answer_tool(spec)
-        if spec.writes:
-            names = recipe.instruction_files if recipe else _INSTRUCTION_FILES
-            system += repository_instructions(box, spec.workdir, names)
+        system += repository_instructions(spec, recipe.instruction_files if recipe else USUAL_NAMES)
         progress.turns = 0 if agent.model else 1
         async with open_line(spec, progress) as line:
             home = new_home(box, self.name)

@@ -16,10 +16,10 @@ from workers.backends.base import (
     prompt_with_context,
     system_without_answer_tool,
 )
+from workers.backends.instructions import repository_instructions
 from workers.backends.programs import login, settings
 from workers.backends.programs.base import ProgramBackend
 from workers.backends.programs.home import furnish, new_home, pinned, require_hidden
-from workers.backends.programs.instructions import repository_instructions
 from workers.backends.programs.line import Line, open_line
 from workers.backends.programs.recipe import Occasion, Recipe, Resumed
 from workers.backends.programs.record import Record, Saved
@@ -167,8 +167,7 @@ class _Run:
         spec, recipe, line = self._spec, self._recipe, self._line
         assert spec.agent.model is not None
         system = system_without_answer_tool(spec)
-        if spec.writes:  # a judge must not be briefed by the work that it judges
-            system += repository_instructions(self._box, spec.workdir, recipe.instruction_files)
+        system += repository_instructions(spec, recipe.instruction_files)
         return Occasion(
             agent=spec.agent,
             model=spec.agent.model,

@@ -1,0 +1,66 @@
+"""A repository's instruction files, as a part of the system prompt."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+from workers.agent import context_limit
+from workers.backends.programs.home import folders_down_to
+from workers.backends.room import room_beside
+from workers.session import SessionSpec
+from workers.tokens import clip, estimate_tokens
+from workers.tools.checkout import Checkout
+from workers.tools.errors import ToolError
+
+USUAL_NAMES = ("AGENTS.md", "CLAUDE.md")
+_LARGEST_FILE = 2**20
+_MOST_TOKENS = 16_000  # of one file
+_LEAST_TOKENS = 40  # less of a file than this says nothing
+_TOO_LONG = "[It is too long to show here. Read it.]"
+
+
+def repository_instructions(
+    spec: SessionSpec, names: Sequence[str] = USUAL_NAMES, *, limit: int | None = None
+) -> str:
+    """The text of those files, from the top of the checkout down to the working folder.
+
+    They take a share of `limit`, or of the agent's context. A judge gets none, since it must not
+    be briefed by the work that it judges.
+    """
+    if not spec.writes and spec.role != "planner":
+        return ""
+    files = _read(spec, names)
+    needed = spec.system + spec.prompt
+    room = room_beside(needed, spec.attachments, limit or context_limit(spec.agent))
+    sections = {}
+    # Short files go first, and leave what they do not use to the long ones.
+    for done, path in enumerate(sorted(files, key=lambda path: len(files[path]))):
+        heading = f"\n\n# The repository's {path}\n\n"
+        share = room // (len(files) - done) - estimate_tokens(heading)
+        if share >= min(_LEAST_TOKENS, estimate_tokens(files[path])):
+            sections[path] = heading + _within(spec, files[path], min(share, _MOST_TOKENS))
+            room -= estimate_tokens(sections[path])
+    return "".join(sections.get(path, "") for path in files)
+
+
+def _read(spec: SessionSpec, names: Sequence[str]) -> dict[str, str]:
+    """Each text once, by its path, since one file is often a link to another."""
+    assert spec.box is not None
+    checkout = Checkout.of(spec.box)
+    files: dict[str, str] = {}
+    for path in (str(folder / name) for folder in folders_down_to(spec.workdir) for name in names):
+        with suppress(ToolError), checkout.open(path, os.O_RDONLY) as file:
+            text = file.read(_LARGEST_FILE).decode(errors="replace")
+            if file.read(1):
+                files[path] = _TOO_LONG
+            elif text.strip() and text not in files.values():
+                files[path] = text
+    return files
+
+
+def _within(spec: SessionSpec, text: str, tokens: int) -> str:
+    if estimate_tokens(text) <= tokens:
+        return text
+    return clip(spec.gateway.mask(text), tokens)
