@@ -3,6 +3,7 @@
 from tests.support.model_server.replies import pieces, sse
 
 ROUTE = "/messages"
+OPENING_EVENTS, PING = 1, sse({"type": "ping"}, "ping")
 _FINISH = {"stop": "end_turn", "tools": "tool_use", "length": "max_tokens", "refusal": "refusal"}
 _ERRORS = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
 

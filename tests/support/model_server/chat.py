@@ -3,6 +3,7 @@
 from tests.support.model_server.replies import pieces, sse
 
 ROUTE = "/chat/completions"
+OPENING_EVENTS, PING = 0, b": PROCESSING\n\n"
 _FINISH = {"stop": "stop", "tools": "tool_calls", "length": "length", "refusal": "stop"}
 
 

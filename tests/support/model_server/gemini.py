@@ -6,6 +6,7 @@ from urllib.parse import unquote
 from tests.support.model_server.replies import pieces, sse
 
 ROUTE = (":generateContent", ":streamGenerateContent")
+OPENING_EVENTS, PING = 0, b""  # it thinks in complete silence
 _FINISH = {"stop": "STOP", "tools": "STOP", "length": "MAX_TOKENS", "refusal": "SAFETY"}
 _STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 429: "RESOURCE_EXHAUSTED"}
 _UNSIGNED = "skip_thought_signature_validator"

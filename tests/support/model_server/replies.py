@@ -11,6 +11,7 @@ class Call:
     name: str
     arguments: dict | str  # text is sent as it is, so it can be broken JSON
     id: str | None = None  # a fresh one, unless it is given
+    free_text: bool = False  # a call of one of Responses' custom tools, which take no JSON
 
     @property
     def text(self):
@@ -50,6 +51,7 @@ class Reply:
     #   event, "stall" goes silent, and "comments" sends only comments.
     fault: str | None = None
     delay: float = 0  # before the response begins
+    thinking: float = 0  # seconds of pings, after the stream has opened and before its content
     pace: float = 0  # between events
     bytewise: bool = False  # one byte a write
 

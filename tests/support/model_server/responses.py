@@ -4,6 +4,7 @@ from tests.support.model_server import chat
 from tests.support.model_server.replies import pieces, sse
 
 ROUTE = "/responses"
+OPENING_EVENTS, PING = 1, sse({"type": "keepalive", "sequence_number": 0}, "keepalive")
 
 model, streams, error = chat.model, chat.streams, chat.error
 
@@ -13,7 +14,11 @@ def max_output(request):
 
 
 def tools(request):
-    return [tool.get("name", tool["type"]) for tool in request.json.get("tools", [])]
+    """Tools may also come in an input item, and in namespaces."""
+    holders = [request.json, *conversation(request)]
+    offered = [tool for holder in holders for tool in holder.get("tools", [])]
+    members = [member for tool in offered for member in tool.get("tools", [tool])]
+    return [tool.get("name", tool["type"]) for tool in members]
 
 
 def conversation(request):
@@ -113,7 +118,19 @@ def _call_steps(item):
     ]
 
 
-_STEPS = {"reasoning": _reasoning_steps, "message": _message_steps, "function_call": _call_steps}
+def _free_text_steps(item):
+    return {"input": "", "status": "in_progress"}, [
+        *(("custom_tool_call_input.delta", {"delta": piece}) for piece in pieces(item["input"])),
+        ("custom_tool_call_input.done", {"input": item["input"]}),
+    ]
+
+
+_STEPS = {
+    "reasoning": _reasoning_steps,
+    "message": _message_steps,
+    "function_call": _call_steps,
+    "custom_tool_call": _free_text_steps,
+}
 
 
 def _items(request, reply):
@@ -130,8 +147,10 @@ def _items(request, reply):
         message = {"type": "message", "id": f"msg_{number}", "role": "assistant"}
         items.append(message | {"status": "completed", "content": [part]})
     for index, call in enumerate(reply.calls):
-        item = {"type": "function_call", "id": f"fc_{number}_{index}", "status": "completed"}
-        items.append(item | {"call_id": call.id, "name": call.name, "arguments": call.text})
+        item = {"type": "function_call", "id": f"fc_{number}_{index}", "arguments": call.text}
+        if call.free_text:
+            item = {"type": "custom_tool_call", "id": f"ctc_{number}_{index}", "input": call.text}
+        items.append(item | {"status": "completed", "call_id": call.id, "name": call.name})
     return items
 
 

@@ -16,6 +16,7 @@ from tests.support.model_server import anthropic, chat, gemini, responses
 from tests.support.model_server.replies import Call, Issue, Raw, Reply, Request, Status, Tokens
 
 WIRES = (chat, responses, anthropic, gemini)
+_MOST_BETWEEN_PINGS = 15
 
 
 class ModelServer:
@@ -75,17 +76,25 @@ class ModelServer:
         bills = [attrs.astuple(request.billed) for request in self.requests if request.billed]
         return Tokens(*map(sum, zip((0, 0, 0), *bills, strict=True)))
 
+    def page(self, path, headers):
+        """The status and the body for a route that is no model's."""
+        return (200, self.pages[path]) if path in self.pages else (404, {})
+
+    def refusal(self, request):
+        """The Status with which a real server would refuse the request, if it would."""
+        objection = self.strict and request.wire.objection(request, self._issued[request.wire])
+        return Status(400, objection) if objection else None
+
     def reply_to(self, request):
         with self._changed:
             self._numbers[request.model] += 1
             request.number = self._numbers[request.model]
             self.requests.append(request)
             request.serial = len(self.requests)
-            if self.strict:
-                request.objection = request.wire.objection(request, self._issued[request.wire])
+            refusal = self.refusal(request)
+            request.objection = refusal and refusal.message
             self._waiting += 1
             self.most_at_once = max(self.most_at_once, self._waiting)
-            refusal = request.objection and Status(400, request.objection)
             scripted = refusal or self._next(request.model)
             self._changed.notify_all()
         try:
@@ -148,8 +157,9 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self):
-        page = self.server.owner.pages.get(self.path)
-        self._send_whole(404 if page is None else 200, json.dumps(page or {}).encode())
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        status, page = self.server.owner.page(self.path, headers)
+        self._send_whole(status, page if isinstance(page, bytes) else json.dumps(page).encode())
 
     def do_POST(self):
         length = int(self.headers["content-length"])
@@ -182,6 +192,11 @@ class _Handler(BaseHTTPRequestHandler):
         content, ending = request.wire.events(request, reply)
         events = content if reply.fault else content + ending
         self._begin(200, {"content-type": "text/event-stream"})
+        if reply.thinking:
+            opening = request.wire.OPENING_EVENTS
+            self.wfile.write(b"".join(map(_chunk, events[:opening])))
+            self._think(reply.thinking, request.wire)
+            events = events[opening:]
         if reply.bytewise:
             events = [bytes([byte]) for byte in b"".join(events)]
         elif not reply.pace:
@@ -190,6 +205,12 @@ class _Handler(BaseHTTPRequestHandler):
             self._write(event)
             self.server.owner.stopping.wait(reply.pace)
         return self._end(reply.fault, request.wire)
+
+    def _think(self, seconds, wire):
+        pings = max(4, round(seconds / _MOST_BETWEEN_PINGS))
+        for _ in range(pings):
+            self._write(wire.PING)
+            self.server.owner.stopping.wait(seconds / pings)
 
     def _burst(self, events, fault, wire):
         self.wfile.write(b"".join(map(_chunk, events)))
