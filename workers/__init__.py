@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         prepare_agent,
         probe_agent,
     )
+    from workers.backends.room import spare_tokens
     from workers.errors import SessionFailed, SetupError, SteeringRefused
     from workers.events import (
         Cause,
@@ -96,6 +97,7 @@ __all__ = [
     "prepare_agent",
     "probe_agent",
     "resolve_model",
+    "spare_tokens",
 ]
 
 _NAMES_IN = {
@@ -114,6 +116,7 @@ _NAMES_IN = {
         "prepare_agent",
         "probe_agent",
     ),
+    "backends.room": ("spare_tokens",),
     "errors": ("SessionFailed", "SetupError", "SteeringRefused"),
     "events": (
         "Cause",

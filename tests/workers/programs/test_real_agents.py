@@ -159,4 +159,8 @@ async def test_codex_judges_on_its_default_model_whose_tools_come_in_another_for
     server.always("*", json.dumps(PASS))
     run = await rig.run(rig.real(CLIS["codex"], model=None), writes=False, answer=VERDICT)
     assert run.outcome.answer == PASS, run.outcome
-    assert server.requests[0].model.startswith("gpt-")
+    [request] = server.requests
+    assert request.model.startswith("gpt-")
+    assert "exec" in request.tools
+    assert "spawn_agent" not in request.text
+    assert not [tool for tool in request.tools if "agent" in tool]

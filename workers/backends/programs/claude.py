@@ -27,6 +27,12 @@ _MODEL_VARIABLES = (
     "ANTHROPIC_DEFAULT_SONNET_MODEL",
     "ANTHROPIC_DEFAULT_OPUS_MODEL",
 )
+# Each would drop a request after five quiet minutes, while the gateway is still waiting for it.
+_WATCHDOGS = (
+    "CLAUDE_ENABLE_STREAM_WATCHDOG",
+    "CLAUDE_ENABLE_BYTE_WATCHDOG",
+    "API_FORCE_IDLE_TIMEOUT",
+)
 
 
 def _launch(occasion: Occasion) -> Launch:
@@ -52,6 +58,7 @@ def _launch(occasion: Occasion) -> Launch:
         "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
         "CLAUDE_CODE_MAX_RETRIES": str((model.most_retries + 1) * len(agent.models)),
         "API_TIMEOUT_MS": str(PATIENCE_MS),
+        **dict.fromkeys(_WATCHDOGS, "0"),
         "IS_SANDBOX": "1",  # or it refuses to run as root
         **dict.fromkeys(_MODEL_VARIABLES if model.name else (), model.name),
     }

@@ -33,6 +33,7 @@ def _launch(occasion: Occasion) -> Launch:
         "check_for_update_on_startup": False,
         "web_search": "disabled",
         "analytics.enabled": False,
+        "agents.enabled": False,  # a model's own entry overrides the feature `multi_agent`
         "project_doc_max_bytes": 0,
         "allow_login_shell": False,  # a profile would replace the sandbox's PATH
         "developer_instructions": occasion.system,

@@ -8,6 +8,7 @@ from typing import Any
 
 from workers.backends.programs.cli import CliBackend
 from workers.backends.programs.recipe import (
+    PATIENCE_MS,
     Final,
     Launch,
     Occasion,
@@ -40,6 +41,7 @@ def _launch(occasion: Occasion) -> Launch:
             "provider": _PROVIDERS.get(model.api, _PROVIDERS["chat"]),
         }
         settings |= {"customModels": [custom], "sessionDefaultSettings": {"model": name}}
+        settings["llmRequestTimeout"] = PATIENCE_MS
         env["FACTORY_AIRGAP_ENABLED"] = "true"
     arguments = [
         *("exec", "-o", "stream-json", "--skip-permissions-unsafe", "--disable-builtin-skills"),

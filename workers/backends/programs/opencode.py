@@ -9,6 +9,7 @@ from typing import Any
 from workers.backends.programs.cli import CliBackend
 from workers.backends.programs.login import MARK
 from workers.backends.programs.recipe import (
+    PATIENCE_MS,
     Final,
     Launch,
     Occasion,
@@ -53,7 +54,12 @@ def _launch(occasion: Occasion) -> Launch:
         version = "v1beta" if model.api == "gemini" else "v1"
         provider = {
             "npm": _PACKAGES.get(model.api, _PACKAGES["chat"]),
-            "options": {"baseURL": f"{gateway.url}/{version}", "apiKey": gateway.token},
+            "options": {
+                "baseURL": f"{gateway.url}/{version}",
+                "apiKey": gateway.token,
+                "headerTimeout": PATIENCE_MS,
+                "chunkTimeout": PATIENCE_MS,
+            },
             "models": {model.name: entry},
         }
         config |= {"enabled_providers": ["gateway"], "provider": {"gateway": provider}}
