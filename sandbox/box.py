@@ -19,7 +19,7 @@ from sandbox.launch import Places
 from sandbox.link import Link
 from sandbox.nursery import open_helpers
 from sandbox.paths import within
-from sandbox.policy import Completed, Policy, SandboxError
+from sandbox.policy import Completed, Cutting, Policy, SandboxError
 from sandbox.process import Process, open_process
 from sandbox.removal import remove_tree
 
@@ -93,15 +93,17 @@ class Box:
         env: Mapping[str, str] = _NOTHING,
         timeout: float | None = None,
         limit: int = 1 << 20,
+        cutter: Cutting | None = None,
         merge_stderr: bool = False,
     ) -> Completed:
         """Run a command until it exits. What it leaves in the background lasts as long as the box.
 
         A timeout or a cancellation kills all that it started. Of each stream `limit` bytes are
-        kept, unless `stdout` names a host file to take it whole.
+        kept, unless `stdout` names a host file to take it whole. Output that will be shown needs
+        a `cutter`, or the cut may split a secret.
         """
         seconds = math.inf if timeout is None else max(timeout, 0)
-        out, err = streams.Excerpt(limit), streams.Excerpt(limit)
+        out, err = streams.Excerpt(limit, cutter), streams.Excerpt(limit, cutter)
         with ExitStack() as files:
             # Files go through pipes, since a command could reopen a descriptor with more rights.
             source: bytes | BinaryIO

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 import attrs
 
@@ -11,6 +11,16 @@ Limit = Literal["memory", "processes"]
 
 class SandboxError(Exception):
     """The sandbox cannot do what was asked. The message names the cause and the remedy."""
+
+
+class Cutting(Protocol):
+    """Takes a part out of a text without leaving a piece of a secret in it."""
+
+    @property
+    def margin(self) -> int:
+        """The characters beyond a cut that `part` looks at."""
+
+    def part(self, text: str, start: int, end: int) -> str: ...
 
 
 @attrs.frozen

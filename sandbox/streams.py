@@ -11,31 +11,52 @@ from typing import BinaryIO
 
 import trio
 
+from sandbox.policy import Cutting
+
 _CHUNK = 256 * 1024
+_WIDEST_CHARACTER = 4  # bytes
 Sink = Callable[[bytes], object]
 
 
 class Excerpt:
-    """Keeps the head and the tail of a stream, `limit` bytes in all."""
+    """Keeps the head and the tail of a stream, `limit` bytes in all.
 
-    def __init__(self, limit: int) -> None:
+    For a `cutter` it holds a margin beyond each cut too, which is looked at and then dropped.
+    """
+
+    def __init__(self, limit: int, cutter: Cutting | None = None) -> None:
+        self._limit = limit
+        self._cutter = cutter
         self._head_size = limit // 2
         self._tail_size = limit - self._head_size
+        self._margin = _WIDEST_CHARACTER * cutter.margin if cutter else 0
         self._head = bytearray()
         self._tail = bytearray()
-        self.dropped = 0
+        self._size = 0
+
+    @property
+    def dropped(self) -> int:
+        return max(0, self._size - self._limit)
 
     def add(self, data: bytes) -> None:
-        room = self._head_size - len(self._head)
-        self._head += data[:room]
-        self._tail += data[room:]
-        excess = max(0, len(self._tail) - self._tail_size)
-        del self._tail[:excess]
-        self.dropped += excess
+        self._size += len(data)
+        self._head += data[: self._limit + self._margin - len(self._head)]
+        self._tail += data
+        del self._tail[: max(0, len(self._tail) - self._tail_size - self._margin)]
 
     def __bytes__(self) -> bytes:
-        marker = b"\n[... %d bytes left out ...]\n" % self.dropped if self.dropped else b""
-        return bytes(self._head + marker + self._tail)
+        if not self.dropped:
+            return bytes(self._head)
+        head = self._part(self._head, 0, self._head_size)
+        tail = self._part(self._tail, len(self._tail) - self._tail_size, len(self._tail))
+        return head + b"\n[... %d bytes left out ...]\n" % self.dropped + tail
+
+    def _part(self, data: bytearray, start: int, end: int) -> bytes:
+        if self._cutter is None:
+            return bytes(data[start:end])
+        text = data.decode(errors="surrogateescape")
+        first, last = (len(data[:at].decode(errors="surrogateescape")) for at in (start, end))
+        return self._cutter.part(text, first, last).encode(errors="surrogateescape")
 
 
 async def feed(pipe: trio.lowlevel.FdStream, source: bytes | BinaryIO) -> None:

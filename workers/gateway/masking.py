@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,10 @@ TELLING = 8  # a shorter value could be any word
 # Of a secret with several lines, those this long are masked on their own too.
 _TELLING_LINE = 20
 _MOST_PASSES = 8
+# A token or a pattern's match that is longer than this may go unrecognised beside a cut.
+_LONGEST_MATCH = 20_000
+# What a terminal obeys and does not show. A colour may change in the middle of a secret.
+ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 
 Span = tuple[int, int, str]  # start, end and kind
 
@@ -48,10 +53,13 @@ class Masker:
         kinds |= {value: SECRET for value in secrets if value not in kinds}
         self.secrets = tuple(value for value in kinds if value.strip())
         self._known = {form: kinds[value] for value in self.secrets for form in _spellings(value)}
+        self._spaced = [(_any_spacing(v), kinds[v]) for v in self.secrets if len(v.split()) > 1]
         self._learned: dict[str, str] = {}
         self.issued: set[str] = set()  # placeholders
         self._patterns = [_compile(pattern) for pattern in patterns]
         self._shortest = 1 if self._patterns else min([TELLING, *map(len, self._known)])
+        # How far from a place in a text one must look to know whether it is part of a secret.
+        self.reach = _LONGEST_MATCH + max(map(len, self._known), default=0)
 
     def mask(self, text: str, findings: list[Finding] | None = None) -> str:
         """Masking twice is masking once. What was masked is added to `findings`."""
@@ -59,22 +67,28 @@ class Masker:
             return text
         # A placeholder ends a word, and so can bring to light a secret that touches it.
         for _ in range(_MOST_PASSES):
-            spans = [
-                *_find(self._known, text),
-                *_find(self._learned, text),
-                *self._find_likely(text),
-            ]
-            if not spans or (masked := self._replace(text, spans, findings)) == text:
+            spans = self._find_all(text)
+            if not spans or (masked := self.replace(text, spans, findings)) == text:
                 break
             text = masked
         return text
+
+    def spans(self, text: str) -> list[Span]:
+        """Where `mask` would put its placeholders, in order."""
+        found: list[Span] = []
+        for _ in range(_MOST_PASSES):
+            new = _outside_placeholders(text, self._find_all(blanked(text, found)))
+            if (widened := _merged(found + new)) == found:
+                break
+            found = widened
+        return found
 
     def mask_known(self, text: str, findings: list[Finding] | None = None) -> str:
         """Only keys and named secrets, and none so short that it could be an ordinary word."""
         if len(text) < TELLING:
             return text
         spans = [span for span in _find(self._known, text) if span[1] - span[0] >= TELLING]
-        return self._replace(text, spans, findings) if spans else text
+        return self.replace(text, spans, findings) if spans else text
 
     def learn(self, finding: Finding) -> None:
         """Mask this value from now on, even without the surroundings that gave it away."""
@@ -90,12 +104,38 @@ class Masker:
         spans = _outside_placeholders(text, list(self._find_likely(text)))
         return sorted({kind for _, _, kind in spans})
 
+    def _find_all(self, text: str) -> list[Span]:
+        spans = list(self._find_plain(text))
+        if "\x1b" in text:
+            spans += self._find_across_escapes(text)
+        return spans
+
+    def _find_plain(self, text: str) -> Iterator[Span]:
+        yield from _find(self._known, text)
+        yield from _find(self._learned, text)
+        for spaced, kind in self._spaced:
+            yield from ((*match.span(), kind) for match in spaced.finditer(text))
+        yield from self._find_likely(text)
+
+    def _find_across_escapes(self, text: str) -> Iterator[Span]:
+        """Those that show once the escapes are taken out."""
+        places: list[int] = []  # of each escape, in the text without them
+        removed = [0]
+        for escape in ESCAPES.finditer(text):
+            places.append(escape.start() - removed[-1])
+            removed.append(removed[-1] + len(escape[0]))
+        for start, end, kind in self._find_plain(ESCAPES.sub("", text)):
+            before_start = removed[bisect.bisect_right(places, start)]
+            before_end = removed[bisect.bisect_left(places, end)]
+            yield start + before_start, end + before_end, kind
+
     def _find_likely(self, text: str) -> Iterator[Span]:
         yield from shapes.find_shapes(text)
         for pattern in self._patterns:
             yield from ((*match.span(), PATTERN) for match in pattern.finditer(text) if match[0])
 
-    def _replace(self, text: str, spans: list[Span], findings: list[Finding] | None) -> str:
+    def replace(self, text: str, spans: list[Span], findings: list[Finding] | None = None) -> str:
+        """The text with a placeholder in each of these places."""
         pieces: list[str] = []
         position = 0
         for start, end, kind in _merged(_outside_placeholders(text, spans)):
@@ -107,6 +147,21 @@ class Masker:
             pieces += (text[position:start], placeholder)
             position = end
         return "".join(pieces) + text[position:]
+
+
+def blanked(text: str, spans: list[Span]) -> str:
+    """The text at its own length, with a character that ends a word all over each span."""
+    pieces: list[str] = []
+    position = 0
+    for start, end, _ in _merged(spans):
+        pieces += (text[position:start], "\0" * (end - start))
+        position = end
+    return "".join(pieces) + text[position:]
+
+
+def _any_spacing(value: str) -> re.Pattern[str]:
+    """Finds the value however it was wrapped or indented, and with any line ends."""
+    return re.compile(r"\s++".join(map(re.escape, value.split())))
 
 
 def _find(kinds: dict[str, str], text: str) -> Iterator[Span]:
