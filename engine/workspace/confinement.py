@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import attrs
 import trio
@@ -34,6 +35,7 @@ class Confinement:
     on_refused: Callable[[str, str], None] = lambda key, host: None
     # Folders of the project that the user's own Python imports from, by an editable install.
     python_path: tuple[str, ...] = ()
+    cutter: Any = attrs.field(init=False)  # the gateway's, set before any command runs
     _shared_network: trio.Lock = attrs.Factory(trio.Lock)
 
     def root(self, checkout: Checkout) -> Path:
