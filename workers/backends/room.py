@@ -14,7 +14,7 @@ from workers.gateway.core import Gateway
 from workers.session import Progress
 from workers.tokens import estimate_tokens
 
-_ASSUMED_CONTEXT = 128_000
+_WITHOUT_A_LIMIT = 16_000
 _ASSUMED_EMBEDDED = 4096  # its real window is known only once it is loaded
 _FOR_TOOLS = 1200
 _SHARE_OF_CONTEXT = 1 / 8
@@ -23,7 +23,8 @@ _SHARE_OF_FREE = 1 / 4
 
 def room_beside(needed: str, attachments: Sequence[Attachment], limit: int | None) -> int:
     """The tokens that optional text may take, beside what is needed, in a context of `limit`."""
-    limit = limit or _ASSUMED_CONTEXT
+    if limit is None:
+        return _WITHOUT_A_LIMIT
     free = limit - _FOR_TOOLS - estimate_tokens(with_text_attachments(needed, attachments))
     return max(0, int(min(limit * _SHARE_OF_CONTEXT, free * _SHARE_OF_FREE)))
 
