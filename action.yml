@@ -79,7 +79,7 @@ runs:
 
     - name: Fetch the run
       if: inputs.command == 'resume'
-      uses: actions/download-artifact@v6
+      uses: actions/download-artifact@v8
       with:
         name: ${{ inputs.artifact }}
         path: ${{ steps.install.outputs.folder }}
@@ -89,6 +89,7 @@ runs:
     - name: Run the engine
       shell: bash
       env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
         COMMAND: ${{ inputs.command }}
         MISSION: ${{ inputs.mission }}
         ARGS: ${{ inputs.args }}
@@ -106,7 +107,7 @@ runs:
 
     - name: Keep the run
       if: always() && steps.install.outputs.folder != ''
-      uses: actions/upload-artifact@v5
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ inputs.artifact }}
         path: ${{ steps.install.outputs.folder }}

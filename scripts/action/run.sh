@@ -1,6 +1,8 @@
 #!/bin/bash
 # Becomes the engine, so that the step has its exit code and a cancelled job can be resumed.
 set -euo pipefail
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/python.sh"
 
 engine=$SCRATCH/venv/bin/engine
 folder=$SCRATCH/run

@@ -6,8 +6,10 @@ permissions:
   pull-requests: write
 jobs:
   review:
-    # A fork's pull request gets no secrets.
-    if: github.event.pull_request.head.repo.full_name == github.repository
+    # Neither a fork's pull request nor a run that Dependabot starts gets these secrets.
+    if: >-
+      github.event.pull_request.head.repo.full_name == github.repository
+      && github.actor != 'dependabot[bot]'
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v5

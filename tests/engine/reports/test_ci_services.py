@@ -148,6 +148,18 @@ def test_the_action_installs_itself_and_turns_an_issue_into_a_pull_request(host,
     assert not re.search(r"^\s*::", job.log, re.MULTILINE)
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"), [("", "{lib}"), ("/project/lib", "/project/lib:{lib}")]
+)
+def test_a_python_outside_the_usual_tool_cache_is_shown_its_library(tmp_path, given, expected):
+    (lib := tmp_path / "tool cache/lib").mkdir(parents=True)
+    (lib / "libpython3.12.so.1.0").touch()
+    script = ["bash", "-euc", 'source "$0"; printenv LD_LIBRARY_PATH', "scripts/action/python.sh"]
+    env = {"PYTHON": f"{lib.parent}/bin/python", "LD_LIBRARY_PATH": given}
+    shown = subprocess.check_output(script, cwd=ROOT, env=env, text=True)
+    assert shown.strip() == expected.format(lib=lib)
+
+
 def test_the_action_resumes_a_paused_run_from_its_artifact(host, github):
     host.holds("mission.yaml", HELD)
     first = github(host.checkout("first"), {"pull-request": "true"})
