@@ -22,6 +22,8 @@ KEYS = {
     "OPENROUTER_API_KEY": "openrouter/openai/gpt-5",
 }
 OLLAMA_MODEL = "ollama/qwen3-coder"
+# Google no longer serves personal accounts, and another of its programs writes the same file.
+_SIGN_IN_NOT_OFFERED = ("gemini",)
 
 
 @attrs.frozen
@@ -56,6 +58,8 @@ def cli_offer(name: str, environ: Mapping[str, str]) -> Offer | None:
         if model and model.key_env and environ.get(model.key_env):
             why = f"{name} is installed, and {model.key_env} is set"
             return Offer({"backend": name}, why, model.key_env)
+    if name in _SIGN_IN_NOT_OFFERED:
+        return None
     with suppress(SetupError):
         prepare_agent(Agent(backend=name, login=True), environ)
         return Offer({"backend": name, "login": True}, f"{name} is signed in", name, priced=False)

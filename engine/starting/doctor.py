@@ -92,8 +92,8 @@ async def _sandboxes(environ: Mapping[str, str]) -> tuple[Sandbox | None, list[D
 async def _cli(name: str, sandbox: Sandbox | None, environ: Mapping[str, str]) -> Diagnosis:
     offer = cli_offer(name, environ)
     if offer is None:
-        remedy = "To use it, sign in, or give its role a `model` whose key is set."
-        return Diagnosis(name, "note", "is installed, with no key or sign-in", remedy)
+        remedy = "To use it, give its role a `model` whose key is set, or see docs/agent-clis.md."
+        return Diagnosis(name, "note", "is installed, with no key or usable sign-in", remedy)
     if sandbox is None:
         return Diagnosis(name, "note", "is installed, but there is no sandbox to try it in")
     try:

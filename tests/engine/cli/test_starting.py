@@ -86,6 +86,14 @@ def test_judges_come_from_other_makers(newcomer):
     }
 
 
+def test_of_two_sign_ins_geminis_is_not_offered(newcomer):
+    newcomer.write({"bin/gemini": "#!/bin/sh\n", "bin/codex": "#!/bin/sh\n"})
+    newcomer.write({".gemini/oauth_creds.json": "{}", ".codex/auth.json": "{}"})
+    machine = {"PATH": str(newcomer.path / "bin"), "HOME": str(newcomer.path)}
+    offers = find_offers(newcomer.env | machine)
+    assert [offer.role for offer in offers] == [{"backend": "codex", "login": True}]
+
+
 def test_a_local_server_is_found_and_is_sent_nothing(newcomer):
     assert find_offers(newcomer.env) == []
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -85,7 +85,8 @@ BACKEND = CliBackend(
         hidden=(".gemini",),
         record=".gemini/tmp/*/chats/session-*.jsonl",
         sign_in=SignIn(
-            how="run `gemini`, and sign in with Google",
+            how="run `gemini`, and sign in with an organisation's account. Google no longer serves "
+            "personal ones, which need GEMINI_API_KEY in place of `login`",
             files=(".gemini/oauth_creds.json", ".gemini/google_accounts.json"),
             hosts=tuple(f"{name}.googleapis.com:443" for name in ("cloudcode-pa", "oauth2", "www")),
         ),
