@@ -38,6 +38,7 @@ if TYPE_CHECKING:
         Usage,
     )
     from workers.gateway.core import Gateway, open_gateway
+    from workers.gateway.cutting import Cutter
     from workers.gateway.keys import could_be_key
     from workers.gateway.ledger import Ledger, Reserved, Settled
     from workers.gateway.receipts import Receipt
@@ -55,6 +56,7 @@ __all__ = [
     "Backend",
     "Capabilities",
     "Cause",
+    "Cutter",
     "Ending",
     "Event",
     "Gateway",
@@ -132,6 +134,7 @@ _NAMES_IN = {
         "Usage",
     ),
     "gateway.core": ("Gateway", "open_gateway"),
+    "gateway.cutting": ("Cutter",),
     "gateway.keys": ("could_be_key",),
     "gateway.ledger": ("Ledger", "Reserved", "Settled"),
     "gateway.receipts": ("Receipt",),
