@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -47,6 +48,27 @@ class Price:
 
 FREE = Price(0.0, 0.0)
 
+# Addresses that the price list does not know, each with one that it does know for the same seller.
+_SAME_SELLER = (
+    (r"^https://\w+\.api\.openai\.com\b", "https://api.openai.com"),
+    (r"^https://[\w-]+\.api\.x\.ai\b", "https://api.x.ai"),
+    (r"^https://bedrock-mantle\.([\w-]+)\.api\.aws\b", r"https://bedrock-runtime.\1.amazonaws.com"),
+)
+# Retired names that the list still has at their old price. Another model answers, at its own.
+_REROUTED = {
+    "x-ai": (
+        (r"grok-3|grok-4-0709|grok-4(-1)?-fast-(non-)?reasoning", "grok-4.3"),
+        (r"grok-code-fast-1", "grok-build-0.1"),
+    )
+}
+
+
+def listed_names(base_url: str) -> list[str]:
+    """Return the models that the table has for the provider at this address."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    return [model.id for model in get_snapshot().find_provider(None, None, base_url).models]
+
 
 def list_window(base_url: str, name: str) -> int | None:
     """The context window that the table gives for this model."""
@@ -80,10 +102,16 @@ def list_price(base_url: str, name: str) -> Price | None:
 def _listing(base_url: str, name: str) -> ModelInfo | None:
     from genai_prices.data_snapshot import get_snapshot
 
+    for pattern, known in _SAME_SELLER:
+        base_url = re.sub(pattern, known, base_url)
     try:
-        return get_snapshot().find_provider_model(name, None, None, base_url)[1]
+        provider, listed = get_snapshot().find_provider_model(name, None, None, base_url)
     except LookupError:
         return None
+    for pattern, successor in _REROUTED.get(provider.id, ()):
+        if re.fullmatch(pattern, listed.id):
+            return provider.find_model(successor) or listed
+    return listed
 
 
 def _rate_above(rate: Any, start: int) -> float | None:

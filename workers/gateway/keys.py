@@ -8,6 +8,7 @@ import signal
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
+from urllib.parse import unquote_plus
 
 import trio
 
@@ -19,6 +20,9 @@ _COMMAND_SECONDS = 60
 _MAX_OUTPUT = 64 * 1024
 _ONE_LINE = re.compile(r"[ -~]+")
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
+_SECRET_PARAMETER = re.compile(
+    "auth|key|token|secret|password|credential|sig|^code$", re.IGNORECASE
+)
 
 
 async def read_key(model: Model, environ: Mapping[str, str]) -> str | None:
@@ -46,11 +50,17 @@ def could_be_key(value: str) -> bool:
 
 
 def keys_in_headers(model: Model) -> list[str]:
-    return [
+    """Return the keys that a model's entry spells out, in its headers or its base URL's query."""
+    keys = [
         value.strip().removeprefix("Bearer ")
         for name, value in model.headers.items()
         if _SECRET_HEADER.search(name)
     ]
+    for parameter in model.query.split("&"):
+        name, _, value = parameter.partition("=")
+        if _SECRET_PARAMETER.search(name):
+            keys += [value, unquote_plus(value)]
+    return keys
 
 
 async def _from_command(model: Model, environ: Mapping[str, str]) -> str:
