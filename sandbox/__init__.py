@@ -12,10 +12,12 @@ from sandbox.removal import remove_tree
 if TYPE_CHECKING:
     from sandbox.access import SetupAccess, setup_access
     from sandbox.box import Box
+    from sandbox.hosts import is_loopback
     from sandbox.kinds import Sandbox, choose_sandbox
     from sandbox.nursery import open_helpers, open_nursery
     from sandbox.process import Process
     from sandbox.toolchains import find_program
+    from sandbox.upstream import upstream_proxy
 
 __all__ = [
     "Box",
@@ -28,10 +30,12 @@ __all__ = [
     "SetupAccess",
     "choose_sandbox",
     "find_program",
+    "is_loopback",
     "open_helpers",
     "open_nursery",
     "remove_tree",
     "setup_access",
+    "upstream_proxy",
 ]
 
 _MODULES = {
@@ -41,9 +45,11 @@ _MODULES = {
     "SetupAccess": "access",
     "choose_sandbox": "kinds",
     "find_program": "toolchains",
+    "is_loopback": "hosts",
     "open_helpers": "nursery",
     "open_nursery": "nursery",
     "setup_access": "access",
+    "upstream_proxy": "upstream",
 }
 
 if not TYPE_CHECKING:

@@ -157,7 +157,10 @@ async def test_a_hosted_error_body_is_hidden_and_a_local_one_is_masked(rig, serv
     rig.environ["http_proxy"] = server.root  # so that the name below is never looked up
     run = await rig.run(rig.agent(model=rig.model(base_url="http://hosted.invalid")))
     assert server.requests[1].path == "http://hosted.invalid/v1/chat/completions"
-    assert run.outcome.reason == "model m failed (request): HTTP 400, bad_thing, request req_1"
+    assert run.outcome.reason == (
+        "model m failed (request): HTTP 400, bad_thing, request req_1; "
+        "`--show-provider-errors` shows what the provider said"
+    )
 
 
 @pytest.mark.slow

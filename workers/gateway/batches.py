@@ -3,17 +3,46 @@
 from __future__ import annotations
 
 import time
-from collections.abc import AsyncIterable
-from contextlib import suppress
+import zlib
+from collections.abc import AsyncGenerator, AsyncIterable
+from contextlib import aclosing, suppress
 from typing import cast
 
 import httpx
 import trio
 
+from workers.wire.failures import Failure
+
 _MOST_HELD = 2**20
+_PIECE = 2**16
+_MOST_EXPANDED = 64 * 2**20  # a stream's framing is many times the size of its reply
 _WAITED = 0.002  # a longer gap between chunks means that the server is still writing
 _LONGEST_NAP = 0.1
 _SHARE_OF_NAPS = 0.25  # of the time so far, and so the most by which a reply can be late
+
+
+async def chunks_of(response: httpx.Response) -> AsyncGenerator[bytes, None]:
+    """Yield a body until it ends or breaks. Whoever reads it knows whether it was whole.
+
+    A compressed one is expanded a piece at a time, since one chunk can hold a thousand times its
+    size.
+    """
+    compressed = response.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+    inflater, expanded = zlib.decompressobj(zlib.MAX_WBITS | 32), 0
+    with suppress(httpx.HTTPError, zlib.error):
+        async for chunk in cast(AsyncIterable[bytes], response.stream):
+            if not compressed:
+                yield chunk
+                continue
+            piece = inflater.decompress(chunk, _PIECE)
+            while piece:
+                expanded += len(piece)
+                if expanded > _MOST_EXPANDED:
+                    raise Failure("oversized", "the compressed reply expands to over 64 MiB")
+                yield piece
+                piece = inflater.decompress(inflater.unconsumed_tail, _PIECE)
+            if inflater.eof:
+                return
 
 
 class Batches:
@@ -27,11 +56,8 @@ class Batches:
         self._filler = trio.lowlevel.ParkingLot()
 
     async def fill(self) -> None:
-        response = self._response
-        encoded = response.headers.get("content-encoding", "identity") != "identity"
-        chunks = response.aiter_bytes() if encoded else cast(AsyncIterable[bytes], response.stream)
         began = last = 0.0
-        with suppress(httpx.HTTPError):  # whoever reads the reply knows whether it was whole
+        async with aclosing(chunks_of(self._response)) as chunks:
             async for chunk in chunks:
                 now = time.monotonic()
                 began = began or now

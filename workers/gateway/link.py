@@ -16,13 +16,14 @@ from workers.events import Cause, Event, Notice, Reset, Spent, Usage
 from workers.gateway.bodies import BodyMasker, Inspection, Screened
 from workers.gateway.charges import charge
 from workers.gateway.gauge import Gauge, Size
+from workers.gateway.idle import patience_for
 from workers.gateway.ledger import Account, Hold, Spender
 from workers.gateway.masking import Masker
 from workers.gateway.receipts import Attempt, Objection, Reason, Receipt, tally, timestamp
 from workers.gateway.refusals import Barred, OverContextBudget, describe
 from workers.gateway.restoring import Vault
 from workers.gateway.retries import ProviderFailed, Retries
-from workers.gateway.upstream import Exchange, Patience, Sink, Upstream
+from workers.gateway.upstream import Exchange, Sink, Upstream
 from workers.models import Model
 from workers.session import SessionSpec
 from workers.wire.base import Request
@@ -30,8 +31,6 @@ from workers.wire.failures import Failure
 from workers.wire.messages import Reply
 from workers.wire.registry import WIRES, key_headers
 
-_IDLE_SECONDS = 120
-_SLOW_START_SECONDS = 600  # for a local model that is loading, or a reply that is not streamed
 _GAPS: dict[Inspection, Objection] = {"partial": "partly_inspected", "none": "opaque_body"}
 
 
@@ -233,8 +232,9 @@ class Link:
             delivery.screened.body,
             WIRES[model.api].reader(),
         )
+        patience = patience_for(model, self._agent.idle_timeout, stream=request.stream)
         try:
-            await self._upstream.run(model, exchange, sink, self._patience(model, request))
+            await self._upstream.run(model, exchange, sink, patience)
             if exchange.reader.counts:
                 self._gauge.learn(request.parts, exchange.reader.counts.input)
             reply = exchange.reader.reply()
@@ -286,12 +286,6 @@ class Link:
             **{name: self.gateway.masker.mask_known(v) for name, v in request.headers.items()},
             **{name.lower(): value.strip() for name, value in model.headers.items()},
         }
-
-    def _patience(self, model: Model, request: Request) -> Patience:
-        if (chosen := self._agent.idle_timeout) is not None:
-            return Patience(chosen, chosen)
-        slow_start = model.local or not request.stream
-        return Patience(_SLOW_START_SECONDS if slow_start else _IDLE_SECONDS, _IDLE_SECONDS)
 
 
 @asynccontextmanager

@@ -94,7 +94,7 @@ class Listener(Front, Caller):
             raise Refused(
                 400, "provider_tool", "a session may not use a provider's web or MCP tools"
             )
-        has_tools = bool(asking.body and asking.body.get("tools"))
+        has_tools = bool(_tools_in(asking.body or {}))
         self._uses_tools |= has_tools
         while await self._relay(model, *self.prepare(model, asking, client), has_tools):
             model = self.choose(asking.api, None)
@@ -105,7 +105,7 @@ class Listener(Front, Caller):
         try:
             reply = await self._send(model, request, relay, has_tools)
         except SessionFailed as failed:
-            final = self._is_final(failed, relay.committed)
+            final = self._is_final(failed, relay.committed, has_tools)
             if final and isinstance(failed, ProviderFailed) and self._turn_from(own_model, failed):
                 if not relay.committed:
                     return True
@@ -154,13 +154,16 @@ class Listener(Front, Caller):
             return SessionFailed("provider", f"the program stopped waiting: {self.link.held_up}")
         return SessionFailed("crashed", "the program left before its model had answered")
 
-    def _is_final(self, failed: SessionFailed, mid_stream: bool) -> bool:
+    def _is_final(self, failed: SessionFailed, mid_stream: bool, has_tools: bool) -> bool:
         self._failures_in_a_row += 1
         upstream = failed.failure if isinstance(failed, ProviderFailed) else None
         if upstream and mid_stream and upstream.worth_retrying:
             self._progress.emit(Notice(failed.reason))
             return self._failures_in_a_row > self.link.model.most_retries
-        if failed.cause == "context" or (upstream and upstream.kind in MENDABLE):
+        mendable = failed.cause == "context" or (upstream and upstream.kind in MENDABLE)
+        # A program that picks its own models may pick another for an aside, and do without it.
+        picked_for_aside = not has_tools and not self.link.model.name
+        if mendable or (picked_for_aside and upstream and upstream.kind == "no_model"):
             return self._failures_in_a_row > _MOST_REFUSALS_IN_A_ROW
         return True
 
@@ -170,10 +173,14 @@ class Listener(Front, Caller):
             self.hopeless.set()
 
 
+def _tools_in(body: dict[str, Any]) -> list[dict[str, Any]]:
+    holders = [body, *objects_at(body, "input")]  # Responses takes tools as an input item too
+    return [tool for holder in holders for tool in objects_at(holder, "tools")]
+
+
 def _asks_for_the_web(body: dict[str, Any]) -> bool:
     """A provider's own tool is named by its type or, in Gemini's API, by its key."""
-    holders = [body, *objects_at(body, "input")]  # Responses takes tools as an input item too
-    tools = [tool for holder in holders for tool in objects_at(holder, "tools")]
+    tools = _tools_in(body)
     words = [
         *filter(body.get, body),
         *(word for tool in tools for word in (*tool, tool.get("type"))),

@@ -6,14 +6,21 @@ from workers.errors import SessionFailed
 from workers.gateway.core import Gateway
 from workers.gateway.receipts import Objection
 from workers.models import Model
-from workers.wire.failures import Failure
+from workers.wire.failures import Failure, Kind
 
 _SHOWN_BODY = 500
-_REMEDIES = {
+_REMEDIES: dict[Kind, str] = {
     "auth": "check its key",
-    "quota": "check the account's credit and quota",
+    "quota": "check the account's credit and quota, and any spending limit set on it",
+    "no_model": (
+        "check the model's name and address, that it has not been retired, and that the account "
+        "has access to it"
+    ),
     "context": "set the model's `context` to its real window, or give it a larger one",
+    "policy": "the provider's content rules refused it, so reword the task or use another model",
+    "certificate": "if a private authority signed it, name that one's PEM file in SSL_CERT_FILE",
 }
+_TITLES: dict[Kind, str] = {"context": "context overflow", "no_model": "no such model"}
 _GOVERNED = "which the gateway cannot inspect; `gateway.mode: developer` would send it"
 _OBJECTIONS: dict[Objection, str] = {
     "opaque_body": f"its body is not JSON, {_GOVERNED}",
@@ -43,14 +50,19 @@ class Barred(SessionFailed):
 
 
 def describe(model: Model, failure: Failure, gateway: Gateway) -> str:
-    """An error's body can echo a prompt, so a hosted provider's is shown only if asked for."""
+    """Say how a send failed, and the remedy.
+
+    An error's body can echo a prompt, so a hosted provider's is shown only if asked for.
+    """
     request_id = failure.request_id and f"request {failure.request_id}"
     facts = ", ".join(filter(None, (failure.detail, failure.code, request_id)))
-    kind = "context overflow" if failure.kind == "context" else failure.kind
-    reason = f"model {model.label} failed ({kind}): {facts}"
-    if failure.body and (model.local or gateway.show_provider_errors):
+    reason = f"model {model.label} failed ({_TITLES.get(failure.kind, failure.kind)}): {facts}"
+    hidden = model.hosted and not gateway.show_provider_errors
+    if failure.body and not hidden:
         body = gateway.mask(failure.body.decode(errors="replace"))
         reason += f": {' '.join(body[-_SHOWN_BODY:].split())}"
     if failure.kind in _REMEDIES:
         reason += f"; {_REMEDIES[failure.kind]}"
+    elif failure.kind == "request" and failure.body and hidden:
+        reason += "; `--show-provider-errors` shows what the provider said"
     return gateway.mask(reason)

@@ -65,7 +65,7 @@ class Relay:
             status = 403
         elif isinstance(failed, ProviderFailed):
             failure = failed.failure
-            if failure.kind in MENDABLE and failure.status >= 400:
+            if failure.kind in (*MENDABLE, "no_model") and failure.status >= 400:
                 body = self._link.gateway.mask(failure.body.decode(errors="replace"))
                 await self._client.answer(failure.status, body.encode())
                 return

@@ -17,7 +17,7 @@ FIRST_BACKOFF = 1
 _LONGEST_BACKOFF = 64
 _SHORT_WAIT = 300  # a longer one is for a quota, and must fit in the run's time
 _MOST_QUOTA_WAITS = 3  # for one request
-_DOWN = ("quota", "rate", "capacity", "offline", "unreachable", "broken", "idle")
+_OUT_OF_SERVICE = ("quota", "no_model", "offline", "certificate")  # and no retry would help
 
 
 class ProviderFailed(SessionFailed):
@@ -29,7 +29,7 @@ class ProviderFailed(SessionFailed):
 
     @property
     def another_model_may_serve(self) -> bool:
-        return self.failure.kind in _DOWN
+        return self.failure.worth_retrying or self.failure.kind in _OUT_OF_SERVICE
 
 
 class Lane:

@@ -4,30 +4,36 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import os
 import ssl
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import aclosing, contextmanager, suppress
 from typing import Literal, Protocol
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 import attrs
 import httpx
 import trio
 
-from sandbox import open_helpers
+from sandbox import SandboxError, is_loopback, open_helpers, upstream_proxy
 from workers.errors import SessionFailed
 from workers.events import Text
-from workers.gateway.batches import Batches
+from workers.gateway.batches import Batches, chunks_of
+from workers.gateway.idle import IdleTimer, Patience
 from workers.gateway.receipts import Attempt, timestamp
 from workers.gateway.resets import seconds_until_reset
 from workers.models import Model
 from workers.wire.base import Reader
 from workers.wire.failures import Failure, Kind, classify, identifier
+from workers.wire.registry import key_headers
 
 _CONNECT_SECONDS = 10
 _CLOSING_SECONDS = 1  # for the end of a body, once the reply in it is whole
+_SHORT_BODY_SECONDS = 5
+_GET_SECONDS = 15
 _MAX_ERROR_BODY = 64 * 1024
+_MAX_PAGE = 2**20
 # A request that waited for a connection would seem idle. A model's `parallel` is the limit.
 _LIMITS = httpx.Limits(max_connections=None)
 
@@ -42,14 +48,6 @@ class Sink(Protocol):
 
     def discard(self) -> None:
         """What it has taken so far is void."""
-
-
-@attrs.frozen
-class Patience:
-    """Seconds to wait for the first data event, and for each one after it."""
-
-    first: float
-    later: float
 
 
 @attrs.define
@@ -105,35 +103,52 @@ class Upstream:
     async def run(self, model: Model, exchange: Exchange, sink: Sink, patience: Patience) -> None:
         """Feed the response to the exchange's reader and to the sink. Raises Failure."""
         request = httpx.Request(
-            "POST",
-            exchange.url,
-            headers=exchange.headers,
-            content=exchange.body,
-            extensions={"timeout": {"connect": _CONNECT_SECONDS}},
+            "POST", exchange.url, headers=exchange.headers, content=exchange.body
         )
-        with self._borrow(model) as transport, trio.move_on_after(patience.first) as idle:
+        idle = IdleTimer(patience)
+        with self._borrow(model) as transport, idle.scope:
             try:
                 exchange.reached = True
-                response = await transport.handle_async_request(request)
-            except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-                exchange.reached = False
-                raise _no_connection(model, error) from None
-            except httpx.HTTPError as error:
-                exchange.server_stopped = True
-                raise Failure("broken", f"no response came ({type(error).__name__})") from None
+                response = await self._begin(model, transport, request)
+            except Failure as failure:
+                exchange.reached = exchange.server_stopped = failure.kind == "broken"
+                raise
             try:
                 exchange.note_response(response)
                 if response.status_code != 200:
                     exchange.reached = response.status_code in (504, 524)  # a relay gave up
                     exchange.server_stopped = True
                     raise await _refusal(response)
-                await _read_reply(response, exchange, sink, idle, patience.later)
+                await _read_reply(response, exchange, sink, idle)
             finally:
-                with trio.CancelScope(shield=True, relative_deadline=_CLOSING_SECONDS):
-                    await response.aclose()
-        if idle.cancelled_caught and exchange.reader.finish is None and not exchange.reader.closed:
-            waited = patience.later if exchange.reader.data_events else patience.first
-            raise Failure("idle", f"no data came for {waited:g}s (`idle_timeout`)")
+                await _close(response)
+        reader = exchange.reader
+        if idle.scope.cancelled_caught and reader.finish is None and not reader.closed:
+            raise Failure("idle", idle.complaint())
+
+    async def get(self, model: Model, path: str, headers: Mapping[str, str]) -> bytes:
+        """Return the body of one of the provider's pages. Raises Failure."""
+        request = httpx.Request("GET", model.url(path), headers=headers)
+        with self._borrow(model) as transport, trio.move_on_after(_GET_SECONDS):
+            response = await self._begin(model, transport, request)
+            try:
+                if response.status_code != 200:
+                    raise await _refusal(response)
+                return await _start_of(response, _MAX_PAGE)
+            finally:
+                await _close(response)
+        raise Failure("idle", f"no answer came in {_GET_SECONDS}s")
+
+    async def _begin(
+        self, model: Model, transport: httpx.AsyncBaseTransport, request: httpx.Request
+    ) -> httpx.Response:
+        request.extensions["timeout"] = {"connect": _CONNECT_SECONDS}
+        try:
+            return await transport.handle_async_request(request)
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            raise _no_connection(model, self._proxy_for(model), error) from None
+        except httpx.HTTPError as error:
+            raise Failure("broken", f"no response came ({type(error).__name__})") from None
 
     @contextmanager
     def _borrow(self, model: Model) -> Iterator[httpx.AsyncBaseTransport]:
@@ -153,32 +168,60 @@ class Upstream:
             from workers.embedded import transport
 
             return transport(model)
-        trust = ssl_context(model.secure)
-        proxy = None if model.local else _proxy_for(model.base_url, self._environ)
+        proxy = None
         try:
-            return httpx.AsyncHTTPTransport(verify=trust, proxy=proxy, limits=_LIMITS)
-        except (ValueError, ImportError, httpx.InvalidURL):
+            if address := self._proxy_for(model):
+                proxy_trust = ssl_context(True) if address.scheme == "https" else None
+                proxy = httpx.Proxy(address.geturl(), ssl_context=proxy_trust)
+        except (SandboxError, httpx.InvalidURL):
             raise SessionFailed(
                 "machine", "the proxy variables must name an http:// or https:// proxy"
             ) from None
+        trust = ssl_context(model.secure)
+        return httpx.AsyncHTTPTransport(verify=trust, proxy=proxy, limits=_LIMITS)
+
+    def _proxy_for(self, model: Model) -> SplitResult | None:
+        if model.local:
+            return None
+        url = urlsplit(model.base_url)
+        port = url.port or (443 if model.secure else 80)
+        return upstream_proxy(self._environ, url.scheme, url.hostname or "", port)
+
+
+async def get_page(model: Model, path: str, key: str | None, environ: Mapping[str, str]) -> bytes:
+    """GET a path under the model's base URL, once, with its key, headers, proxy and certificates.
+
+    Raises Failure, or SessionFailed where the machine's proxy or certificates cannot be used.
+    """
+    headers = {
+        "accept": "application/json",
+        "accept-encoding": "identity",
+        "user-agent": "mission-engine",
+        **key_headers(model, key),
+        **{name.lower(): value.strip() for name, value in model.headers.items()},
+    }
+    async with aclosing(Upstream(environ)) as upstream:
+        return await upstream.get(model, path, headers)
 
 
 async def _read_reply(
-    response: httpx.Response, exchange: Exchange, sink: Sink, idle: trio.CancelScope, later: float
+    response: httpx.Response, exchange: Exchange, sink: Sink, idle: IdleTimer
 ) -> None:
     reader, batches = exchange.reader, Batches(response)
+    idle.heard()
     try:
         async with open_helpers() as helpers:
             helpers.start_soon(batches.fill)
             while chunk := await batches.take():
-                seen, deadline = reader.data_events, idle.deadline
+                seen = reader.data_events
                 text = reader.feed(chunk)
-                idle.deadline = float("inf")  # a slow sink is not an idle provider
+                idle.stop()  # a slow sink is not an idle provider
                 await sink.take(chunk, text, whole=reader.finish is not None)
                 if reader.data_events > seen:
-                    deadline = trio.current_time() + (_CLOSING_SECONDS if reader.closed else later)
-                idle.deadline = deadline
-        idle.deadline = float("inf")
+                    idle.got_data(_CLOSING_SECONDS if reader.closed else None)
+                else:
+                    idle.heard()
+        idle.stop()
         exchange.server_stopped = True
         text = reader.feed_end()
         await sink.take(b"", text, whole=reader.finish is not None)
@@ -188,42 +231,59 @@ async def _read_reply(
 
 
 async def _refusal(response: httpx.Response) -> Failure:
-    body = b""
-    with suppress(httpx.HTTPError), trio.move_on_after(5):
-        async for chunk in response.aiter_bytes():
-            body += chunk
-            if len(body) > _MAX_ERROR_BODY:
-                break
-    failure = classify(response.status_code, body)
+    failure = classify(response.status_code, await _start_of(response, _MAX_ERROR_BODY))
     failure.retry_after = seconds_until_reset(failure, response.headers)
     return failure
 
 
-def _no_connection(model: Model, error: Exception) -> Failure:
-    if model.local and isinstance(error, httpx.ConnectError):
-        return Failure("offline", f"no connection to {model.base_url}; is its server running?")
-    return Failure("unreachable", f"no connection to {model.base_url} ({error!r})")
+async def _start_of(response: httpx.Response, size: int) -> bytes:
+    """Read a body until it ends, stalls or passes `size`."""
+    body = b""
+    with trio.move_on_after(_SHORT_BODY_SECONDS):
+        async with aclosing(chunks_of(response)) as chunks:
+            async for chunk in chunks:
+                body += chunk
+                if len(body) > size:
+                    break
+    return body
+
+
+async def _close(response: httpx.Response) -> None:
+    with trio.CancelScope(shield=True, relative_deadline=_CLOSING_SECONDS):
+        await response.aclose()
+
+
+def _no_connection(model: Model, proxy: SplitResult | None, error: Exception) -> Failure:
+    address = model.base_url.partition("?")[0]  # a query may hold a key
+    if untrusted := _certificate_error(error):
+        why = untrusted.verify_message.rstrip(".")
+        return Failure("certificate", f"the certificate of {address} is not trusted ({why})")
+    if isinstance(error, httpx.ConnectError):
+        if model.local:
+            return Failure("offline", f"no connection to {address}; is its server running?")
+        if proxy and is_loopback(proxy.hostname or ""):
+            return Failure("offline", f"no connection to the proxy for {address}; is it running?")
+    return Failure("unreachable", f"no connection to {address} ({error!r})")
+
+
+def _certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
+    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error
 
 
 @functools.cache
 def ssl_context(secure: bool) -> ssl.SSLContext:
-    """Loading the trusted certificates is slow, so plain HTTP gets a context that trusts none."""
+    """Load the trusted certificates. That is slow, so plain HTTP gets a context with none."""
+    if not secure:
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        return httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context = httpx.create_ssl_context()
     except OSError as error:
         raise SessionFailed(
             "machine", f"the trusted certificates did not load ({error}); check SSL_CERT_FILE"
         ) from None
-
-
-def _proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
-    def variable(prefix: str) -> str:
-        return environ.get(f"{prefix}_proxy") or environ.get(f"{prefix.upper()}_PROXY", "")
-
-    parts = urlsplit(url)
-    exempt = [name.strip().lstrip(".").lower() for name in variable("no").split(",")]
-    names = (f".{parts.hostname}", f".{parts.netloc}")
-    if "*" in exempt or any(host.endswith(f".{name}") for host in names for name in exempt if name):
-        return None
-    proxy = variable(parts.scheme) or variable("all")
-    return (proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+    if bundle := os.environ.get("REQUESTS_CA_BUNDLE"):
+        with suppress(OSError):  # it was set for other programs, and may be stale
+            context.load_verify_locations(bundle)
+    return context

@@ -15,6 +15,7 @@ from workers.wire.media import with_stand_ins
 _RELAYED_HEADERS = frozenset({
     "user-agent", "x-app", "anthropic-version", "anthropic-beta", "openai-beta", "originator",
     "session_id", "session-id", "conversation_id", "x-goog-api-client",
+    "x-openai-internal-codex-responses-lite", "x-codex-beta-features",
 })  # fmt: skip
 
 

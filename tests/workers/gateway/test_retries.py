@@ -89,7 +89,7 @@ def test_when_it_resets(headers, body, seconds):
         (google("PerDay"), "quota", 1),
         (no_quota(), "quota", 1),
         (Status(401), "auth", 1),
-        (Status(404), "request", 1),
+        (Status(404), "no such model", 1),
         (Status(400, code="content_policy_violation"), "policy", 1),
     ],
 )
