@@ -132,6 +132,8 @@ def make_site(run: str, prepared: Prepared, gateway: Gateway, recorder: Recorder
 
     workspace, base = prepared.workspace, prepared.base
     workspace.confinement.on_refused = on_refused
+    workspace.confinement.cutter = gateway.cutter
+    gateway.warn = recorder.warn
     workspace.on_setup = on_setup
     return Site(
         run=run,

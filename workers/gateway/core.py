@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 import trio
 
 from workers.errors import SetupError
+from workers.gateway.cutting import Cutter
 from workers.gateway.keys import could_be_key, keys_in_headers, read_key
 from workers.gateway.ledger import Ledger
 from workers.gateway.masking import PLACEHOLDER, Masker
@@ -38,6 +39,9 @@ class Gateway:
         self.mode: Mode = "developer"
         self.references = References(environ)
         self.masker = Masker(self.references)
+        self.cutter = Cutter(lambda: self.masker)
+        self.warn: Callable[[str], None] | None = None  # takes a warning for the whole run
+        self.warned: set[str] = set()
         self._keys: dict[str, str | None] = {}
         self._renewing: defaultdict[str, trio.Lock] = defaultdict(trio.Lock)
         self._lanes: defaultdict[str, Lane] = defaultdict(Lane)

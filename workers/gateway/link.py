@@ -118,6 +118,7 @@ class Link:
 
         `allowed` is asked before each send.
         """
+        model = self._priced(model)
         delivery = self._prepare(model, request, allowed)
         try:
             self._apply_policy(delivery)
@@ -138,6 +139,22 @@ class Link:
             raise
         finally:
             await self._account_for(delivery)
+
+    def _priced(self, model: Model) -> Model:
+        """Under a cost limit, give a model with no known price its maker's dearest."""
+        gateway = self.gateway
+        if not gateway.ledger.limits_cost and self._spender.account.cost is None:
+            return model
+        model = model.under_cost_limit()
+        picked_by_program = not self.model.name  # a named model was warned of before the run
+        warning = model.price_warning
+        if picked_by_program and warning and warning not in gateway.warned:
+            gateway.warned.add(warning)
+            if gateway.warn:
+                gateway.warn(warning)
+            else:
+                self._emit(Notice(warning))
+        return model
 
     def _prepare(self, model: Model, request: Request, allowed: Callable[[], bool]) -> _Delivery:
         plain = request.render(request.max_output)

@@ -254,7 +254,7 @@ async def _close(response: httpx.Response) -> None:
 
 
 def _no_connection(model: Model, proxy: SplitResult | None, error: Exception) -> Failure:
-    address = model.base_url.partition("?")[0]  # a query may hold a key
+    address = model.base_url  # without its query, which may hold a key
     if untrusted := _certificate_error(error):
         why = untrusted.verify_message.rstrip(".")
         return Failure("certificate", f"the certificate of {address} is not trusted ({why})")
