@@ -17,12 +17,12 @@ def write_whole(path: Path, data: bytes) -> None:
 
 def publish(draft: Path, path: Path) -> None:
     """Give a finished file its name, durably."""
-    _sync(draft)
+    sync(draft)
     draft.replace(path)
-    _sync(path.parent)
+    sync(path.parent)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

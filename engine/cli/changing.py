@@ -23,6 +23,7 @@ from engine.run.folder import RunFolder
 from engine.run.state import RunState
 from engine.text import counted, inert, listing, one_line
 from engine.upkeep.apply import applied_mark, apply_change
+from engine.upkeep.transaction import Transaction
 from engine.workspace.repository import Repository
 
 _STYLES: dict[tuple[str, ...], Style] = {
@@ -97,6 +98,8 @@ def apply(arguments: Namespace) -> int:
             return found.origin.top, marks
 
     top, marks = trio.run(bring)
+    if leftovers := Transaction(top).leftovers():
+        _warn(f"old files could not be removed: {listing([shown(path) for path in leftovers])}")
     if marks:
         show([f"Changed {counted(len(marks), 'file')} in {_place(top)}:"])
         show(f"  {one_line(mark)}" for mark in marks[:_MOST_FILES])

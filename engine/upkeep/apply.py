@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from engine.errors import Refusal
+from engine.errors import MACHINE_FAULTS, Refusal
 from engine.run.folder import RunFolder
 from engine.text import listing
-from engine.workspace.git import Git
+from engine.upkeep.transaction import Transaction, fingerprint, is_folder
+from engine.workspace.git import Git, terminated
 from engine.workspace.merge import merge
 from engine.workspace.origin import Origin
 from engine.workspace.snapshot import import_paths
@@ -17,7 +18,10 @@ _HOW_FILES_ARE_READ = ("core.autocrlf", "core.eol", "core.fileMode")
 
 
 async def apply_change(store: Store, origin: Origin, old: str, new: str) -> list[Change]:
-    """Returns what it changed. The index and HEAD are left alone."""
+    """Merge the change into the user's files, and return what that changed.
+
+    The index and HEAD are left alone. Where it cannot be done whole, it raises Refusal.
+    """
     top, changes = origin.top, await store.changes(old, new)
     if not top.is_dir():
         raise Refusal(f"{top} is gone. Name the folder to change with --repo.")
@@ -25,8 +29,27 @@ async def apply_change(store: Store, origin: Origin, old: str, new: str) -> list
         c.path for c in changes if any(e and e.mode == SUBMODULE for e in (c.old, c.new))
     ]:
         raise Refusal(f"The change moves the submodule {modules[0]}, so take it with `git merge`.")
-    await _read_files_as_the_user_does(store, origin)
+    transaction = Transaction(top)
+    try:
+        with transaction.locked():
+            transaction.recover()
+            await _read_files_as_the_user_does(store, origin)
+            seen = {change.path: fingerprint(top / change.path) for change in changes}
+            tree, needed = await _merge_with_edits(store, top, old, new)
+            if needed:
+                with store.scratch() as scratch:
+                    staged = await _stage(store, top, tree, needed, scratch)
+                    transaction.replace(staged, {c.path: seen[c.path] for c in needed})
+    except MACHINE_FAULTS as error:
+        raise Refusal(f"Nothing was changed: {error}. Mend that, and apply again.") from error
+    return needed
 
+
+async def _merge_with_edits(
+    store: Store, top: Path, old: str, new: str
+) -> tuple[str, list[Change]]:
+    """The tree that has both the change and the user's edits, and how their files differ."""
+    changes = await store.changes(old, new)
     # A path under a link, or one that is a folder, holds no file of the user's.
     absent = {c.path: None for c in changes if not _could_be_a_file(top, c.path)}
     present = [change.path for change in changes if change.path not in absent]
@@ -38,11 +61,19 @@ async def apply_change(store: Store, origin: Origin, old: str, new: str) -> list
             f"Nothing was changed, since the change clashes with yours in {listing(clashes)}. "
             "Set those edits aside and apply again, or merge by hand from `engine diff`."
         )
-    if needed:
-        git = Git(store.git.with_env(GIT_WORK_TREE=top).env, cwd=top)
-        patch = await store.diff(theirs, merged.tree, "--binary", "--no-renames")
-        await git.run("apply", "--whitespace=nowarn", stdin=patch)
-    return needed
+    return merged.tree, needed
+
+
+async def _stage(
+    store: Store, top: Path, tree: str, changes: Sequence[Change], scratch: Path
+) -> Path:
+    """A new folder with the changed files, as git would write them under the user's attributes."""
+    staged = scratch / "files"
+    git = Git(store.git.with_env(GIT_WORK_TREE=top, GIT_INDEX_FILE=scratch / "index").env, cwd=top)
+    await git.run("read-tree", tree)
+    paths = terminated(change.path for change in changes if change.new)
+    await git.run("checkout-index", f"--prefix={staged}/", "-z", "--stdin", stdin=paths)
+    return staged
 
 
 def applied_mark(folder: RunFolder) -> Path:
@@ -59,17 +90,17 @@ async def _read_files_as_the_user_does(store: Store, origin: Origin) -> None:
 
 
 def _could_be_a_file(top: Path, path: str) -> bool:
-    return not _is_folder(top / path) and all(_is_folder(top / up) for up in _folders(path))
+    return not is_folder(top / path) and all(is_folder(top / up) for up in _folders(path))
 
 
 def _obstructed(top: Path, changes: Sequence[Change]) -> Iterator[str]:
     """Files of the user's that stand where a folder must go, or in a folder that must go."""
     removed = {change.path for change in changes if change.new is None}
     for path in (change.path for change in changes if change.old is None):
-        inside = (top / path).rglob("*") if _is_folder(top / path) else ()
+        inside = (top / path).rglob("*") if is_folder(top / path) else ()
         for other in (*(top / folder for folder in _folders(path)), *inside):
             name = other.relative_to(top).as_posix()
-            if os.path.lexists(other) and not _is_folder(other):
+            if os.path.lexists(other) and not is_folder(other):
                 if name not in removed:
                     yield name
                 if other in (top / path).parents:
@@ -78,7 +109,3 @@ def _obstructed(top: Path, changes: Sequence[Change]) -> Iterator[str]:
 
 def _folders(path: str) -> list[PurePosixPath]:
     return list(reversed(PurePosixPath(path).parents[:-1]))
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()

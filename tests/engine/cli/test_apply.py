@@ -11,6 +11,11 @@ from tests.support.missions import BROKEN, FIXED, MEND
 LINES = "".join(f"line {number}\n" for number in range(20))
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
 def contents(folder):
     paths = (path for path in folder.rglob("*") if ".git" not in path.parts)
     return {str(p.relative_to(folder)): p.read_bytes() for p in paths if p.is_file()}
