@@ -104,6 +104,8 @@ async def _watch_the_disk(journal: Journal, stop: Stop) -> None:
 async def _finish(run: Run, prepared: Prepared, stop: Stop) -> None:
     state, journal = run.state, run.journal
     try:
+        if journal.failure:  # the state may be ahead of the file, so nothing is delivered from it
+            raise journal.failure
         if stop.status and not is_done(state):
             await journal.record(Halted(status=stop.status, reason=stop.reason))
         branch = await _deliver(run, prepared)

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import attrs
@@ -20,6 +20,10 @@ from sandbox import open_nursery
 
 _QUEUE = 1024
 _LONGEST_SILENCE = 30
+
+
+class JournalCrashed(RuntimeError):
+    """A bug ended the consumer, so nothing more can be recorded."""
 
 
 class _Lines:
@@ -52,7 +56,7 @@ class _Lines:
         os.close(self._file)
 
 
-@attrs.define
+@attrs.define(eq=False)
 class _Ticket:
     durable: bool
     done: trio.Event = attrs.Factory(trio.Event)
@@ -79,6 +83,7 @@ class Journal:
         self._send, self._receive = trio.open_memory_channel[_Entry](_QUEUE)
         # Its own, so that busy threads elsewhere never hold up a write.
         self._threads = trio.CapacityLimiter(1)
+        self._waiting: set[_Ticket] = set()
 
     async def record(self, event: Event, *, durable: bool = False) -> None:
         """Returns once `state` shows the event. It gets through from a cancelled task too."""
@@ -89,26 +94,37 @@ class Journal:
         if not events:
             return
         ticket = _Ticket(durable or any(event.durable for event in events))
-        with trio.CancelScope(shield=True):
-            await self._send.send((events, ticket))
-            await ticket.done.wait()
+        self._waiting.add(ticket)
+        try:
+            with trio.CancelScope(shield=True):
+                await self._send.send((events, ticket))
+                await ticket.done.wait()
+        except trio.BrokenResourceError:
+            ticket.error = self.failure
+        finally:
+            self._waiting.remove(ticket)
         if ticket.error:
             raise ticket.error
 
     async def post(self, event: Event) -> None:
         """For an event that nothing waits on."""
-        try:
-            self._send.send_nowait(([event], None))
-        except trio.WouldBlock:
-            with trio.CancelScope(shield=True):
+        if not self._post_nowait(event):
+            with trio.CancelScope(shield=True), suppress(trio.BrokenResourceError):
                 await self._send.send(([event], None))
 
     def post_soon(self, event: Event) -> None:
         """The same, for a callback that cannot wait."""
-        try:
-            self._send.send_nowait(([event], None))
-        except trio.WouldBlock:
+        if not self._post_nowait(event):
             self._nursery.start_soon(self.post, event)
+
+    def _post_nowait(self, event: Event) -> bool:
+        """Queue the event, or drop it if the consumer has gone. False if the queue is full."""
+        try:
+            with suppress(trio.BrokenResourceError):
+                self._send.send_nowait(([event], None))
+        except trio.WouldBlock:
+            return False
+        return True
 
     def warn(self, text: str) -> None:
         """Each text is said once in a run."""
@@ -129,6 +145,23 @@ class Journal:
         self.failed.set()
 
     async def _consume(self) -> None:
+        """Write events until the queue is closed. However this ends, nobody is left waiting."""
+        try:
+            with trio.CancelScope(shield=True):
+                await self._write_batches()
+        except BaseException as error:
+            self.failure = Trouble("the run's journal has stopped")
+            self.failed.set()
+            self._receive.close()
+            for ticket in self._waiting:
+                if not ticket.done.is_set():
+                    ticket.error = self.failure
+                    ticket.done.set()
+            if isinstance(error, Exception):  # of whatever class, here it is a bug
+                raise JournalCrashed("an event could not be recorded") from error
+            raise
+
+    async def _write_batches(self) -> None:
         while True:
             batch: list[_Entry] = [([Alive()], None)]
             with trio.move_on_after(min(_LONGEST_SILENCE, max(0.5, self.state.limits.time / 50))):
@@ -174,22 +207,16 @@ async def open_journal(
 ) -> AsyncIterator[Journal]:
     """Begin a journal, or go on with one. Cancel the run inside this block, never around it."""
     state = start if isinstance(start, RunState) else begin(start, time.time())
-    async with open_nursery() as nursery:
-        journal = Journal(folder, state, mask, on_written, nursery)
-
-        async def consume() -> None:
-            with trio.CancelScope(shield=True):
-                try:
-                    await journal._consume()
-                finally:
-                    journal._events.close()
-                    journal._receipts.close()
-
-        if isinstance(start, RunStarted):
-            journal._events.append(journal._line(start))
-        on_written()
-        nursery.start_soon(consume)
-        try:
-            yield journal
-        finally:
-            journal._send.close()
+    with ExitStack() as files:
+        async with open_nursery() as nursery:
+            journal = Journal(folder, state, mask, on_written, nursery)
+            files.callback(journal._events.close)
+            files.callback(journal._receipts.close)
+            if isinstance(start, RunStarted):
+                journal._events.append(journal._line(start))
+            on_written()
+            nursery.start_soon(journal._consume)
+            try:
+                yield journal
+            finally:
+                journal._send.close()

@@ -1,0 +1,106 @@
+"""A bug in the journal's consumer ends the run with exit 70, and loses no work."""
+
+import subprocess
+import sys
+
+import pytest
+import trio
+
+from engine.errors import Trouble
+from engine.run import journal as journals
+from engine.run.events import Alive, Launch, RunLimits, RunStarted
+from engine.run.folder import RunFolder
+from tests.support.missions import FIX, FIXED, MEND
+
+START = RunStarted(
+    run="r",
+    goal="g",
+    repo="/",
+    plain=True,
+    base="b",
+    origin=None,
+    branch=None,
+    sandbox="none",
+    limits=RunLimits(cost=None, tokens=None, time=60, parallel=1, attempts=1),
+    checks=(),
+    judges=(),
+    launch=Launch(mission="m", digest="d"),
+)
+WITH_A_BUG = """
+import sys
+from engine.cli import main
+from engine.run import journal
+
+def fold(state, event, at, real=journal.fold):
+    if event.type == sys.argv[1]:
+        raise KeyError("a planted bug")
+    real(state, event, at)
+
+journal.fold = fold
+sys.exit(main(sys.argv[2:]))
+"""
+
+
+@pytest.mark.parametrize("bug", [KeyError(), RecursionError(), Trouble(), journals.IllegalEvent()])
+async def test_every_ticket_fails_whether_queued_blocked_or_late(tmp_path, monkeypatch, bug):
+    def line(self, event):
+        raise bug
+
+    failed = []
+
+    async def record(journal):
+        with pytest.raises(Trouble):
+            await journal.record(Alive())
+        failed.append(True)
+
+    async def use_a_journal():
+        async with journals.open_journal(RunFolder(tmp_path), START, str, lambda: None) as journal:
+            monkeypatch.setattr(journals.Journal, "_line", line)
+            with trio.CancelScope(shield=True):
+                async with trio.open_nursery() as nursery:
+                    for _ in range(10):
+                        nursery.start_soon(record, journal)
+                        journal.post_soon(Alive())
+                await record(journal)
+                await journal.post(Alive())
+                journal.warn("nobody hears this")
+
+    monkeypatch.setattr(journals, "_QUEUE", 2)
+    with pytest.raises(journals.JournalCrashed) as caught:
+        await use_a_journal()
+    assert (caught.value.__cause__, len(failed)) == (bug, 11)
+
+
+def run_with_a_bug(project, at, mission):
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", WITH_A_BUG, at, "run", mission, "--out", project.new_out()],
+        env=project.env,
+        cwd=project.path,
+        capture_output=True,
+        text=True,
+        timeout=90,
+    )
+    assert done.returncode == 70, done.stderr
+    assert "a planted bug" in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("at", ["attempt.saved", "merge.ended", "run.ended"])
+def test_the_run_ends_with_70_and_resume_has_the_workers_files(project, at):
+    worker = f"test -f first && touch second; touch first; {MEND}"
+    run_with_a_bug(project, at, project.mission(worker))
+    resumed = project.resume()
+    assert resumed.code == 0, resumed
+    # Only a worker whose end was never recorded runs again, and it does among its own files.
+    assert ("second" in project.changed(resumed.branch)) == (at == "attempt.saved")
+
+
+@pytest.mark.slow
+def test_a_bug_in_the_middle_of_a_session(project, server):
+    server.queue("worker", FIX)
+    server.always("worker", "Done.")
+    mission = project.mission(models=server, roles={"worker": {"model": "worker"}})
+    run_with_a_bug(project, "session.tool_result", mission)
+    resumed = project.resume()
+    assert resumed.code == 0, resumed
+    assert project.git("show", f"{resumed.branch}:calc.py") == FIXED
