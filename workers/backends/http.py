@@ -5,6 +5,7 @@ from __future__ import annotations
 from workers.backends.base import Capabilities
 from workers.backends.conversation import Conversation
 from workers.backends.history import History
+from workers.backends.instructions import repository_instructions
 from workers.backends.loop import ToolBackend, ToolLoop
 from workers.backends.speaker import SpeakingBackend, open_speaker, task_of
 from workers.session import Ending, Progress, SessionSpec
@@ -22,7 +23,8 @@ class HttpBackend(SpeakingBackend, ToolBackend):
         conversation = Conversation(task_of(spec), history)
         async with open_speaker(spec, progress) as speaker, open_toolbox(spec, speaker) as toolbox:
             answer = spec.answer.tool if spec.answer else None
-            speaker.setting = Setting(system=spec.system, tools=toolbox.specs, answer=answer)
+            system = spec.system + repository_instructions(spec, limit=speaker.budget)
+            speaker.setting = Setting(system=system, tools=toolbox.specs, answer=answer)
             return await ToolLoop(spec, progress, toolbox, speaker, conversation).run()
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Protocol
 
@@ -10,8 +9,10 @@ import attrs
 
 from sandbox import Box
 from workers.attachments import Attachment
+from workers.gateway.cutting import Cutter
 from workers.tools.checkout import Checkout
 from workers.tools.errors import ToolError
+from workers.tools.temporary import KeptOutputs
 from workers.wire.messages import ToolSpec
 
 MAX_OUTPUT = 30_000  # characters of one result
@@ -19,6 +20,7 @@ _MIN_OUTPUT = 1000
 
 _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
+    "boolean": (bool,),
     "integer": (int,),
     "number": (int, float),
 }
@@ -46,6 +48,8 @@ class Place:
     workdir: str
     env: Mapping[str, str]
     audience: Audience
+    cutter: Cutter  # makes every cut of a result, so that none splits a secret
+    outputs: KeptOutputs
 
     @property
     def max_output(self) -> int:
@@ -96,8 +100,7 @@ def tool(
                     faults.append(f"`{name}` is not a parameter ({', '.join(parameters)})")
                     continue
                 kind = parameters[name][0]
-                given[name] = value if kind == "string" else _as_number(value)
-                if type(given[name]) not in _PYTHON_TYPES[kind]:
+                if type(value) not in _PYTHON_TYPES[kind]:
                     faults.append(f"`{name}` must be of type {kind}")
             if faults:
                 raise ToolError(f"invalid arguments: {'; '.join(faults)}")
@@ -107,10 +110,3 @@ def tool(
         return Tool(ToolSpec(function.__name__, description, schema), run, writes)
 
     return decorate
-
-
-def _as_number(value: object) -> object:
-    """Some servers send 10 as "10", or as 10.0."""
-    if isinstance(value, str) and re.fullmatch(r"-?\d{1,15}(\.\d{1,15})?", value, re.ASCII):
-        value = float(value)
-    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -15,16 +15,21 @@ import trio
 
 from sandbox import open_helpers
 from workers.agent import Agent
+from workers.arguments import conform
 from workers.errors import SetupError
+from workers.gateway.cutting import Cutter
 from workers.gateway.restoring import Withheld
 from workers.session import SessionSpec
 from workers.tools import hooks
 from workers.tools.base import Audience, Place, Tool
 from workers.tools.checkout import Checkout
+from workers.tools.editing import edit_file, write_file
 from workers.tools.errors import ToolError
-from workers.tools.files import edit_file, list_files, read_file, write_file
+from workers.tools.files import list_files, read_file
 from workers.tools.rules import Rules
-from workers.tools.shell import run, search
+from workers.tools.search import search
+from workers.tools.shell import run
+from workers.tools.temporary import KeptOutputs
 from workers.wire.jsontext import clean, decode_strictly
 from workers.wire.messages import Call, Result
 
@@ -48,7 +53,8 @@ class Toolbox:
         await trio.lowlevel.checkpoint_if_cancelled()
         try:
             tool = self._find(call.name)
-            arguments = self._place.audience.unmask(parse_arguments(call))
+            meant = conform(parse_arguments(call), tool.spec.schema)
+            arguments = self._place.audience.unmask(meant)
             if self._rules.has_patterns(call.name):
                 self._rules.check(call.name, self._subjects(tool, arguments))
         except (ToolError, Withheld) as error:
@@ -103,7 +109,15 @@ def check_tool_settings(agent: Agent) -> None:
 async def open_toolbox(spec: SessionSpec, audience: Audience) -> AsyncIterator[Toolbox]:
     """Its MCP servers last as long as the block."""
     assert spec.box is not None
-    place = Place(spec.box, Checkout.of(spec.box), spec.workdir, spec.env, audience)
+    place = Place(
+        box=spec.box,
+        checkout=Checkout.of(spec.box),
+        workdir=spec.workdir,
+        env=spec.env,
+        audience=audience,
+        cutter=Cutter(lambda: spec.gateway.masker),
+        outputs=KeptOutputs(spec.box),
+    )
     tools = list(_BUILT_IN)
     async with open_helpers() as servers:
         for name, command in spec.agent.mcp.items():

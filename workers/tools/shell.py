@@ -1,41 +1,46 @@
-"""The tools that start a process in the sandbox."""
+"""The tool that runs a command in the sandbox."""
 
 from __future__ import annotations
 
-import os
 import re
 
 from workers.tokens import after_cut, before_cut
 from workers.tools.base import Place, tool
 from workers.tools.errors import ToolError
+from workers.tools.temporary import MAX_KEPT_BYTES
 
 _RUN_SECONDS = 300
-_SEARCH_SECONDS = 30
 _MAX_ARGUMENT = 100_000  # the kernel takes 128 KiB
 _GAP = re.compile(r"(\n\[\.\.\. \d+ bytes left out \.\.\.\]\n)")  # as the sandbox marks it
-_GREP = ("git", "--literal-pathspecs", "-c", "core.quotePath=off", "grep", "--no-index", "-nIP")
+_BEST_SHELL = 'command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1"'
 
 
 @tool(
-    "Run a shell command in the sandbox, and get its output and exit status.",
+    "Run a command with bash (sh if there is none), and get its output and exit status. Each call "
+    "is a new shell in the working folder, with no input. Long output is cut in the middle, and "
+    "saved in a file that the result names.",
     required=("command",),
-    command=("string", "For sh -c. Each call starts afresh in the working folder."),
+    command=("string", "The command line or script."),
     timeout=("number", f"Seconds after which it is killed. Default: {_RUN_SECONDS}."),
 )
 async def run(place: Place, command: str, timeout: float = _RUN_SECONDS) -> str:
     if not 0 < timeout <= 10**9:
         raise ToolError("`timeout` must be a positive number of seconds")
     done = await place.box.run(
-        ["sh", "-c", _argument("command", command)],
+        ["sh", "-c", _BEST_SHELL, "sh", as_argument("command", command)],
         cwd=place.workdir,
         env=place.env,
         timeout=timeout,
-        limit=place.max_output,
+        limit=MAX_KEPT_BYTES,
+        cutter=place.cutter,
         merge_stderr=True,
     )
-    lines = [output_text(done.stdout).removesuffix("\n")] if done.stdout else []
-    if done.truncated:
-        lines.append("[To see the part that was left out, send the output to a file.]")
+    lines = []
+    if len(done.stdout) > place.max_output:
+        lines.append(_start_and_end(place, done.stdout))
+        lines.append(_where_kept(await place.outputs.keep(done.stdout), whole=not done.truncated))
+    elif done.stdout:
+        lines.append(done.stdout.decode(errors="replace").removesuffix("\n"))
     if done.timed_out:
         raise ToolError("\n".join([*lines, f"[timed out after {timeout:g}s, and was killed]"]))
     report = "\n".join([*lines, f"[exit status {done.exit_code}]"])
@@ -44,28 +49,22 @@ async def run(place: Place, command: str, timeout: float = _RUN_SECONDS) -> str:
     return report
 
 
-@tool(
-    "Find the lines that match a regular expression, as path:line:text.",
-    required=("pattern",),
-    pattern=("string", "A Perl-style regular expression."),
-    path=("string", "A file or folder. Default: all files that git does not ignore."),
-)
-async def search(place: Place, pattern: str, path: str = ".") -> str:
-    with place.checkout.locate(path) as entry:
-        os.stat(entry.name, dir_fd=entry.folder, follow_symlinks=False)
-    # A pattern can take for ever to match, so it runs where it can be killed.
-    scope = ["--exclude-standard"] if entry.path == "." else []
-    done = await place.box.run(
-        [*_GREP, "--no-color", *scope, "-e", _argument("pattern", pattern), "--", entry.path],
-        timeout=_SEARCH_SECONDS,
-        limit=place.max_output,
-    )
-    if done.timed_out:
-        raise ToolError("the search took too long; use a simpler pattern or a narrower path")
-    if done.exit_code not in (0, 1):
-        raise ToolError(f"the search failed: {done.stderr.decode(errors='replace').strip()}")
-    found = output_text(done.stdout) or "No lines match."
-    return found + ("\n[There are more. Narrow the pattern or the path.]" if done.truncated else "")
+def _start_and_end(place: Place, output: bytes) -> str:
+    half = place.max_output // 2
+    text = output.decode(errors="replace")
+    head = place.cutter.head(text, len(output[:half].decode(errors="replace")))
+    tail = place.cutter.tail(text, len(output[-half:].decode(errors="replace")))
+    line = head.count("\n") + 1
+    gap = f"\n[... {len(output) - 2 * half} bytes left out, from line {line} ...]\n"
+    return head + gap + tail.removesuffix("\n")
+
+
+def _where_kept(path: str | None, *, whole: bool) -> str:
+    if path is None:
+        return "[The output could not be saved. To see all of it, send it to a file.]"
+    if whole:
+        return f"[The whole output is in {path}.]"
+    return f"[The first and last {MAX_KEPT_BYTES // 2**21} MiB of the output are in {path}.]"
 
 
 def output_text(output: bytes) -> str:
@@ -74,7 +73,8 @@ def output_text(output: bytes) -> str:
     return before_cut(head) + rest[0] + after_cut(rest[1]) if rest else head
 
 
-def _argument(name: str, text: str) -> str:
+def as_argument(name: str, text: str) -> str:
+    """`text`, if a program can be given it. Raises ToolError."""
     if "\0" in text:
         raise ToolError(f"`{name}` holds a NUL character")
     if len(text.encode()) > _MAX_ARGUMENT:

@@ -9,10 +9,22 @@ from typing import Any
 
 Json = dict[str, Any]
 
+# Lists and objects inside each other. Code that walks a parsed value may recurse this far.
+MAX_DEPTH = 64
+# What a model wrote can lie inside a provider's reply, a program's event or a saved entry.
+_MAX_DOCUMENT_DEPTH = MAX_DEPTH + 36
+
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 # `json.dumps` makes an encoder at each call, and a third of `json.loads` goes on blank space.
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _decode = json.JSONDecoder().raw_decode
+
+
+class TooDeep(ValueError):
+    """JSON that is nested past the limit."""
+
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"lists and objects are nested more than {limit} deep")
 
 
 def clean(text: str) -> str:
@@ -26,25 +38,57 @@ def encode(value: object) -> bytes:
     return clean(_encode(value)).encode()
 
 
-def decode_strictly(text: str) -> Any:
-    """Parse what a model wrote. Raises ValueError, also for a repeated key or a NaN."""
+def decode_strictly(text: str, max_depth: int = MAX_DEPTH) -> Any:
+    """Parse what a model wrote. Raises ValueError, also for a repeated key, a NaN or TooDeep."""
     try:
         value = json.loads(
             text, object_pairs_hook=_unique, parse_constant=_finite, parse_float=_finite
         )
-        return json.loads(encode(value)) if _ESCAPED_SURROGATE.search(text) else value
     except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+        raise TooDeep(max_depth) from None
+    check_depth(value, max_depth)
+    return json.loads(encode(value)) if _ESCAPED_SURROGATE.search(text) else value
 
 
-def decode_object(data: bytes | bytearray) -> dict[str, Any] | None:
-    """The object that `data` holds, if that is what it holds."""
+def parse_object(data: bytes | bytearray) -> Json:
+    """Parse a document that holds one object. Raises ValueError, which may be TooDeep."""
     text = data.decode(errors="replace").strip(" \t\r\n")
     try:
         value, end = _decode(text)
-    except (ValueError, RecursionError):
+    except RecursionError:
+        raise TooDeep(_MAX_DOCUMENT_DEPTH) from None
+    if end != len(text) or not isinstance(value, dict):
+        raise ValueError("it is not one JSON object")
+    # Counting is much quicker than walking, and clears nearly every event of a stream.
+    if text.count("{") + text.count("[") > _MAX_DOCUMENT_DEPTH:
+        check_depth(value, _MAX_DOCUMENT_DEPTH)
+    return value
+
+
+def decode_object(data: bytes | bytearray) -> Json | None:
+    """The object that `data` holds, or None if `parse_object` refuses it."""
+    try:
+        return parse_object(data)
+    except ValueError:
         return None
-    return value if end == len(text) and isinstance(value, dict) else None
+
+
+def check_depth(value: object, max_depth: int = MAX_DEPTH) -> None:
+    """Raise TooDeep if lists and objects are nested more than `max_depth` deep in `value`."""
+    level = [value] if isinstance(value, list | dict) else []
+    for _ in range(max_depth):
+        if not level:
+            return
+        # By identity, since YAML's aliases can put one list in many places.
+        inner = {
+            id(item): item
+            for outer in level
+            for item in (outer.values() if isinstance(outer, dict) else outer)
+            if isinstance(item, list | dict)
+        }
+        level = list(inner.values())
+    if level:
+        raise TooDeep(max_depth)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
