@@ -4,15 +4,12 @@ import json
 
 import pytest
 import trio
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.bench.prefix import measure
 from tests.support.model_server import Reply, Status, Tokens, call
 from tests.workers.rig import KEY, PASS, VERDICT, finish
 from tests.workers.wires import COMPLETED, PNG, is_fold
-from workers import Attachment, Notice, SetupError, Shell, Spent, estimate_tokens, resolve_model
-from workers.tokens import clip
+from workers import Attachment, Notice, SetupError, Shell, Spent, resolve_model
 
 CONTEXT = ("failed", "context")
 
@@ -56,7 +53,8 @@ async def test_steering_outlives_folds_word_for_word_and_so_does_a_resume(rig, s
     resumed = len(server.requests)
     run = await rig.run(rig.agent(context_budget=4000), history=history)
     assert (run.ended, run.of(Notice)[0].text) == (COMPLETED, "resuming after turn 10")
-    for request in (server.requests[resumed], server.requests[-1]):
+    turns = [request for request in server.requests[resumed:] if not is_fold(request)]
+    for request in (turns[0], turns[-1]):
         assert "A summary." in request.text
         assert "Never touch vendor/." in request.text
 
@@ -69,16 +67,6 @@ async def test_one_turn_of_many_long_results_is_made_to_fit(rig, server):
     assert len(results) == 12
     assert all("[exit status 0]" in result and "Ask again" in result for result in results)
     assert server.requests[1].billed.input <= 6000
-
-
-@given(
-    st.lists(st.sampled_from(["word", " ", "\n", "語", KEY + " "]), max_size=300),
-    st.integers(12, 99),
-)
-def test_clipping_is_short_and_splits_no_secret(words, tokens):
-    clipped = clip("".join(words), tokens)
-    assert estimate_tokens(clipped) <= 3 * tokens
-    assert not any(half in clipped.replace(KEY, "") for half in (KEY[:8], KEY[-8:]))
 
 
 async def test_capped_output_splits_no_secret(rig, server):

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import attrs
 
-from workers.tokens import clip, estimate_tokens
+from workers.gateway.cutting import Cutter
+from workers.tokens import estimate_tokens
 from workers.wire.jsontext import encode
 from workers.wire.media import media_tokens
 from workers.wire.messages import Assistant, Call, Message, Result, User
@@ -53,7 +54,7 @@ def size_of(message: Message) -> int:
     return _FRAME + _quoted(text) + sum(media_tokens(file.data) for file in message.media)
 
 
-def plan_fold(recent: Sequence[Message], room: int) -> Fold | None:
+def plan_fold(recent: Sequence[Message], room: int, cutter: Cutter) -> Fold | None:
     """Keep the newest turns, each whole with its results. None if nothing can be made smaller."""
     starts = [n for n, message in enumerate(recent) if isinstance(message, Assistant)]
     if not starts or room < _LEAST_ROOM:
@@ -62,7 +63,7 @@ def plan_fold(recent: Sequence[Message], room: int) -> Fold | None:
     start = next((n for n in starts if from_here[n] <= room * _RECENT), starts[-1])
     kept = list(recent[start:])
     if from_here[start] > room * _LAST_TURN:
-        kept = _shrunk(kept, int(room * _LAST_TURN))
+        kept = _shrunk(kept, int(room * _LAST_TURN), cutter)
     if sum(map(size_of, kept)) > room * _LAST_TURN:  # the turn itself is too long to keep
         start, kept = len(recent), []
     if kept == list(recent):
@@ -70,17 +71,21 @@ def plan_fold(recent: Sequence[Message], room: int) -> Fold | None:
     return Fold(list(recent[:start]), kept, min(int(room * _SUMMARY), _LONGEST_SUMMARY))
 
 
-def summary_prompt(task: str, earlier: str, old: Sequence[Message], tokens: int) -> str:
+def summary_prompt(
+    task: str, earlier: str, old: Sequence[Message], tokens: int, cutter: Cutter
+) -> str:
     """About `tokens` long at most. The longest passages are the ones that are shortened."""
-    heading = f"# The task\n\n{clip(task, tokens // 5)}\n\n# Earlier notes\n\n{earlier or 'None.'}"
+    heading = (
+        f"# The task\n\n{cutter.clip(task, tokens // 5)}\n\n# Earlier notes\n\n{earlier or 'None.'}"
+    )
     passages = [passage for message in old for passage in _passages(message)]
     left = tokens - estimate_tokens(heading)
     each = _fair_share([estimate_tokens(passage) for passage in passages], left)
-    turns = "\n\n".join(clip(passage, each) for passage in passages)
-    return f"{heading}\n\n# The turns to summarize\n\n{clip(turns, left)}"
+    turns = "\n\n".join(cutter.clip(passage, each) for passage in passages)
+    return f"{heading}\n\n# The turns to summarize\n\n{cutter.clip(turns, left)}"
 
 
-def _shrunk(turn: Sequence[Message], tokens: int) -> list[Message]:
+def _shrunk(turn: Sequence[Message], tokens: int, cutter: Cutter) -> list[Message]:
     """One turn, with its longest results shortened."""
     sizes = [size_of(message) for message in turn if isinstance(message, Result)]
     each = _fair_share(sizes, tokens - (sum(map(size_of, turn)) - sum(sizes)))
@@ -89,7 +94,7 @@ def _shrunk(turn: Sequence[Message], tokens: int) -> list[Message]:
         if size_of(result) <= each:
             return result
         note = "\n[Shortened to fit the context. Ask again, for less at a time.]"
-        text = clip(result.output, (each - 2 * _FRAME) * 3 // 4)  # quoting makes it longer
+        text = cutter.clip(result.output, (each - 2 * _FRAME) * 3 // 4)  # quoting makes it longer
         return attrs.evolve(result, output=text + note, media=())
 
     return [shorten(message) if isinstance(message, Result) else message for message in turn]

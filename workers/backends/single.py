@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from workers.backends.base import Capabilities, ending_of, system_without_answer_tool
 from workers.backends.conversation import Conversation
 from workers.backends.speaker import SpeakingBackend, open_speaker, task_of
@@ -23,7 +25,8 @@ class SingleBackend(SpeakingBackend):
                 answer=spec.answer.tool if spec.answer else None,
                 stream=False,
             )
-            with progress.time_limit(_GIVE_UP_SECONDS):
+            # A hosted model may think for longer. The session's `timeout` holds for it.
+            with progress.time_limit(math.inf if speaker.model.hosted else _GIVE_UP_SECONDS):
                 turn = await speaker.speak(Conversation(task_of(spec)))
                 progress.turns = 1
                 if turn.cut:

@@ -22,7 +22,6 @@ from workers.gateway.refusals import OverContextBudget
 from workers.gateway.retries import ProviderFailed
 from workers.models import Model
 from workers.session import Progress, SessionSpec
-from workers.tokens import clip
 from workers.wire.composer import Composer
 from workers.wire.jsontext import encode
 from workers.wire.messages import Assistant, Message, Setting, User
@@ -35,7 +34,8 @@ _MOST_OVERFLOWS = 3  # in a row
 _AFTER_OVERFLOW = 0.7  # of the request that overflowed, as the budget from then on
 _SUMMARY_INPUT = 0.6  # of the budget
 _SUMMARY_OUTPUT = 4096  # it leaves a reasoning model room to think
-_WORTH_STOPPING_FOR = ("auth", "quota", "offline")  # the next turn would meet them too
+# The next turn would meet these too.
+_WORTH_STOPPING_FOR = ("auth", "quota", "offline", "no_model", "certificate")
 
 
 class SpeakingBackend(Backend):
@@ -80,6 +80,7 @@ class ModelSpeaker:
     def __init__(self, spec: SessionSpec, link: Link, progress: Progress, stack: AsyncExitStack):
         self.setting = Setting(system=spec.system)  # the backend completes it
         self._spec = spec
+        self._cutter = spec.gateway.cutter
         self._link = link
         self._progress = progress
         self._stack = stack
@@ -187,16 +188,23 @@ class ModelSpeaker:
         fixed = scale * draft.fixed
         if size - fixed <= (budget - fixed) * compaction.FOLD_AT:
             return None
-        return compaction.plan_fold(conversation.recent, int((budget - fixed) / scale))
+        return compaction.plan_fold(
+            conversation.recent, int((budget - fixed) / scale), self._cutter
+        )
 
     async def _make_room(self, conversation: Conversation) -> None:
         if (fold := self._plan(conversation)) is None:
             return
         summary, how = conversation.summary.text, "shortened the last results"
         if fold.old and (written := await self._summarise(conversation, fold)):
-            summary, how = clip(written, fold.summary_tokens), "folded older turns into a summary"
+            summary, how = (
+                self._cutter.clip(written, fold.summary_tokens),
+                "folded older turns into a summary",
+            )
         elif fold.old:
-            earlier = clip(summary.removesuffix(compaction.DROPPED).strip(), fold.summary_tokens)
+            earlier = self._cutter.clip(
+                summary.removesuffix(compaction.DROPPED).strip(), fold.summary_tokens
+            )
             summary = f"{earlier}\n{compaction.DROPPED}".strip()
             how = "dropped the oldest turns, which could not be summarised"
         conversation.fold(summary, fold.old, fold.kept)
@@ -207,7 +215,7 @@ class ModelSpeaker:
         system = compaction.SUMMARISER.format(words=fold.summary_tokens // 2)
         task, earlier = conversation.task.text, conversation.summary.text
         composer = WIRES[model.api].composer(model, Setting(system=system))
-        composer.add(User(compaction.summary_prompt(task, earlier, fold.old, room)))
+        composer.add(User(compaction.summary_prompt(task, earlier, fold.old, room, self._cutter)))
         caps = (model.max_output, _SUMMARY_OUTPUT, (model.context or 0) // 4)
         request = attrs.evolve(composer.request(), max_output=min(filter(None, caps)))
         try:

@@ -17,7 +17,6 @@ from sandbox import open_helpers
 from workers.agent import Agent
 from workers.arguments import conform
 from workers.errors import SetupError
-from workers.gateway.cutting import Cutter
 from workers.gateway.restoring import Withheld
 from workers.session import SessionSpec
 from workers.tools import hooks
@@ -115,7 +114,7 @@ async def open_toolbox(spec: SessionSpec, audience: Audience) -> AsyncIterator[T
         workdir=spec.workdir,
         env=spec.env,
         audience=audience,
-        cutter=Cutter(lambda: spec.gateway.masker),
+        cutter=spec.gateway.cutter,
         outputs=KeptOutputs(spec.box),
     )
     tools = list(_BUILT_IN)
