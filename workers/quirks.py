@@ -29,6 +29,7 @@ class Quirks:
     replay_reasoning: bool = True  # takes back the reasoning that it sent
     bound_reasoning: bool = False  # but only while nothing before it has changed
     signed_calls: bool = False  # wants a signature on each turn's first call
+    thinks: bool = False  # reasons when no effort is set
     thinking_budget: bool = False  # takes an effort as a number of tokens
     efforts: tuple[str, ...] = EFFORTS
     temperature: bool = True  # takes one at all

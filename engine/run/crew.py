@@ -29,7 +29,8 @@ class LocalCrew:
     async def carry_out(self, job: Job) -> Ruling:
         match job:
             case Order():
-                return await run_attempt(self.site, job, place_of(self.site, job.task))
+                with self.site.gateway.ledger.sharer():
+                    return await run_attempt(self.site, job, place_of(self.site, job.task))
             case Subject():
                 return await run_gate(self.site, job)
             case MergeCheck():

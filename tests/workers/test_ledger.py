@@ -12,7 +12,9 @@ from tests.support.model_server import Reply, Status, Tokens, call
 from tests.workers.rig import finish, keep
 from workers import Ledger, Price, Reserved, Settled, Usage
 from workers.errors import SessionFailed
-from workers.gateway.ledger import Account, Spender
+from workers.gateway.account import Account, Prompt
+from workers.gateway.caps import Cap
+from workers.gateway.ledger import Spender
 
 PRICE = {"input": 3, "output": 15, "cached": 0.3}
 
@@ -171,13 +173,15 @@ sends = st.tuples(st.integers(1, 3000), st.floats(0, 1), st.integers(0, 5), st.i
 def test_no_order_of_sends_and_cancellations_passes_a_limit(plan, cost, tokens):
     entries = []
     ledger = Ledger(cost, tokens, Usage(), keep(entries))
-    price = Price(3, 15, cache_write=3.75)
+    price = Price(3, 15, cached=0.3, cache_write=3.75)
     model = workers.Model(label="m", name="m", base_url="", price=price)
 
     async def send(size, share, takes, patience):
         try:
-            with trio.move_on_after(patience):
-                async with ledger.reserve(Spender("s", Account(None)), model, size, 2000) as hold:
+            # Each prompt is expected to be cached, and is then billed as if none were.
+            spender, prompt = Spender("s", Account(None), 0.2), Prompt(model, size, size // 2)
+            with trio.move_on_after(patience), ledger.sharer():
+                async with ledger.reserve(spender, prompt, Cap(2000, 500)) as hold:
                     output = int(hold.output * share)
                     hold.used = Usage(size, 0, output, price.cost(size, output, written=size))
                     await trio.sleep(takes)

@@ -18,6 +18,7 @@ from workers.backends.sinks import Silence, TextLines
 from workers.backends.truncation import OLLAMA_REMEDY, TruncationWatch
 from workers.errors import SessionFailed, SetupError
 from workers.events import Notice, Reset
+from workers.gateway.ledger import HistoryTooCostly
 from workers.gateway.refusals import OverContextBudget
 from workers.gateway.retries import ProviderFailed
 from workers.models import Model
@@ -111,6 +112,11 @@ class ModelSpeaker:
             try:
                 await self._make_room(conversation)
                 return await self._ask(conversation)
+            except HistoryTooCostly as failed:
+                self._ceiling = failed.affordable
+                if not self._plan(conversation):
+                    raise
+                self._progress.emit(Reset(f"{failed.reason}; going on with a shorter history"))
             except SessionFailed as failed:
                 if isinstance(failed, ProviderFailed) and self._link.fall_back(failed):
                     self._progress.emit(Reset(failed.reason))

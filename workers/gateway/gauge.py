@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import attrs
 
 from workers.tokens import estimate_tokens
+from workers.wire.messages import Counts
 
 # What a server's template can add to the bytes that we send, such as its preamble on tools.
 _TEMPLATE_TOKENS = 600
@@ -16,6 +17,7 @@ _TEMPLATE_TOKENS = 600
 class Size:
     estimate: int  # for the context budget
     bound: int  # for the ledger, which needs the worst case
+    cached: int = 0  # how many of them the provider's cache is likely to hold
 
 
 class Gauge:
@@ -29,6 +31,7 @@ class Gauge:
         self._guesses: dict[bytes, int] = {}  # for each part of the last counted request
         self._guessed = 0
         self._counted = 0
+        self._cached = 0
 
     def measure(self, parts: Sequence[bytes]) -> Size:
         unmatched = dict(self._guesses)
@@ -39,14 +42,17 @@ class Gauge:
         return Size(
             guess + self._counted - self._guessed,
             self._counted + sum(map(len, new)) + _TEMPLATE_TOKENS,
+            self._cached,
         )
 
-    def learn(self, parts: Sequence[bytes], reported: int) -> None:
+    def learn(self, parts: Sequence[bytes], counts: Counts) -> None:
         guesses = [self._guess(part) for part in parts]
         self._guesses = dict(zip(parts, guesses, strict=True))
         self._guessed = sum(guesses)
         # A count far below the guess comes from a server that cut the prompt, or counts oddly.
-        self._counted = max(reported, self._guessed * 3 // 4)
+        self._counted = max(counts.input, self._guessed * 3 // 4)
+        uses_cache = counts.cached > 0 or counts.cache_written > 0
+        self._cached = counts.input if uses_cache else 0
 
     def _guess(self, part: bytes) -> int:
         return self._guesses.get(part) or estimate_tokens(part.decode())

@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
-import math
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 import attrs
 import trio
 
 from workers.errors import SessionFailed
 from workers.events import Cause, Usage
+from workers.gateway.account import Account, Claim, Prompt
+from workers.gateway.caps import Cap
 from workers.models import Model
 
 # Paying for a whole prompt to get less than this is waste.
 LEAST_OUTPUT = 64
+_STRANDED = 0.05  # with more than this part of a limit left, a shorter history is worth a try
+_BYTES_A_TOKEN = 4
+_LIMIT_NAMES = {"budget": "the run's budget", "session_cost": "the session's `max_cost`"}
+
+
+class HistoryTooCostly(SessionFailed):
+    """A limit has money left, but not enough to cover this history if the cache were to miss."""
+
+    def __init__(self, cause: Cause, reason: str, tokens: int, affordable: int) -> None:
+        super().__init__(cause, reason)
+        self.tokens = tokens
+        self.affordable = affordable  # the input tokens of a request that could go
 
 
 @attrs.frozen
@@ -39,46 +52,6 @@ class Settled:
     usage: Usage
 
 
-@attrs.define
-class Account:
-    """Limits, and what stands against them. The run has one, and so has each session."""
-
-    cost: float | None
-    tokens: int | None = None
-    spent: Usage = attrs.Factory(Usage)
-    held: dict[str, Usage] = attrs.Factory(dict)
-
-    def limits(self, model: Model) -> bool:
-        return self.tokens is not None or (self.cost is not None and not model.free)
-
-    def output_left(self, model: Model, input_tokens: int, share: float = 1.0) -> float:
-        """The output tokens that `share` of the limits still covers, after this input."""
-        if not self.limits(model):
-            return math.inf
-        used = sum(self.held.values(), self.spent)
-        left = math.inf
-        if self.tokens is not None:
-            left = self.tokens * share - used.input_tokens - used.output_tokens - input_tokens
-        if self.cost is None or model.free:
-            return left
-        if model.price is None or used.cost_usd is None:
-            return 0
-        money = self.cost * share - used.cost_usd - model.price.worst_cost(input_tokens, 0)
-        if money < 0:
-            return 0
-        rate = model.price.at(input_tokens).output / 1e6
-        return min(left, money / rate) if rate else left
-
-    def describe(self) -> str:
-        parts = []
-        if self.cost is not None:
-            parts.append(f"${self.spent.cost_usd or 0:.4f} of ${self.cost:g}")
-        if self.tokens is not None:
-            used = self.spent.input_tokens + self.spent.output_tokens
-            parts.append(f"{used} of {self.tokens} tokens")
-        return " and ".join(parts) + " spent"
-
-
 @attrs.frozen
 class Spender:
     """A session, as the ledger knows it."""
@@ -86,6 +59,10 @@ class Spender:
     session: str
     account: Account
     headroom: float = 0.0  # the fraction of each run limit that it must leave unspent
+
+    @property
+    def share(self) -> float:
+        return 1 - self.headroom
 
 
 @attrs.define
@@ -95,7 +72,7 @@ class Hold:
     output: int | None  # the cap to write into the request
     worst: Usage
     binding: bool
-    shortened: Cause | None  # the limit that made the cap lower than was asked for
+    shortened: Cause | None  # the limit that made the cap lower than the least that was wanted
     used: Usage = attrs.Factory(Usage)
 
 
@@ -117,6 +94,7 @@ class Ledger:
         self._record = record
         self._queue = trio.StrictFIFOLock()
         self._released = trio.Event()
+        self._sharers = 0
 
     @property
     def spent(self) -> Usage:
@@ -135,22 +113,47 @@ class Ledger:
         """Whether any limit rests on what this session sends to this model."""
         return self._run.limits(model) or spender.account.limits(model)
 
+    @contextmanager
+    def sharer(self) -> Iterator[None]:
+        """Count one more session that is at work or about to be, for as long as the block lasts.
+
+        A request is held to its fair part of what is left, so that the others can send too.
+        """
+        self._sharers += 1
+        try:
+            yield
+        finally:
+            self._sharers -= 1
+
+    def is_tight(self, spender: Spender, prompt: Prompt, cap: Cap) -> bool:
+        """Return whether this request's fair part is less than the least that it wants."""
+        return self._room(spender, prompt, self._ways()) < cap.least
+
     @asynccontextmanager
     async def reserve(
-        self, spender: Spender, model: Model, input_tokens: int, output: int | None
+        self,
+        spender: Spender,
+        prompt: Prompt,
+        cap: Cap | None,
+        on_wait: Callable[[str], None] = lambda reason: None,
     ) -> AsyncIterator[Hold]:
-        """Hold the worst case of one send, and settle it however the block is left."""
-        accounts = (self._run, spender.account)
+        """Hold the worst case of one send, and settle it however the block is left.
+
+        Only a request that no limit rests on can do without a `cap`.
+        """
+        model, accounts = prompt.model, (self._run, spender.account)
         binding = self.binds(spender, model)
+        output = cap.wanted if cap else None
         shortened = None
         if binding:
+            assert cap is not None
             async with self._queue:
-                output, shortened = await self._admit(spender, model, input_tokens, output)
-        cost = model.price.worst_cost(input_tokens, output or 0) if model.price else None
-        hold = Hold(output, Usage(input_tokens, 0, output or 0, cost, True), binding, shortened)
+                output, shortened = await self._admit(spender, prompt, cap, on_wait)
+        cost = model.price.worst_cost(prompt.tokens, output or 0) if model.price else None
+        hold = Hold(output, Usage(prompt.tokens, 0, output or 0, cost, True), binding, shortened)
         key = uuid.uuid4().hex
         for account in accounts:
-            account.held[key] = hold.worst
+            account.held[key] = Claim(hold.worst, prompt.discount)
         try:
             await self._record(Reserved(key, spender.session, model.label, hold.worst, binding))
             yield hold
@@ -163,39 +166,62 @@ class Ledger:
             with trio.CancelScope(shield=True):
                 await self._record(Settled(key, spender.session, model.label, hold.used))
 
+    def _ways(self) -> int:
+        """Return how many requests the free part of the run's limits should serve."""
+        not_sending = self._sharers - len(self._run.held)
+        queued = self._queue.statistics().tasks_waiting + 1
+        return max(not_sending, queued)
+
+    def _room(self, spender: Spender, prompt: Prompt, ways: int = 1) -> float:
+        for_run = self._run.output_left(prompt, spender.share, ways)
+        return min(for_run, spender.account.output_left(prompt))
+
     async def _admit(
-        self, spender: Spender, model: Model, input_tokens: int, output: int | None
+        self, spender: Spender, prompt: Prompt, cap: Cap, on_wait: Callable[[str], None]
     ) -> tuple[int, Cause | None]:
-        """The output cap. It is lowered only when no reservation could still give money back."""
-        wanted = output or model.room_to_answer
-        while True:
-            for_run = self._run.output_left(model, input_tokens, 1 - spender.headroom)
-            for_session = spender.account.output_left(model, input_tokens)
-            left = min(for_run, for_session)
-            if left >= wanted:
-                return wanted, None
-            tightest = self._run if for_run <= for_session else spender.account
-            if not tightest.held:
-                break
-            await self._released.wait()
-        cause: Cause = "budget" if tightest is self._run else "session_cost"
-        if left >= LEAST_OUTPUT:
-            return int(left), cause
-        if tightest.cost is not None and model.price is None:
-            raise SessionFailed(
-                cause, f"{model.name} has no known price, so no cost limit can hold; set `price`"
-            )
-        if tightest.cost is not None and tightest.spent.cost_usd is None:
-            raise SessionFailed(
-                cause,
-                "earlier requests had no known price, so no cost limit can hold; remove the limit, "
-                "or start afresh with a `price`",
-            )
-        limit = "the run's budget" if cause == "budget" else "the session's `max_cost`"
-        kept = cause == "budget" and spender.headroom
-        raise SessionFailed(
+        """Return the output cap, and the limit that has forced it below `cap.least`, if any.
+
+        That happens only when no reservation could still give money back.
+        """
+        while (room := self._room(spender, prompt)) < cap.least:
+            by_run = self._run.output_left(prompt, spender.share) <= room
+            tightest = self._run if by_run else spender.account
+            cause: Cause = "budget" if by_run else "session_cost"
+            if tightest.held:
+                on_wait(
+                    f"{_LIMIT_NAMES[cause]} holds a request back until others have ended: "
+                    f"{tightest.describe()}, and the rest is reserved"
+                )
+                await self._released.wait()
+            elif room >= LEAST_OUTPUT:
+                return int(room), cause
+            else:
+                raise _refusal(tightest, cause, prompt, spender.share if by_run else 1.0)
+        fair = self._room(spender, prompt, self._ways())
+        return int(min(cap.wanted, max(fair, cap.least))), None
+
+
+def _refusal(account: Account, cause: Cause, prompt: Prompt, share: float) -> SessionFailed:
+    model = prompt.model
+    if account.cost is not None and model.price is None:
+        reason = f"{model.name} has no known price, so no cost limit can hold; set `price`"
+        return SessionFailed(cause, reason)
+    if account.cost is not None and account.spent.cost_usd is None:
+        return SessionFailed(
             cause,
-            f"{limit} cannot cover another request of up to {input_tokens} input tokens: "
-            + tightest.describe()
-            + (f", and {spender.headroom:.0%} is kept for judging" if kept else ""),
+            "earlier requests had no known price, so no cost limit can hold; remove the limit, "
+            "or start afresh with a `price`",
         )
+    reason = (
+        f"{_LIMIT_NAMES[cause]} cannot cover another request of up to {prompt.tokens} input "
+        f"tokens: {account.describe()}"
+    )
+    if share < 1:
+        reason += f", and {1 - share:.0%} is kept for judging"
+    free = account.money_free(share)
+    if account.cost and prompt.discount and account.cost * share * _STRANDED < free:
+        # Half of it, for a new conversation is reserved by its bytes, and needs room to answer.
+        affordable = prompt.tokens * free / prompt.worst_cost / _BYTES_A_TOKEN / 2
+        if affordable < prompt.tokens:
+            return HistoryTooCostly(cause, reason, prompt.tokens, int(affordable))
+    return SessionFailed(cause, reason)

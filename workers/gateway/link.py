@@ -13,11 +13,14 @@ import trio
 from workers.agent import context_limit
 from workers.errors import SessionFailed, SetupError
 from workers.events import Cause, Event, Notice, Reset, Spent, Usage
+from workers.gateway.account import Account
 from workers.gateway.bodies import BodyMasker, Inspection, Screened
+from workers.gateway.budget import SessionBudget
+from workers.gateway.caps import Cap
 from workers.gateway.charges import charge
 from workers.gateway.gauge import Gauge, Size
 from workers.gateway.idle import patience_for
-from workers.gateway.ledger import Account, Hold, Spender
+from workers.gateway.ledger import Hold, Spender
 from workers.gateway.masking import Masker
 from workers.gateway.receipts import Attempt, Objection, Reason, Receipt, tally, timestamp
 from workers.gateway.refusals import Barred, OverContextBudget, describe
@@ -42,7 +45,8 @@ class _Delivery:
     request: Request
     allowed: Callable[[], bool]
     size: Size
-    cap: int | None
+    cap: Cap | None
+    output: int | None  # the cap that `screened` holds
     masker: Masker  # the policy that `screened` was made under
     screened: Screened
     shortened: Cause | None = None
@@ -68,6 +72,7 @@ class Link:
         self._emit = emit
         self._upstream = upstream
         self._spender = Spender(spec.id, Account(spec.agent.max_cost), spec.headroom)
+        self._budget = SessionBudget(spec.gateway.ledger, self._spender, spec.agent.effort, emit)
         self._gauge = Gauge()
         self._bodies = BodyMasker(memory)
 
@@ -103,7 +108,7 @@ class Link:
         self._agent = attrs.evolve(self._agent, context_budget=context_budget)
 
     def is_limited(self, model: Model) -> bool:
-        return self.gateway.ledger.binds(self._spender, model)
+        return self._budget.limits(model)
 
     async def send(
         self,
@@ -114,12 +119,27 @@ class Link:
         allow_empty: bool = False,
         allowed: Callable[[], bool] = lambda: True,
     ) -> Reply:
-        """Get a whole reply, or raise SessionFailed. Either way there is one receipt.
+        """Get a whole reply, or raise SessionFailed. `allowed` is asked before each send.
 
-        `allowed` is asked before each send.
+        If an output cap of our own turns out wrong, the request goes again with another. Each
+        such request has one receipt, however it ends.
         """
         model = self._priced(model)
-        delivery = self._prepare(model, request, allowed)
+        while True:
+            delivery = self._prepare(model, request, allowed)
+            try:
+                reply = await self._deliver(delivery, sink, allow_empty)
+            except ProviderFailed as failed:
+                if not self._budget.lowers_cap(model, request, delivery.output, failed.failure):
+                    raise
+                continue
+            again = self._budget.raises_cap(model, request, delivery.size, delivery.output, reply)
+            if not again or sink.committed:
+                return reply
+            sink.discard()
+            self._emit(Reset(f"the reply was cut at {delivery.output} tokens; it gets more room"))
+
+    async def _deliver(self, delivery: _Delivery, sink: Sink, allow_empty: bool) -> Reply:
         try:
             self._apply_policy(delivery)
             reply = await self._send_with_retries(delivery, sink, allow_empty)
@@ -127,7 +147,7 @@ class Link:
                 spent = "the run's budget" if delivery.shortened == "budget" else "`max_cost`"
                 raise SessionFailed(
                     delivery.shortened,
-                    f"{spent} ran out: the reply was cut at the {delivery.cap} tokens left",
+                    f"{spent} ran out: the reply was cut at the {delivery.output} tokens left",
                 )
             return reply
         except SessionFailed as failed:
@@ -157,13 +177,13 @@ class Link:
         return model
 
     def _prepare(self, model: Model, request: Request, allowed: Callable[[], bool]) -> _Delivery:
-        plain = request.render(request.max_output)
-        screened = self._screen(model, request, plain)
         size = self._gauge.measure(request.parts)
+        cap = self._budget.cap_for(model, request, size)
+        output = cap.wanted if cap else None
+        plain = request.render(output)
+        screened = self._screen(model, request, plain)
         size = attrs.evolve(size, bound=size.bound + max(0, len(screened.body) - len(plain)))
-        return _Delivery(
-            model, request, allowed, size, request.max_output, self.gateway.masker, screened
-        )
+        return _Delivery(model, request, allowed, size, cap, output, self.gateway.masker, screened)
 
     def _screen(self, model: Model, request: Request, body: bytes) -> Screened:
         route = model.base_url, request.path, model.name
@@ -223,19 +243,18 @@ class Link:
 
     async def _send_once(self, delivery: _Delivery, sink: Sink, allow_empty: bool) -> Reply:
         model, request = delivery.model, delivery.request
-        lane, ledger = self.gateway.lane_for(model), self.gateway.ledger
+        lane = self.gateway.lane_for(model)
         async with lane.slots:
             while wait := lane.wait():
                 await self._wait(wait, lane.reason)
-            async with ledger.reserve(
-                self._spender, model, delivery.size.bound, delivery.cap
-            ) as hold:
+            async with self._budget.reserve(model, delivery.size, delivery.cap) as hold:
                 await trio.lowlevel.checkpoint_if_cancelled()
                 self._apply_policy(delivery)
-                # A retry sends the same bytes, unless what is left no longer covers their cap.
-                if hold.output != delivery.cap:
-                    delivery.cap, delivery.shortened = hold.output, hold.shortened
+                if hold.output != delivery.output:
+                    delivery.output, delivery.shortened = hold.output, hold.shortened
                     delivery.screened = self._screen(model, request, request.render(hold.output))
+                # A retry sends the same bytes, unless what is left no longer covers their cap.
+                delivery.cap = Cap(hold.output, hold.output) if hold.output else None
                 return await self._exchange(delivery, hold, sink, allow_empty)
 
     async def _exchange(
@@ -253,7 +272,7 @@ class Link:
         try:
             await self._upstream.run(model, exchange, sink, patience)
             if exchange.reader.counts:
-                self._gauge.learn(request.parts, exchange.reader.counts.input)
+                self._gauge.learn(request.parts, exchange.reader.counts)
             reply = exchange.reader.reply()
             said = reply.message.text.strip() or reply.message.calls
             if not (said or allow_empty or reply.finish != "stop"):

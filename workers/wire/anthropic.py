@@ -34,6 +34,7 @@ _LEAST_THINKING = 1024
 
 class AnthropicComposer(Composer):
     media_in_results = True
+    needs_cap = True
 
     def path(self) -> str:
         return "/messages"

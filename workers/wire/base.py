@@ -38,6 +38,7 @@ class Request:
     render: Callable[[int | None], bytes]  # the body, given the cap
     max_output: int | None
     stream: bool
+    needs_cap: bool = False  # its API takes no request without one
     headers: Mapping[str, str] = attrs.field(factory=dict)
 
 

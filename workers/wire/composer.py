@@ -29,6 +29,7 @@ class Composer(abc.ABC):
 
     list_name: ClassVar[str] = "messages"
     media_in_results: ClassVar[bool] = False
+    needs_cap: ClassVar[bool] = False
 
     def __init__(self, model: Model, setting: Setting) -> None:
         self.model = model
@@ -91,6 +92,7 @@ class Composer(abc.ABC):
             ),
             max_output=self.model.max_output,
             stream=self.setting.stream,
+            needs_cap=self.needs_cap,
         )
 
     def _require_pairing(self) -> None:

@@ -14,7 +14,8 @@ from workers.backends.programs.recipe import Recipe
 from workers.backends.programs.settings import model_for, refuse_model_settings
 from workers.errors import SetupError
 from workers.events import Spent, Usage
-from workers.gateway.ledger import Account, Spender
+from workers.gateway.account import Account, Prompt
+from workers.gateway.ledger import Spender
 from workers.models import Model, makers_model
 from workers.session import Progress, SessionSpec
 
@@ -74,7 +75,8 @@ async def begin_unmetered(recipe: Recipe, spec: SessionSpec, progress: Progress)
     assert model is not None
     files = sign_in_files(recipe, gateway.environ)
     gateway.guard(token for text in files.values() for token in _TOKEN.findall(text))
-    async with gateway.ledger.reserve(Spender(spec.id, Account(None)), model, 0, None) as hold:
+    spender = Spender(spec.id, Account(None))
+    async with gateway.ledger.reserve(spender, Prompt(model, 0), None) as hold:
         hold.used = unknown
     progress.emit(Spent(model.label, unknown))
     return files
