@@ -99,6 +99,7 @@ class Reset:
 
     reason: str
     wait: float = 0.0
+    lost: float = 0.0  # seconds that the failed send took, where they are not the session's own
 
 
 @attrs.frozen

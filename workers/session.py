@@ -69,7 +69,7 @@ class Progress:
             self.usage += event.usage
         elif isinstance(event, Reset):
             for clock in self._clocks:
-                clock.deadline += event.wait
+                clock.deadline += event.wait + event.lost
         self._events.append(event)
         self._readers.unpark_all()
 

@@ -54,7 +54,15 @@ class Dispatcher:
         async with self._leasing:
             lease = await self._lease(task)
             seconds = max(1.0, self._run.site.gateway.deadline - trio.current_time())
-            parcel = Parcel(kit=kit, packs=packs, lease=lease, seconds=seconds, **self._field(job))
+            outage = self._run.state.limits.outage
+            parcel = Parcel(
+                kit=kit,
+                packs=packs,
+                lease=lease,
+                seconds=seconds,
+                outage=outage,
+                **self._field(job),
+            )
             digest = await self._blobs.put_json(pack(parcel))
             await self._run.journal.record(e.JobStarted(task=task, id=name, lease=lease))
         # A margin, so that it is the run's own limit that stops the job, and its work is saved.

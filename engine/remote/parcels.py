@@ -57,6 +57,7 @@ class Parcel:
     packs: tuple[str, ...]
     lease: Lease
     seconds: float  # that the run has left
+    outage: float  # the run's `limits.outage`, which a resume may have changed
     order: Order | None = None
     gate: Subject | None = None
     merge: MergeCheck | None = None

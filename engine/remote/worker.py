@@ -95,7 +95,10 @@ class _Worker:
     async def _carry_out(self, parcel: Parcel, bench: _Bench, reporter: Reporter) -> Ruling:
         kit, prepared = await self._set_up(bench, parcel)
         limits = attrs.evolve(
-            prepared.mission.limits, cost=parcel.lease.cost, tokens=parcel.lease.tokens
+            prepared.mission.limits,
+            cost=parcel.lease.cost,
+            tokens=parcel.lease.tokens,
+            outage=parcel.outage,
         )
         mission, books = attrs.evolve(prepared.mission, limits=limits), Books()
         books.journal = reporter

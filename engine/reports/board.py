@@ -24,6 +24,7 @@ class _Activity:
     context: int | None = None  # the input tokens of the session's last request
     budget: int | None = None
     waiting: bool = False
+    retrying: bool = False
 
 
 class Board:
@@ -84,10 +85,14 @@ def _note(activity: _Activity, event: e.Event) -> None:
     match event:
         case e.SessionTool():
             activity.doing = describe_call(event.name, event.arguments)
+            activity.retrying = False
         case e.SessionToolResult():
             activity.doing = f"after {activity.doing.removeprefix('after ')}"
         case e.SessionReset():
             activity.doing = f"trying again in {duration(event.wait)}: {event.reason}"
+            activity.retrying = True
+        case e.SessionText() if activity.retrying:
+            activity.doing, activity.retrying = "", False
         case e.SessionUsage():
             activity.context, activity.budget = event.usage.input_tokens, event.context_budget
         case e.SessionEnded():

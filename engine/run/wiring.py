@@ -81,6 +81,7 @@ async def open_run_gateway(
             patterns=mission.gateway.patterns,
             mode=mission.gateway.mode,
             show_provider_errors=options.show_provider_errors,
+            outage=mission.limits.outage,
         )
         try:
             gateway = await stack.enter_async_context(opening)

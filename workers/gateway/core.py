@@ -30,11 +30,13 @@ class Gateway:
         on_receipt: Callable[[Receipt], Awaitable[None]],
         deadline: float,
         show_provider_errors: bool,
+        outage: float = 0,
     ) -> None:
         self.environ = environ
         self.ledger = ledger
         self.on_receipt = on_receipt
         self.deadline = deadline
+        self.outage = outage
         self.show_provider_errors = show_provider_errors
         self.mode: Mode = "developer"
         self.references = References(environ)
@@ -127,12 +129,16 @@ async def open_gateway(
     mode: Mode = "developer",
     deadline: float = math.inf,
     show_provider_errors: bool = False,
+    outage: float = 0,
 ) -> AsyncIterator[Gateway]:
     """Raises SetupError for a missing key, a bad pattern, or an unpriced model under a cost limit.
 
     `deadline` is the trio time at which the run's time ends. A quota that resets before it is
     waited for; with none, only one that resets within five minutes.
+
+    `outage` is how many seconds a session waits for a hosted provider that is down. With 0, a
+    request has only its usual retries.
     """
-    gateway = Gateway(environ, ledger, on_receipt, deadline, show_provider_errors)
+    gateway = Gateway(environ, ledger, on_receipt, deadline, show_provider_errors, outage)
     await gateway.set_policy(models, secrets, patterns, mode)
     yield gateway

@@ -133,7 +133,6 @@ class Front(abc.ABC):
 
     async def _serve_request(self, client: Inbound) -> None:
         head = await client.read_head()
-        raw = await client.read_body()
         if self.before_request:
             await self.before_request()
         path, _, query = _VERSION.sub("", head.target).partition("?")
@@ -144,8 +143,10 @@ class Front(abc.ABC):
         offered = list(filter(None, offered + parse_qs(query).get("key", [])))
         token = next(filter(self.admit, offered), offered[0] if offered else "")
         caller = self.admit(token)
+        raw = await client.read_body() if caller else b""
         try:
-            if caller is None:
+            # The token may have been withdrawn while the body came.
+            if caller is None or self.admit(token) is not caller:
                 raise Refused(401, "unauthorised", "the gateway does not know that token")
             if head.method == "GET" and path == "/models":
                 return await client.answer(200, _listing(caller.models))
@@ -157,6 +158,7 @@ class Front(abc.ABC):
                 await self._give_receipt(refused, token, api, raw)
             error = WIRES[api or "chat"].passthrough.error(refused.status, str(refused))
             await client.answer(refused.status, error)
+            await client.discard_body()
         return None
 
     async def _serve_caller(self, caller: Caller, asking: Asking, client: Inbound) -> None:
@@ -230,6 +232,7 @@ def _opaque(asking: Asking) -> Request:
         max_output=None,
         stream=False,
         headers={k: v for k, v in asking.head.headers.items() if k in described},
+        relayed=True,
     )
 
 

@@ -11,6 +11,7 @@ import trio
 
 MAX_BODY = 32 * 2**20
 _CLIENT_SECONDS = 120
+_LINGER_SECONDS = 2
 
 
 class ClientGone(Exception):
@@ -47,6 +48,12 @@ class Inbound:
         while len(body) <= MAX_BODY and isinstance(event := await self._next_event(), h11.Data):
             body += event.data
         return bytes(body)
+
+    async def discard_body(self) -> None:
+        """Drop what is still coming, for a moment: closing on it could destroy the answer."""
+        with trio.move_on_after(_LINGER_SECONDS):
+            while self._http.their_state is h11.SEND_BODY:
+                await self._next_event()
 
     async def wait_until_gone(self) -> None:
         """Also ends for a client that sends far ahead of its answers."""

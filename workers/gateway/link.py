@@ -18,14 +18,16 @@ from workers.gateway.bodies import BodyMasker, Inspection, Screened
 from workers.gateway.budget import SessionBudget
 from workers.gateway.caps import Cap
 from workers.gateway.charges import charge
+from workers.gateway.fallbacks import Fallbacks
 from workers.gateway.gauge import Gauge, Size
 from workers.gateway.idle import patience_for
 from workers.gateway.ledger import Hold, Spender
 from workers.gateway.masking import Masker
+from workers.gateway.optional_fields import Field, refused_field, without
 from workers.gateway.receipts import Attempt, Objection, Reason, Receipt, tally, timestamp
 from workers.gateway.refusals import Barred, OverContextBudget, describe
 from workers.gateway.restoring import Vault
-from workers.gateway.retries import ProviderFailed, Retries
+from workers.gateway.retries import Interrupted, ProviderFailed, Retries
 from workers.gateway.upstream import Exchange, Sink, Upstream
 from workers.models import Model
 from workers.session import SessionSpec
@@ -55,6 +57,7 @@ class _Delivery:
     attempts: list[Attempt] = attrs.Factory(list)
     usage: Usage = attrs.Factory(Usage)
     reasons: list[Reason] = attrs.Factory(list)
+    left_out: list[Field] = attrs.Factory(list)  # since a refusal named them
 
 
 class Link:
@@ -68,7 +71,7 @@ class Link:
         self.caller: str | None = None  # for receipts
         self.held_up: str | None = None  # why a request is waiting for its provider
         self._agent = spec.agent
-        self._models = list(spec.agent.models)
+        self._fallbacks = Fallbacks(spec.agent.models, spec.gateway)
         self._emit = emit
         self._upstream = upstream
         self._spender = Spender(spec.id, Account(spec.agent.max_cost), spec.headroom)
@@ -83,13 +86,12 @@ class Link:
     @property
     def model(self) -> Model:
         """The session's own, or the fallback that it has turned to."""
-        return self._models[0]
+        return self._fallbacks.current
 
     def fall_back(self, failed: ProviderFailed) -> bool:
         """Turn to the next model for the rest of the session, if that can help."""
-        if len(self._models) < 2 or not failed.another_model_may_serve:
+        if not self._fallbacks.turn(failed):
             return False
-        del self._models[0]
         self._gauge = Gauge()
         self._emit(Notice(f"turning to model {self.model.label}, because {failed.reason}"))
         return True
@@ -126,6 +128,7 @@ class Link:
         """
         model = self._priced(model)
         while True:
+            request = without(request, self.gateway.lane_for(model).refused_fields)
             delivery = self._prepare(model, request, allowed)
             try:
                 reply = await self._deliver(delivery, sink, allow_empty)
@@ -166,7 +169,8 @@ class Link:
         if not gateway.ledger.limits_cost and self._spender.account.cost is None:
             return model
         model = model.under_cost_limit()
-        picked_by_program = not self.model.name  # a named model was warned of before the run
+        # A model that the role names was warned of before the run.
+        picked_by_program = any(not own.name for own in self._agent.models)
         warning = model.price_warning
         if picked_by_program and warning and warning not in gateway.warned:
             gateway.warned.add(warning)
@@ -211,13 +215,19 @@ class Link:
 
     async def _send_with_retries(self, delivery: _Delivery, sink: Sink, allow_empty: bool) -> Reply:
         model, gateway = delivery.model, self.gateway
-        retries = Retries(model, gateway.lane_for(model), gateway.deadline)
+        outage = self._fallbacks.outage_of(model)
+        retries = Retries(model, gateway.lane_for(model), gateway.deadline, outage)
         may_renew = model.key_command is not None
+        if outage and outage.next_send > trio.current_time():  # after an `Interrupted`
+            await self._sleep(outage.next_send - trio.current_time(), outage.reason)
         while True:
             try:
-                return await self._send_once(delivery, sink, allow_empty)
+                reply = await self._send_once(delivery, sink, allow_empty)
             except Failure as error:
                 failure = error
+            else:
+                self._learn_from_reply(delivery)
+                return reply
             delivery.reasons.append(failure.kind)
             if failure.kind == "auth" and may_renew and not sink.committed:
                 may_renew = False
@@ -225,9 +235,36 @@ class Link:
                     sink.discard()
                     continue
             reason = describe(model, failure, gateway)
-            wait, reason = retries.after(failure, reason, can_resend=not sink.committed)
+            if field := refused_field(delivery.request, failure):
+                if not field.dispensable:
+                    raise ProviderFailed(failure, f"{reason}; {field.remedy}")
+                self._leave_out(delivery, field)
+                sink.discard()
+                continue
+            lost = failure.seconds if outage else 0
+            try:
+                wait, reason = retries.after(failure, reason, can_resend=not sink.committed)
+            except Interrupted as interrupted:
+                self._emit(Reset(interrupted.reason, round(interrupted.wait, 1), lost))
+                raise
             sink.discard()
-            await self._wait(wait, reason)
+            await self._wait(wait, reason, lost)
+
+    def _leave_out(self, delivery: _Delivery, field: Field) -> None:
+        delivery.left_out.append(field)
+        request = delivery.request = without(delivery.request, [field.path])
+        delivery.screened = self._screen(delivery.model, request, request.render(delivery.output))
+
+    def _learn_from_reply(self, delivery: _Delivery) -> None:
+        """The model is up, and what was left out is now known to be what it refused."""
+        model = delivery.model
+        self._fallbacks.note_reply(model)
+        refused = self.gateway.lane_for(model).refused_fields
+        for field in delivery.left_out:
+            if field.path not in refused:
+                refused.add(field.path)
+                going_on = f"model {model.label} refuses `{field.path}`, so it is no longer sent"
+                self._emit(Notice(f"{going_on}; {field.remedy} from the start"))
 
     async def _renew_key(self, delivery: _Delivery, failure: Failure) -> bool:
         try:
@@ -235,8 +272,11 @@ class Link:
         except SetupError as error:
             raise ProviderFailed(failure, f"a key was refused, and {error}") from None
 
-    async def _wait(self, seconds: float, reason: str) -> None:
-        self._emit(Reset(reason, round(seconds, 1)))
+    async def _wait(self, seconds: float, reason: str, lost: float = 0) -> None:
+        self._emit(Reset(reason, round(seconds, 1), lost))
+        await self._sleep(seconds, reason)
+
+    async def _sleep(self, seconds: float, reason: str) -> None:
         self.held_up = reason
         await trio.sleep(seconds)
         self.held_up = None
@@ -282,6 +322,7 @@ class Link:
         except Failure as failure:
             exchange.outcome = failure.kind
             failure.request_id = exchange.request_id
+            failure.billed, failure.seconds = exchange.reached, exchange.elapsed()
             raise
         finally:
             hold.used = charge(model, exchange, delivery.size, hold)

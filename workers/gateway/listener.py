@@ -17,7 +17,7 @@ from workers.gateway.inbound import Inbound
 from workers.gateway.ledger import HistoryTooCostly
 from workers.gateway.link import Link
 from workers.gateway.relay import MENDABLE, Relay
-from workers.gateway.retries import ProviderFailed
+from workers.gateway.retries import Interrupted, ProviderFailed, StillDown
 from workers.gateway.rewriting import objects_at
 from workers.models import Model
 from workers.session import Progress, SessionSpec, out_of_turns
@@ -156,6 +156,10 @@ class Listener(Front, Caller):
         return SessionFailed("crashed", "the program left before its model had answered")
 
     def _is_final(self, failed: SessionFailed, mid_stream: bool, has_tools: bool) -> bool:
+        if isinstance(failed, Interrupted):
+            return False
+        if isinstance(failed, StillDown):
+            return True
         self._failures_in_a_row += 1
         upstream = failed.failure if isinstance(failed, ProviderFailed) else None
         if upstream and mid_stream and upstream.worth_retrying:

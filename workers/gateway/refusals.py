@@ -49,6 +49,14 @@ class Barred(SessionFailed):
         self.objection = objection
 
 
+def masked_body(failure: Failure, gateway: Gateway) -> str:
+    """Return the provider's own words, with no secret and no part of one."""
+    text = failure.body.decode(errors="replace")
+    if failure.body_is_cut:
+        text = gateway.cutter.head(text, len(text) - gateway.cutter.margin)
+    return gateway.mask(text)
+
+
 def describe(model: Model, failure: Failure, gateway: Gateway) -> str:
     """Say how a send failed, and the remedy.
 
@@ -59,7 +67,7 @@ def describe(model: Model, failure: Failure, gateway: Gateway) -> str:
     reason = f"model {model.label} failed ({_TITLES.get(failure.kind, failure.kind)}): {facts}"
     hidden = model.hosted and not gateway.show_provider_errors
     if failure.body and not hidden:
-        body = gateway.mask(failure.body.decode(errors="replace"))
+        body = masked_body(failure, gateway)
         reason += f": {' '.join(body[-_SHOWN_BODY:].split())}"
     if failure.kind in _REMEDIES:
         reason += f"; {_REMEDIES[failure.kind]}"

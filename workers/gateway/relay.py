@@ -9,7 +9,7 @@ from workers.events import Text
 from workers.gateway.inbound import Inbound
 from workers.gateway.ledger import HistoryTooCostly
 from workers.gateway.link import Link
-from workers.gateway.refusals import Barred, OverContextBudget
+from workers.gateway.refusals import Barred, OverContextBudget, masked_body
 from workers.gateway.retries import ProviderFailed
 from workers.gateway.rewriting import Rewriter
 from workers.wire.base import MAX_REPLY
@@ -69,7 +69,7 @@ class Relay:
         elif isinstance(failed, ProviderFailed):
             failure = failed.failure
             if failure.kind in (*MENDABLE, "no_model") and failure.status >= 400:
-                body = self._link.gateway.mask(failure.body.decode(errors="replace"))
+                body = masked_body(failure, self._link.gateway)
                 await self._client.answer(failure.status, body.encode())
                 return
             status = {"rate": 429, "quota": 402}.get(failure.kind, 502)

@@ -47,7 +47,7 @@ class Rewriter:
     """Lets text through as it comes, until a tool call or a placeholder begins.
 
     From there it holds the rest. Each value is then restored whole, and put in its first piece.
-    Reasoning is never touched, because it may be signed.
+    Reasoning is never touched, because it may be signed. Pings go ahead of what is held.
     """
 
     def __init__(self, vault: Vault) -> None:
@@ -61,13 +61,15 @@ class Rewriter:
     def feed(self, chunk: bytes) -> bytes:
         searched = max(0, len(self._unended) - 3)
         self._unended += chunk
-        start = 0
+        start, pings = 0, b""
         for end in [match.end() for match in _EVENT_END.finditer(self._unended, searched)]:
             self._hold(bytes(self._unended[start:end]))
+            if self._holding and _is_ping(self._held[-1]):
+                pings += self._held.pop().raw
             start = end
         del self._unended[:start]
         begun = self._recent.endswith(tuple(OPENING[:n] for n in range(1, len(OPENING))))
-        return b"" if self._holding or begun else self._release(set())
+        return pings if self._holding or begun else self._release(set())
 
     def finish(self) -> bytes:
         self._hold(bytes(self._unended))
@@ -185,6 +187,12 @@ def _parsed(arguments: str) -> object:
         if found := PLACEHOLDER.search(arguments):  # a client might mend the JSON, and run it
             raise Withheld(found[0]) from None
         return arguments
+
+
+def _is_ping(event: _Event) -> bool:
+    if event.data is None:
+        return event.raw.startswith(b":") and b"data:" not in event.raw
+    return event.data.get("type") in ("ping", "keepalive")
 
 
 def _is_document(raw: bytes) -> bool:

@@ -68,7 +68,7 @@ class Exchange:
     _first_byte: float | None = attrs.field(default=None, init=False)
 
     def note_response(self, response: httpx.Response) -> None:
-        self.status, self._first_byte = response.status_code, self._elapsed()
+        self.status, self._first_byte = response.status_code, self.elapsed()
         ids = (response.headers.get(name, "") for name in ("x-request-id", "request-id"))
         self.request_id = identifier(*ids)
 
@@ -77,13 +77,13 @@ class Exchange:
             at=self._at,
             status=self.status,
             outcome=self.outcome,
-            seconds=self._elapsed(),
+            seconds=self.elapsed(),
             first_byte=self._first_byte,
             sha256=hashlib.sha256(self.body).hexdigest(),
             request_id=self.request_id,
         )
 
-    def _elapsed(self) -> float:
+    def elapsed(self) -> float:
         return round(trio.current_time() - self._began, 3)
 
 
@@ -231,7 +231,9 @@ async def _read_reply(
 
 
 async def _refusal(response: httpx.Response) -> Failure:
-    failure = classify(response.status_code, await _start_of(response, _MAX_ERROR_BODY))
+    body = await _start_of(response, _MAX_ERROR_BODY)
+    failure = classify(response.status_code, body)
+    failure.body_is_cut = len(body) > _MAX_ERROR_BODY
     failure.retry_after = seconds_until_reset(failure, response.headers)
     return failure
 

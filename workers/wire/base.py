@@ -40,6 +40,7 @@ class Request:
     stream: bool
     needs_cap: bool = False  # its API takes no request without one
     headers: Mapping[str, str] = attrs.field(factory=dict)
+    relayed: bool = False  # a client wrote it, and not the engine
 
 
 @attrs.define

@@ -97,6 +97,7 @@ class Failure(Exception):
         self.status = status
         self.code = code
         self.body = body
+        self.body_is_cut = False
         self.request_id = ""
         self.retry_after: float | None = None
         self.billed = False  # the provider may charge for the send

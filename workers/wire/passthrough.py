@@ -71,6 +71,7 @@ def relayed(
         max_output=min(filter(None, (count(asked), model.max_output)), default=None),
         stream=stream,
         headers={name: value for name, value in headers.items() if name in _RELAYED_HEADERS},
+        relayed=True,
     )
 
 

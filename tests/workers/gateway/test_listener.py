@@ -24,12 +24,13 @@ ASK = {
 
 
 @asynccontextmanager
-async def listening(rig, **settings):
-    agent = Agent(backend="claude", model=rig.model(api="anthropic", price=PRICE), **settings)
+async def listening(rig, agent=None, outage=0, **settings):
+    model = rig.model(api="anthropic", price=PRICE)
+    agent = agent or Agent(backend="claude", model=model, **settings)
     progress = Progress()
     [socket] = await trio.open_tcp_listeners(0, host="127.0.0.1")
     url = f"http://127.0.0.1:{socket.socket.getsockname()[1]}/v1"
-    async with rig.gateway(agent) as gateway:
+    async with rig.gateway(agent, outage=outage) as gateway:
         spec = rig.spec(agent, gateway)
         async with open_link(spec, progress.emit) as link, open_helpers() as helpers:
             listener = Listener(spec, link, progress)
