@@ -1,6 +1,7 @@
-"""The gate: rules, checks, validators, confirmer. It stops at the first failure."""
+"""The gate: rules, checks, validators, confirmer. The first failure decides."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import attrs
 
@@ -9,6 +10,7 @@ from engine.gate.diff import added_text, readable_diff
 from engine.gate.judges import Dossier, judge
 from engine.gate.notes import notes_on
 from engine.gate.old_tests import OldTests, TestFiles, compare_tests
+from engine.gate.other_checks import run_quick_checks
 from engine.gate.retrial import PUT_BACK
 from engine.gate.rules import content_faults, path_faults, placeholder_faults
 from engine.gate.subject import Duty, Ruling, Subject
@@ -47,9 +49,20 @@ async def run_gate(site: Site, subject: Subject) -> Ruling:
         return Ruling("failed", "; ".join(faults), "\n".join(faults), " ".join(faults))
 
     results = []
-    for duty in subject.duties:
-        results.append(result := await _check(site, subject, duty, old))
+    for done, duty in enumerate(subject.duties, 1):
+        await site.recorder.post(
+            CheckStarted(
+                task=subject.task, name=duty.check.name, stage=_stage(subject), commit=commit
+            )
+        )
+        result = await _check(site, subject, old, duty)
+        await site.recorder.record(result)
+        results.append(result)
         if result.status == "failed":
+            could_start = result.exit_code is not None  # or the others would fail alike
+            if subject.has_next_attempt and could_start:
+                rest = subject.duties[done:]
+                await run_quick_checks(site, rest, partial(_check, site, subject, old))
             return failed_check(duty, result)
 
     # There may have been no check to show it, or only one that was excused.
@@ -78,18 +91,16 @@ async def _old_tests(site: Site, subject: Subject, changes: Sequence[Change]) ->
     )
 
 
-async def _check(site: Site, subject: Subject, duty: Duty, old: OldTests) -> CheckEnded:
-    stage: Stage = "attempt" if subject.task else "final"
-    task, commit = subject.task, subject.commit
-    await site.recorder.post(
-        CheckStarted(task=task, name=duty.check.name, stage=stage, commit=commit)
-    )
+def _stage(subject: Subject) -> Stage:
+    return "attempt" if subject.task else "final"
+
+
+async def _check(site: Site, subject: Subject, old: OldTests, duty: Duty) -> CheckEnded:
     trial = await site.checker.full(duty, subject, old)
-    result = trial.event(duty, task, stage, commit)
+    result = trial.event(duty, subject.task, _stage(subject), subject.commit)
     excusable = trial.fault and subject.partial and duty.owner is None
     if excusable and (await site.checker.plain(duty, subject.parent)).fault:
         result = attrs.evolve(result, status="excused")
-    await site.recorder.record(result)
     return result
 
 

@@ -49,6 +49,7 @@ class Subject:
     tests: Tests
     paths: tuple[str, ...] = ()
     partial: bool = False  # one task of several, so excused what failed before it
+    has_next_attempt: bool = False  # a worker will read why it failed
     accepted: Edits = attrs.Factory(dict)  # changes to old tests that merged tasks were allowed
     worker: Mapping[str, Any] | None = None
     verdicts: Mapping[str, Verdict] = attrs.Factory(dict)  # given before a resume, by judge

@@ -4,11 +4,14 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import attrs
 import trio
 
+from engine.briefing.facts import Briefing
+from engine.briefing.sections import Room, for_worker
 from engine.errors import MACHINE_FAULTS, Trouble
 from engine.files import file_name
 from engine.gate.gate import run_gate
@@ -19,13 +22,14 @@ from engine.run.codec import plain
 from engine.run.events import AttemptSaved, CheckEnded
 from engine.run.sessions import fit_for, ruling_for, run_session
 from engine.run.site import Site
-from engine.text import one_line
+from engine.text import one_line, tail
 from engine.workspace.checkout import Checkout
 from missions import Task
 from sandbox import Box
 from workers import Outcome
 
 _GAVE_UP = re.compile(r"\A\W*CANNOT DO:(.*)|^CANNOT DO:([^\n]*)\s*\Z", re.DOTALL | re.MULTILINE)
+_MESSAGE_KEPT = 3000
 
 
 @attrs.frozen(kw_only=True)
@@ -35,6 +39,7 @@ class Order:
     task: Task
     onto: str  # the parent of its commit
     subject: Subject  # for the gate; its commit is the one that the worker starts from
+    briefing: Briefing
     feedback: str = ""
     baseline: Sequence[CheckEnded] = ()  # the failures
     said: Sequence[str] = ()
@@ -46,6 +51,8 @@ async def run_attempt(site: Site, order: Order, place: Path) -> Ruling:
     task, subject, part = order.task, order.subject, site.cast.worker_for(order.task)
     checkout = await site.workspace.create(subject.commit, subject.setup, place)
     checkout = await fit_for(site, part, checkout)
+    system = render("worker-system", part=part)
+    prompt = await _prompt(site, order, checkout, system)
     checkout.mark_ready(subject.commit)
     outcome, tree = Outcome("aborted"), None
 
@@ -61,8 +68,8 @@ async def run_attempt(site: Site, order: Order, place: Path) -> Ruling:
             checkout,
             task=task.id,
             attempt=subject.attempt,
-            system=render("worker-system", part=part),
-            prompt=_prompt(site, order, checkout),
+            system=system,
+            prompt=prompt,
             env={} if task.item is None else {"ENGINE_ITEM": task.item},
             history=order.history,
             messages=order.said if order.history and order.history.exists() else (),
@@ -108,6 +115,7 @@ async def save_work(
                 "usage": plain(outcome.usage),
             },
             withheld=withheld,
+            last_message=tail(site.gateway.mask(outcome.text).strip(), _MESSAGE_KEPT),
         )
         await site.recorder.record(saved)
     except MACHINE_FAULTS as error:
@@ -142,9 +150,10 @@ def _gave_up(site: Site, outcome: Outcome) -> str | None:
     return one_line(site.gateway.mask(found[1] or found[2] or ""), 600) or "no reason given"
 
 
-def _prompt(site: Site, order: Order, checkout: Checkout) -> str:
+async def _prompt(site: Site, order: Order, checkout: Checkout, system: str) -> str:
     part, subject = site.cast.worker_for(order.task), order.subject
-    return render(
+    write = partial(
+        render,
         "worker",
         # A command gets no system prompt.
         instructions=part.instructions if part.agent.backend == "command" else "",
@@ -162,3 +171,5 @@ def _prompt(site: Site, order: Order, checkout: Checkout) -> str:
         feedback=order.feedback,
         resumed=order.resumed,
     )
+    room = await Room.beside(site, part, system + write(sections={}))
+    return write(sections=await for_worker(site, part, room, order.briefing, subject))

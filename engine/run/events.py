@@ -189,6 +189,7 @@ class AttemptSaved(Event):
     finished: bool
     worker: Mapping[str, Any] | None = None  # its exit, turns and usage
     withheld: bool = False  # it holds a secret, so the run's folder has no copy
+    last_message: str = ""  # the worker's, for the next attempt and never for a judge
 
 
 @_event("attempt.ended", durable=True)

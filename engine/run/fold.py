@@ -101,6 +101,7 @@ def _advance(state: RunState, task: TaskState, event: e.Event) -> None:
         case e.AttemptSaved() if last and not last.ended and not last.finished:
             last.commit, last.finished, last.worker = event.commit, event.finished, event.worker
             last.withheld, task.stale = event.withheld, False
+            last.last_message = event.last_message
         case e.AttemptEnded() if last and not last.ended:
             _require(event.status != "passed" or task_is_proven(state, task), event)
             last.ended = event
@@ -142,8 +143,11 @@ def _weigh(state: RunState, event: e.RulesEnded | e.CheckEnded | e.Verdict) -> N
 def _merge(state: RunState, event: e.MergeEnded) -> None:
     tasks = [state.tasks[name] for name in event.commits]
     _require(all(task.cleared and not task.merged and is_released(task) for task in tasks), event)
+    number = len(state.merges) + 1
     for task in tasks:
         task.merged, task.status, task.reason = event.commits[task.id], "passed", ""
+        task.merge_number = number
+    state.merge_numbers[event.head] = number
     state.head = event.head
     state.merges.append(event)
 

@@ -1,14 +1,16 @@
 """Where a run's tasks come from: the file, the planner, or the goal alone."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import attrs
 
+from engine.briefing.sections import Room, for_planner
 from engine.errors import Refusal
 from engine.files import write_whole
 from engine.gate.prompts import render
-from engine.gate.subject import Ruling, setup_for
+from engine.gate.subject import Ruling, duties_for, setup_for
 from engine.preflight.cast import Part
 from engine.run.codec import masked
 from engine.run.events import Outline, TasksAdded
@@ -117,18 +119,9 @@ def _for_run(run: Run, tasks: list[Task]) -> list[Task]:
 
 async def _ask_planner(run: Run, part: Part) -> tuple[Any, Items] | Ruling:
     site, faults = run.site, ""
-    files = list(await site.store.files(site.base))
+    system = render("planner-system", part=part)
     for attempt in range(1, run.state.limits.attempts + 1):
-        prompt = render(
-            "planner",
-            instructions=part.instructions if part.agent.backend == "command" else "",
-            goal=site.mission.goal,
-            said=run.state.plan_said,
-            baseline=list(run.state.baseline.values()),
-            protected=site.protected,
-            files=listing(files, 300),
-            faults=faults,
-        )
+        prompt = await _planner_prompt(run, part, system, faults)
         async with site.workspace.checkout(site.base, setup_for(site.mission)) as checkout:
             _, outcome = await run_session(
                 site,
@@ -136,7 +129,7 @@ async def _ask_planner(run: Run, part: Part) -> tuple[Any, Items] | Ruling:
                 await fit_for(site, part, checkout),
                 task=PLAN,
                 attempt=attempt,
-                system=render("planner-system", part=part),
+                system=system,
                 prompt=prompt,
                 answer=_plan_answer(site),
             )
@@ -155,6 +148,23 @@ async def _ask_planner(run: Run, part: Part) -> tuple[Any, Items] | Ruling:
             else:
                 return plan, items
     return Ruling("unverified", f"the planner gave no valid plan: {faults}")
+
+
+async def _planner_prompt(run: Run, part: Part, system: str, faults: str) -> str:
+    site, mission, baseline = run.site, run.site.mission, list(run.state.baseline.values())
+    write = partial(
+        render,
+        "planner",
+        instructions=part.instructions if part.agent.backend == "command" else "",
+        goal=mission.goal,
+        said=run.state.plan_said,
+        baseline=baseline,
+        protected=site.protected,
+        faults=faults,
+    )
+    room = await Room.beside(site, part, system + write(sections={}))
+    duties = duties_for(mission, [])
+    return write(sections=await for_planner(site, room, setup_for(mission), duties, baseline))
 
 
 def _plan_answer(site: Site) -> Answer:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import attrs
 
+from engine.briefing.roster import Roster
 from engine.gate.subject import Duty, Subject, duties_for, setup_for
 from engine.run.crew import Crew
 from engine.run.folder import RunFolder
@@ -23,10 +24,20 @@ class Run:
     tasks: dict[str, Task] = attrs.Factory(dict)
     # What merged tasks made of the old tests that they were free to change.
     accepted: dict[str, Entry | None] = attrs.Factory(dict)
+    _roster: Roster = Roster(())
 
     @property
     def state(self) -> RunState:
         return self.journal.state
+
+    @property
+    def roster(self) -> Roster:
+        if len(self._roster) != len(self.tasks):  # tasks are only ever added
+            self._roster = Roster(self.tasks.values())
+        return self._roster
+
+    def last_attempt_of(self, task: Task) -> int:
+        return self.state.tasks[task.id].forgiven + self.state.limits.attempts
 
     def update_ledger(self) -> None:
         """Tell the gateway what earlier engines and other machines spent. No session may be on."""
@@ -58,14 +69,18 @@ class Run:
             duties=duties_for(mission, self.merged_tasks()),
             setup=setup_for(mission),
             tests=mission.tests,
+            has_next_attempt=all(task.merged for task in self.state.tasks.values()),  # a repair
             accepted=dict(self.accepted),
         )
 
     def subject_of(self, task: Task, onto: str, commit: str) -> Subject:
         mission, standing = self.site.mission, self.state.tasks[task.id]
         attempt = standing.attempts + 1
+        is_review = self.state.started.launch.review
+        has_next = attempt < self.last_attempt_of(task) and not is_review
         if task.id == REPAIR and self.state.has_repair:
-            return attrs.evolve(self.subject_of_whole(commit), task=REPAIR, attempt=attempt)
+            whole = self.subject_of_whole(commit)
+            return attrs.evolve(whole, task=REPAIR, attempt=attempt, has_next_attempt=has_next)
         sole = len(self.tasks) == 1
         return Subject(
             task=task.id,
@@ -78,5 +93,6 @@ class Run:
             tests=task.tests or mission.tests,
             paths=task.paths,
             partial=not sole,
+            has_next_attempt=has_next,
             accepted=dict(self.accepted),
         )

@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 import attrs
 
+from engine.briefing.layout import BaseLayout
 from engine.gate.checks import Checker
 from engine.preflight.cast import Cast
 from engine.run.events import Event
@@ -51,6 +52,7 @@ class Site:
     gateway: Gateway
     recorder: Recorder
     listening: dict[str, Session] = attrs.Factory(dict)  # sessions that take messages, by task
+    layout: BaseLayout = attrs.Factory(BaseLayout)
 
     @property
     def store(self) -> Store:

@@ -53,6 +53,7 @@ class Round:
     finished: bool = False  # the worker is done, so only the gate is left
     worker: Mapping[str, Any] | None = None
     withheld: bool = False
+    last_message: str = ""
     evidence: Evidence = attrs.Factory(Evidence)
     ended: AttemptEnded | None = None
 
@@ -78,6 +79,7 @@ class TaskState:
     decision: Message | None = None
     said: list[str] = attrs.Factory(list)
     merged: str | None = None  # its commit in the delivery
+    merge_number: int | None = None  # which merge took it there, from 1
 
     @property
     def id(self) -> str:
@@ -131,6 +133,7 @@ class RunState:
     limits: RunLimits
     head: str
     merges: list[MergeEnded] = attrs.Factory(list)
+    merge_numbers: dict[str, int] = attrs.Factory(dict)  # by the head that each merge made
     branch: str | None = None  # the one that was delivered
     tasks: dict[str, TaskState] = attrs.Factory(dict)
     plan: TasksAdded | None = None

@@ -4,6 +4,7 @@ import hashlib
 
 import attrs
 
+from engine.briefing.gather import gather
 from engine.gate.subject import Ruling
 from engine.run.attempt import Order, commit_message, place_of, save_work
 from engine.run.events import AttemptEnded, AttemptStarted
@@ -89,6 +90,7 @@ async def _next_attempt(run: Run, task: Task, standing: TaskState) -> Ruling | N
         task=task,
         onto=onto,
         subject=run.subject_of(task, onto, start),
+        briefing=gather(run, task, onto, has_earlier_work=earlier is not None),
         feedback=feedback.strip(),
         baseline=[check for check in run.state.baseline.values() if check.status == "failed"],
         said=standing.said,

@@ -1,0 +1,200 @@
+"""The parts of a prompt that help a model, and that shrink or go where its context is small."""
+
+from collections.abc import Mapping, Sequence
+
+from engine.briefing.facts import Briefing
+from engine.briefing.layout import quoted
+from engine.gate.prompts import render
+from engine.gate.subject import Duty, Subject
+from engine.preflight.cast import Part
+from engine.run.events import CheckEnded
+from engine.run.site import Site
+from engine.text import dollars, duration, tail
+from engine.workspace.workspace import Setup
+from workers import estimate_tokens, spare_tokens
+
+_Seconds = Mapping[tuple[str | None, str], float]  # by a check's owner and name
+
+_CHARACTERS_IN_A_TOKEN = 4
+_LARGEST_LAYOUT = 6000
+_LAYOUT_STEP = 200  # sizes are rounded to it, so that tasks get the same text
+_MOST_OUTPUT = 6000  # of the other failed checks, in all
+_MOST_CHANGES = 40
+_MOST_CHECKS = 20
+_ROUND_MINUTES = (2, 5, 10, 20, 30, 60)
+
+
+class Room:
+    """The tokens that are left for optional text."""
+
+    def __init__(self, tokens: int) -> None:
+        self._tokens = tokens
+
+    @classmethod
+    async def beside(cls, site: Site, part: Part, needed: str) -> "Room":
+        return cls(await spare_tokens(part.agent, site.gateway, needed, site.cast.attachments))
+
+    def characters(self, share: float) -> int:
+        return int(self._tokens * _CHARACTERS_IN_A_TOKEN * share)
+
+    def take(self, template: str, **values: object) -> str:
+        """The section, or nothing if it does not fit."""
+        text = render(f"briefing/{template}", **values).strip()
+        if estimate_tokens(text) > self._tokens:
+            return ""
+        self._tokens -= estimate_tokens(text)
+        return text
+
+    def take_list(self, template: str, items: Sequence[object], **values: object) -> str:
+        """The section with as many of its first items as fit in half of the room."""
+        while len(items) > 1:
+            text = render(f"briefing/{template}", items=items, **values)
+            if len(text) <= self.characters(1 / 2):
+                break
+            items = items[: len(items) // 2]
+        return self.take(template, items=items, **values)
+
+
+async def for_worker(
+    site: Site, part: Part, room: Room, briefing: Briefing, subject: Subject
+) -> dict[str, str]:
+    """The sections by name. They are made in the order of their worth, so the last go first."""
+    seconds: _Seconds = {(None, name): time for name, time in briefing.check_seconds.items()}
+    return {
+        "more_failures": _more_failures(room, briefing.more_failures),
+        "earlier_work": await _earlier_work(site, room, briefing, subject),
+        "surroundings": _surroundings(site, room, subject.setup, role="worker"),
+        "limits": _limits(part, room, briefing, subject.attempt),
+        "times": _times(room, subject.duties, seconds, where="the base"),
+        "last_message": _last_message(room, briefing.last_message),
+        "others": _others(room, briefing),
+        "layout": await _layout(site, room, merged=subject.parent != site.base),
+    }
+
+
+async def for_planner(
+    site: Site, room: Room, setup: Setup, duties: Sequence[Duty], results: Sequence[CheckEnded]
+) -> dict[str, str]:
+    return {
+        "surroundings": _surroundings(site, room, setup, role="planner"),
+        "times": _times(room, duties, _seconds(results), where="the base"),
+        "layout": await _layout(site, room, merged=False),
+    }
+
+
+async def for_judge(
+    site: Site, part: Part, subject: Subject, results: Sequence[CheckEnded]
+) -> str:
+    """What a judge with tools needs in order to try the change. Nothing in it is the worker's."""
+    if not part.has_tools or part.agent.backend == "command":
+        return ""
+    room = await Room.beside(site, part, site.mission.goal + subject.prompt)
+    sections = (
+        room.take("judging", parent=subject.parent, turns=part.agent.max_turns),
+        _surroundings(site, room, subject.setup, role="judge"),
+        _times(room, subject.duties, _seconds(results), where="this change"),
+    )
+    return "\n\n".join(filter(None, sections))
+
+
+def roughly(seconds: float) -> str:
+    """A time in steps so wide that it seldom differs between two runs."""
+    if seconds < 15:
+        return "under 15 seconds"
+    if seconds < 60:
+        return "under a minute"
+    for minutes in _ROUND_MINUTES:
+        if seconds < minutes * 60:
+            return f"up to {minutes} minutes"
+    return "over an hour"
+
+
+def _seconds(results: Sequence[CheckEnded]) -> _Seconds:
+    return {(result.owner, result.name): result.seconds for result in results}
+
+
+def _surroundings(site: Site, room: Room, setup: Setup, *, role: str) -> str:
+    mission = site.mission
+    return room.take(
+        "surroundings",
+        role=role,
+        is_confined=site.workspace.confinement.sandbox.kind != "none",
+        hosts=mission.sandbox.allow_hosts,
+        ports=mission.sandbox.ports,
+        workdir=mission.workdir,
+        setup=[command.text for command in setup],
+        setup_downloads=mission.sandbox.setup_hosts != (),
+        services=[service.run.text for service in mission.services],
+    )
+
+
+def _times(
+    room: Room,
+    duties: Sequence[Duty],
+    seconds: _Seconds,
+    *,
+    where: str,
+) -> str:
+    if not duties:
+        return ""
+    rows = []
+    for duty in duties[:_MOST_CHECKS]:
+        took = seconds.get((duty.owner, duty.check.name))
+        rows.append((duty.check, None if took is None else roughly(took)))
+    return room.take_list("times", rows, where=where, duration=duration)
+
+
+def _limits(part: Part, room: Room, briefing: Briefing, attempt: int) -> str:
+    agent, limits = part.agent, briefing.limits
+    return room.take(
+        "limits",
+        attempt=attempt,
+        last_attempt=briefing.last_attempt,
+        turns=agent.max_turns if agent.model else None,
+        time=duration(agent.timeout),
+        cost=None if agent.max_cost is None else dollars(agent.max_cost),
+        run_time=duration(limits.time),
+        run_cost=None if limits.cost is None else dollars(limits.cost),
+        run_tokens=limits.tokens,
+    )
+
+
+def _more_failures(room: Room, failures: Sequence[CheckEnded]) -> str:
+    if not failures:
+        return ""
+    size = min(_MOST_OUTPUT, room.characters(1 / 4)) // len(failures)
+    items = [(check, tail(check.output, size) if size else "") for check in failures]
+    return room.take_list("more-failures", items)
+
+
+async def _earlier_work(site: Site, room: Room, briefing: Briefing, subject: Subject) -> str:
+    if not briefing.has_earlier_work:
+        return ""
+    counts = ("diff-tree", "-r", "-z", "--numstat", "--no-renames", subject.parent, subject.commit)
+    records = await site.store.git.records(*counts)
+    lines = []
+    for record in records[:_MOST_CHANGES]:
+        added, removed, path = record.split("\t", 2)
+        size = "binary" if added == "-" else f"+{added} -{removed}"
+        lines.append(f"{quoted(path)} | {size}")
+    return room.take_list("earlier-work", lines, parent=subject.parent, total=len(records))
+
+
+def _last_message(room: Room, message: str) -> str:
+    size = room.characters(1 / 3)
+    return room.take("last-message", message=tail(message, size)) if message and size else ""
+
+
+def _others(room: Room, briefing: Briefing) -> str:
+    if not briefing.others:
+        return ""
+    return room.take_list("others", briefing.others, total=briefing.other_count)
+
+
+async def _layout(site: Site, room: Room, *, merged: bool) -> str:
+    layout = await site.layout.read(site.store, site.base, site.mission.workdir)
+    size = min(_LARGEST_LAYOUT, room.characters(2 / 3) // _LAYOUT_STEP * _LAYOUT_STEP)
+    text = layout.text(size)
+    if layout.total and not text:
+        return ""
+    return room.take("layout", text=text, total=layout.total, base=site.base, merged=merged)
