@@ -116,7 +116,9 @@ def _line(folder: _Folder, size: int) -> str | None:
     files = sorted(folder.files, key=lambda name: name.startswith("."))
     # Many folders must not hide the files beside them, such as a README or a manifest.
     most_folders = _MOST_IN_A_LINE - min(len(files), _MOST_IN_A_LINE // 2)
-    named = [f"{quoted(c.path.removeprefix(folder.path))}({c.total})" for c in children[:most_folders]]
+    named = [
+        f"{quoted(c.path.removeprefix(folder.path))}({c.total})" for c in children[:most_folders]
+    ]
     names = [*named, *map(quoted, files[: _MOST_IN_A_LINE - len(named)])]
     for shown in range(len(names), 0, -1):
         folders_shown = min(shown, len(named))

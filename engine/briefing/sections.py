@@ -82,9 +82,7 @@ async def for_planner(
     }
 
 
-async def for_judge(
-    site: Site, part: Part, subject: Subject, results: Sequence[CheckEnded]
-) -> str:
+async def for_judge(site: Site, part: Part, subject: Subject, results: Sequence[CheckEnded]) -> str:
     """What a judge with tools needs in order to try the change. Nothing in it is the worker's."""
     if not part.has_tools or part.agent.backend == "command":
         return ""

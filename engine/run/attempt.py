@@ -145,9 +145,10 @@ def commit_message(site: Site, task: Task) -> str:
 
 
 def _gave_up(site: Site, outcome: Outcome) -> str | None:
-    if outcome.status != "completed" or not (found := _GAVE_UP.search(outcome.text)):
+    found = _GAVE_UP.search(site.gateway.mask(outcome.text))
+    if outcome.status != "completed" or not found:
         return None
-    return one_line(site.gateway.mask(found[1] or found[2] or ""), 600) or "no reason given"
+    return one_line(found[1] or found[2] or "", 600) or "no reason given"
 
 
 async def _prompt(site: Site, order: Order, checkout: Checkout, system: str) -> str:

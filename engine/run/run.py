@@ -24,7 +24,7 @@ class Run:
     tasks: dict[str, Task] = attrs.Factory(dict)
     # What merged tasks made of the old tests that they were free to change.
     accepted: dict[str, Entry | None] = attrs.Factory(dict)
-    _roster: Roster = Roster(())
+    _roster: Roster = attrs.Factory(lambda: Roster(()))
 
     @property
     def state(self) -> RunState:
