@@ -30,12 +30,13 @@ def inert_json(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
+    """The text on one line, cut to fit. Mask it first."""
     line = " ".join(printable(text[: limit * 8]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def tail(text: str, limit: int) -> str:
-    """The last whole lines that fit, so that no secret is cut past recognition."""
+    """The last whole lines that fit. Mask the text first."""
     if len(text) <= limit:
         return text
     kept = text[-limit:]

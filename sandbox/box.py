@@ -132,6 +132,7 @@ class Box:
             stdout=bytes(out),
             stderr=bytes(err),
             truncated=bool(out.dropped or err.dropped),
+            stdout_truncated=bool(out.dropped),
             timed_out=timer.cancelled_caught,
             exceeded=process.exceeded,
         )

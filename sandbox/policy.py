@@ -67,5 +67,7 @@ class Completed:
     stdout: bytes = b""
     stderr: bytes = b""
     truncated: bool = False
+    """Whether the middle of either stream was left out."""
+    stdout_truncated: bool = False
     timed_out: bool = False
     exceeded: Limit | None = None

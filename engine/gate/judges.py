@@ -144,7 +144,8 @@ def _prompt(site: Site, part: Part, dossier: Dossier, lapse: str) -> str:
             }
         )
     values = {"goal": site.mission.goal, "dossier": dossier, "subject": subject, "lapse": lapse}
-    files = listing([one_line(change.path) for change in dossier.changes], _MOST_LISTED)
+    paths = [one_line(site.gateway.mask(change.path)) for change in dossier.changes]
+    files = listing(paths, _MOST_LISTED)
     by_list = render("judge", files=files, **values)
     if dossier.diff is None:
         return by_list

@@ -26,7 +26,7 @@ def notes_on(
     ]
     # The author chose the names, and must not get a line of the judge's prompt with one.
     return [
-        f"{topic}: {listing([one_line(name) for name in names], 30)}"
+        f"{topic}: {listing([one_line(site.gateway.mask(name)) for name in names], 30)}"
         for topic, names in topics
         if names
     ]

@@ -1,5 +1,6 @@
 """A check that passed on a commit, tried again as the base's tests would have it."""
 
+from collections.abc import Iterable
 from functools import partial
 from pathlib import PurePosixPath
 
@@ -53,8 +54,8 @@ class Retrial:
         run = (await try_check(self.runner, self.duty, edited, self.on_base)).execution
         fault = run.fault or (None if run.failed_to_load else run.report_problem)
         if tests := run.ran_and_failed - own.execution.failed:
-            fault = f"{counted(len(tests), 'test')} failed: {named(tests)}"
-        return Trial(run, f"{PUT_BACK} ({named(edits)}), {fault}") if fault else None
+            fault = f"{counted(len(tests), 'test')} failed: {self._named(tests)}"
+        return Trial(run, f"{PUT_BACK} ({self._named(edits)}), {fault}") if fault else None
 
     async def _without_added_code(self) -> Edits:
         """pytest runs nothing if a file that it is given is missing, so that one is emptied."""
@@ -82,13 +83,13 @@ class Retrial:
         if not trial.fault:
             trial = await self._held_to_the_base(trial)
         if trial.fault and edits:
-            return attrs.evolve(trial, fault=f"{PUT_BACK} ({named(edits)}), {trial.fault}")
+            return attrs.evolve(trial, fault=f"{PUT_BACK} ({self._named(edits)}), {trial.fault}")
         return trial
 
     async def _held_to_the_base(self, trial: Trial) -> Trial:
         run = trial.execution
         if rigged := await self._rigged_by_setup(run):
-            fault = f"setup alters tests or protected files: {named(rigged)}"
+            fault = f"setup alters tests or protected files: {self._named(rigged)}"
             return attrs.evolve(trial, fault=fault)
         if await self._is_compiled_out(run):
             return attrs.evolve(trial, fault="exited with 0, but ran none of the base's tests")
@@ -97,8 +98,8 @@ class Retrial:
             return trial
         what = f"{counted(len(tests), 'test')} that ran on the base went missing or skipped"
         if lost:
-            return attrs.evolve(trial, fault=f"{what}: {named(tests)}")
-        return attrs.evolve(trial, remark=f"{what}, as may_change allows: {named(tests)}")
+            return attrs.evolve(trial, fault=f"{what}: {self._named(tests)}")
+        return attrs.evolve(trial, remark=f"{what}, as may_change allows: {self._named(tests)}")
 
     async def _rigged_by_setup(self, run: Execution) -> list[str]:
         """Setup runs the commit's code, which must leave alone what it left alone on the base."""
@@ -134,3 +135,6 @@ class Retrial:
         files, workdir = await self.store.files(self.base), self.runner.mission.workdir
         let_go = await released(self.store, gone, run, old, files, workdir, run_freed)
         return gone - let_go, let_go
+
+    def _named(self, names: Iterable[str]) -> str:
+        return named(names, self.runner.mask)

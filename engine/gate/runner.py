@@ -10,10 +10,11 @@ import trio
 
 from engine.gate import evidence
 from engine.gate.subject import Duty
-from engine.text import duration, tail
+from engine.text import Mask, duration, tail
 from engine.workspace.checkout import Checkout
 from engine.workspace.store import Change
 from engine.workspace.workspace import Workspace
+from workers import Cutter
 
 _REMEMBERED = 128
 _OUTPUT_KEPT = 16_000
@@ -23,12 +24,13 @@ _OUTPUT_KEPT = 16_000
 class Execution:
     exit_code: int | None = None  # None when it never ran
     fault: str | None = None  # why it did not run to its end
-    output: str = ""  # the tail
+    output: str = ""  # the tail, masked
     seconds: float = 0.0
     tests: Mapping[str, evidence.TestResult] | None = None  # None without a report
     report_problem: str | None = None
     report_expected: bool = False
     by_setup: Sequence[Change] = ()  # how the files differed from the tree when it began
+    mask: Mask = attrs.field(default=str, eq=False)  # for tests' names, which are compared unmasked
 
     @property
     def ran(self) -> set[str]:
@@ -70,6 +72,9 @@ class CheckRunner:
         self.mission = workspace.confinement.mission
         self._slots: OrderedDict[tuple[object, ...], _Slot] = OrderedDict()
 
+    def mask(self, text: str) -> str:
+        return self._workspace.confinement.cutter.mask(text)
+
     async def run(self, duty: Duty, commit: str, retry: int = 0) -> Execution:
         """Each retry is a run of its own. Any other repeat of a tree is answered from memory."""
         tree, check = await self._workspace.store.tree_of(commit), duty.check
@@ -89,6 +94,7 @@ class CheckRunner:
         if checkout.setup_fault:
             return _not_run(checkout.setup_fault)
         check, confinement = duty.check, self._workspace.confinement
+        cutter = confinement.cutter
         workdir, scratch = self.mission.workdir, checkout.place / "reports"
         cwd = (checkout.folder / workdir).resolve()
         if not cwd.is_dir() or not cwd.is_relative_to(checkout.folder.resolve()):
@@ -119,7 +125,7 @@ class CheckRunner:
             )
         if done.exit_code:
             self._workspace.ensure_room()
-        report = await trio.to_thread.run_sync(collector.collect, output)
+        report = await trio.to_thread.run_sync(collector.collect, output, cutter)
         fault = None
         if done.timed_out:
             fault = f"timed out after {duration(check.timeout)}"
@@ -128,12 +134,13 @@ class CheckRunner:
         return Execution(
             exit_code=done.exit_code,
             fault=fault,
-            output=_tail_of(output),
+            output=_tail_of(output, cutter),
             seconds=round(trio.current_time() - began, 3),
             tests=report.tests if report else None,
             report_problem=report.problem if report else None,
             report_expected=collector.expected,
             by_setup=await self._workspace.store.changes(checkout.tree, checkout.prepared),
+            mask=cutter.mask,
         )
 
 
@@ -142,7 +149,10 @@ def _not_run(fault: str) -> Execution:
     return Execution(fault=f"could not run: {summary}", output=output)
 
 
-def _tail_of(path: Path) -> str:
+def _tail_of(path: Path, cutter: Cutter) -> str:
+    wanted = 2 * _OUTPUT_KEPT  # `tail` makes the last cut, at the start of a line
     with path.open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - 4 * _OUTPUT_KEPT))
-        return tail(file.read().decode(errors="replace"), _OUTPUT_KEPT)
+        most_bytes = 4 * (wanted + cutter.margin)
+        file.seek(max(0, file.seek(0, os.SEEK_END) - most_bytes))
+        end = cutter.tail(file.read().decode(errors="replace"), wanted)
+    return tail(cutter.mask(end), _OUTPUT_KEPT)

@@ -9,7 +9,7 @@ from engine.gate import evidence
 from engine.gate.runner import CheckRunner, Execution
 from engine.gate.subject import Duty
 from engine.run.events import CheckEnded, Stage
-from engine.text import counted, listing, one_line
+from engine.text import Mask, counted, listing, one_line
 from engine.workspace.store import Edits, Store
 from missions import Check
 
@@ -28,7 +28,8 @@ class Trial:
     def event(self, duty: Duty, task: str | None, stage: Stage, commit: str) -> CheckEnded:
         run = self.execution
         tests = (run.tests or {}).values()
-        useful = self.fault and evidence.describe_failures(tests, run.output, FEEDBACK_LIMIT)
+        failed = (attrs.evolve(t, id=run.mask(t.id)) for t in tests if t.status == "failed")
+        useful = self.fault and evidence.describe_failures(failed, run.output, FEEDBACK_LIMIT)
         return CheckEnded(
             task=task,
             name=duty.check.name,
@@ -60,8 +61,8 @@ async def variant(store: Store, commit: str, edits: Edits) -> str:
     return await store.commit(await store.edit(commit, edits), commit, "A variant to check")
 
 
-def named(names: Iterable[str]) -> str:
-    return listing([one_line(name) for name in sorted(names)], 8)
+def named(names: Iterable[str], mask: Mask) -> str:
+    return listing([one_line(mask(name)) for name in sorted(names)], 8)
 
 
 def _fault_in(check: Check, run: Execution, on_base: Execution) -> str | None:
@@ -70,7 +71,7 @@ def _fault_in(check: Check, run: Execution, on_base: Execution) -> str | None:
         return run.fault
     if new := run.failed - (on_base.failed if check.allow_preexisting else set()):
         tests = run.without_suites(new)
-        return f"{counted(len(tests), 'test')} failed: {named(tests)}"
+        return f"{counted(len(tests), 'test')} failed: {named(tests, run.mask)}"
     as_on_base = run.failed and run.exit_code == on_base.exit_code and not run.report_problem
     if run.exit_code and not as_on_base:
         return f"exited with {run.exit_code}"

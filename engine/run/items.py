@@ -58,12 +58,12 @@ async def _printed(site: Site, command: Command) -> list[str]:
             env=command.env,
             timeout=_LISTING_TIMEOUT,
             limit=2**24,
+            cutter=site.gateway.cutter,
         )
     if done.exit_code or done.truncated:
         how = "printed over 16 MiB" if done.truncated else f"exited with {done.exit_code}"
-        raise _Unlisted(
-            f"`{command.text}` {how}\n{tail(done.stderr.decode(errors='replace'), 1000)}"
-        )
+        said = site.gateway.mask(done.stderr.decode(errors="replace"))
+        raise _Unlisted(f"`{command.text}` {how}\n{tail(said, 1000)}")
     lines = [line.strip() for line in done.stdout.decode(errors="replace").split("\n")]
     if not any(lines):
         raise _Unlisted(f"`{command.text}` printed nothing")

@@ -157,6 +157,7 @@ class _Scribe:
         self._task, self._session = task, session
         self._started = self._reasoning = False
         self._text: list[str] = []
+        self._written = ""  # the end of the text so far, by which a secret may be known
         self._due = 0.0
 
     async def write(self, event: workers.Event) -> None:
@@ -167,9 +168,11 @@ class _Scribe:
                 self._reasoning = event.reasoning
             self._text.append(event.text)
             if "\n" in event.text and trio.current_time() >= self._due:
-                await self._flush(whole_lines=True)
+                self._due = trio.current_time() + _TEXT_EVERY
+                await self._flush(whole_lines=True, may_go_on=True)
             return
-        await self._flush()
+        # The gateway's own events can come between two lines of a program's text.
+        await self._flush(may_go_on=isinstance(event, workers.Spent | workers.Notice))
         match event:
             case workers.Init(backend, model):
                 self._started = True
@@ -230,17 +233,19 @@ class _Scribe:
             )
         )
 
-    async def _flush(self, *, whole_lines: bool = False) -> None:
-        """A secret that two events shared would escape masking, so a line is never split."""
-        text, rest = "".join(self._text), ""
+    async def _flush(self, *, whole_lines: bool = False, may_go_on: bool = False) -> None:
+        """Write the text that waits, but for what could be the start of a secret."""
+        cutter, start = self._site.gateway.cutter, len(self._written)
+        known = "".join([self._written, *self._text])
+        end = len(known) - cutter.unsettled(known) if may_go_on else len(known)
         if whole_lines:
-            cut = text.rfind("\n") + 1
-            text, rest = text[:cut], text[cut:]
-        self._text = [rest]
-        if text:
-            self._due = trio.current_time() + _TEXT_EVERY
-            await self._site.recorder.post(
-                e.SessionText(
-                    task=self._task, session=self._session, text=text, reasoning=self._reasoning
-                )
+            end = known.rfind("\n", 0, max(end, 0)) + 1
+        if end <= start:
+            return
+        text = cutter.part(known, start, end)
+        self._written, self._text = known[:end][-cutter.margin :], [known[end:]]
+        await self._site.recorder.post(
+            e.SessionText(
+                task=self._task, session=self._session, text=text, reasoning=self._reasoning
             )
+        )

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import attrs
 import trio
@@ -16,6 +15,7 @@ from engine.workspace.checkout import Checkout
 from engine.workspace.services import running
 from missions import Mission
 from sandbox import Box, Layer, Policy, Sandbox, setup_access
+from workers import Cutter
 
 
 def layer_of(checkout: Checkout, path: str) -> Path:
@@ -35,7 +35,7 @@ class Confinement:
     on_refused: Callable[[str, str], None] = lambda key, host: None
     # Folders of the project that the user's own Python imports from, by an editable install.
     python_path: tuple[str, ...] = ()
-    cutter: Any = attrs.field(init=False)  # the gateway's, set before any command runs
+    cutter: Cutter = attrs.field(init=False)  # the gateway's, set before any command runs
     _shared_network: trio.Lock = attrs.Factory(trio.Lock)
 
     def root(self, checkout: Checkout) -> Path:
@@ -117,6 +117,6 @@ class Confinement:
             box = await stack.enter_async_context(self.sandbox.open(policy))
             if services:
                 fault = await stack.enter_async_context(
-                    running(services, box, self.mission.workdir, shared_network=shared)
+                    running(services, box, self.mission.workdir, self.cutter, shared_network=shared)
                 )
             yield box, fault

@@ -9,6 +9,7 @@ import trio
 from engine.text import tail
 from missions import Command, Service
 from sandbox import Box, open_nursery
+from workers import Cutter
 
 READY_WITHIN = 60
 _ASKS_A_PORT = re.compile(r"\b(?:\d{4,5}|localhost|127\.0\.0\.1|pg_isready|psql|ping)\b")
@@ -16,7 +17,7 @@ _ASKS_A_PORT = re.compile(r"\b(?:\d{4,5}|localhost|127\.0\.0\.1|pg_isready|psql|
 
 @asynccontextmanager
 async def running(
-    services: Sequence[Service], box: Box, cwd: str, *, shared_network: bool
+    services: Sequence[Service], box: Box, cwd: str, cutter: Cutter, *, shared_network: bool
 ) -> AsyncIterator[str | None]:
     """Run the servers for the length of the block. Yields why one did not start, if so."""
     async with open_nursery() as nursery:
@@ -27,7 +28,7 @@ async def running(
                     f"the service `{service.run.text}` answers before it has started. This sandbox "
                     "shares your network: stop your own server, or give this one another port"
                 )
-            fault = fault or await _start(service, box, cwd, nursery)
+            fault = fault or await _start(service, box, cwd, cutter, nursery)
         yield fault
         nursery.cancel_scope.cancel()
 
@@ -46,7 +47,9 @@ async def _answers(ready: Command, box: Box, cwd: str) -> bool:
     return done.exit_code == 0
 
 
-async def _start(service: Service, box: Box, cwd: str, nursery: trio.Nursery) -> str | None:
+async def _start(
+    service: Service, box: Box, cwd: str, cutter: Cutter, nursery: trio.Nursery
+) -> str | None:
     failures: list[str] = []
 
     async def serve() -> None:
@@ -55,10 +58,11 @@ async def _start(service: Service, box: Box, cwd: str, nursery: trio.Nursery) ->
             cwd=cwd,
             env=service.run.env,
             limit=8192,
+            cutter=cutter,
             merge_stderr=True,
         )
         if done.exit_code:  # exit 0 is a server that went into the background
-            output = tail(done.stdout.decode(errors="replace"), 2000)
+            output = tail(cutter.mask(done.stdout.decode(errors="replace")), 2000)
             failures.append(f"exited with {done.exit_code}:\n{output}")
 
     nursery.start_soon(serve)

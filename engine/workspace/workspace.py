@@ -200,13 +200,16 @@ class Workspace:
                     cwd=confinement.mission.workdir,
                     env=command.env,
                     timeout=SETUP_TIMEOUT,
+                    cutter=confinement.cutter,
                     merge_stderr=True,
                 )
                 if done.exit_code or done.timed_out:
                     self.ensure_room()
                     late = f"took over {duration(SETUP_TIMEOUT)}"
                     how = late if done.timed_out else f"exited with {done.exit_code}"
-                    output = tail(done.stdout.decode(errors="replace"), 4000)
+                    output = tail(
+                        confinement.cutter.mask(done.stdout.decode(errors="replace")), 4000
+                    )
                     fault = f"setup (`{command.text}`) {how}:\n{output}"
                     break
         await discard(checkout.folder / ".git")

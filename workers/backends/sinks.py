@@ -18,7 +18,7 @@ class Silence:
 
 
 class TextLines:
-    """Reports text in whole lines: there are fewer events, and none splits a secret in two."""
+    """Reports text in whole lines, so that there are fewer events."""
 
     committed = False
 

@@ -10,6 +10,7 @@ from workers.gateway.masking import Masker, Span, blanked
 from workers.tokens import estimate_tokens
 
 _MARK_TOKENS = 10
+_WIDEST_CHARACTER = 4  # bytes
 
 
 class Cutter:
@@ -26,6 +27,15 @@ class Cutter:
     def margin(self) -> int:
         """The characters that a bounded buffer must keep beyond a cut, for `part` to look at."""
         return self._masker().reach
+
+    def mask(self, text: str) -> str:
+        """For text that no model will write back. Once it is masked, any cut is safe."""
+        return self._masker().mask(text)
+
+    def unsettled(self, text: str) -> int:
+        """How many of its last characters could be made a secret by lines that are yet to come."""
+        may_go_on = self._masker().may_span_lines or "PRIVATE KEY" in text
+        return self.margin if may_go_on else 0
 
     def part(self, text: str, start: int, end: int) -> str:
         """In place of `text[start:end]`. Neither position counts from the end."""
@@ -62,6 +72,22 @@ class Cutter:
         window = text[first : max(itertools.chain(*bounds), default=0) + masker.reach]
         secrets = masker.spans(window)
         return [_part(masker, window, secrets, start - first, end - first) for start, end in bounds]
+
+
+class StreamTail:
+    """The last `length` characters of a stream of bytes, in bounded memory."""
+
+    def __init__(self, cutter: Cutter, length: int) -> None:
+        self._cutter = cutter
+        self._length = length
+        self._held = bytearray()
+
+    def add(self, data: bytes | bytearray) -> None:
+        self._held += data
+        del self._held[: -_WIDEST_CHARACTER * (self._length + self._cutter.margin)]
+
+    def __str__(self) -> str:
+        return self._cutter.tail(self._held.decode(errors="replace"), self._length)
 
 
 def _part(masker: Masker, text: str, secrets: list[Span], start: int, end: int) -> str:

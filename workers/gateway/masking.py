@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -23,10 +24,13 @@ TELLING = 8  # a shorter value could be any word
 # Of a secret with several lines, those this long are masked on their own too.
 _TELLING_LINE = 20
 _MOST_PASSES = 8
+_WORD = re.compile(r"\w")
 # A token or a pattern's match that is longer than this may go unrecognised beside a cut.
 _LONGEST_MATCH = 20_000
 # What a terminal obeys and does not show. A colour may change in the middle of a secret.
-ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
+# A line break, and what a diff, a listing or a test runner puts in front of the next line.
+_LINE_BREAK_AND_MARGIN = r"[^\S\n]*+\n[^\n]{0,200}?"
 
 Span = tuple[int, int, str]  # start, end and kind
 
@@ -54,12 +58,14 @@ class Masker:
         self.secrets = tuple(value for value in kinds if value.strip())
         self._known = {form: kinds[value] for value in self.secrets for form in _spellings(value)}
         self._spaced = [(_any_spacing(v), kinds[v]) for v in self.secrets if len(v.split()) > 1]
+        self._line_pairs = [(pair, kinds[v]) for v in self.secrets for pair in _line_pairs(v)]
         self._learned: dict[str, str] = {}
         self.issued: set[str] = set()  # placeholders
         self._patterns = [_compile(pattern) for pattern in patterns]
         self._shortest = 1 if self._patterns else min([TELLING, *map(len, self._known)])
         # How far from a place in a text one must look to know whether it is part of a secret.
         self.reach = _LONGEST_MATCH + max(map(len, self._known), default=0)
+        self.may_span_lines = bool(self._patterns) or any("\n" in form for form in self._known)
 
     def mask(self, text: str, findings: list[Finding] | None = None) -> str:
         """Masking twice is masking once. What was masked is added to `findings`."""
@@ -115,16 +121,20 @@ class Masker:
         yield from _find(self._learned, text)
         for spaced, kind in self._spaced:
             yield from ((*match.span(), kind) for match in spaced.finditer(text))
+        for pair, kind in self._line_pairs:
+            for match in pair.finditer(text):
+                lines = (line for line in (1, 2) if _WORD.search(match[line]))
+                yield from ((*match.span(line), kind) for line in lines)
         yield from self._find_likely(text)
 
     def _find_across_escapes(self, text: str) -> Iterator[Span]:
         """Those that show once the escapes are taken out."""
         places: list[int] = []  # of each escape, in the text without them
         removed = [0]
-        for escape in ESCAPES.finditer(text):
+        for escape in _ESCAPES.finditer(text):
             places.append(escape.start() - removed[-1])
             removed.append(removed[-1] + len(escape[0]))
-        for start, end, kind in self._find_plain(ESCAPES.sub("", text)):
+        for start, end, kind in self._find_plain(_ESCAPES.sub("", text)):
             before_start = removed[bisect.bisect_right(places, start)]
             before_end = removed[bisect.bisect_left(places, end)]
             yield start + before_start, end + before_end, kind
@@ -162,6 +172,16 @@ def blanked(text: str, spans: list[Span]) -> str:
 def _any_spacing(value: str) -> re.Pattern[str]:
     """Finds the value however it was wrapped or indented, and with any line ends."""
     return re.compile(r"\s++".join(map(re.escape, value.split())))
+
+
+def _line_pairs(value: str) -> Iterator[re.Pattern[str]]:
+    """Each finds two lines of the value in a row, where one is too short to be known alone."""
+    lines = [line.strip() for line in value.splitlines()]
+    lines = [line for line in lines if line and not line.startswith("-----")]
+    for first, second in itertools.pairwise(lines):
+        has_short_line = min(len(first), len(second)) < _TELLING_LINE
+        if has_short_line and len(first + second) >= TELLING:
+            yield re.compile(f"({re.escape(first)}){_LINE_BREAK_AND_MARGIN}({re.escape(second)})")
 
 
 def _find(kinds: dict[str, str], text: str) -> Iterator[Span]:

@@ -5,11 +5,13 @@ named, is neither ignored nor in the list of failures, and the closing counts ag
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 
 import attrs
 
-from engine.gate.evidence.results import MAX_TESTS, Status, Tally, extend
+from engine.gate.evidence.details import Detail
+from engine.gate.evidence.results import MAX_TESTS, Status, Tally
 
 _TARGET = re.compile(
     r" +Running (?:unittests )?(?P<source>\S.*) \(.*?(?P<binary>[^/]+?)(?:-[0-9a-f]{16})?\)"
@@ -63,7 +65,7 @@ class _Suite:
     ignored: dict[str, bool] = attrs.Factory(dict)  # Every test that was named.
     modes: dict[str, str] = attrs.Factory(dict)
     listed: set[str] = attrs.Factory(set)
-    details: dict[str, str] = attrs.Factory(dict)
+    details: defaultdict[str, Detail] = attrs.Factory(lambda: defaultdict(Detail))
     speaking: str | None = None
     summing_up: bool = False
     nested: int = 0
@@ -86,7 +88,7 @@ class _Suite:
         elif heading := _OUTPUT_OF.fullmatch(line):
             self.speaking = heading[1]
         elif self.speaking in self.ignored:
-            self.details[self.speaking] = extend(self.details.get(self.speaking, ""), line + "\n")
+            self.details[self.speaking].add(line + "\n")
         elif line.strip() in self.ignored:
             self.listed.add(line.strip())
         return None
@@ -113,7 +115,7 @@ class _Suite:
         # Line numbers move with every edit, so examples on one item go by their order.
         for name in sorted(names, key=_in_source_order):
             stable = _DOC_LINE.sub("", name).removesuffix(" -") + self.modes.get(name, "")
-            tally.add(f"{self.target}::{stable}", statuses[name], self.details.get(name, ""))
+            tally.add(f"{self.target}::{stable}", statuses[name], str(self.details.get(name, "")))
         return failed > 0
 
     def _status(self, name: str, *, any_failed: bool) -> Status:

@@ -21,6 +21,7 @@ from engine.gate.evidence.commands import Invocation, invocations
 from engine.gate.evidence.junit import read_reports, remove_reports
 from engine.gate.evidence.reading import Unreadable, lines_of, open_within, read_within
 from engine.gate.evidence.results import Report, Tally
+from workers import Cutter
 
 _PROBES = Path(__file__).with_name("probes")
 _SHIMMED = ("cargo", "go", "node")
@@ -42,9 +43,9 @@ class Collector:
     _scratch: Path
     _cwd: Path
 
-    def collect(self, output: Path) -> Report | None:
+    def collect(self, output: Path, cutter: Cutter) -> Report | None:
         """The evidence of the finished command, whose output is in a file. None if it left none."""
-        tally = Tally(str(self._cwd))
+        tally = Tally(str(self._cwd), cutter)
         if self._junit is not None:
             return tally.report() if read_reports(self._junit, self._cwd, tally) else None
         runs = self._scratch / "runs"

@@ -9,7 +9,10 @@ _LEAST_USEFUL = 800  # Characters of one test's output.
 
 
 def describe_failures(tests: Iterable[TestResult], output_tail: str, limit: int) -> str:
-    """The failed ones among `tests`, by name and with their output, in `limit` characters."""
+    """The failed ones among `tests`, by name and with their output, in `limit` characters.
+
+    All of it must have been masked.
+    """
     failed = [test for test in tests if test.status == "failed"]
     # A package that fails only because its tests do adds nothing.
     failed = [test for test in failed if test.detail or not test.suite] or failed

@@ -2,11 +2,13 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 
 import attrs
 
-from engine.gate.evidence.results import MAX_TESTS, Status, Tally, extend
+from engine.gate.evidence.details import Detail
+from engine.gate.evidence.results import MAX_TESTS, Status, Tally
 
 _TURN = re.compile(r"=== (RUN|CONT|NAME|PAUSE) +(\S*)$")
 _RESULT = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")
@@ -20,37 +22,39 @@ def read(lines: Iterable[str], tally: Tally) -> bool:
     packages: dict[str, _Package] = {}
     failed = False
     for wrapped in lines:
-        key, line = _unwrap(wrapped)
+        key, line, ended = _unwrap(wrapped)
         if key not in packages:
             packages[key] = _Package()
         if end := _PACKAGE.search(line):
             packages.pop(key).finish(end[2], tally, ok=end[1] != "FAIL")
             failed = failed or end[1] == "FAIL"
         else:
-            packages[key].feed(line)
+            packages[key].feed(line, ended)
     if any(package.statuses for package in packages.values()):
         tally.complain("go test ended in the middle of a package")
     return failed
 
 
-def _unwrap(line: str) -> tuple[str, str]:
+def _unwrap(line: str) -> tuple[str, str, bool]:
+    """The package, the text, and whether that ends a line: Go wraps a long one in pieces."""
     if line.startswith(('{"Time":', '{"Action":')):
         try:
             event = json.loads(line)
-            return str(event["Package"]), str(event.get("Output", "")).rstrip("\n")
+            output = str(event.get("Output", ""))
+            return str(event["Package"]), output.rstrip("\n"), output.endswith("\n")
         except (ValueError, KeyError, RecursionError):
             pass
-    return "", line
+    return "", line, True
 
 
 @attrs.define
 class _Package:
     statuses: dict[str, Status | None] = attrs.Factory(dict)  # None until its result comes.
-    details: dict[str, str] = attrs.Factory(dict)
+    details: defaultdict[str, Detail] = attrs.Factory(lambda: defaultdict(Detail))
     speaking: str = ""
     summed_up: bool = False
 
-    def feed(self, line: str) -> None:
+    def feed(self, line: str, ended: bool) -> None:
         if line in ("PASS", "FAIL"):
             self.summed_up, self.speaking = True, ""
         # An indented line is from a test's log, which may quote another run.
@@ -66,11 +70,11 @@ class _Package:
             if not self.speaking:
                 self.details.pop(name, None)
         elif line and not line.startswith(("exit status ", "coverage: ", "?   \t")):
-            self.details[self.speaking] = extend(self.details.get(self.speaking, ""), line + "\n")
+            self.details[self.speaking].add(line + "\n" if ended else line)
 
     def finish(self, name: str, tally: Tally, *, ok: bool) -> None:
         for test, status in self.statuses.items():
-            tally.add(f"{name}::{test}", status or "failed", self.details.get(test, ""))
+            tally.add(f"{name}::{test}", status or "failed", str(self.details.get(test, "")))
         results = set(self.statuses.values())
         if None in results or (results and not self.summed_up and not ok):
             tally.complain(f"the tests of {name} stopped part of the way through")
@@ -80,9 +84,9 @@ class _Package:
             # A pattern that matched nothing, such as `./...`, is no package to look for later.
             if not name.startswith(".") and "..." not in name:
                 tally.add(name, "failed", suite=True)
-            tally.add_load_error(name, self.details.get("", ""))
+            tally.add_load_error(name, str(self.details.get("", "")))
         elif not ok:
-            detail = "" if "failed" in results else self.details.get("", "")
+            detail = "" if "failed" in results else str(self.details.get("", ""))
             tally.add(name, "failed", detail, suite=True)
         else:
             tally.add(name, "passed" if results else "skipped", suite=True)

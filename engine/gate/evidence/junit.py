@@ -8,11 +8,13 @@ from xml.parsers import expat
 
 import attrs
 
+from engine.gate.evidence.details import Detail
 from engine.gate.evidence.reading import Unreadable, is_within, open_within, read_within
-from engine.gate.evidence.results import Status, Tally, extend
+from engine.gate.evidence.results import Status, Tally
 
 _WILDCARD = re.compile(r"[*?\[]")
 _TEST_MODULE = re.compile(r"(\btest_\w*|_test)$")
+_FORBIDDEN = re.compile(rb"(?:\x1b|&#27;|&#x1[bB];)(?:\[[0-9;]*[mK])?|[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _MAX_DEPTH = 100
 _NOT_RUN = ("notrun", "disabled", "skipped", "suppressed")
 _NEVER_SEARCHED = (".git", "node_modules", ".venv")
@@ -76,7 +78,7 @@ class _Case:
     group: str
     name: str
     status: Status
-    detail: str = ""
+    detail: Detail = attrs.Factory(Detail)
     is_suite: bool = False
 
 
@@ -98,7 +100,7 @@ class _Parser:
         parser.EntityDeclHandler = parser.AttlistDeclHandler = _refuse_declaration
         # Some runners copy a test's colour codes into the report, where XML forbids them.
         if data[:2] not in (b"\xff\xfe", b"\xfe\xff"):
-            data = re.sub(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(?:27|x1[bB]);", b"", data)
+            data = _FORBIDDEN.sub(b"", data)
         try:
             parser.Parse(data, True)
         except (expat.ExpatError, ValueError, LookupError) as error:
@@ -129,7 +131,7 @@ class _Parser:
             message = attributes.get("message", "")
             if tag != "skipped":
                 self.case.status = "failed"
-                self.case.detail = extend(self.case.detail, message + "\n")
+                self.case.detail.add(message + "\n")
             elif self.case.status != "failed":
                 self.case.status = "skipped"
             self.case.is_suite = message in ("collection failure", "collection skipped")
@@ -139,7 +141,7 @@ class _Parser:
 
     def _text(self, text: str) -> None:
         if self.case and self.open_tags[-1][0] in ("failure", "error"):
-            self.case.detail = extend(self.case.detail, text)
+            self.case.detail.add(text)
 
     def _end(self, tag: str) -> None:
         self.open_tags.pop()
@@ -155,11 +157,11 @@ class _Parser:
             if _TEST_MODULE.search(case.name):
                 self.tally.add(case.name, case.status, suite=True)
             if case.status == "failed":
-                self.tally.add_load_error(case.name, case.detail)
+                self.tally.add_load_error(case.name, str(case.detail))
         elif case.status == "failed" and _stands_for_its_file(case):
-            self.tally.add_load_error(case.group, case.detail)
+            self.tally.add_load_error(case.group, str(case.detail))
         else:
-            self.tally.add(f"{case.group}::{case.name}", case.status, case.detail)
+            self.tally.add(f"{case.group}::{case.name}", case.status, str(case.detail))
             if ("testsuite", "pytest") in self.open_tags:
                 self.modules[re.sub(r"(\.[A-Z]\w*)+$", "", case.group)] = None
 

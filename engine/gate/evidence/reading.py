@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 MAX_REPORT_BYTES = 64 * 2**20
-_MAX_LINE = 64 * 2**10
+_MAX_LINE = 2 * 2**20  # room for the longest record of a probe
 _COLOUR = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
 
 
@@ -42,9 +42,12 @@ def read_within(path: Path, root: Path) -> bytes:
 
 
 def lines_of(file: BinaryIO) -> Iterator[str]:
-    """Lines without ends or colours. A very long one comes in pieces."""
+    """Lines without ends or colours. A very long one loses its middle."""
     while line := file.readline(_MAX_LINE):
-        yield without_colours(line.decode(errors="replace").rstrip("\r\n"))
+        end = b""
+        while not (end or line).endswith(b"\n") and (more := file.readline(_MAX_LINE)):
+            end = (end + more)[-_MAX_LINE:]
+        yield without_colours((line + end).decode(errors="replace").rstrip("\r\n"))
 
 
 def without_colours(text: str) -> str:

@@ -8,6 +8,7 @@ from engine.gate.evidence.reading import Unreadable
 from engine.gate.evidence.results import Status, Tally
 
 _STATUSES: dict[str, Status] = {"passed": "passed", "failed": "failed", "skipped": "skipped"}
+_PRINTED = 800
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
@@ -20,6 +21,9 @@ def read_lines(lines: Iterable[str], tally: Tally) -> None:
                     tally.complain(str(record["end"]))
                 return
             name, status, detail = record["id"], record["status"], record.get("detail") or ""
+            if printed := tally.cutter.tail(record.get("printed") or "", _PRINTED).strip():
+                # Feedback keeps the end of a long text, so the error itself comes last.
+                detail = f"It printed:\n{printed}\n{detail}"
             if status == "unloaded":
                 tally.add_load_error(name, detail)
             else:

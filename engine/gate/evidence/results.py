@@ -7,12 +7,15 @@ from typing import Literal
 
 import attrs
 
+from workers import Cutter
+
 Status = Literal["passed", "failed", "skipped"]
 
 MAX_TESTS = 500_000
 MAX_DETAIL = 4000
 _MAX_DETAILED = 200  # No feedback has room for more.
 _MAX_ID = 1000
+_GAP = "\n[...]\n"
 _LOAD_ERROR = " (could not be loaded)"
 _NO_FIXTURE = re.compile(r"^E +fixture '\w+' not found$", re.M)
 _ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}")
@@ -53,6 +56,7 @@ class Tally:
     """Gathers results in bounded memory, under ids that are unique and the same in any checkout."""
 
     checkout: str
+    cutter: Cutter
     tests: dict[str, TestResult] = attrs.Factory(dict)
     problem: str | None = None
     _uses: Counter[str] = attrs.Factory(Counter)
@@ -62,24 +66,33 @@ class Tally:
         if len(self.tests) >= MAX_TESTS:
             self.complain(f"there are more than {MAX_TESTS:,} tests, too many to follow")
             return
-        name = _ADDRESS.sub("", name.replace(self.checkout, "."))[:_MAX_ID]
+        name = self._shortened(_ADDRESS.sub("", name.replace(self.checkout, ".")), _MAX_ID)
         unique = name = _valid(name)
         while unique in self.tests:
             self._uses[name] += 1
             unique = f"{name} #{self._uses[name] + 1}"
         self._detailed += status == "failed"
         keep = status == "failed" and self._detailed <= _MAX_DETAILED
-        detail = _valid(clip(detail.strip("\n"), MAX_DETAIL)) if keep else ""
+        detail = self._excerpt(detail, MAX_DETAIL).strip("\n") if keep else ""
         self.tests[unique] = TestResult(unique, status, detail, suite)
 
     def add_load_error(self, name: str, detail: str) -> None:
-        self.add(name[: _MAX_ID // 2] + _LOAD_ERROR, "failed", detail)
+        self.add(self._shortened(name, _MAX_ID // 2) + _LOAD_ERROR, "failed", detail)
 
     def complain(self, problem: str) -> None:
-        self.problem = self.problem or _valid(clip(problem, 500))
+        self.problem = self.problem or self._excerpt(problem, 500)
 
     def report(self) -> Report:
         return Report(self.tests, self.problem)
+
+    def _shortened(self, name: str, limit: int) -> str:
+        return name if len(name) <= limit else self.cutter.head(name, limit)
+
+    def _excerpt(self, text: str, limit: int) -> str:
+        """Masked, and clipped. Only its ends are used, since its middle may be missing."""
+        if len(text) > 2 * limit:
+            text = self.cutter.head(text, limit) + _GAP + self.cutter.tail(text, limit)
+        return _valid(clip(self.cutter.mask(text), limit))
 
 
 def is_load_error(test_id: str) -> bool:
@@ -88,20 +101,13 @@ def is_load_error(test_id: str) -> bool:
 
 
 def clip(text: str, limit: int) -> str:
-    """At most `limit` characters: the start, where a message is, and the end, where a cause is."""
-    gap = "\n[...]\n"
+    """The start of masked text, where a message is, and its end, where a cause is."""
     if len(text) <= limit:
         return text
-    if limit <= len(gap):
+    if limit <= len(_GAP):
         return text[: max(limit, 0)]
-    head = (limit - len(gap)) // 3
-    return text[:head] + gap + text[len(text) - (limit - len(gap) - head) :]
-
-
-def extend(detail: str, more: str) -> str:
-    """Adds to a test's output, which may be endless."""
-    detail += more
-    return clip(detail, MAX_DETAIL) if len(detail) > 2 * MAX_DETAIL else detail
+    head = (limit - len(_GAP)) // 3
+    return text[:head] + _GAP + text[len(text) - (limit - len(_GAP) - head) :]
 
 
 def _valid(text: str) -> str:

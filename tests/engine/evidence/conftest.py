@@ -9,6 +9,7 @@ import attrs
 import pytest
 
 from engine.gate.evidence import Report, prepare
+from tests.support.secrets import CUTTER
 
 
 @attrs.frozen
@@ -70,7 +71,7 @@ class Project:
             )
         text = output.read_text(errors="replace")
         print(text[-5000:])
-        return Outcome(done.returncode, text, collector.expected, collector.collect(output))
+        return Outcome(done.returncode, text, collector.expected, collector.collect(output, CUTTER))
 
 
 @pytest.fixture

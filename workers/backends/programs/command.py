@@ -54,6 +54,7 @@ class CommandBackend(Backend):
                 cwd=spec.workdir,
                 env={**usual, **line.env},
                 limit=_MAX_OUTPUT,
+                cutter=spec.gateway.cutter,
             )
         text = done.stdout.decode(errors="replace") if done else ""
         progress.exit_code = done.exit_code if done else None
@@ -67,7 +68,7 @@ class CommandBackend(Backend):
             raise exit_failure(
                 spec, what if done.exceeded else "the command", done.exit_code, output
             )
-        flooded = done.truncated and len(done.stdout) > _MAX_OUTPUT
+        flooded = done.stdout_truncated
         return Ending(text, partial="the command printed over 1 MiB" if flooded else None)
 
 

@@ -15,7 +15,6 @@ from workers.models import Model
 
 # For one request. The gateway keeps time, and may be waiting for a quota.
 PATIENCE_MS = 2**31 - 1
-_MAX_RESULT = 30_000
 
 
 @attrs.frozen
@@ -93,7 +92,7 @@ class Translator(abc.ABC):
         yield Text(f"{text}\n")
 
     def delta(self, text: str) -> Iterator[Event]:
-        """Reported in whole lines, so that no event splits a secret in two."""
+        """Reported in whole lines, so that there are fewer events."""
         self.said += text
         lines, newline, self._unreported = (self._unreported + text).rpartition("\n")
         if newline:
@@ -113,10 +112,7 @@ class Translator(abc.ABC):
             yield ToolCall(str(call), str(name), given if arguments is not None else {})
 
     def result(self, call: object, output: object, *, failed: bool = False) -> Iterator[Event]:
-        text = text_of(output)
-        if len(text) > _MAX_RESULT:  # cut at a space, so that masking still knows what is left
-            text = text[:_MAX_RESULT].rpartition(" ")[0]
-        yield ToolResult(str(call), self._tool_names.pop(str(call), ""), text, failed)
+        yield ToolResult(str(call), self._tool_names.pop(str(call), ""), text_of(output), failed)
 
 
 def text_of(content: object) -> str:

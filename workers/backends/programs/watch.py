@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
+import attrs
 import trio
 
 from sandbox import Process, open_helpers
@@ -13,7 +14,8 @@ from workers.backends.base import exit_failure
 from workers.backends.programs.line import Line
 from workers.backends.programs.recipe import Final, Translator
 from workers.errors import SessionFailed
-from workers.events import Event, Notice
+from workers.events import Event, Notice, ToolResult
+from workers.gateway.cutting import StreamTail
 from workers.session import Ending, Progress
 from workers.wire.jsontext import decode_object, encode
 from workers.wire.lines import LineSplitter
@@ -22,6 +24,7 @@ _GRACE_SECONDS = 3  # to exit after its final event
 _DRAIN_SECONDS = 30
 _MAX_LINE = 8 * 2**20
 _KEPT_STDERR = 16 * 1024
+_MAX_RESULT = 30_000
 
 
 class Watch:
@@ -31,7 +34,8 @@ class Watch:
         self._translator = translator
         self._line = line
         self._progress = progress
-        self._stderr = bytearray()
+        self._cutter = line.spec.gateway.cutter
+        self._stderr = StreamTail(self._cutter, _KEPT_STDERR)
         self._exceeded: str | None = None
         self._patience = trio.CancelScope()
 
@@ -73,7 +77,7 @@ class Watch:
             what = self._name if final else f"{self._name} gave no final result, and"
             if self._exceeded:
                 what = f"{self._name} passed its `{self._exceeded}` limit, and"
-            raise exit_failure(spec, what, code, bytes(self._stderr))
+            raise exit_failure(spec, what, code, str(self._stderr).encode())
         return self._line.ending(self._name, final)
 
     async def _read_events(self, stdout: trio.abc.ReceiveStream, drained: trio.Event) -> None:
@@ -98,7 +102,10 @@ class Watch:
 
     def _take(self, items: Iterable[Event | Final]) -> None:
         for item in items:
-            if not isinstance(item, Final):
+            if isinstance(item, ToolResult):
+                output = self._cutter.head(item.output, _MAX_RESULT)
+                self._progress.emit(attrs.evolve(item, output=output))
+            elif not isinstance(item, Final):
                 self._progress.emit(item)
             elif not (self.final and self.final.failed):
                 self.final = item
@@ -106,8 +113,7 @@ class Watch:
 
     async def _read_stderr(self, stderr: trio.abc.ReceiveStream, drained: trio.Event) -> None:
         async for chunk in stderr:
-            self._stderr += chunk
-            del self._stderr[:-_KEPT_STDERR]
+            self._stderr.add(chunk)
         drained.set()
 
 

@@ -22,6 +22,8 @@ _RUNS_NO_TEST = (
 )
 _TEST_FILE = re.compile(r"(.*/)?(test_[^/:]*|[^/:]*_test)\.py")
 _WORST_FIRST = ("failed", "skipped", "passed")
+# Of each end of a long text. The engine shows far less, and needs the rest to recognise secrets.
+_HELD = 32000
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -81,16 +83,18 @@ class _Recorder:
         self.unloaded: set[str] = set()
         self.failed = False
 
-    def write(self, nodeid: str, status: str, detail: str = "", suite: bool = False) -> None:
+    def write(
+        self, nodeid: str, status: str, detail: str = "", printed: str = "", suite: bool = False
+    ) -> None:
         # Not pytest's own cwd_relative_nodeid: from 9.2 on, that takes no text.
         path, joint, rest = str(nodeid).partition("::")
         if self.start != self.root:
             path = os.path.relpath(Path(self.root, path), self.start)
         name = (path + joint + rest).replace(self.root, ".")
         self.failed = self.failed or status in ("failed", "unloaded")
-        if len(detail) > 4000:
-            detail = f"{detail[:1000]}\n[...]\n{detail[-2900:]}"
-        record = {"id": name[:1000], "status": status, "detail": detail, "suite": suite}
+        record = {"id": name[:_HELD], "status": status, "detail": _ends(detail), "suite": suite}
+        if printed:
+            record["printed"] = printed[-_HELD:]
         self.file.write(self.dumps(record) + "\n")
 
     def pytest_configure(self, config: Any) -> None:
@@ -132,7 +136,10 @@ class _Recorder:
         worst = min(reports, key=lambda report: _WORST_FIRST.index(report.outcome))
         self.finished.add(nodeid)
         self.note_file(nodeid.partition("::")[0], "skipped" if worst.skipped else "passed")
-        self.write(nodeid, worst.outcome, _explain(worst) if worst.failed else "")
+        if worst.failed:
+            self.write(nodeid, "failed", str(worst.longreprtext), worst.capstdout + worst.capstderr)
+        else:
+            self.write(nodeid, worst.outcome)
 
     def note_file(self, path: str, status: str) -> None:
         if self.files.get(path, "skipped") == "skipped":
@@ -145,7 +152,7 @@ class _Recorder:
         problem = None
         left = sorted(self.collected - self.finished)
         if left:
-            problem = f"pytest stopped with {len(left)} test(s) not run, such as {left[0][:200]}"
+            problem = f"pytest stopped with {len(left)} test(s) not run, such as {_ends(left[0])}"
         elif session.exitstatus not in (0, 1, 5):
             problem = f"pytest was interrupted (status {int(session.exitstatus)})"
         elif self.failed and session.exitstatus == 0:
@@ -157,7 +164,5 @@ def _is_subtest(report: Any) -> bool:
     return hasattr(report, "context")
 
 
-def _explain(report: Any) -> str:
-    printed = (report.capstdout + report.capstderr)[-800:]
-    # Feedback keeps the end of a long text, so the error itself comes last.
-    return (f"It printed:\n{printed}\n" if printed.strip() else "") + str(report.longreprtext)
+def _ends(text: str) -> str:
+    return text if len(text) <= 2 * _HELD else text[:_HELD] + text[-_HELD:]

@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 _NOT_LOADED = ("_FailedTest", "_ErrorHolder")
+# Of each end of a long text. The engine shows far less, and needs the rest to recognise secrets.
+_HELD = 32000
 _dumps = json.dumps  # Tests may patch it.
 
 
@@ -38,8 +40,12 @@ def _tests(result: _Result) -> dict[str, tuple[str, str]]:
     unexpected = [(test, "It was expected to fail.") for test in result.unexpectedSuccesses]
     for test, detail in result.failures + result.errors + unexpected:
         status = "unloaded" if type(test).__name__ in _NOT_LOADED else "failed"
-        tests[getattr(test, "test_case", test).id()] = (status, detail[-4000:])
+        tests[getattr(test, "test_case", test).id()] = (status, _ends(detail))
     return tests
+
+
+def _ends(text: str) -> str:
+    return text if len(text) <= 2 * _HELD else text[:_HELD] + text[-_HELD:]
 
 
 def _modules(tests: dict[str, tuple[str, str]], root: str) -> dict[str, str]:
@@ -67,7 +73,7 @@ def _main() -> None:
         result: Any = unittest.main(module=None, testRunner=_Runner, exit=False).result
         tests = _tests(result)
         for name, (status, detail) in tests.items():
-            report.write(_dumps({"id": name[:1000], "status": status, "detail": detail}) + "\n")
+            report.write(_dumps({"id": name[:_HELD], "status": status, "detail": detail}) + "\n")
         for name, status in _modules(tests, root).items():
             report.write(_dumps({"id": name, "status": status, "suite": True}) + "\n")
         problem = "unittest stopped before its last test" if result.shouldStop else None

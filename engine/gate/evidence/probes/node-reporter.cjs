@@ -2,11 +2,15 @@
 const { readFileSync } = require("node:fs");
 const { relative, resolve } = require("node:path");
 
+// Of each end of a long text. The engine shows far less, and needs the rest to recognise secrets.
+const HELD = 32000;
+
+const ends = (text) => (text.length <= 2 * HELD ? text : text.slice(0, HELD) + text.slice(-HELD));
 const line = (record) => JSON.stringify(record) + "\n";
 
 function explain(error) {
   const cause = error?.cause ?? error;
-  return String(cause?.stack ?? cause ?? "").slice(0, 4000);
+  return ends(String(cause?.stack ?? cause ?? ""));
 }
 
 // Node passes a file that exits before its first test, just as it does a script of bare asserts.
@@ -25,7 +29,7 @@ module.exports = async function* (events) {
   for await (const { type, data } of events) {
     const file = data?.file ? relative(".", data.file.replace(/^file:\/\//, "")) : "";
     if (type === "test:stderr") {
-      printed.set(file, ((printed.get(file) ?? "") + data.message).slice(-3000));
+      printed.set(file, ends((printed.get(file) ?? "") + data.message));
     } else if (type === "test:start") {
       names.splice(data.nesting, Infinity, data.name);
     } else if (type === "test:pass" || type === "test:fail") {
@@ -48,7 +52,7 @@ module.exports = async function* (events) {
       const id = `${file}::${[...names.slice(0, data.nesting), data.name].join(" > ")}`;
       const inherited = data.details?.error?.failureType === "subtestsFailed";
       const suite = data.details?.type === "suite";
-      yield line({ id: id.slice(0, 1000), status, detail: inherited ? "" : detail, suite });
+      yield line({ id: id.slice(0, HELD), status, detail: inherited ? "" : detail, suite });
     }
   }
   for (const [id, result] of files) yield line({ id, suite: true, ...result });
