@@ -41,8 +41,10 @@ if TYPE_CHECKING:
     from workers.gateway.cutting import Cutter
     from workers.gateway.keys import could_be_key
     from workers.gateway.ledger import Ledger, Reserved, Settled
+    from workers.gateway.lookup import look_up
     from workers.gateway.receipts import Receipt
     from workers.gateway.service import Grant, Service, open_service
+    from workers.makers import MAKERS, default_label
     from workers.models import Model, resolve_model
     from workers.prices import Price
     from workers.session import Ending, Progress, Session, SessionSpec
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
     from workers.tokens import estimate_tokens
 
 __all__ = [
+    "MAKERS",
     "Agent",
     "Answer",
     "Attachment",
@@ -92,7 +95,9 @@ __all__ = [
     "check_metering",
     "context_limit",
     "could_be_key",
+    "default_label",
     "estimate_tokens",
+    "look_up",
     "open_gateway",
     "open_line",
     "open_service",
@@ -137,8 +142,10 @@ _NAMES_IN = {
     "gateway.cutting": ("Cutter",),
     "gateway.keys": ("could_be_key",),
     "gateway.ledger": ("Ledger", "Reserved", "Settled"),
+    "gateway.lookup": ("look_up",),
     "gateway.receipts": ("Receipt",),
     "gateway.service": ("Grant", "Service", "open_service"),
+    "makers": ("MAKERS", "default_label"),
     "models": ("Model", "resolve_model"),
     "prices": ("Price",),
     "session": ("Ending", "Progress", "Session", "SessionSpec"),

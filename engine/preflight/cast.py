@@ -18,6 +18,7 @@ from workers import (
     Shell,
     backend_for,
     check_metering,
+    default_label,
     prepare_agent,
     resolve_model,
 )
@@ -57,6 +58,7 @@ class Cast:
         self._mission, self._locate = mission, locate
         self._overrides = _read_overrides(overrides)
         self._models: dict[str, Model] = {}
+        self._own_workers: dict[str, Part] = {}
         self._faults: list[Fault] = []
         self.parts: list[Part] = []
         self.warnings: list[str] = []
@@ -87,10 +89,26 @@ class Cast:
         return list({model.label: model for model in found}.values())
 
     def worker_for(self, task: Task) -> Part:
-        if task.worker:
-            return self._part("worker", task.worker, ("tasks",), "worker")
-        assert self.worker is not None
-        return self.worker
+        """Return a task's worker. Each is prepared once, since a sign-in can expire in a run.
+
+        A role that holds an item is new for each, and raises MissionError if it is unusable.
+        """
+        if task.worker is None:
+            assert self.worker is not None
+            return self.worker
+        role = repr(task.worker)  # it holds mappings, so it cannot be a key itself
+        if role not in self._own_workers:
+            self._own_workers[role] = self._part("worker", task.worker, ("tasks",), "worker")
+        return self._own_workers[role]
+
+    def is_cost_limited(self, part: Part) -> bool:
+        return self._mission.limits.cost is not None or part.agent.max_cost is not None
+
+    def priced_models(self, part: Part) -> list[Model]:
+        """Return a role's models, with the prices that they will be counted at."""
+        if self.is_cost_limited(part) and not part.agent.login:
+            return [model.under_cost_limit() for model in part.agent.models]
+        return list(part.agent.models)
 
     def _read_context(self) -> Iterator[Attachment]:
         for index, path in enumerate(self._mission.context):
@@ -108,13 +126,14 @@ class Cast:
         default = Role() if needed and None in self._overrides else None
         self.worker = self._add("worker", roles.worker or default, ("roles", "worker"))
         if needed and not (roles.worker or default or "worker" in self._overrides):
-            message = (
-                "a run needs `roles.worker`, such as {backend: claude} or {model: openai/gpt-5}"
-            )
+            examples = f"{{backend: claude}} or {{model: {default_label('openai')}}}"
+            message = f"a run needs `roles.worker`, such as {examples}"
             self._faults.append(mission.fault(("roles",), message))
         own = {repr(task.worker): index for index, task in enumerate(mission.tasks) if task.worker}
-        for index in own.values():
-            self._add("worker", mission.tasks[index].worker, ("tasks", index, "worker"))
+        for role, index in own.items():
+            part = self._add("worker", mission.tasks[index].worker, ("tasks", index, "worker"))
+            if part:
+                self._own_workers[role] = part
         if not mission.tasks:
             self.planner = self._add("planner", roles.planner, ("roles", "planner"))
 
@@ -171,8 +190,10 @@ class Cast:
             caveat = check_metering(
                 part.agent, cost=limits.cost is not None, tokens=limits.tokens is not None
             )
-            if caveat and caveat not in self.warnings:
-                self.warnings.append(caveat)
+            prices = [model.price_warning for model in self.priced_models(part)]
+            for warning in (caveat, *prices):
+                if warning and warning not in self.warnings:
+                    self.warnings.append(warning)
             if kind == "worker" and not part.has_tools:
                 raise SetupError(
                     f"a worker needs tools, and {role.backend} has none", key="backend"

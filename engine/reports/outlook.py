@@ -26,7 +26,7 @@ def describe_outlook(found: DryRun) -> list[Line]:
         "Mission": [("goal", mission.goal), ("base", start)],
         "Plan": _plan(found.tasks, prepared.cast, mission.goal),
         "Gate": _gate(prepared),
-        "Roles": [(part.name, _role(part)) for part in parts],
+        "Roles": [(part.name, _role(part, prepared.cast)) for part in parts],
         "Sandbox": _sandbox(prepared),
         "Limits": _limits(mission.limits, prepared.cast),
     }
@@ -37,6 +37,8 @@ def describe_outlook(found: DryRun) -> list[Line]:
     lines.append([])
     for text in found.warnings:
         lines += table([(Styled("warning", "yellow"), [_safe(text, found.mask, 1000)])], "")
+    if any(model.hosted for model in prepared.cast.models):
+        lines.append([dim("Not tried: keys and models. A run tries them when it starts.")])
     if found.setup_skipped:
         lines.append([dim("Not tried: `setup`, and programs that it may install. Add --setup.")])
     return lines
@@ -85,22 +87,27 @@ def _check(check: Check) -> str:
     return name + check.run.text + (" (must fail without the change)" if check.proof else "")
 
 
-def _role(part: Part) -> str:
+def _role(part: Part, cast: Cast) -> str:
     agent = part.agent
     if agent.login:
         return f"{agent.backend}, on its own sign-in"
     if not agent.models:
         return f"{agent.backend}: {agent.command or agent.script or 'no model'}"
-    return f"{agent.backend}, " + ", else ".join(map(_model, agent.models))
+    limited = cast.is_cost_limited(part)
+    models = (f"{model.label} ({_price(model, limited)})" for model in cast.priced_models(part))
+    return f"{agent.backend}, " + ", else ".join(models)
 
 
-def _model(model: Model) -> str:
+def _price(model: Model, limited: bool) -> str:
     if model.free:
-        return f"{model.label} (free)"
-    if model.price is None:
-        return f"{model.label} ({'price unknown' if model.name else 'priced as it is used'})"
-    price = model.price
-    return f"{model.label} (${price.input:g} in, ${price.output:g} out per 1M tokens)"
+        return "free"
+    if model.price is not None:
+        rates = f"${model.price.input:g} in, ${model.price.output:g} out per 1M tokens"
+        return f"assumed: {rates}" if model.price_is_assumed else rates
+    if model.name:
+        return "price unknown"
+    unlisted = "the maker's dearest rate" if limited else "an unknown cost"
+    return f"the CLI's own pick, at its list price, or at {unlisted} if it has none"
 
 
 def _sandbox(prepared: Prepared) -> Iterator[Row]:

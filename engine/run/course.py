@@ -9,6 +9,7 @@ import trio
 from engine.gate.gate import run_gate
 from engine.gate.subject import Ruling
 from engine.preflight.baseline import try_the_base
+from engine.preflight.lookup import look_up_models, parts_with_work
 from engine.run import events as e
 from engine.run.attempt import withhold_if_secret
 from engine.run.inbox import waiting_messages
@@ -45,12 +46,15 @@ class Course:
         if is_done(state):
             return None
         run.update_ledger()
+        await look_up_models(run.site, parts_with_work(run.site.cast, state))
         await try_the_base(run.site, self._ignored)
         if halt := await settle_tasks(run) or await self._await_plan_approval():
             return halt
         if reviewed := state.started.launch.reviewed:
             await self._review(reviewed)
             return None
+        for task in run.tasks.values():
+            run.site.cast.worker_for(task)  # an item's own role is prepared now, not hours later
         await self._schedule()
         if len(state.tasks) == 1 or state.has_repair or not state.delivered:
             return None

@@ -10,18 +10,20 @@ from urllib.parse import urlsplit
 import attrs
 
 from sandbox import find_program
-from workers import Agent, SetupError, backend_names, prepare_agent, resolve_model
+from workers import (
+    MAKERS,
+    Agent,
+    SetupError,
+    backend_names,
+    default_label,
+    prepare_agent,
+    resolve_model,
+)
 
 CLIS = ("claude", "codex", "gemini", "opencode", "droid", "kimi")
-# One model of each provider whose list price is known, so that a cost limit can hold it.
-KEYS = {
-    "ANTHROPIC_API_KEY": "anthropic/claude-sonnet-4-5",
-    "OPENAI_API_KEY": "openai/gpt-5",
-    "GEMINI_API_KEY": "gemini/gemini-2.5-pro",
-    "XAI_API_KEY": "xai/grok-4",
-    "OPENROUTER_API_KEY": "openrouter/openai/gpt-5",
-}
-OLLAMA_MODEL = "ollama/qwen3-coder"
+# For each key's variable, a model whose list price is known, so that a cost limit can hold it.
+KEYS = {maker.key_env: default_label(name) for name, maker in MAKERS.items() if maker.key_env}
+OLLAMA_MODEL = default_label("ollama")
 # Google no longer serves personal accounts, and another of its programs writes the same file.
 _SIGN_IN_NOT_OFFERED = ("gemini",)
 

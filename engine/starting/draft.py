@@ -8,18 +8,19 @@ import yaml
 from engine.starting.agents import Offer
 from engine.starting.project import Suite
 from engine.text import one_line
+from workers import default_label
 
 DEFAULT_GOAL = "Make the checks pass, without weakening any test."
 COST_LIMIT = 5
 # Exit 127 stops a run on the base, before any model is called.
 _NO_CHECK = "echo Put your test command under checks in the mission file; exit 127"
-_NO_ROLES = """\
+_NO_ROLES = f"""\
 # No agent CLI, key or local model server was found. Fill in these lines, or name
 # a model for one run: engine run --model PROVIDER/MODEL
 # roles:
-#   worker: {backend: claude}               # with ANTHROPIC_API_KEY
-#   validator: {model: openai/gpt-5}        # with OPENAI_API_KEY
-#   confirmer: {model: ollama/qwen3-coder}  # with Ollama running"""
+#   worker: {{backend: claude}}  # with ANTHROPIC_API_KEY
+#   validator: {{model: {default_label("openai")}}}  # with OPENAI_API_KEY
+#   confirmer: {{model: {default_label("ollama")}}}  # with Ollama running"""
 
 
 def cast_roles(offers: Sequence[Offer]) -> dict[str, Offer]:

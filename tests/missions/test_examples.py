@@ -78,7 +78,9 @@ def test_slugify_is_overruled_once_and_then_passes(example):
 
 def test_fix_bug_refuses_a_fix_without_proof(example, server):
     answer(server, in_turn([MEND], [PROVE]))
-    ran = example("fix-bug", "--model", "openai/gpt-5", "--input", "issue=21 items need 3 pages")
+    ran = example(
+        "fix-bug", "--model", "openai/gpt-6.2-sol", "--input", "issue=21 items need 3 pages"
+    )
     assert ran.code == 0, ran
     assert [e["status"] for e in ran.events("attempt.ended")] == ["failed", "passed"]
     assert "21 items need 3 pages" in server.requests[0].text
@@ -105,7 +107,7 @@ def test_review_puts_a_finding_on_its_line(example, project, server):
     project.git("switch", "-qc", "feature")
     project.commit({"ask.py": "def ask():\n    return eval(input())\n"})
     finding = {"severity": "blocker", "file": "ask.py", "line": 2, "message": "It runs its input."}
-    server.always("gpt-5", PASS)
+    server.always("gpt-6.2-sol", PASS)
     server.always("*", call("verdict", verdict="fail", summary="Unsafe.", findings=[finding]))
 
     ran = project.engine("review", "mission.yaml", "--base", "main", "--out", project.new_out())

@@ -11,6 +11,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -20,6 +21,7 @@ import attrs
 import pytest
 
 from tests.support.model_server import ModelServer, call
+from tests.support.providers import PROVIDERS
 
 BROKEN = "def add(a, b):\n    return a - b\n"
 FIXED = "def add(a, b):\n    return a + b\n"
@@ -32,6 +34,10 @@ MEND = "sed -i 's/a - b/a + b/' calc.py"
 FIX = call("write_file", path="calc.py", content=FIXED)
 PASS = call("verdict", verdict="pass", summary="It is right.")
 FAIL = call("verdict", verdict="fail", summary="It is wrong.")
+
+_closed_port = socket.socket()  # held, and never listening
+_closed_port.bind(("127.0.0.1", 0))
+_NOWHERE = f"http://127.0.0.1:{_closed_port.getsockname()[1]}"
 
 
 def command(script, **settings):
@@ -111,6 +117,8 @@ class Project:
             "HOME": str(root / "home"),
             "LANG": "C.UTF-8",
             "GIT_CONFIG_NOSYSTEM": "1",
+            # A run looks its models up, and no test may reach for a real provider.
+            **{each.url_variable: _NOWHERE for each in PROVIDERS.values()},
         }
         for variable, usual in (("RUSTUP_HOME", ".rustup"), ("CARGO_HOME", ".cargo")):
             self.env[variable] = os.environ.get(variable, str(Path.home() / usual))

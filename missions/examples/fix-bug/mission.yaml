@@ -7,7 +7,7 @@ repo: project # leave this out in your own repository
 checks:
   - {name: tests, run: python3 -m unittest, proof: true}
 roles:
-  worker: {model: anthropic/claude-sonnet-4-5}
-  validator: {model: openai/gpt-5}
-  confirmer: {model: anthropic/claude-opus-4-5}
+  worker: {model: anthropic/claude-sonnet-5-5}
+  validator: {model: openai/gpt-6.2-sol}
+  confirmer: {model: anthropic/claude-opus-5-5}
 limits: {cost: 3}

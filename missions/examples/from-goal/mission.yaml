@@ -9,8 +9,8 @@ checks:
   - name: example
     run: test "$(echo 'the cat and The hat' | python3 wordfreq.py 1)" = '2 the'
 roles:
-  planner: {model: anthropic/claude-opus-4-5, approve: true}
-  worker: {model: anthropic/claude-sonnet-4-5}
-  validator: {model: openai/gpt-5}
-  confirmer: {model: anthropic/claude-opus-4-5}
+  planner: {model: anthropic/claude-opus-5-5, approve: true}
+  worker: {model: anthropic/claude-sonnet-5-5}
+  validator: {model: openai/gpt-6.2-sol}
+  confirmer: {model: anthropic/claude-opus-5-5}
 limits: {cost: 10}

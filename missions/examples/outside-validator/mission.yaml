@@ -6,7 +6,7 @@ checks:
   - name: example
     run: python3 -c 'import names; assert names.initials("Ada King") == "AK"'
 roles:
-  worker: {model: anthropic/claude-sonnet-4-5}
+  worker: {model: anthropic/claude-sonnet-5-5}
   validator: {backend: command, command: python3 house_rules.py, name: house rules}
   confirmer: none
 limits: {cost: 1}

@@ -8,10 +8,10 @@ protect: [LICENSE]
 roles:
   validator: # each must pass
     - name: correctness
-      model: openai/gpt-5
+      model: openai/gpt-6.2-sol
       instructions: Look for inputs that give a wrong result, and run them.
     - name: security
-      model: anthropic/claude-sonnet-4-5
+      model: anthropic/claude-sonnet-5-5
       instructions: Judge only how the change treats input that it cannot trust.
-  confirmer: {model: anthropic/claude-opus-4-5}
+  confirmer: {model: anthropic/claude-opus-5-5}
 limits: {cost: 2}

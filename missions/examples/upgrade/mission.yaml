@@ -18,6 +18,6 @@ tasks:
       - {name: removed, run: "! grep 'def now' clock.py"}
 roles:
   worker: {model: anthropic/claude-haiku-4-5}
-  validator: {model: openai/gpt-5-mini}
-  confirmer: {model: anthropic/claude-sonnet-4-5}
+  validator: {model: openai/gpt-6-luna}
+  confirmer: {model: anthropic/claude-sonnet-5-5}
 limits: {cost: 5, parallel: 4}

@@ -81,8 +81,8 @@ def test_judges_come_from_other_makers(newcomer):
     roles = cast_roles(find_offers(newcomer.env | keys | {"PATH": str(newcomer.path / "bin")}))
     assert {name: offer.role for name, offer in roles.items()} == {
         "worker": {"backend": "claude"},
-        "validator": {"model": "openai/gpt-5"},
-        "confirmer": {"model": "xai/grok-4"},
+        "validator": {"model": "openai/gpt-6.2-sol"},
+        "confirmer": {"model": "xai/grok-4.7"},
     }
 
 
@@ -176,7 +176,7 @@ def test_with_no_test_command_nothing_can_pass_or_be_spent(newcomer, server):
     assert newcomer.engine("check").code == 0
     ran = newcomer.engine("run")
     assert (ran.code, "Put your test command" in ran.stderr) == (2, True), ran
-    assert server.requests_for("gpt-5") == []
+    assert server.requests_for("gpt-6.2-sol") == []
 
 
 @pytest.mark.slow

@@ -21,6 +21,7 @@ from workers.events import Event, Text
 from workers.wire.jsontext import decode_object
 
 _CREDENTIALS = ".claude/.credentials.json"
+_LEAST_RETRIES = 15  # enough for an outage. The gateway ends the session when it is time
 _MODEL_VARIABLES = (
     "ANTHROPIC_MODEL",
     "ANTHROPIC_DEFAULT_HAIKU_MODEL",
@@ -50,13 +51,14 @@ def _launch(occasion: Occasion) -> Launch:
         *(("--effort", agent.effort) if agent.effort else ()),
         *(("--resume", str(occasion.resumed.file)) if occasion.resumed else ()),
     ]
+    sends = (model.most_retries + 1) * len(agent.models)
     env = {
         "ANTHROPIC_BASE_URL": gateway.url,
         "CLAUDE_CODE_OAUTH_TOKEN" if agent.login else "ANTHROPIC_API_KEY": gateway.token,
         "CLAUDE_CONFIG_DIR": str(occasion.home / ".claude"),
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
-        "CLAUDE_CODE_MAX_RETRIES": str((model.most_retries + 1) * len(agent.models)),
+        "CLAUDE_CODE_MAX_RETRIES": str(max(_LEAST_RETRIES, sends)),
         "API_TIMEOUT_MS": str(PATIENCE_MS),
         **dict.fromkeys(_WATCHDOGS, "0"),
         "IS_SANDBOX": "1",  # or it refuses to run as root

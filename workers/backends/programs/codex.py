@@ -20,6 +20,7 @@ from workers.backends.programs.recipe import (
 from workers.events import Event, Text
 
 _TOKEN_VARIABLE = "ENGINE_GATEWAY_TOKEN"
+_LEAST_RETRIES = 30  # enough for an outage. The gateway ends the session when it is time
 # These reach the network, start other programs, or would go on after the session.
 _FEATURES_OFF = (
     *("plugins", "apps", "hooks", "multi_agent", "goals", "image_generation", "daemon_auto_start"),
@@ -45,12 +46,13 @@ def _launch(occasion: Occasion) -> Launch:
     }
     env = {"CODEX_HOME": str(occasion.home / ".codex")}
     if gateway := occasion.gateway:
+        sends = (model.most_retries + 1) * len(agent.models)
         provider = {
             "name": "gateway",
             "base_url": f"{gateway.url}/v1",
             "env_key": _TOKEN_VARIABLE,
             "wire_api": "responses",
-            "stream_max_retries": (model.most_retries + 1) * len(agent.models),
+            "stream_max_retries": max(_LEAST_RETRIES, sends),
             "stream_idle_timeout_ms": PATIENCE_MS,
         }
         config["model_provider"] = "gateway"

@@ -1,0 +1,59 @@
+"""Each role's keys and models, tried at their providers before anyone is paid."""
+
+from collections.abc import Sequence
+
+from engine.preflight.cast import Cast, Part
+from engine.run.outcome import obstacles
+from engine.run.site import Site
+from engine.run.state import RunState
+from missions import MissionError
+from sandbox import open_nursery
+from workers import Model, SetupError, look_up
+
+
+def parts_with_work(cast: Cast, state: RunState) -> Sequence[Part]:
+    """Return the roles that may still be called. The others must not hold up a resume."""
+    if state.plan is None:
+        return cast.parts
+    if state.plan_held:
+        return ()
+    if _a_task_can_start(state):
+        return [part for part in cast.parts if part is not cast.planner]
+    awaits_final_gate = state.final is None and not obstacles(state)
+    return cast.judges if awaits_final_gate else ()
+
+
+def _a_task_can_start(state: RunState) -> bool:
+    """Return whether a task needs a worker or a judge, and waits for nothing that may not pass."""
+    unfinished = [task for task in state.tasks.values() if not (task.merged or task.cleared)]
+    awaited = {name for task in unfinished for name in (task.id, task.outline.group)}
+    return any(
+        task.status == "pending" and awaited.isdisjoint(task.outline.needs) for task in unfinished
+    )
+
+
+async def look_up_models(site: Site, parts: Sequence[Part]) -> None:
+    """Raise MissionError for each role that has no model left, and warn of one that has."""
+    refusals: dict[str, str] = {}  # by the model's label
+
+    async def ask(model: Model) -> None:
+        try:
+            await look_up(model, site.gateway)
+        except SetupError as error:
+            refusals[model.label] = str(error)
+
+    models = {model.label: model for part in parts for model in part.agent.models}
+    async with open_nursery() as nursery:
+        for model in models.values():
+            nursery.start_soon(ask, model)
+
+    faults = []
+    for part in parts:
+        refused = [refusals[model.label] for model in part.agent.models if model.label in refusals]
+        if len(refused) < len(part.agent.models):
+            for text in refused:
+                site.recorder.warn(f"The {part.name} will do without {text}.")
+        else:
+            faults += [site.mission.fault((*part.keys, "model"), text) for text in refused]
+    if faults:
+        raise MissionError(faults)
