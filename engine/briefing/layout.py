@@ -6,11 +6,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 import attrs
-import trio
 
 from engine.recent import Recent
 from engine.text import counted
-from engine.workspace.store import Store
 
 _MOST_IN_A_LINE = 50
 _PLAIN_NAME = re.compile(r"[\w.@+=/\[\]-]+")
@@ -79,20 +77,6 @@ class Layout:
                     first.append(child)
                 else:
                     later.append(child)
-
-
-@attrs.define
-class BaseLayout:
-    """The layout of a run's base, which is listed once however many tasks ask for it."""
-
-    _lock: trio.Lock = attrs.Factory(trio.Lock)
-    _layout: Layout | None = None
-
-    async def read(self, store: Store, base: str, workdir: str) -> Layout:
-        async with self._lock:
-            if self._layout is None:
-                self._layout = Layout(await store.files(base), workdir)
-            return self._layout
 
 
 def quoted(name: str) -> str:

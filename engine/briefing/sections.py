@@ -9,7 +9,7 @@ from engine.gate.subject import Duty, Subject
 from engine.preflight.cast import Part
 from engine.run.events import CheckEnded
 from engine.run.site import Site
-from engine.text import dollars, duration, tail
+from engine.text import dollars, duration, one_line, tail
 from engine.workspace.workspace import Setup
 from workers import estimate_tokens, spare_tokens
 
@@ -21,6 +21,7 @@ _LAYOUT_STEP = 200  # sizes are rounded to it, so that tasks get the same text
 _MOST_OUTPUT = 6000  # of the other failed checks, in all
 _MOST_CHANGES = 40
 _MOST_CHECKS = 20
+_LONGEST_SUBJECT = 100
 _ROUND_MINUTES = (2, 5, 10, 20, 30, 60)
 
 
@@ -88,7 +89,14 @@ async def for_judge(site: Site, part: Part, subject: Subject, results: Sequence[
         return ""
     room = await Room.beside(site, part, site.mission.goal + subject.prompt)
     sections = (
-        room.take("judging", parent=subject.parent, turns=part.agent.max_turns),
+        room.take(
+            "judging",
+            parent=subject.parent,
+            has_checks=bool(results),
+            old_tests=subject.tests.paths != () and subject.tests.may_change is not True,
+            turns=part.agent.max_turns,
+            calls_in_order=part.agent.backend == "http",
+        ),
         _surroundings(site, room, subject.setup, role="judge"),
         _times(room, subject.duties, _seconds(results), where="this change"),
     )
@@ -149,6 +157,7 @@ def _limits(part: Part, room: Room, briefing: Briefing, attempt: int) -> str:
         attempt=attempt,
         last_attempt=briefing.last_attempt,
         turns=agent.max_turns if agent.model else None,
+        calls_in_order=agent.backend == "http",
         time=duration(agent.timeout),
         cost=None if agent.max_cost is None else dollars(agent.max_cost),
         run_time=duration(limits.time),
@@ -190,9 +199,13 @@ def _others(room: Room, briefing: Briefing) -> str:
 
 
 async def _layout(site: Site, room: Room, *, merged: bool) -> str:
-    layout = await site.layout.read(site.store, site.base, site.mission.workdir)
+    layout, subjects = await site.survey.read(site.store, site.base, site.mission.workdir)
     size = min(_LARGEST_LAYOUT, room.characters(2 / 3) // _LAYOUT_STEP * _LAYOUT_STEP)
     text = layout.text(size)
     if layout.total and not text:
         return ""
-    return room.take("layout", text=text, total=layout.total, base=site.base, merged=merged)
+    section = room.take("layout", text=text, total=layout.total, base=site.base, merged=merged)
+    if not section or len(subjects) < 2:  # a folder that is no repository has just the engine's
+        return section
+    shown = [one_line(site.gateway.mask(subject), _LONGEST_SUBJECT) for subject in subjects]
+    return f"{section}\n\n{room.take('history', subjects=shown)}".strip()

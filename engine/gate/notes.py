@@ -41,8 +41,8 @@ def _about_files(
         sorted(paths.intersection(old.freed)),
     )
     yield (
-        "The change alters old tests or the runner's configuration. The checks must also pass "
-        "with these put back",
+        "The change edits files that hold old tests or the runner's configuration. The engine "
+        "also runs the checks with these put back",
         sorted(paths.intersection(old.put_back)),
     )
     others = {path for path in paths if old.files.kind(path) in (None, "manifest")}

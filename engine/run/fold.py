@@ -8,7 +8,7 @@ from workers import Usage
 FREE_RETURNS = 3
 
 
-class IllegalEvent(Exception):
+class IllegalEvent(RuntimeError):
     """The event cannot follow those before it. The state is as it was."""
 
 

@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 import attrs
 
-from engine.briefing.layout import BaseLayout
+from engine.briefing.survey import Survey
 from engine.gate.checks import Checker
 from engine.preflight.cast import Cast
 from engine.run.events import Event
@@ -52,7 +52,7 @@ class Site:
     gateway: Gateway
     recorder: Recorder
     listening: dict[str, Session] = attrs.Factory(dict)  # sessions that take messages, by task
-    layout: BaseLayout = attrs.Factory(BaseLayout)
+    survey: Survey = attrs.Factory(Survey)
 
     @property
     def store(self) -> Store:
