@@ -6,6 +6,7 @@ from typing import Any
 
 import attrs
 
+from engine.briefing.sections import for_judge
 from engine.gate.diff import LARGEST_DIFF
 from engine.gate.judge_files import judges_checkout, starts_programs
 from engine.gate.prompts import render
@@ -106,7 +107,7 @@ async def _sit(site: Site, part: Part, dossier: Dossier, lapse: str) -> tuple[st
         "task": subject.task,
         "attempt": subject.attempt,
         "system": render("judge-system", part=part, old_packages=starts_programs(part.agent)),
-        "prompt": _prompt(site, part, dossier, lapse),
+        "prompt": await _prompt(site, part, dossier, lapse),
         "answer": VERDICT,
     }
     if not part.has_tools:
@@ -125,7 +126,7 @@ async def _sit(site: Site, part: Part, dossier: Dossier, lapse: str) -> tuple[st
     return session, outcome
 
 
-def _prompt(site: Site, part: Part, dossier: Dossier, lapse: str) -> str:
+async def _prompt(site: Site, part: Part, dossier: Dossier, lapse: str) -> str:
     subject = dossier.subject
     if part.agent.backend == "command":
         shown = ("name", "status", "reason", "exit_code", "tests", "flaky")
@@ -144,6 +145,7 @@ def _prompt(site: Site, part: Part, dossier: Dossier, lapse: str) -> str:
             }
         )
     values = {"goal": site.mission.goal, "dossier": dossier, "subject": subject, "lapse": lapse}
+    values["briefing"] = await for_judge(site, part, subject, dossier.checks)
     paths = [one_line(site.gateway.mask(change.path)) for change in dossier.changes]
     files = listing(paths, _MOST_LISTED)
     by_list = render("judge", files=files, **values)
