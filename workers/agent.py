@@ -47,6 +47,7 @@ def context_limit(agent: Agent, model: Model | None = None) -> int | None:
     model = model or agent.model
     if model is None or model.context is None:
         return agent.context_budget
-    if agent.context_budget is not None and agent.context_budget < model.context:
+    most = min(model.context, model.quirks.max_input or model.context)
+    if agent.context_budget is not None and agent.context_budget < most:
         return agent.context_budget
-    return model.context - min(model.room_to_answer, model.context // 2)
+    return min(most, model.context - min(model.room_to_answer, model.context // 2))

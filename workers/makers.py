@@ -90,8 +90,8 @@ MAKERS = {
 }
 DEFAULT_EMBEDDED = "Qwen/Qwen3-4B-Instruct-2507"
 
-# What a cloud or a router puts before a maker's own name: `us.anthropic.`, `openai/`, `models/`.
-_NAME_PREFIX = re.compile(r"^(([\w-]+\.)?(anthropic|openai|xai)\.|(\S+/))")
+# What Bedrock and Google put before a maker's own name: `us.anthropic.`, `models/`.
+_CLOUD_PREFIX = re.compile(r"^(([\w-]+\.)?(anthropic|openai|xai)\.|models/)")
 
 
 def default_label(provider: str) -> str:
@@ -99,9 +99,13 @@ def default_label(provider: str) -> str:
     return f"{provider}/{MAKERS[provider].default_model}"
 
 
+def without_cloud_prefix(name: str) -> str:
+    return _CLOUD_PREFIX.sub("", name)
+
+
 def plain_name(name: str) -> str:
     """Return a model's name as its maker writes it, without a cloud's or a router's prefix."""
-    return _NAME_PREFIX.sub("", name.lower())
+    return without_cloud_prefix(name.lower().rpartition("/")[2])
 
 
 def maker_named(name: str) -> str | None:
@@ -114,6 +118,10 @@ def maker_at(url: str) -> str | None:
     """Return the maker whose own API is at this address. Azure's hosts count as OpenAI's."""
     host = urlsplit(url).hostname or ""
     return next((key for key, m in MAKERS.items() if m.hosts and re.fullmatch(m.hosts, host)), None)
+
+
+def is_azure(url: str) -> bool:
+    return bool(re.fullmatch(_AZURE, urlsplit(url).hostname or ""))
 
 
 def sells_makers_models(url: str) -> bool:

@@ -18,6 +18,7 @@ from workers.makers import (
     DEFAULT_EMBEDDED,
     MAKERS,
     dearest_price,
+    is_azure,
     maker_at,
     maker_named,
     plain_name,
@@ -40,7 +41,7 @@ class Model:
     name: str  # on the wire; empty when a CLI picks its own
     key_env: str | None = None
     key_command: Shell | None = None
-    auth: str | None = None  # "bearer" overrides the wire's own header for the key
+    auth: str | None = None  # "bearer" or "api-key", in place of the wire's own header for the key
     context: int | None = None
     max_output: int | None = None
     maker: str | None = None  # of `MAKERS`, where it is known to be that one's hosted model
@@ -214,6 +215,8 @@ def _build(label: str, settings: dict[str, Any], provider: str | None = None) ->
     if provider == "openai" and maker != "openai":
         # Of the servers that stand in for OpenAI, all speak Chat Completions and few Responses.
         settings["api"] = "chat"
+    if is_azure(url) and "api-version=" in query and settings["api"] in ("chat", "responses"):
+        settings.setdefault("auth", "api-key")  # where Azure's dated API wants a key
 
     if settings.get("price") is not None:
         settings["price"] = Price(**settings["price"])

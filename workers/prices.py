@@ -48,6 +48,7 @@ class Price:
 
 FREE = Price(0.0, 0.0)
 
+_GEMINI_PRO_WINDOW = 1_048_576  # which the price list leaves out
 # Addresses that the price list does not know, each with one that it does know for the same seller.
 _SAME_SELLER = (
     (r"^https://\w+\.api\.openai\.com\b", "https://api.openai.com"),
@@ -73,7 +74,11 @@ def listed_names(base_url: str) -> list[str]:
 def list_window(base_url: str, name: str) -> int | None:
     """The context window that the table gives for this model."""
     listed = _listing(base_url, name)
-    return listed.context_window if listed else None
+    if listed is None:
+        return None
+    if listed.context_window is None and re.fullmatch(r"gemini-[\d.]+-pro(-preview)?", listed.id):
+        return _GEMINI_PRO_WINDOW
+    return listed.context_window
 
 
 @functools.lru_cache(maxsize=256)

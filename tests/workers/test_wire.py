@@ -212,11 +212,11 @@ def test_signatures_on_chat_completions_go_back_where_they_came():
     assert message["tool_calls"][0]["extra_content"] == extra
 
 
-@pytest.mark.parametrize(("label", "store"), [("openai/gpt-5", False), ("xai/grok-4", None)])
-def test_only_openai_is_told_not_to_store(label, store):
+@pytest.mark.parametrize("label", ["openai/gpt-5", "xai/grok-4"])
+def test_a_provider_is_told_not_to_store(label):
     model = resolve_model(label, {})
     request = WIRES[model.api].composer(model, Setting(system="")).request()
-    assert (request.path, json.loads(request.render(None)).get("store")) == ("/responses", store)
+    assert (request.path, json.loads(request.render(None)).get("store")) == ("/responses", False)
 
 
 def test_a_schema_is_reduced_to_one_type_a_field_however_it_refers_to_itself():

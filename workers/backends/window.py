@@ -17,7 +17,7 @@ from workers.gateway.upstream import ssl_context
 from workers.models import Model
 from workers.session import Progress
 from workers.wire.jsontext import decode_object, encode
-from workers.wire.openai import bearer
+from workers.wire.registry import key_headers
 
 _ASK_SECONDS = 5
 _LOAD_SECONDS = 600
@@ -55,7 +55,7 @@ async def as_served(
         async with aclosing(transport(model)) as loaded:
             trained = await loaded.window() or _EMBEDDED_WINDOW
             yield attrs.evolve(model, context=min(model.context or _EMBEDDED_WINDOW, trained))
-    elif model.api == "chat" and (model.local or model.quirks.truncates):
+    elif model.api == "chat" and (not model.hosted or model.quirks.truncates):
         inquiry = _INQUIRIES.setdefault(gateway, {}).setdefault(model.label, _Inquiry())
         async with inquiry.lock:
             inquiry.facts = inquiry.facts or await _ask(model, gateway)
@@ -78,10 +78,14 @@ def _informed(model: Model, facts: _Facts, progress: Progress, with_tools: bool)
 
 async def _ask(model: Model, gateway: Gateway) -> _Facts | None:
     """None if the server is not ready to say. No prompt is sent."""
-    headers = {"connection": "close", **bearer(gateway.key_for(model)), **model.headers}
+    headers = {"connection": "close", **key_headers(model, gateway.key_for(model)), **model.headers}
     trust = ssl_context(model.secure)
     async with httpx.AsyncClient(
-        base_url=model.base_url.removesuffix("/v1"), headers=headers, verify=trust, trust_env=False
+        base_url=model.base_url.removesuffix("/v1"),
+        params=model.query,
+        headers=headers,
+        verify=trust,
+        trust_env=False,
     ) as client:
         for ask in (_ask_llama_cpp, _ask_ollama, _ask_for_models):
             try:

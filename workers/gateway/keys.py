@@ -23,6 +23,13 @@ _SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 _SECRET_PARAMETER = re.compile(
     "auth|key|token|secret|password|credential|sig|^code$", re.IGNORECASE
 )
+_PUBLISHED_STAND_INS = frozenset({
+    "lm-studio", "lmstudio",  # LM Studio
+    "sk-no-key-required",  # llama.cpp and llamafile
+    "token-abc123",  # vLLM
+    "lemonade",  # Lemonade
+    "not-needed",  # several
+})  # fmt: skip
 
 
 async def read_key(model: Model, environ: Mapping[str, str]) -> str | None:
@@ -45,8 +52,12 @@ async def read_key(model: Model, environ: Mapping[str, str]) -> str | None:
 
 
 def could_be_key(value: str) -> bool:
-    """A short value is a stand-in, such as "none", and masking it would garble ordinary text."""
-    return len(value) >= TELLING
+    """Return whether a value given as a key is to be kept secret.
+
+    A stand-in is not, since masking it would garble ordinary text: a short one such as "none", or
+    one that a local server's docs give out.
+    """
+    return len(value) >= TELLING and value not in _PUBLISHED_STAND_INS
 
 
 def keys_in_headers(model: Model) -> list[str]:

@@ -41,8 +41,13 @@ class AnthropicComposer(Composer):
 
     def head(self) -> Json:
         setting, quirks = self.setting, self.quirks
+        # Without this, the stream is silent for as long as the model takes to write a long file.
+        eager = (
+            {"eager_input_streaming": True} if quirks.eager_tool_input and setting.stream else {}
+        )
         tools = [
             {"name": t.name, "description": t.description, "input_schema": portable(t.schema)}
+            | eager
             for t in setting.tools
         ]
         output: Json = {}
@@ -68,12 +73,14 @@ class AnthropicComposer(Composer):
     def tail(self, cap: int | None) -> Json:
         fields: Json = {"max_tokens": cap or USUAL_OUTPUT}  # the API wants one
         if (effort := self.setting.effort) == "none":
-            fields["thinking"] = {"type": "disabled"}
+            fields["thinking"] = {
+                "type": "between_tools" if self.quirks.between_tools else "disabled"
+            }
         elif effort and self.quirks.thinking_budget:
             fields["thinking"] = {"type": "enabled", "budget_tokens": thinking_budget(effort)}
             fields["max_tokens"] = cap or USUAL_OUTPUT // 2 + thinking_budget(effort)
             _fit_thinking(fields, fields["max_tokens"])
-        elif effort:
+        elif self.quirks.thinks_at(effort):  # which is silent unless a summary is asked for
             fields["thinking"] = {"type": "adaptive", "display": "summarized"}
         return fields
 

@@ -235,7 +235,7 @@ def _relayed(path: str, body: Json, headers: Mapping[str, str], model: Model) ->
     if stream and model.quirks.stream_usage:
         sent["stream_options"] = {**(body.get("stream_options") or {}), "include_usage": True}
     # Ollama ignores the newer field, so a local server is sent the one that it is known to obey.
-    field = _CAPS[1] if _CAPS[1] in body and not model.local else model.quirks.output_field
+    field = _CAPS[1] if _CAPS[1] in body and model.hosted else model.quirks.output_field
 
     def capped(cap: int | None) -> Json:
         if cap is None:

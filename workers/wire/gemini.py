@@ -23,7 +23,7 @@ _REFUSALS = (
     "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR IMAGE_SAFETY "
     "IMAGE_PROHIBITED_CONTENT"
 )
-_FINISHES: dict[str, Finish] = {"STOP": "stop", "MAX_TOKENS": "length"}
+_FINISHES: dict[str, Finish] = {"STOP": "stop", "MAX_TOKENS": "length", "CONTINUATION": "length"}
 _FINISHES |= dict.fromkeys(_REFUSALS.split(), "refusal")
 _STATUSES = {
     401: "UNAUTHENTICATED",
@@ -69,6 +69,8 @@ class GeminiComposer(Composer):
             if self.quirks.thinking_budget:
                 depth = {"thinkingBudget": thinking_budget(effort)}
             config["thinkingConfig"] = {**depth, "includeThoughts": effort != "none"}
+        elif self.quirks.thinks:  # which is silent unless a summary is asked for
+            config["thinkingConfig"] = {"includeThoughts": True}
         if setting.answer and self.quirks.json_schema:
             config["responseMimeType"] = "application/json"
             config["responseJsonSchema"] = portable(setting.answer.schema)

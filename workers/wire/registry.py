@@ -18,4 +18,6 @@ def key_headers(model: Model, key: str | None) -> dict[str, str]:
     wire = WIRES[model.api]
     if model.auth == "bearer":
         return wire.headers(None) | openai.bearer(key)
+    if model.auth == "api-key" and key:
+        return wire.headers(None) | {"api-key": key}
     return wire.headers(key)
