@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from engine.cli.output import show
+from engine.cli.output import emit_bytes, open_closed_streams, show
 from engine.cli.parser import parse_arguments
 from engine.reports.styled import Styled
 
@@ -22,8 +22,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
     if argv is None:
         _collect_seldom()
-    arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
+    open_closed_streams()
     try:
+        arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
         # Each command's module is imported only when it runs, which keeps the quick ones quick.
         module, _, function = arguments.handler.partition(":")
         code: int = getattr(importlib.import_module(f"engine.cli.{module}"), function)(arguments)
@@ -31,6 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     except Exception as error:
         return _explain(error)
+    finally:
+        emit_bytes(b"", sys.stderr)  # what the live view left unwritten, if its terminal hung up
     return code
 
 
@@ -45,16 +48,17 @@ def _explain(error: Exception) -> int:
 
     import attrs
 
-    from engine.errors import MACHINE_FAULTS, Refusal, Trouble
+    from engine.errors import MACHINE_FAULTS, Refusal, Trouble, notes_of
     from missions import MissionError
 
     if isinstance(error, MissionError):
         for fault in error.faults:
             first, *quoted = fault.message.rstrip().split("\n")  # such as a command's output
             show([str(attrs.evolve(fault, message=first)), *(f"  {q}" for q in quoted)], sys.stderr)
+        show(notes_of(error), sys.stderr)
         return REFUSED
     if isinstance(error, (Refusal, *MACHINE_FAULTS)):
-        show([[Styled("engine: ", "red"), str(error)]], sys.stderr)
+        show([[Styled("engine: ", "red"), str(error)], *notes_of(error)], sys.stderr)
         return UNVERIFIED if isinstance(error, Trouble) else REFUSED
     advice = "engine: this is a bug in the engine. A run can go on with `engine resume`."
     show(["".join(traceback.format_exception(error)), advice], sys.stderr)

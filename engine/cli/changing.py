@@ -10,7 +10,7 @@ from pathlib import Path
 
 import trio
 
-from engine.cli.output import emit_bytes, is_terminal, page, show
+from engine.cli.output import at_worst_a_warning, emit_bytes, is_terminal, page, show
 from engine.cli.reading import find_part
 from engine.errors import Refusal
 from engine.reports.changes import open_changes
@@ -100,12 +100,8 @@ def apply(arguments: Namespace) -> int:
     top, marks = trio.run(bring)
     if leftovers := Transaction(top).leftovers():
         _warn(f"old files could not be removed: {listing([shown(path) for path in leftovers])}")
-    if marks:
-        show([f"Changed {counted(len(marks), 'file')} in {_place(top)}:"])
-        show(f"  {one_line(mark)}" for mark in marks[:_MOST_FILES])
-        show([f"  and {len(marks) - _MOST_FILES} more"] if marks[_MOST_FILES:] else [])
-    else:
-        show([f"The change is in {_place(top)} already."])
+    with at_worst_a_warning():
+        _list_changes(top, marks)
     if arguments.failed:
         _warn(f"this work did not pass: {work.title}")
         return 0
@@ -114,6 +110,15 @@ def apply(arguments: Namespace) -> int:
     with suppress(OSError):  # the folder may be a read-only copy
         applied_mark(folder).write_text(work.new)
     return 0
+
+
+def _list_changes(top: Path, marks: list[str]) -> None:
+    if marks:
+        show([f"Changed {counted(len(marks), 'file')} in {_place(top)}:"])
+        show(f"  {one_line(mark)}" for mark in marks[:_MOST_FILES])
+        show([f"  and {len(marks) - _MOST_FILES} more"] if marks[_MOST_FILES:] else [])
+    else:
+        show([f"The change is in {_place(top)} already."])
 
 
 def _to_apply(state: RunState, run: str, status: str, failed: str | None) -> Work:

@@ -177,7 +177,7 @@ _RUNNING = (
         (
             _LATEST,
             _REPO,
-            _pairs("--limit", "change a limit, such as cost=20 or time=4h"),
+            _pairs("--limit", "change a limit, such as cost=20, time=4h or outage=30m"),
             _switch("--retry-failed", "give failed tasks new attempts"),
             _SANDBOX,
             *_machines(more=", or `here`"),

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 
-from engine.cli.output import emit, is_terminal, show, takes_colour
+from engine.cli.output import at_worst_a_warning, emit, is_terminal, show, takes_colour
 from engine.reports.follow import Display
 from engine.reports.progress import describe_event
 from engine.reports.styled import HANG, Line, dim
@@ -25,7 +25,8 @@ def choose_display(*, as_json: bool = False, plain: bool = False) -> Display:
 
 class JsonLines(Display):
     def take(self, lines: list[bytes]) -> None:
-        emit(inert_json(b"".join(lines).decode()), sys.stdout, end="")
+        with at_worst_a_warning():
+            emit(inert_json(b"".join(lines).decode()), sys.stdout, end="")
 
 
 class PlainLines(Display):

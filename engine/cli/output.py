@@ -1,15 +1,39 @@
-"""Writing to the terminal, or to a pipe whose reader may have gone."""
+"""Writing to a terminal, a file or a pipe, any of which may fail."""
 
 import json
 import os
 import shutil
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TextIO
 
 from engine.reports.styled import Line, render, wrapped
 from engine.text import inert_json
+
+
+class OutputLost(OSError):
+    """Standard output could not be written."""
+
+
+def open_closed_streams() -> None:
+    """Give each closed standard stream a descriptor that fails on writing, as a closed one does.
+
+    Otherwise the next file to be opened would take its number, and get what is printed.
+    """
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            os.set_inheritable(descriptor := os.open(os.devnull, os.O_RDONLY), True)
+            setattr(sys, name, os.fdopen(descriptor, mode))
+
+
+@contextmanager
+def at_worst_a_warning() -> Iterator[None]:
+    """For the account of a command whose exit code must say what it did, not what it printed."""
+    try:
+        yield
+    except OutputLost as error:
+        show([f"engine: warning: {error}"], sys.stderr)
 
 
 def emit(text: str, stream: TextIO, end: str = "\n") -> None:
@@ -18,13 +42,17 @@ def emit(text: str, stream: TextIO, end: str = "\n") -> None:
 
 
 def emit_bytes(data: bytes, stream: TextIO) -> None:
+    """Write all of the data. A failure of standard output is OutputLost, unless its reader left."""
     try:
         stream.flush()
-        stream.buffer.write(data)
+        while data:  # under `python -u`, a disk that fills takes only a part
+            data = data[stream.buffer.write(data) :]
         stream.buffer.flush()
-    except OSError:
-        # The run matters more than its display. This also quiets the flush at exit.
+    except OSError as error:
+        # Python flushes again at exit, and a failure there would replace the exit code with 120.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+            raise OutputLost(f"cannot write to standard output: {error.strerror}") from None
 
 
 def show(lines: Iterable[Line | str], stream: TextIO | None = None) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 import attrs
 
 from engine.cli.displays import choose_display
-from engine.cli.output import show
+from engine.cli.output import at_worst_a_warning, show
 from engine.driver import Launch, drive
 from engine.preflight.prepare import Options
 from engine.reports.closing import describe_run
@@ -67,6 +67,7 @@ def _see_through(launch: Launch, arguments: Namespace) -> int:
     if folder is None:
         return stop.exit_code or 130
     state = replay(folder.events)  # as it was written down, with its secrets masked
-    show([[], *describe_run(state, folder)], sys.stderr if arguments.json else sys.stdout)
+    with at_worst_a_warning():
+        show([[], *describe_run(state, folder)], sys.stderr if arguments.json else sys.stdout)
     assert state.ended is not None
     return state.ended.exit_code
