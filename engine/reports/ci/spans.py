@@ -106,7 +106,7 @@ class _Narrator:
             case "session.tool_result":
                 self._end((session, record["call"]), "failed" if record["failed"] else None)
             case "budget.settled":
-                self._end(("request", record["id"]), None)
+                self._end(("request", record["id"]), "failed" if record.get("failure") else None)
             case "session.ended":
                 self._end(session, record["status"])
             case "verdict":
@@ -157,7 +157,7 @@ class _Narrator:
                 "engine.cost_usd": usage["cost_usd"],
             }
         if status not in _FINE:
-            about["error.type"] = self._record.get("cause") or status
+            about["error.type"] = self._record.get("failure") or self._record.get("cause") or status
             span.set_status(StatusCode.ERROR)
         span.set_attributes(_given(about))
         span.end(self._now)
