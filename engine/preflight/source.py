@@ -42,6 +42,16 @@ class Source:
                 content = self.files[path] if path in self.files else path.read_bytes()
                 write_whole(self._copy_in(folder, path), _masked(content, mask))
 
+    def resume_warning(self, folder: RunFolder) -> str | None:
+        """Say so if masking changed the saved mission, which then cannot serve a resume."""
+        if folder.mission.read_bytes() == self.data:
+            return None
+        return (
+            f"{self.mission.path} holds a secret, such as a password in a URL, which the run's "
+            "copy of it lacks. Keep the file unchanged, since `engine resume` will need it, or "
+            "pass the secret through `sandbox.env`."
+        )
+
     def save_pinned(self, folder: RunFolder) -> None:
         """Write out the files that came from a git ref, so that `locate` finds them."""
         for path, content in self.files.items():

@@ -4,7 +4,8 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import BinaryIO
 
 from engine.run.folder import RunFolder
@@ -106,9 +107,19 @@ def _batches(file: BinaryIO, wait: Callable[[], bool]) -> Iterator[list[bytes]]:
     more = True
     while more:
         more = wait()  # asked before reading, so that the last lines are never missed
+        _reopen_if_restored(file)
         while lines := _whole_lines(file):
             yield lines
         yield []
+
+
+def _reopen_if_restored(file: BinaryIO) -> None:
+    """Go on at the same place in a journal that was removed and written again."""
+    descriptor = file.fileno()
+    with suppress(FileNotFoundError), Path(file.name).open("rb") as current:
+        if not os.path.sameopenfile(descriptor, current.fileno()):
+            os.lseek(current.fileno(), os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+            os.dup2(current.fileno(), descriptor, inheritable=False)
 
 
 def _whole_lines(file: BinaryIO) -> list[bytes]:

@@ -1,33 +1,36 @@
 """Holds a run to its time, and brings it to an end however it stops."""
 
-from contextlib import AbstractContextManager
+import shlex
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Protocol
 
 import attrs
 import trio
 
-from engine.errors import MACHINE_FAULTS, Refusal, Trouble
-from engine.files import file_name
+from engine.errors import MACHINE_FAULTS, Refusal, Trouble, notes_of
 from engine.preflight.prepare import Prepared
 from engine.remote import needing_extra
 from engine.reports.artifacts import write_reports
 from engine.reports.pages.diffs import DiffKeeper
+from engine.run.commits import kept_commits
 from engine.run.course import Course
 from engine.run.crew import LocalCrew
-from engine.run.events import Halted, JobEnded, RunEnded, Status, TaskEnded
+from engine.run.events import Alive, Halted, JobEnded, RunEnded, Status, TaskEnded
 from engine.run.folder import RunFolder
 from engine.run.journal import Journal
 from engine.run.outcome import EXIT_CODES, conclude, is_done
+from engine.run.restoring import FolderRestorer, open_restorer
+from engine.run.rewinding import can_rewind
 from engine.run.run import Run
 from engine.run.state import RunState
 from engine.run.stop import Stop
 from engine.run.wiring import make_site
 from engine.text import duration
 from engine.workspace.copying import discard
-from engine.workspace.store import Store
+from engine.workspace.workspace import Workspace
 from missions import MissionError
-from sandbox import open_nursery
+from sandbox import open_helpers
 from workers import Gateway
 
 
@@ -49,32 +52,41 @@ async def conduct(
     for warning in prepared.warnings:
         journal.warn(warning)
     gateway.deadline = trio.current_time() + run.state.limits.time - run.state.elapsed
-    refusal = None
-    try:
-        async with open_nursery() as nursery:
-            nursery.start_soon(_watch_the_clock, run.state, gateway.deadline, stop)
-            nursery.start_soon(_watch_the_disk, journal, stop)
-            nursery.start_soon(DiffKeeper(folder, run.state, site.store, gateway.mask).keep_up)
-            await stop.guard(partial(_follow_course, run, prepared, stop))
-            nursery.cancel_scope.cancel()
-    except MACHINE_FAULTS as error:
-        if not run.state.has_begun:
-            raise Refusal(str(error)) from error
-        stop.request("unverified", str(error))
-    except (Refusal, MissionError) as error:
-        if not run.state.has_begun:
+    with open_restorer(folder, journal, prepared.archive) as restorer:
+        try:
+            async with open_helpers() as helpers:
+                helpers.start_soon(_watch_the_clock, run.state, gateway.deadline, stop)
+                helpers.start_soon(_watch_the_disk, journal, stop)
+                helpers.start_soon(restorer.keep_watch)
+                helpers.start_soon(DiffKeeper(folder, run.state, site.store, gateway.mask).keep_up)
+                await stop.guard(partial(_follow_course, run, prepared, stop))
+        except MACHINE_FAULTS as error:
+            if not run.state.has_begun:
+                raise Refusal(str(error)) from error
+            _halt(error, journal, stop)
+        except (Refusal, MissionError) as error:
+            # Exit 2 says that no model was called, and that the run is as it was.
+            if not run.state.has_begun or await _can_be_taken_back(run):
+                raise
+            _halt(error, journal, stop)
+        except trio.Cancelled:
+            stop.request("interrupted", "the run was cancelled")
+            with trio.CancelScope(shield=True):
+                await _finish(run, prepared, stop, restorer)
             raise
-        refusal = error  # of a resumed run, which must stay whole
-        stop.request("unverified", str(error))
-    except trio.Cancelled:
-        stop.request("interrupted", "the run was cancelled")
         with trio.CancelScope(shield=True):
-            await _finish(run, prepared, stop)
-        raise
-    with trio.CancelScope(shield=True):
-        await _finish(run, prepared, stop)
-    if refusal:
-        raise refusal
+            await _finish(run, prepared, stop, restorer)
+
+
+def _halt(error: Exception, journal: Journal, stop: Stop) -> None:
+    stop.request("unverified", str(error))
+    for note in notes_of(error):
+        journal.warn(note)
+
+
+async def _can_be_taken_back(run: Run) -> bool:
+    await run.journal.record(Alive())  # so that the file has all that was posted
+    return can_rewind(run.folder)
 
 
 async def _follow_course(run: Run, prepared: Prepared, stop: Stop) -> None:
@@ -101,9 +113,10 @@ async def _watch_the_disk(journal: Journal, stop: Stop) -> None:
     stop.request("unverified", str(journal.failure))
 
 
-async def _finish(run: Run, prepared: Prepared, stop: Stop) -> None:
-    state, journal = run.state, run.journal
+async def _finish(run: Run, prepared: Prepared, stop: Stop, restorer: FolderRestorer) -> None:
+    state, journal, workspace = run.state, run.journal, prepared.workspace
     try:
+        await restorer.restore()
         if journal.failure:  # the state may be ahead of the file, so nothing is delivered from it
             raise journal.failure
         if stop.status and not is_done(state):
@@ -118,27 +131,46 @@ async def _finish(run: Run, prepared: Prepared, stop: Stop) -> None:
             head=state.delivered,
             branch=branch,
         )
-        await prepared.archive.seal(await _kept_commits(state, run.site.store))
+        await prepared.archive.seal(await kept_commits(state, run.site.store))
         await journal.record(ending)
         await write_reports(run.folder, state, run.site.store, run.site.gateway.mask)
     except MACHINE_FAULTS as error:
-        raise Trouble(
-            f"The run could not be wound up: {error}. Nothing is lost. "
-            f"Mend that, then: engine resume {run.folder.path}"
-        ) from error
+        advice = _what_is_left(run, workspace)
+        raise Trouble(f"The run could not be wound up: {error}. {advice}") from error
     finally:
         run.site.store.close()
-    workspace = prepared.workspace
-    unsaved = workspace.kept.exists() and any(workspace.kept.glob("*/ready.json"))
-    await discard(workspace.passing if unsaved else workspace.folder, large=True)
+    await discard(workspace.passing if _unsaved(workspace) else workspace.folder, large=True)
+
+
+def _unsaved(workspace: Workspace) -> list[str]:
+    """The checkouts that may hold a worker's files, and were never committed."""
+    return [str(mark.with_name("files")) for mark in workspace.kept.glob("*/ready.json")]
+
+
+def _what_is_left(run: Run, workspace: Workspace) -> str:
+    if run.folder.events.exists():
+        return f"Nothing is lost. Mend that, then: engine resume {run.folder.path}"
+    lines = [f"Its folder {run.folder.path} is gone, so it cannot be resumed."]
+    lines += [f"A worker's files are in {folder}" for folder in _unsaved(workspace)]
+    lines += [
+        f"The work of {task.id}: git fetch {shlex.quote(str(workspace.store.path))} {task.commit}"
+        for task in run.state.tasks.values()
+        if task.commit
+    ]
+    return "\n".join(lines)
 
 
 async def _deliver(run: Run, prepared: Prepared) -> str | None:
     state, store = run.state, run.site.store
     repository, wanted = prepared.source.origin.repository, state.branch or state.started.branch
-    if not (repository and wanted and state.delivered):
+    if not (repository and wanted):
+        return None
+    if not state.delivered:
+        with suppress(*MACHINE_FAULTS):  # `diff` and `resume` will name the commit that they lack
+            await repository.ensure_has(state.started.origin, store.path)
         return None
     try:
+        await repository.ensure_has(state.started.origin, store.path)
         async with store.exported([state.head], filter(None, [state.started.origin])) as pack:
             ours = {merge.head for merge in state.merges}
             branch = await repository.deliver(pack, state.head, wanted, ours)
@@ -161,20 +193,3 @@ async def _end_the_rest(run: Run) -> None:
         ending = TaskEnded(status="skipped", reason=reason, because="failed")
     rest = [task.id for task in run.state.tasks.values() if task.status in ("pending", "running")]
     await run.journal.record_all([attrs.evolve(ending, task=name) for name in rest])
-
-
-async def _kept_commits(state: RunState, store: Store) -> dict[str, str]:
-    """The bundle's branches."""
-    if reviewed := state.started.launch.reviewed:
-        # As one commit: those in between were not looked at, and may hold a secret.
-        rounds = [each for task in state.tasks.values() for each in task.rounds if each.commit]
-        if not rounds or rounds[0].withheld:
-            return {}
-        tree = await store.tree_of(reviewed)
-        return {"change": await store.commit(tree, state.started.base, reviewed, dated=False)}
-    kept = {"base": state.started.base, "head": state.head}
-    for task in state.tasks.values():
-        for each in task.rounds:
-            if each.commit and not each.withheld:
-                kept[f"attempts/{file_name(task.id)}/{each.number}"] = each.commit
-    return kept

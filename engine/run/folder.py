@@ -53,12 +53,16 @@ class RunFolder:
     def inbox(self) -> Path:
         return self.path / "inbox"
 
+    @property
+    def sessions(self) -> Path:
+        return self.path / "sessions"
+
     def plan_digest(self) -> str | None:
         return hashlib.sha256(self.plan.read_bytes()).hexdigest() if self.plan.exists() else None
 
     def history(self, task: str) -> Path:
         """The conversation of the task's worker, for as long as it may be resumed."""
-        return self.path / "sessions" / f"{file_name(task)}.jsonl"
+        return self.sessions / f"{file_name(task)}.jsonl"
 
     @classmethod
     def create(cls, path: Path) -> "RunFolder":
@@ -71,14 +75,18 @@ class RunFolder:
                 f"or go on with the run that is there: engine resume {path}"
             )
         try:
-            path.mkdir(parents=True, exist_ok=True)
-            hidden = path.parent if path.parent.match(str(RUNS)) else path
-            (hidden / ".gitignore").write_text("*\n")
+            cls(path).make()
         except OSError as error:
             raise Refusal(
                 f"Cannot make the run's folder {path}: {error.strerror}. Name another with --out."
             ) from None
         return cls(path)
+
+    def make(self) -> None:
+        """Make the folder, out of git's sight."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        hidden = self.path.parent if self.path.parent.match(str(RUNS)) else self.path
+        (hidden / ".gitignore").write_text("*\n")
 
     def _never_began(self) -> bool:
         """Whether this is what an engine left that was killed before its first event."""

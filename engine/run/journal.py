@@ -10,6 +10,7 @@ import attrs
 import trio
 
 from engine.errors import Trouble
+from engine.files import write_whole
 from engine.run.codec import Record, masked, timestamp, to_line, to_record
 from engine.run.events import Alive, Event, RunStarted, Warned
 from engine.run.fold import IllegalEvent, begin, fold
@@ -30,6 +31,7 @@ class _Lines:
     """A file that only ever grows by whole lines."""
 
     def __init__(self, path: Path) -> None:
+        self._path = path
         self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o644)
         size = os.fstat(self._file).st_size
         while size and (block := os.pread(self._file, min(size, 4096), max(0, size - 4096))):
@@ -48,6 +50,16 @@ class _Lines:
             os.ftruncate(self._file, self._size)
             raise
         self._size += written
+
+    def restore(self) -> None:
+        """If the file was removed, write it again from the descriptor, and go on in the new one."""
+        if self._path.exists():
+            return
+        with open(self._file, "rb", closefd=False) as removed:
+            removed.seek(0)
+            write_whole(self._path, removed.read())
+        with self._path.open("a+b") as restored:
+            os.dup2(restored.fileno(), self._file, inheritable=False)
 
     def sync(self) -> None:
         os.fsync(self._file)
@@ -135,6 +147,10 @@ class Journal:
             self._receipts.append(to_line(masked(receipt, self._mask)))
         except OSError as error:
             self._fail(error)
+
+    def restore_files(self) -> None:
+        self._receipts.restore()
+        self._events.restore()
 
     def _line(self, event: Event) -> bytes:
         head = {"seq": self.state.seq, "at": timestamp(self.state.now), "type": event.type}

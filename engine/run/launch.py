@@ -1,14 +1,14 @@
 """Starting a run, or taking one up again."""
 
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from engine.errors import MACHINE_FAULTS, Refusal
+from engine.errors import MACHINE_FAULTS, Refusal, chain_of
 from engine.preflight.prepare import (
     Options,
     Prepared,
@@ -25,9 +25,11 @@ from engine.run.folder import RUNS, RunFolder, new_run_id
 from engine.run.inbox import drop_cancels
 from engine.run.journal import Journal, open_journal
 from engine.run.names import safe_checks
+from engine.run.rewinding import rewound_if_refused
 from engine.run.state import RunState
 from engine.run.stop import Stop
 from engine.run.wiring import Books, open_run_gateway
+from engine.text import Mask
 from engine.workspace.copying import discard
 from missions import Limits, MissionError, override_limits
 from workers import Gateway
@@ -70,20 +72,18 @@ async def resume_run(
             show_provider_errors=show_provider_errors,
         )
         await discard(folder.work_folder() / "passing")
-        async with (
-            opening.prepare(source, options, state.started) as (prepared, gateway),
-            opening.open_journal(state, gateway) as journal,
-        ):
-            folder.result.unlink(missing_ok=True)  # it no longer says how the run stands
-            await journal.record(
-                RunResumed(
-                    repo=str(source.origin.top),
-                    sandbox=prepared.workspace.confinement.sandbox.kind,
-                    limits=RunLimits(**attrs.asdict(source.mission.limits)),
-                    retry_failed=retry_failed,
-                )
+        async with opening.prepare(source, options, state.started) as (prepared, gateway):
+            resumed = RunResumed(
+                repo=str(source.origin.top),
+                sandbox=prepared.workspace.confinement.sandbox.kind,
+                limits=RunLimits(**attrs.asdict(source.mission.limits)),
+                retry_failed=retry_failed,
             )
-            await conduct(prepared, gateway, journal, folder, stop)
+            await stop.hold()
+            with rewound_if_refused(folder):
+                async with opening.open_journal(state, gateway) as journal:
+                    await journal.record(resumed)
+                    await conduct(prepared, gateway, journal, folder, stop)
         return folder
 
     opening = _Opening(folder, stop, watcher)
@@ -112,6 +112,8 @@ async def _start(file: Path, options: Options, stop: Stop, watcher: Watcher) -> 
                 folder.remember()
                 started = _first_event(run, prepared, branch)
                 async with opening.open_journal(started, gateway) as journal:
+                    if warning := source.resume_warning(folder):
+                        journal.warn(warning)
                     await conduct(prepared, gateway, journal, folder, stop)
             return folder
         except (Refusal, MissionError):
@@ -142,7 +144,9 @@ class _Opening:
                 ensure_can_travel(source, options, gateway.secrets)
                 source = _with(source, checks=safe_checks(source.mission.checks, gateway.mask))
                 work, secrets = folder.claim_work_folder(), gateway.secrets
-                yield await prepare(source, options, cast, folder, work, secrets, earlier), gateway
+                with _notes_masked(gateway.mask):
+                    prepared = await prepare(source, options, cast, folder, work, secrets, earlier)
+                    yield prepared, gateway
         except MACHINE_FAULTS as error:
             if self.state:
                 raise
@@ -158,6 +162,17 @@ class _Opening:
             async with open_journal(folder, start, gateway.mask, watcher.poke) as journal:
                 self._books.journal, self.state = journal, journal.state
                 yield journal
+
+
+@contextmanager
+def _notes_masked(mask: Mask) -> Iterator[None]:
+    """An error's notes may quote what a command printed, and are shown as they are."""
+    try:
+        yield
+    except Exception as error:
+        for each in chain_of(error):
+            each.__notes__ = [mask(note) for note in getattr(each, "__notes__", ())]
+        raise
 
 
 def _with(source: Source, **changes: Any) -> Source:

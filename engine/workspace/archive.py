@@ -1,7 +1,7 @@
 """The commits that a run's folder carries: a pack for each while it runs, then one bundle."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -26,10 +26,17 @@ class Archive:
 
     async def keep(self, commit: str, parent: str | None) -> None:
         """Make the commit durable. Its parent must be kept already, or be the origin."""
-        self._packs.mkdir(exist_ok=True)
-        draft = self._packs / f".{commit}"
-        await self.store.export([commit], [parent] if parent else [], draft)
-        await trio.to_thread.run_sync(publish, draft, self._packs / f"{commit}.pack")
+        await self._pack(commit, [commit], parent)
+
+    async def keep_all(self, commits: Sequence[str]) -> None:
+        """Make the commits durable, with all that leads to them from the origin."""
+        await self._pack("all", commits, self.origin)
+
+    async def _pack(self, name: str, commits: Sequence[str], known: str | None) -> None:
+        self._packs.mkdir(parents=True, exist_ok=True)
+        draft = self._packs / f".{name}"
+        await self.store.export(commits, [known] if known else [], draft)
+        await trio.to_thread.run_sync(publish, draft, self._packs / f"{name}.pack")
 
     async def keep_masked(self, commit: str, parent: str, mask: Callable[[str], str]) -> None:
         """For a commit that holds a secret: its patch alone, with the secret masked."""

@@ -126,6 +126,22 @@ class Repository:
         lines = (await self.git.line("worktree", "list", "--porcelain")).splitlines()
         return {line.removeprefix(prefix) for line in lines if line.startswith(prefix)}
 
+    async def ensure_has(self, commit: str | None, store: Path) -> None:
+        """Fetch a commit's history back from the store, if `git gc` has taken any of it."""
+        if commit is None or await self._is_whole(commit):
+            return
+        await self.git.run(
+            *("-c", "protocol.version=2", "-c", "protocol.file.allow=always"),
+            *("fetch", "-q", "--update-shallow", "--no-tags", "--no-write-fetch-head"),
+            *("--no-auto-gc", "--no-recurse-submodules", store, commit),
+        )
+
+    async def _is_whole(self, commit: str) -> bool:
+        """Whether all that the commit needs is here, as git itself asks after a fetch."""
+        walk = ("rev-list", "--quiet", "--objects", "--missing=allow-promisor")
+        code, _, _ = await self.git.attempt(*walk, commit, "--not", "--all")
+        return code == 0
+
     async def deliver(self, pack: Path, commit: str, branch: str, ours: Collection[str]) -> str:
         """Point a branch at the commit, and return its name.
 
