@@ -154,7 +154,7 @@ _RUNNING = (
         (
             "run",
             "run fix.yaml --input issue=123 --branch fix-123",
-            "run --model confirmer=openai/gpt-5",
+            "run --model confirmer=openai/gpt-6.2-sol",
             "run --json --out run > events.jsonl",
         ),
     ),

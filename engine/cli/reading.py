@@ -7,6 +7,7 @@ from engine.errors import Refusal
 from engine.reports.closing import describe_run
 from engine.reports.result import result_of, verdicts_of
 from engine.reports.selection import Selection
+from engine.reports.waits import describe_waits
 from engine.run.codec import read_records, replay
 from engine.run.folder import RunFolder
 from engine.run.state import RunState
@@ -23,7 +24,9 @@ def status(arguments: Namespace) -> int:
     if arguments.json:
         output.show_json(result_of(state, live=live), indent=2)
     else:
-        output.show(describe_run(state, folder, live=live))
+        headline, *rest = describe_run(state, folder, live=live)
+        waits = describe_waits(read_records(folder.events)) if live else []
+        output.show([headline, *waits, *rest])
     return 0
 
 

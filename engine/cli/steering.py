@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from engine.cli.output import show
+from engine.cli.output import at_worst_a_warning, show
 from engine.reports.closing import name_of
 from engine.run.events import MessageKind
 from engine.run.folder import RunFolder
@@ -28,5 +28,7 @@ def cancel(arguments: Namespace) -> int:
 def _send(arguments: Namespace, kind: MessageKind, task: str | None = None, text: str = "") -> int:
     folder = RunFolder.find(arguments.folder)
     live = leave_message(folder, kind, task, text)
-    show(["Sent." if live else f"Saved. It takes effect with: engine resume {name_of(folder)}"])
+    saved = f"Saved. It takes effect with: engine resume {name_of(folder)}"
+    with at_worst_a_warning():
+        show(["Sent." if live else saved])
     return 0

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from engine.errors import Refusal
 from engine.reports.progress import describe_check, describe_finding
+from engine.reports.remedies import provider_remedies
 from engine.reports.styled import HANG, Line, Styled, bold, by_status, dim, joined, table
 from engine.run.folder import RunFolder
 from engine.run.state import PLAN, REPAIR, Evidence, RunState
@@ -16,6 +17,7 @@ from engine.text import counted, dollars, duration, one_line, printable
 from workers import Usage
 
 _FEW_TASKS, _MOST_OF_MANY, _MOST_FINDINGS, _MOST_OUTPUT = 10, 4, 5, 8
+_LONGEST_REASON = 1000  # a provider's remedy comes after 500 characters of its answer
 _ORDER = ("passed", "failed", "budget", "unverified", "interrupted", "skipped", "paused", "running")
 
 Row = tuple[str, Line]
@@ -34,8 +36,8 @@ def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> l
     elif ended and ended.head and state.started.plain:
         rows.append(("change", [shown(folder.path / "change.patch")]))
     rows.append(("folder", [shown(folder.path)]))
-    steps = next_steps(_commands(state, name_of(folder), live=live))
-    return [[*headline, HANG, one_line(reason, 600)], *table(rows), *steps]
+    steps = next_steps(_commands(state, folder, live=live))
+    return [[*headline, HANG, one_line(reason, _LONGEST_REASON)], *table(rows), *steps]
 
 
 def next_steps(steps: list[tuple[str, str]]) -> list[Line]:
@@ -120,7 +122,8 @@ def _evidence(evidence: Evidence) -> Iterator[Row]:
         yield from (("", ["- ", *describe_finding(f)]) for f in verdict.findings[:_MOST_FINDINGS])
 
 
-def _commands(state: RunState, run: str, *, live: bool) -> list[tuple[str, str]]:
+def _commands(state: RunState, folder: RunFolder, *, live: bool) -> list[tuple[str, str]]:
+    run = name_of(folder)
     ended, resume = state.ended, f"engine resume {run}"
     held = [PLAN] if state.plan_held else [task.id for task in state.tasks.values() if task.held]
     approvals = [(f"engine approve {run} {shlex.quote(name)}", "let it go on") for name in held[:3]]
@@ -144,6 +147,8 @@ def _commands(state: RunState, run: str, *, live: bool) -> list[tuple[str, str]]
                 (f"engine diff {run}", "see the work"),
                 (f"{resume} --retry-failed", "try again"),
             ]
+        case "unverified" if remedies := provider_remedies(state, folder, run):
+            return [*approvals, *remedies]
         case "budget" if limits := _doubled_limits(state):
             return [(f"{resume} {limits}", "go on")]
         case "budget":

@@ -54,8 +54,9 @@ class FolderRestorer:
         if not folder.is_live():
             self._locks.enter_context(folder.lock())
         for path, content in self._copies.items():
-            path.parent.mkdir(exist_ok=True)
-            write_whole(path, content)
+            if not path.exists():
+                path.parent.mkdir(exist_ok=True)
+                write_whole(path, content)
         folder.sessions.mkdir(exist_ok=True)
         self._journal.restore_files()
 
