@@ -160,9 +160,8 @@ def test_output_that_cannot_be_written_fails_a_reader_and_never_a_run(project):
     readers = ("diff", "verdicts", "show", "status", "status --json", "report", "schema")
     for line in (*(f"{name} >/dev/full" for name in readers), "status >&-"):
         done = shell(project, f"{ENGINE} {line}")
-        assert (done.returncode, "cannot write to standard output" in done.stderr) == (2, True), (
-            line
-        )
+        assert done.returncode == 2, line
+        assert "cannot write to standard output" in done.stderr
     cut = f"trap '' XFSZ; ulimit -f 1; PYTHONUNBUFFERED=1 {ENGINE} schema > ../cut"
     assert shell(project, cut).returncode == 2
     assert shell(project, f"({ENGINE} show; echo $? >&2) | true").stderr == "0\n"
