@@ -78,7 +78,8 @@ class _Reader:
 
     def _alternatives(self, schemas: list[Any]) -> list[Json]:
         """The plain schemas that these offer, through references and combinations."""
-        ahead, found = list(schemas), []
+        ahead = list(schemas)
+        found: list[Json] = []
         for _ in range(_MAX_ALTERNATIVES):
             if not ahead:
                 return found
@@ -91,8 +92,8 @@ class _Reader:
                 parts.append(self._referred(schema["$ref"]))
             if "type" in schema or not parts:
                 found.append(schema)
-            else:
-                ahead += parts
+            inherited = {"type": schema["type"]} if "type" in schema else {}
+            ahead += [inherited | (part if isinstance(part, dict) else {}) for part in parts]
         return [{}]
 
     def _referred(self, reference: object) -> Any:
@@ -152,17 +153,12 @@ def _types_of(options: list[Json]) -> set[str]:
 
 
 def _member_schemas(options: list[Json], name: str) -> list[Any]:
-    """What each option that allows the member `name` says of it."""
-    schemas = []
-    for option in options:
-        properties = option.get("properties")
-        if isinstance(properties, dict) and name in properties:
-            schemas.append(properties[name])
-        elif "patternProperties" in option:
-            schemas.append({})
-        elif option.get("additionalProperties") is not False:
-            schemas.append(option.get("additionalProperties"))
-    return schemas
+    """What the options that name the member say of it, or else what all say of other members."""
+    tables = [option.get("properties") for option in options]
+    named = [table[name] for table in tables if isinstance(table, dict) and name in table]
+    if named or any("patternProperties" in option for option in options):
+        return named
+    return [option.get("additionalProperties") for option in options]
 
 
 def _item_schema(option: Json, index: int) -> Any:

@@ -9,10 +9,12 @@ from pathlib import Path
 import attrs
 
 from workers.errors import SetupError
+from workers.images import size_of_image
 
 TEXT = "text/plain"
 PDF = "application/pdf"
 MAX_IMAGE = 3_750_000  # 5 MB in base64, which every provider takes
+_MAX_SIDE = 8000  # pixels; Anthropic refuses more
 _MAX_FILE = 20 * 2**20
 _SIGNATURES = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
@@ -44,9 +46,19 @@ class Attachment:
         attachment = cls(name, media_type_of(data) or TEXT, data)
         if attachment.is_text and b"\0" in data:
             raise _unusable(name, "it is not UTF-8 text, PNG, JPEG, GIF, WebP or PDF; convert it")
-        if attachment.is_image and len(data) > MAX_IMAGE:
-            raise _unusable(name, "an image may have 3.75 MB at most; scale it down")
+        if attachment.oversize:
+            raise _unusable(name, f"{attachment.oversize}; scale it down")
         return attachment
+
+    @property
+    def oversize(self) -> str | None:
+        """The limit on images that it is over, if any."""
+        if self.is_image and len(self.data) > MAX_IMAGE:
+            return "an image may have 3.75 MB at most"
+        width, height = size_of_image(self.media_type, self.data) or (0, 0)
+        if max(width, height) > _MAX_SIDE:
+            return f"it has {width}x{height} pixels, and a side may have {_MAX_SIDE} at most"
+        return None
 
     @property
     def is_text(self) -> bool:

@@ -75,7 +75,7 @@ async def test_a_whole_reply_stands_when_its_connection_then_breaks(rig, server)
 
 @pytest.mark.parametrize(
     "reply",
-    [Reply(finish="tools"), Raw(b""), Raw(b"data: [DONE]\n\n"), Raw(b"<html>"), Raw(b"{}")],
+    [Raw(b""), Raw(b"data: [DONE]\n\n"), Raw(b"<html>"), Raw(b"{}")],
 )
 async def test_nothing_is_never_an_empty_success(rig, server, reply, quick_retries):
     server.always("m", reply)
@@ -295,3 +295,10 @@ async def test_a_resume_repeats_only_what_is_safe_to_repeat(rig, server):
         True,
         True,
     ]
+
+
+def test_a_model_that_takes_no_tools_on_chat_is_refused_unless_it_needs_none(rig):
+    model = workers.resolve_model("gpt-6.2-sol", {}, {})
+    with pytest.raises(workers.SetupError, match="api: responses"):
+        rig.agent(model=model)
+    assert rig.agent("single", model=model).model == model

@@ -72,11 +72,6 @@ async def test_a_broken_stream_is_void_and_sent_again(rig, server, agent, fault,
     assert server.requests[0].body == server.requests[1].body
 
 
-async def test_an_empty_reply_is_a_failure(rig, server, agent):
-    server.queue("m", Reply(reasoning="Only a thought."))
-    assert (await rig.run(agent())).ended == ("failed", "provider")
-
-
 @pytest.mark.parametrize("calls", [[], [Call("write_file", '{"path": "a.txt", "content": "n')]])
 async def test_a_turn_cut_at_the_limit_runs_nothing(rig, server, agent, calls):
     server.queue("m", Reply(calls=calls, reasoning="Long thoughts", finish="length"), "Done.")

@@ -6,21 +6,26 @@ from collections.abc import Sequence
 
 import attrs
 
+from workers.attachments import Attachment
 from workers.backends.history import Entry, History, Summary
 from workers.wire.messages import Assistant, Call, Message, Result, User
 
 _LOST_RESULT = "Error: this call's result was lost. Check whether it took effect."
+_REFUSED_MEDIA = (
+    "[The attachment was removed, since the provider refused the request that held it. Do "
+    "without it, or make a smaller PNG or JPEG of it with run.]"
+)
 _DAMAGE = "[A part of the saved history was damaged, and is missing.]"
 
 
 class Conversation:
-    """It only grows, but for a fold. With a history, every change is saved at once."""
+    """It only grows, but for a fold or dropped media. With a history, each change is saved."""
 
     def __init__(self, task: User, history: History | None = None) -> None:
         self.task = task
         self.summary = Summary()
         self.recent: list[Message] = []
-        self.folds = 0
+        self.rewrites = 0
         self._history = history
         if history:
             self._restore(*history.load())
@@ -39,6 +44,12 @@ class Conversation:
     @property
     def turns(self) -> int:
         return self.summary.turns + _turns_in(self.recent)
+
+    @property
+    def may_have_acted(self) -> bool:
+        """Whether a turn made a call, or may have made one before it was folded."""
+        called = any(isinstance(message, Assistant) and message.calls for message in self.recent)
+        return called or self.summary.turns > 0
 
     def unanswered(self) -> list[Call]:
         """The calls of the last turn that have no result."""
@@ -61,8 +72,26 @@ class Conversation:
         self.summary = Summary(
             summary, self.summary.turns + _turns_in(old), (*self.summary.said, *said)
         )
-        self.recent = list(kept)
-        self.folds += 1
+        self._rewrite(kept)
+
+    def drop_media(self) -> list[str]:
+        """Put a note in the place of the last turn's images and PDF, or else of all turns'.
+
+        Returns their names. The task's own files stay.
+        """
+        turns = [n for n, message in enumerate(self.recent) if isinstance(message, Assistant)]
+        holders = [n for n, message in enumerate(self.recent) if _media_of(message)]
+        if not holders:
+            return []
+        newest = [n for n in holders if n > turns[-1]]
+        start = (newest or holders)[0]
+        kept, changed = self.recent[:start], self.recent[start:]
+        self._rewrite([*kept, *map(_without_media, changed)])
+        return [file.name for message in changed for file in _media_of(message)]
+
+    def _rewrite(self, recent: Sequence[Message]) -> None:
+        self.recent = list(recent)
+        self.rewrites += 1
         if self._history:
             self._history.replace(self._entries())
 
@@ -87,6 +116,19 @@ class Conversation:
             self.summary = attrs.evolve(
                 self.summary, text=f"{self.summary.text}\n{_DAMAGE}".strip()
             )
+
+
+def _media_of(message: Message) -> tuple[Attachment, ...]:
+    return message.media if isinstance(message, Result) else ()
+
+
+def _without_media(message: Message) -> Message:
+    if isinstance(message, Assistant):
+        # Signed reasoning can be bound to all that came before it, so it is not sent again.
+        return attrs.evolve(message, pieces=())
+    if isinstance(message, Result) and message.media:
+        return attrs.evolve(message, output=f"{message.output}\n{_REFUSED_MEDIA}", media=())
+    return message
 
 
 def _turns_in(messages: Sequence[Message]) -> int:

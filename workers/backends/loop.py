@@ -14,8 +14,9 @@ import attrs
 
 from workers.agent import Agent
 from workers.answers import NoAnswer, answer_in_calls
-from workers.backends.base import Backend, ending_of
+from workers.backends.base import Backend
 from workers.backends.conversation import Conversation
+from workers.backends.endings import Endings
 from workers.events import Notice, ToolCall, ToolResult
 from workers.session import Ending, Progress, SessionSpec, out_of_turns
 from workers.tools import repeats
@@ -27,7 +28,7 @@ from workers.tools.dispatch import (
     straightened,
 )
 from workers.tools.errors import ToolError
-from workers.wire.jsontext import clean
+from workers.wire.jsontext import clean, is_torn
 from workers.wire.messages import Assistant, Call, User
 
 _CUT_CALL = (
@@ -61,6 +62,8 @@ class ToolBackend(Backend):
 class Speaker(Protocol):
     """The other side of the conversation."""
 
+    listens: bool  # what it is told bears on its next turn
+
     async def speak(self, conversation: Conversation) -> Assistant: ...
 
 
@@ -83,6 +86,7 @@ class ToolLoop:
             call.id for m in conversation.recent if isinstance(m, Assistant) for call in m.calls
         }
         self._watch = repeats.RepeatWatch()
+        self._endings = Endings(spec, progress, [tool.name for tool in toolbox.specs])
 
     async def run(self) -> Ending:
         progress = self._progress
@@ -101,8 +105,8 @@ class ToolLoop:
             elif turn.cut:
                 self._add(User(_CUT_TEXT))
                 self._watch_for_repeats(_CUT_TEXT)
-            elif not progress.inbox:
-                return ending_of(turn.text, refused=turn.refused)
+            elif ending := self._end_with(turn):
+                return ending
         raise out_of_turns(progress.turns)
 
     async def _resume(self) -> Ending | None:
@@ -118,8 +122,20 @@ class ToolLoop:
         match conversation.recent:
             case [*_, Assistant(cut=True)]:
                 self._add(User(_CUT_TEXT))
-            case [*_, Assistant() as last] if not self._progress.inbox:
-                return ending_of(last.text, refused=last.refused)
+            case [*_, Assistant() as last]:
+                return self._end_with(last)
+        return None
+
+    def _end_with(self, turn: Assistant) -> Ending | None:
+        """End the session with a turn that made no call, unless there is more to tell its model."""
+        if self._progress.inbox:
+            return None
+        if not self._speaker.listens:
+            return Ending(turn.text)
+        sequel = self._endings.after(turn, self._conversation)
+        if isinstance(sequel, Ending):
+            return sequel
+        self._add(sequel)
         return None
 
     async def _act(self, turn: Assistant) -> Ending | None:
@@ -176,11 +192,7 @@ def _arguments(call: Call) -> dict[str, Any] | None:
 
 
 def _is_torn(call: Call) -> bool:
-    try:
-        json.loads(call.arguments.strip() or "{}")
-    except (ValueError, RecursionError):
-        return True
-    return False
+    return is_torn(call.arguments.strip() or "{}")
 
 
 def _replayable(call: Call) -> Call:

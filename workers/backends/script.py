@@ -19,7 +19,7 @@ from workers.errors import SetupError
 from workers.events import Text
 from workers.session import Ending, Progress, SessionSpec
 from workers.tools.dispatch import open_toolbox
-from workers.wire.jsontext import clean
+from workers.wire.jsontext import MAX_DEPTH, TooDeep, check_depth, clean
 from workers.wire.messages import Assistant, Call, User
 
 
@@ -47,6 +47,7 @@ class ScriptBackend(ToolBackend):
 
 class _Replay:
     budget = None
+    listens = False
 
     def __init__(self, turns: Iterable[Assistant], progress: Progress) -> None:
         self._turns = iter(turns)
@@ -82,8 +83,14 @@ def _load(path: Path) -> tuple[tuple[Assistant, ...], ...]:
                 )
     except OSError as error:
         raise SetupError(f"cannot read the script {path}: {error.strerror}", key="script") from None
-    except (ValueError, RecursionError, yaml.YAMLError) as error:
-        raise SetupError(f"the script {path} is not valid: {error}", key="script") from None
+    except RecursionError:  # in the parser, before the depth could be checked
+        raise _invalid(path, TooDeep(MAX_DEPTH)) from None
+    except (ValueError, yaml.YAMLError) as error:
+        raise _invalid(path, error) from None
+
+
+def _invalid(path: Path, fault: Exception) -> SetupError:
+    return SetupError(f"the script {path} is not valid: {fault}", key="script")
 
 
 def _turns(turns: object, where: str) -> tuple[Assistant, ...]:
@@ -108,6 +115,7 @@ def _call(call: Any, where: str) -> Call:
     if isinstance(call, dict) and call.keys() <= {"tool", "arguments"}:
         name, arguments = call.get("tool"), call.get("arguments", {})
         if isinstance(name, str) and isinstance(arguments, dict):
+            check_depth(arguments)
             return Call("", name, json.dumps(arguments, default=str))
     raise ValueError(f"{where}: a call must be {{tool: NAME, arguments: {{...}}}}")
 

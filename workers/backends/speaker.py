@@ -31,8 +31,10 @@ from workers.wire.registry import WIRES
 if TYPE_CHECKING:  # `engine check` loads the backends, and should not wait for httpx
     from workers.gateway.link import Link
 
-_MOST_OVERFLOWS = 3  # in a row
-_AFTER_OVERFLOW = 0.7  # of the request that overflowed, as the budget from then on
+_MOST_OVERFLOWS = 8  # in a row
+_AFTER_OVERFLOW = 0.7  # of the turns in the request that overflowed, as their room from then on
+_MAY_BE_FOR_MEDIA = ("request", "policy")
+_NO_REPLY = Assistant("[No reply.]")  # servers refuse a history with an empty turn in it
 _SUMMARY_INPUT = 0.6  # of the budget
 _SUMMARY_OUTPUT = 4096  # it leaves a reasoning model room to think
 # The next turn would meet these too.
@@ -47,6 +49,8 @@ class SpeakingBackend(Backend):
         agent = super().prepare(agent, environ)
         for model in agent.models:
             model.quirks.check_tuning(model.label, agent.temperature, agent.effort)
+            if self.capabilities.tools:
+                model.quirks.check_tools(model.label, agent.effort)
         return agent
 
     def check_attachments(self, agent: Agent, attachments: Sequence[Attachment]) -> None:
@@ -61,11 +65,11 @@ def task_of(spec: SessionSpec) -> User:
 
 @attrs.define
 class _Draft:
-    """The conversation as it has been written for one model, since the last fold."""
+    """The conversation as it has been written for one model, since it was last rewritten."""
 
     model: Model
     setting: Setting
-    folds: int
+    rewrites: int
     composer: Composer
     watch: TruncationWatch
     messages: list[Message]
@@ -77,6 +81,7 @@ class ModelSpeaker:
     """Keeps each request within the context budget, and follows the link to a fallback model."""
 
     model: Model  # as its server has it
+    listens = True
 
     def __init__(self, spec: SessionSpec, link: Link, progress: Progress, stack: AsyncExitStack):
         self.setting = Setting(system=spec.system)  # the backend completes it
@@ -117,25 +122,56 @@ class ModelSpeaker:
                 if not self._plan(conversation):
                     raise
                 self._progress.emit(Reset(f"{failed.reason}; going on with a shorter history"))
+            except OverContextBudget:
+                raise
             except SessionFailed as failed:
-                if isinstance(failed, ProviderFailed) and self._link.fall_back(failed):
-                    self._progress.emit(Reset(failed.reason))
-                    await self.meet_model()
-                    continue
-                overflows += 1
-                if failed.cause != "context" or isinstance(failed, OverContextBudget):
+                if failed.cause == "context":
+                    overflows += 1
+                    if overflows > _MOST_OVERFLOWS or not self._shorten(conversation, failed):
+                        raise
+                elif isinstance(failed, ProviderFailed):
+                    await self._recover(conversation, failed)
+                else:
                     raise
-                sent = self._link.measure(self._written(conversation).composer.request())
-                self._ceiling = int(sent * _AFTER_OVERFLOW)
-                if overflows > _MOST_OVERFLOWS or not self._plan(conversation):
-                    raise
-                self._progress.emit(Reset(f"{failed.reason}; going on with a shorter history"))
+
+    def _shorten(self, conversation: Conversation, overflow: SessionFailed) -> bool:
+        """Lower the budget after an overflow. Returns whether the next request can be shorter."""
+        draft = self._written(conversation)
+        size, fixed = self._sizes(draft)
+        self._ceiling = int(fixed + (size - fixed) * _AFTER_OVERFLOW)
+        if not self._plan(conversation):
+            return self._drop_media(conversation, overflow)  # a limit may be on bytes
+        self._progress.emit(Reset(f"{overflow.reason}; going on with a shorter history"))
+        return True
+
+    async def _recover(self, conversation: Conversation, failed: ProviderFailed) -> None:
+        """Turn to a fallback model, or drop the media that may have been refused, or raise."""
+        if self._link.fall_back(failed):
+            self._progress.emit(Reset(failed.reason))
+            await self.meet_model()
+            return
+        if failed.failure.kind not in _MAY_BE_FOR_MEDIA:
+            raise failed
+        if self._drop_media(conversation, failed):
+            return
+        # Work is not done, or judged, without a file that the mission says to show.
+        names = ", ".join(file.name for file in conversation.task.media)
+        if names and not conversation.turns:
+            hint = f"the provider may not take one of the `context` files ({names})"
+            raise ProviderFailed(failed.failure, f"{failed.reason}; {hint}")
+        raise failed
+
+    def _drop_media(self, conversation: Conversation, failed: SessionFailed) -> bool:
+        names = conversation.drop_media()
+        if names:
+            self._progress.emit(Reset(f"{failed.reason}; going on without {', '.join(names)}"))
+        return bool(names)
 
     async def _ask(self, conversation: Conversation) -> Assistant:
         if unseen := _unseen(self.model, conversation.task.media):
             raise SessionFailed("provider", unseen)
         draft, sink = self._written(conversation), TextLines(self._progress)
-        reply = await self._link.send(self.model, draft.composer.request(), sink)
+        reply = await self._link.send(self.model, draft.composer.request(), sink, allow_empty=True)
         if self.model.quirks.truncates and draft.watch.was_cut(draft.messages, reply.counts):
             window = f" of {self.model.context} tokens" if self.model.context else ""
             raise SessionFailed(
@@ -150,10 +186,14 @@ class ModelSpeaker:
 
     def _written(self, conversation: Conversation) -> _Draft:
         draft = self._draft
-        if draft is None or draft.model is not self.model or draft.folds != conversation.folds:
+        if (
+            draft is None
+            or draft.model is not self.model
+            or draft.rewrites != conversation.rewrites
+        ):
             draft = self._draft = self._begin(conversation)
         for message in conversation.recent[len(draft.messages) - 1 :]:
-            draft.composer.add(message)
+            draft.composer.add(_NO_REPLY if _is_empty_turn(message) else message)
             draft.messages.append(message)
             draft.guessed += compaction.size_of(message)
         return draft
@@ -177,7 +217,7 @@ class ModelSpeaker:
         bare.add(conversation.task)
         watch = TruncationWatch(model.context, setting.system)
         sizes = (compaction.guess(written.request().parts) for written in (bare, composer))
-        return _Draft(model, setting, conversation.folds, composer, watch, [opening], *sizes)
+        return _Draft(model, setting, conversation.rewrites, composer, watch, [opening], *sizes)
 
     def _digest(self, content: list[Any]) -> str:
         """Of the masked text, which is the same after a resume and tells nothing of a secret."""
@@ -189,28 +229,28 @@ class ModelSpeaker:
         if (budget := self.budget) is None or not conversation.recent:
             return None
         draft = self._written(conversation)
-        size = max(draft.guessed, self._link.measure(draft.composer.request()))
-        scale = size / draft.guessed  # the provider's counts may have shown our guesses to be low
-        fixed = scale * draft.fixed
+        size, fixed = self._sizes(draft)
         if size - fixed <= (budget - fixed) * compaction.FOLD_AT:
             return None
-        return compaction.plan_fold(
-            conversation.recent, int((budget - fixed) / scale), self._cutter
-        )
+        room = (budget - fixed) * draft.guessed / size  # in the measure of our guesses
+        return compaction.plan_fold(conversation.recent, int(room), self._cutter)
+
+    def _sizes(self, draft: _Draft) -> tuple[int, float]:
+        """The tokens of the next request, and of the part of it that no fold makes smaller."""
+        size = max(draft.guessed, self._link.measure(draft.composer.request()))
+        scale = size / draft.guessed  # the provider's counts may have shown our guesses to be low
+        return size, scale * draft.fixed
 
     async def _make_room(self, conversation: Conversation) -> None:
         if (fold := self._plan(conversation)) is None:
             return
         summary, how = conversation.summary.text, "shortened the last results"
         if fold.old and (written := await self._summarise(conversation, fold)):
-            summary, how = (
-                self._cutter.clip(written, fold.summary_tokens),
-                "folded older turns into a summary",
-            )
+            summary = self._cutter.clip(written, fold.summary_tokens)
+            how = "folded older turns into a summary"
         elif fold.old:
-            earlier = self._cutter.clip(
-                summary.removesuffix(compaction.DROPPED).strip(), fold.summary_tokens
-            )
+            earlier = summary.removesuffix(compaction.DROPPED).strip()
+            earlier = self._cutter.clip(earlier, fold.summary_tokens)
             summary = f"{earlier}\n{compaction.DROPPED}".strip()
             how = "dropped the oldest turns, which could not be summarised"
         conversation.fold(summary, fold.old, fold.kept)
@@ -243,6 +283,12 @@ async def open_speaker(spec: SessionSpec, progress: Progress) -> AsyncIterator[M
         speaker = ModelSpeaker(spec, link, progress, stack)
         await speaker.meet_model()
         yield speaker
+
+
+def _is_empty_turn(message: Message) -> bool:
+    if not isinstance(message, Assistant) or message.calls or message.cut:
+        return False
+    return not message.text.strip()
 
 
 def _unseen(model: Model, files: Sequence[Attachment]) -> str | None:

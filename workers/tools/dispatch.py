@@ -29,7 +29,7 @@ from workers.tools.rules import Rules
 from workers.tools.search import search
 from workers.tools.shell import run
 from workers.tools.temporary import KeptOutputs
-from workers.wire.jsontext import clean, decode_strictly
+from workers.wire.jsontext import TooDeep, clean, decode_strictly
 from workers.wire.messages import Call, Result
 
 _BUILT_IN = (read_file, write_file, edit_file, list_files, search, run)
@@ -134,6 +134,8 @@ def parse_arguments(call: Call) -> dict[str, Any]:
     """No arguments at all are an empty object. Nothing is repaired."""
     try:
         arguments = decode_strictly(call.arguments.strip() or "{}")
+    except TooDeep as error:
+        raise ToolError(f"the arguments are refused: {error}") from None
     except ValueError as error:
         raise ToolError(f"the arguments are not valid JSON: {error}") from None
     if not isinstance(arguments, dict):

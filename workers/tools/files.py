@@ -90,7 +90,9 @@ def _shown(place: Place, file: Attachment) -> Output:
     what = f"{file.name} is {file.media_type} ({len(file.data)} bytes)"
     if not place.audience.can_see(file):
         raise ToolError(f"{what}, which cannot be shown to you; inspect it with run")
-    if len(file.data) > MAX_IMAGE:
+    if file.oversize:
+        raise ToolError(f"{what}, but {file.oversize}; make a smaller copy with run")
+    if len(file.data) > MAX_IMAGE:  # a PDF too stays in every later request
         raise ToolError(f"{what}, which is too large to show; make a smaller copy with run")
     return Output(f"{what}, and is attached.", (file,))
 

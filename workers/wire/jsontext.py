@@ -50,6 +50,17 @@ def decode_strictly(text: str, max_depth: int = MAX_DEPTH) -> Any:
     return json.loads(encode(value)) if _ESCAPED_SURROGATE.search(text) else value
 
 
+def is_torn(text: str) -> bool:
+    """Whether `text` is not whole JSON. What is too deep to tell is left to `decode_strictly`."""
+    try:
+        json.loads(text)
+    except ValueError:
+        return True
+    except RecursionError:
+        pass
+    return False
+
+
 def parse_object(data: bytes | bytearray) -> Json:
     """Parse a document that holds one object. Raises ValueError, which may be TooDeep."""
     text = data.decode(errors="replace").strip(" \t\r\n")
