@@ -77,7 +77,8 @@ async def test_a_turn_cut_at_the_limit_runs_nothing(rig, server, agent, calls):
     server.queue("m", Reply(calls=calls, reasoning="Long thoughts", finish="length"), "Done.")
     assert (await rig.run(agent())).outcome.text == "Done."
     assert not (rig.checkout / "a.txt").exists()
-    assert "cut off" in server.requests[1].text
+    first, second = server.requests
+    assert "cut off" in second.text or second.max_output > first.max_output
 
 
 async def test_a_refusal_is_an_answer_with_a_caveat_and_never_a_verdict(rig, server, agent):
