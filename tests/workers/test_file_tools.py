@@ -151,8 +151,8 @@ async def test_cut_output_is_kept_under_a_name_that_every_tool_takes(rig):
     kept = "$TMPDIR/output-1.txt"
     first, again, by_run, by_read, by_search, huge, size, written = await outputs(
         rig,
-        ("run", {"command": "seq 50000"}),
-        ("run", {"command": "seq 50000"}),
+        ("run", {"command": "printf '\\0'; seq 50000"}),
+        ("run", {"command": "printf '\\0'; seq 50000"}),
         ("run", {"command": f"sed -n 25000p {kept}"}),
         ("read_file", {"path": kept, "offset": 25_000, "limit": 1}),
         ("search", {"path": kept, "pattern": "^25000$"}),
@@ -175,12 +175,14 @@ async def test_cut_output_is_kept_under_a_name_that_every_tool_takes(rig):
 async def test_only_the_newest_outputs_are_kept(rig, monkeypatch):
     monkeypatch.setattr("workers.tools.temporary._MAX_KEPT_FILES", 2)
     loud = [("run", {"command": f"seq {n} 20000"}) for n in range(3)]
-    *_, listed, gone = await outputs(
+    *_, listed, gone, unsearched = await outputs(
         rig,
         *loud,
         ("run", {"command": "cd $TMPDIR; echo output-*"}),
         ("read_file", {"path": "$TMPDIR/output-1.txt"}),
+        ("search", {"path": "$TMPDIR/output-1.txt", "pattern": "1"}),
     )
+    assert unsearched.startswith("Error")
     assert listed.startswith("output-2.txt output-3.txt\n")
     assert "run that again" in gone
 

@@ -26,7 +26,8 @@ _GREP = (
     *("git", "--literal-pathspecs", "grep", "--no-index", "--no-color"),
     *("--line-number", "--column", "--null", "-I", "--perl-regexp"),
 )
-_IN_TEMPORARY = ("sh", "-c", 'cd "$TMPDIR" && exec "$@"', "sh")
+# Given a name and a command. Git would take a missing file for one without matches.
+_IN_TEMPORARY = 'cd "$TMPDIR" && ls -d -- "$1" >/dev/null || exit 2; shift; exec "$@"'
 # Only a matching line has a column.
 _RECORD = re.compile(rb"(?P<path>[^\0]+)\0(?P<number>\d+)\0(?:(?P<column>\d+)\0)?")
 
@@ -47,7 +48,8 @@ async def search(place: Place, pattern: str, path: str = ".", context: int = 0) 
     if name is None:
         argv += _scope_in_checkout(place, path)
     else:
-        argv = [*_IN_TEMPORARY, *argv, "--", name]
+        # A command's output may well hold a NUL.
+        argv = ["sh", "-c", _IN_TEMPORARY, "sh", name, *argv, "--text", "--", name]
     found = _Found(place, prefix="" if name is None else f"{FOLDER}/")
     with trio.move_on_after(_SECONDS):
         await _grep(place, argv, found)

@@ -37,7 +37,7 @@ async def run(place: Place, command: str, timeout: float = _RUN_SECONDS) -> str:
     )
     lines = []
     if len(done.stdout) > place.max_output:
-        lines.append(_start_and_end(place, done.stdout))
+        lines.append(_start_and_end(place, done.stdout, whole=not done.truncated))
         lines.append(_where_kept(await place.outputs.keep(done.stdout), whole=not done.truncated))
     elif done.stdout:
         lines.append(done.stdout.decode(errors="replace").removesuffix("\n"))
@@ -49,13 +49,14 @@ async def run(place: Place, command: str, timeout: float = _RUN_SECONDS) -> str:
     return report
 
 
-def _start_and_end(place: Place, output: bytes) -> str:
+def _start_and_end(place: Place, output: bytes, *, whole: bool) -> str:
     half = place.max_output // 2
     text = output.decode(errors="replace")
     head = place.cutter.head(text, len(output[:half].decode(errors="replace")))
     tail = place.cutter.tail(text, len(output[-half:].decode(errors="replace")))
     line = head.count("\n") + 1
-    gap = f"\n[... {len(output) - 2 * half} bytes left out, from line {line} ...]\n"
+    amount = f"{len(output) - 2 * half} bytes" if whole else "megabytes"
+    gap = f"\n[... {amount} left out, from line {line} ...]\n"
     return head + gap + tail.removesuffix("\n")
 
 
