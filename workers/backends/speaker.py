@@ -35,6 +35,7 @@ _MOST_OVERFLOWS = 8  # in a row
 _AFTER_OVERFLOW = 0.7  # of the turns in the request that overflowed, as their room from then on
 _MAY_BE_FOR_MEDIA = ("request", "policy")
 _NO_REPLY = Assistant("[No reply.]")  # servers refuse a history with an empty turn in it
+_OF_AFFORDABLE = 0.15  # a new conversation is reserved by its bytes, and needs room to answer
 _SUMMARY_INPUT = 0.6  # of the budget
 _SUMMARY_OUTPUT = 4096  # it leaves a reasoning model room to think
 # The next turn would meet these too.
@@ -118,7 +119,7 @@ class ModelSpeaker:
                 await self._make_room(conversation)
                 return await self._ask(conversation)
             except HistoryTooCostly as failed:
-                self._ceiling = failed.affordable
+                self._ceiling = int(failed.affordable * _OF_AFFORDABLE)
                 if not self._plan(conversation):
                     raise
                 self._progress.emit(Reset(f"{failed.reason}; going on with a shorter history"))

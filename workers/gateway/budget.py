@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager
 from workers.events import Event, Notice
 from workers.gateway.account import Prompt
 from workers.gateway.caps import Cap, OutputCaps
-from workers.gateway.gauge import Size
+from workers.gateway.gauge import TEMPLATE_TOKENS, Size
 from workers.gateway.ledger import Hold, Ledger, Spender
 from workers.models import Model
 from workers.wire.base import Request
@@ -17,6 +17,7 @@ from workers.wire.failures import Failure
 from workers.wire.messages import Reply
 
 _NEARLY = 0.9
+_WORTH_COUNTING = 20_000  # tokens
 
 
 class SessionBudget:
@@ -40,7 +41,11 @@ class SessionBudget:
             return None
         return self._caps[model.label].choose(model, request.max_output, size.estimate)
 
-    def is_tight(self, model: Model, size: Size, cap: Cap) -> bool:
+    def wants_count(self, model: Model, size: Size, cap: Cap | None) -> bool:
+        """Return whether a loose bound on the input is about to hold the request back."""
+        is_loose = size.bound - TEMPLATE_TOKENS > max(2 * size.estimate, _WORTH_COUNTING)
+        if cap is None or not is_loose:
+            return False
         return self._ledger.is_tight(self._spender, Prompt(model, size.bound, size.cached), cap)
 
     def reserve(

@@ -10,7 +10,7 @@ from workers.tokens import estimate_tokens
 from workers.wire.messages import Counts
 
 # What a server's template can add to the bytes that we send, such as its preamble on tools.
-_TEMPLATE_TOKENS = 600
+TEMPLATE_TOKENS = 600
 
 
 @attrs.frozen
@@ -37,13 +37,15 @@ class Gauge:
         unmatched = dict(self._guesses)
         new = [part for part in parts if unmatched.pop(part, None) is None]
         guess = sum(map(self._guess, parts))
-        if not self._counted or sum(unmatched.values()) > self._guessed // 4:
-            return Size(guess, sum(map(len, parts)) + _TEMPLATE_TOKENS)  # another conversation
-        return Size(
-            guess + self._counted - self._guessed,
-            self._counted + sum(map(len, new)) + _TEMPLATE_TOKENS,
-            self._cached,
-        )
+        whole = sum(map(len, parts))
+        by_last_count = self._counted + sum(map(len, new))
+        left_out = sum(unmatched.values())
+        cached = max(0, self._cached - left_out * self._counted // max(1, self._guessed))
+        is_another_conversation = left_out > self._guessed // 4
+        if not self._counted or is_another_conversation:
+            return Size(guess, min(whole, by_last_count) + TEMPLATE_TOKENS, min(cached, guess))
+        estimate = guess + self._counted - self._guessed
+        return Size(estimate, by_last_count + TEMPLATE_TOKENS, cached)
 
     def learn(self, parts: Sequence[bytes], counts: Counts) -> None:
         guesses = [self._guess(part) for part in parts]

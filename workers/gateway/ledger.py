@@ -18,17 +18,15 @@ from workers.models import Model
 # Paying for a whole prompt to get less than this is waste.
 LEAST_OUTPUT = 64
 _STRANDED = 0.05  # with more than this part of a limit left, a shorter history is worth a try
-_BYTES_A_TOKEN = 4
 _LIMIT_NAMES = {"budget": "the run's budget", "session_cost": "the session's `max_cost`"}
 
 
 class HistoryTooCostly(SessionFailed):
     """A limit has money left, but not enough to cover this history if the cache were to miss."""
 
-    def __init__(self, cause: Cause, reason: str, tokens: int, affordable: int) -> None:
+    def __init__(self, cause: Cause, reason: str, affordable: int) -> None:
         super().__init__(cause, reason)
-        self.tokens = tokens
-        self.affordable = affordable  # the input tokens of a request that could go
+        self.affordable = affordable  # the input tokens that what is left would pay for
 
 
 @attrs.frozen
@@ -220,8 +218,7 @@ def _refusal(account: Account, cause: Cause, prompt: Prompt, share: float) -> Se
         reason += f", and {1 - share:.0%} is kept for judging"
     free = account.money_free(share)
     if account.cost and prompt.discount and account.cost * share * _STRANDED < free:
-        # Half of it, for a new conversation is reserved by its bytes, and needs room to answer.
-        affordable = prompt.tokens * free / prompt.worst_cost / _BYTES_A_TOKEN / 2
+        affordable = prompt.tokens * free / prompt.worst_cost
         if affordable < prompt.tokens:
-            return HistoryTooCostly(cause, reason, prompt.tokens, int(affordable))
+            return HistoryTooCostly(cause, reason, int(affordable))
     return SessionFailed(cause, reason)

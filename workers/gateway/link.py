@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 import attrs
@@ -18,6 +18,7 @@ from workers.gateway.bodies import BodyMasker, Inspection, Screened
 from workers.gateway.budget import SessionBudget
 from workers.gateway.caps import Cap
 from workers.gateway.charges import charge
+from workers.gateway.counting import count_request, counted
 from workers.gateway.fallbacks import Fallbacks
 from workers.gateway.gauge import Gauge, Size
 from workers.gateway.idle import patience_for
@@ -145,6 +146,8 @@ class Link:
     async def _deliver(self, delivery: _Delivery, sink: Sink, allow_empty: bool) -> Reply:
         try:
             self._apply_policy(delivery)
+            if self._budget.wants_count(delivery.model, delivery.size, delivery.cap):
+                await self._count(delivery)
             reply = await self._send_with_retries(delivery, sink, allow_empty)
             if reply.finish == "length" and delivery.shortened:
                 spent = "the run's budget" if delivery.shortened == "budget" else "`max_cost`"
@@ -162,6 +165,33 @@ class Link:
             raise
         finally:
             await self._account_for(delivery)
+
+    async def _count(self, delivery: _Delivery) -> None:
+        """Tighten the bound on the input by the provider's own count, if that can be had."""
+        model, request, screened = delivery.model, delivery.request, delivery.screened
+        counting = count_request(model, request.path, screened.body)
+        if counting is None:
+            return
+        path, body = counting
+        headers = self._headers(model, request, self.gateway.key_for(model))
+        try:
+            with suppress(Failure):
+                page = await self._upstream.get(model, path, headers, body)
+                delivery.size = counted(delivery.size, page)
+        finally:
+            receipt = Receipt(
+                session=self.session,
+                caller=self.caller,
+                model=model.label,
+                route=path,
+                mode=self.gateway.mode,
+                sha256=hashlib.sha256(body).hexdigest(),
+                decision="sent",
+                inspection=screened.inspection,
+                masked=tally(screened.findings),
+            )
+            with trio.CancelScope(shield=True):
+                await self.gateway.on_receipt(receipt)
 
     def _priced(self, model: Model) -> Model:
         """Under a cost limit, give a model with no known price its maker's dearest."""

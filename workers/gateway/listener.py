@@ -14,7 +14,6 @@ from workers.errors import SessionFailed
 from workers.events import Notice
 from workers.gateway.front import Asking, Caller, Front, Refused, apis_of, spoken_as
 from workers.gateway.inbound import Inbound
-from workers.gateway.ledger import HistoryTooCostly
 from workers.gateway.link import Link
 from workers.gateway.relay import MENDABLE, Relay
 from workers.gateway.retries import Interrupted, ProviderFailed, StillDown
@@ -165,8 +164,7 @@ class Listener(Front, Caller):
         if upstream and mid_stream and upstream.worth_retrying:
             self._progress.emit(Notice(failed.reason))
             return self._failures_in_a_row > self.link.model.most_retries
-        is_too_long = failed.cause == "context" or isinstance(failed, HistoryTooCostly)
-        mendable = is_too_long or (upstream and upstream.kind in MENDABLE)
+        mendable = failed.cause == "context" or (upstream and upstream.kind in MENDABLE)
         # A program that picks its own models may pick another for an aside, and do without it.
         picked_for_aside = not has_tools and not self.link.model.name
         if mendable or (picked_for_aside and upstream and upstream.kind == "no_model"):

@@ -7,7 +7,6 @@ import math
 from workers.errors import SessionFailed
 from workers.events import Text
 from workers.gateway.inbound import Inbound
-from workers.gateway.ledger import HistoryTooCostly
 from workers.gateway.link import Link
 from workers.gateway.refusals import Barred, OverContextBudget, masked_body
 from workers.gateway.retries import ProviderFailed
@@ -62,8 +61,6 @@ class Relay:
         status, message, headers = 402, failed.reason, []  # the status that clients do not retry
         if isinstance(failed, OverContextBudget):
             status, message = 400, self._wire.overflow(failed.estimate, failed.limit)
-        elif isinstance(failed, HistoryTooCostly):
-            status, message = 400, self._wire.overflow(failed.tokens, failed.affordable)
         elif isinstance(failed, Barred):
             status = 403
         elif isinstance(failed, ProviderFailed):

@@ -126,9 +126,12 @@ class Upstream:
         if idle.scope.cancelled_caught and reader.finish is None and not reader.closed:
             raise Failure("idle", idle.complaint())
 
-    async def get(self, model: Model, path: str, headers: Mapping[str, str]) -> bytes:
-        """Return the body of one of the provider's pages. Raises Failure."""
-        request = httpx.Request("GET", model.url(path), headers=headers)
+    async def get(
+        self, model: Model, path: str, headers: Mapping[str, str], body: bytes | None = None
+    ) -> bytes:
+        """Return one of the provider's pages, by POST if there is a `body`. Raises Failure."""
+        method = "GET" if body is None else "POST"
+        request = httpx.Request(method, model.url(path), headers=headers, content=body)
         with self._borrow(model) as transport, trio.move_on_after(_GET_SECONDS):
             response = await self._begin(model, transport, request)
             try:

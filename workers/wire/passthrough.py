@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Literal
 
@@ -17,6 +18,7 @@ _RELAYED_HEADERS = frozenset({
     "session_id", "session-id", "conversation_id", "x-goog-api-client",
     "x-openai-internal-codex-responses-lite", "x-codex-beta-features",
 })  # fmt: skip
+_CACHE_MARK = re.compile(rb',"cache_control":\{"type":"ephemeral"(,"ttl":"\w\w")?\}')
 
 
 @attrs.frozen(kw_only=True)
@@ -66,13 +68,18 @@ def relayed(
 
     return Request(
         path=path,
-        parts=tuple(map(with_stand_ins, settings + said)),
+        parts=tuple(_as_counted(part) for part in settings + said),
         render=render,
         max_output=min(filter(None, (count(asked), model.max_output)), default=None),
         stream=stream,
         headers={name: value for name, value in headers.items() if name in _RELAYED_HEADERS},
         relayed=True,
     )
+
+
+def _as_counted(part: bytes) -> bytes:
+    """A client moves its cache mark at each turn, which must not make a message seem new."""
+    return with_stand_ins(_CACHE_MARK.sub(b"", part, count=1))
 
 
 def require_one_reply(wanted: object) -> None:
