@@ -327,6 +327,7 @@ class BudgetSettled(Event):
     id: str
     model: str
     usage: Usage
+    failure: str | None = None  # its class, if the send failed
 
 
 # Jobs on other machines

@@ -35,9 +35,13 @@ class Books:
     journal: Recorder
 
     async def record(self, entry: Reserved | Settled) -> None:
-        kind = BudgetReserved if isinstance(entry, Reserved) else BudgetSettled
-        event = kind(id=entry.id, session=entry.session, model=entry.model, usage=entry.usage)
-        if isinstance(entry, Reserved) and entry.binding:
+        if isinstance(entry, Settled):
+            await self.journal.post(BudgetSettled(**attrs.asdict(entry, recurse=False)))
+            return
+        event = BudgetReserved(
+            id=entry.id, session=entry.session, model=entry.model, usage=entry.usage
+        )
+        if entry.binding:
             await self.journal.record(event, durable=True)
         else:
             await self.journal.post(event)

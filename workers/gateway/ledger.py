@@ -48,6 +48,7 @@ class Settled:
     session: str
     model: str
     usage: Usage
+    failure: str | None = None  # its class, if the send failed
 
 
 @attrs.frozen
@@ -72,6 +73,7 @@ class Hold:
     binding: bool
     shortened: Cause | None  # the limit that made the cap lower than the least that was wanted
     used: Usage = attrs.Factory(Usage)
+    failure: str | None = None
 
 
 async def _keep_no_record(entry: Reserved | Settled) -> None:
@@ -162,7 +164,8 @@ class Ledger:
             self._released.set()
             self._released = trio.Event()
             with trio.CancelScope(shield=True):
-                await self._record(Settled(key, spender.session, model.label, hold.used))
+                settled = Settled(key, spender.session, model.label, hold.used, hold.failure)
+                await self._record(settled)
 
     def _ways(self) -> int:
         """Return how many requests the free part of the run's limits should serve."""

@@ -350,7 +350,7 @@ class Link:
             exchange.outcome = "ok"
             return reply
         except Failure as failure:
-            exchange.outcome = failure.kind
+            exchange.outcome = hold.failure = failure.kind
             failure.request_id = exchange.request_id
             failure.billed, failure.seconds = exchange.reached, exchange.elapsed()
             raise
