@@ -1,5 +1,8 @@
 """Whose model a name is, and so what it costs, at a maker's address and behind a proxy."""
 
+from pathlib import Path
+
+import attrs
 import pytest
 
 from tests.support.model_server import Reply, Tokens
@@ -7,6 +10,7 @@ from tests.workers.rig import KEY
 from workers import Agent, Price, SetupError, context_limit, resolve_model
 from workers.makers import MAKERS, dearest_price, default_label
 from workers.models import makers_model
+from workers.quirks import Quirks
 
 LOOPBACK, STRANGER = "http://127.0.0.1:4000", "https://proxy.invalid"
 HOSTED = [provider for provider, maker in MAKERS.items() if maker.key_env]
@@ -146,3 +150,10 @@ async def test_what_a_session_behind_a_local_proxy_is_charged(rig, server, name,
 def test_max_cost_still_refuses_a_strangers_unpriced_model(rig):
     with pytest.raises(SetupError, match="no known price"):
         rig.agent(model=rig.model(base_url=STRANGER, name="gpt-6.2-sol"), max_cost=1)
+
+
+def test_the_docs_name_the_default_models_and_every_quirk():
+    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text()
+    names = [maker.default_model for maker in MAKERS.values()]
+    names += attrs.fields_dict(Quirks).keys() - {"given"}
+    assert [name for name in names if f"`{name}`" not in page] == []

@@ -232,6 +232,7 @@ def _error(status: int, message: str) -> bytes:
     return encode({"type": "error", "error": {"type": kind, "message": message}})
 
 
+# The later version of the API takes no `temperature`, and Bedrock lacks it for older models.
 WIRE = Wire(
     headers=lambda key: {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {}),
     reader=AnthropicReader,
