@@ -23,7 +23,8 @@ async def copy(source: Path, target: Path) -> None:
         ["cp", *flags, source, target], check=False, capture_stderr=True, start_new_session=True
     )
     if done.returncode:
-        raise Trouble(f"cannot copy {source}: {done.stderr.decode(errors='replace')[-500:]}")
+        first_line = done.stderr.decode(errors="replace").partition("\n")[0]
+        raise Trouble(f"cannot copy {source}: {first_line}")
 
 
 async def discard(path: Path, *, large: bool = False) -> None:

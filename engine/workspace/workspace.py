@@ -207,10 +207,8 @@ class Workspace:
                     self.ensure_room()
                     late = f"took over {duration(SETUP_TIMEOUT)}"
                     how = late if done.timed_out else f"exited with {done.exit_code}"
-                    output = tail(
-                        confinement.cutter.mask(done.stdout.decode(errors="replace")), 4000
-                    )
-                    fault = f"setup (`{command.text}`) {how}:\n{output}"
+                    output = confinement.cutter.mask(done.stdout.decode(errors="replace"))
+                    fault = f"setup (`{command.text}`) {how}:\n{tail(output, 4000)}"
                     break
         await discard(checkout.folder / ".git")
         for path in checkout.layered:  # the kernel leaves a folder there that only root can copy

@@ -28,11 +28,14 @@ _TOKENS = (
     ("jwt", ("eyJ",), r"[\w-]{8,2000}+\.eyJ[\w-]{8,}+\.[\w-]{16,}"),
 )
 _PRIVATE_KEY = r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+_PRIVATE_KEY_END = _PRIVATE_KEY.replace("BEGIN", "END")
 _URL_PASSWORD = r"://[\w.%+~-]{0,64}:[\w.%+~!*=-]{8,200}@"
 # A key is masked line by line, so that a reader's line numbers and escapes stay what they are.
+_BETWEEN_KEY_LINES = re.compile(r"(?:\\[nr]|[\s\d|:→+-]){1,16}")
 _KEY_LINE = re.compile(
     r"\\[nrt]|(?P<end>-----END)"
-    r"|(?P<line>[A-Za-z0-9+/=]{40,}|[A-Za-z0-9+/=]{4,}+(?=(?:\\[nr]|[\s\d|:→+-]){1,16}-----END))"
+    r"|(?P<line>[A-Za-z0-9+/=]{40,}"
+    rf"|[A-Za-z0-9+/=]{{4,}}+(?={_BETWEEN_KEY_LINES.pattern}-----END))"
 )
 _LONGEST_KEY = 16_384
 
@@ -51,7 +54,7 @@ _KIND_OF_START = {start: kind for kind, starts, _ in _TOKENS for start in starts
 _ANY = re.compile(
     "|".join(
         [_token(start, rest) for _, starts, rest in _TOKENS for start in starts]
-        + [_PRIVATE_KEY, _URL_PASSWORD]
+        + [_PRIVATE_KEY, _PRIVATE_KEY_END, _URL_PASSWORD]
     ),
     re.ASCII,
 )
@@ -66,6 +69,10 @@ def find_shapes(text: str) -> Iterator[tuple[int, int, str]]:
             yield start + found.index(":", 1) + 1, end - 1, "url-password"
         elif not found.startswith("-----"):
             yield start, end, next(k for s, k in _KIND_OF_START.items() if found.startswith(s))
+        elif found.startswith("-----END"):
+            if start >= read_to:  # its first line is not here, as in a diff or the end of a log
+                yield from _lines_above(text, max(read_to, start - _LONGEST_KEY), start)
+                read_to = end
         else:
             begin, read_to = max(end, read_to), end + _LONGEST_KEY
             for piece in _KEY_LINE.finditer(text, begin, read_to):
@@ -74,3 +81,14 @@ def find_shapes(text: str) -> Iterator[tuple[int, int, str]]:
                     break
                 if piece["line"]:
                     yield *piece.span(), "private-key"
+
+
+def _lines_above(text: str, earliest: int, last_line: int) -> Iterator[tuple[int, int, str]]:
+    """The lines of a private key that lead up to its last."""
+    pieces = _KEY_LINE.finditer(text, earliest, last_line + len("-----END"))
+    below = last_line
+    for line in reversed([piece for piece in pieces if piece["line"]]):
+        if not _BETWEEN_KEY_LINES.fullmatch(text, line.end(), below):
+            return
+        yield *line.span(), "private-key"
+        below = line.start()

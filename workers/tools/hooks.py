@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 
 from workers.shell import Shell
 from workers.tools.base import Place
-from workers.tools.shell import output_text
 from workers.wire.jsontext import encode
 
 _HOOK_SECONDS = 120
@@ -23,10 +22,11 @@ async def objection(hooks: Sequence[Shell], place: Place, call: Mapping[str, obj
             env={**place.env, **hook.env},
             timeout=_HOOK_SECONDS,
             limit=_MAX_OUTPUT,
+            cutter=place.cutter,
             merge_stderr=True,
         )
         if done.timed_out:
             return f"it timed out after {_HOOK_SECONDS}s"
         if done.exit_code != 0:
-            return output_text(done.stdout).strip() or f"exit status {done.exit_code}"
+            return done.stdout.decode(errors="replace").strip() or f"exit status {done.exit_code}"
     return None

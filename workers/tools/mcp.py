@@ -12,14 +12,14 @@ from typing import Any
 
 import anyio
 import trio
-from mcp import ClientSession, types
+from mcp import ClientSession, MCPError, types
 from mcp.shared.message import SessionMessage
 
 from sandbox import Process, open_helpers
-from workers.attachments import MAX_IMAGE, Attachment, media_type_of
+from workers.attachments import Attachment, media_type_of
 from workers.errors import SessionFailed
+from workers.gateway.cutting import Cutter, StreamTail
 from workers.shell import Shell
-from workers.tokens import after_cut, clip
 from workers.tools.base import Output, Place, Tool
 from workers.tools.errors import ToolError
 from workers.wire.jsontext import clean, encode
@@ -51,7 +51,7 @@ async def serve(
         place.box.spawn(argv, cwd=place.workdir, env=env) as process,
         open_helpers() as pumps,
     ):
-        server = _Server(name, process, pumps)
+        server = _Server(name, process, pumps, place.cutter)
         async with server.session:
             if (tools := await server.list_tools()) is not None:
                 task_status.started(tools)
@@ -64,10 +64,11 @@ async def serve(
 
 
 class _Server:
-    def __init__(self, name: str, process: Process, pumps: trio.Nursery) -> None:
+    def __init__(self, name: str, process: Process, pumps: trio.Nursery, cutter: Cutter) -> None:
         self._name = name
         self._process = process
-        self._stderr = bytearray()
+        self._cutter = cutter
+        self._stderr = StreamTail(cutter, _KEPT_STDERR)
         self._stderr_ended = trio.Event()
         self._fault = f"it gave no answer in {_START_SECONDS}s"
         self._to_client, incoming = anyio.create_memory_object_stream[Any](0)
@@ -77,15 +78,14 @@ class _Server:
             pumps.start_soon(pump)
 
     def account(self) -> str:
-        kept = self._stderr.decode(errors="replace")
-        said = " ".join((after_cut(kept) if len(self._stderr) == _KEPT_STDERR else kept).split())
+        said = " ".join(self._cutter.mask(str(self._stderr)).split())
         return f"{self._fault}{said and '; it printed: '}{said}"
 
     async def list_tools(self) -> list[Tool] | None:
         listed: list[types.Tool] = []
         with trio.move_on_after(_START_SECONDS):
             try:
-                await self.session.initialize()
+                await self._shake_hands()
                 cursor = None
                 while len(listed) <= _MAX_TOOLS:
                     asked = types.PaginatedRequestParams(cursor=cursor) if cursor else None
@@ -97,6 +97,18 @@ class _Server:
             except Exception as error:  # the SDK has many, for all that a server can get wrong
                 await self._note(error)
         return None
+
+    async def _shake_hands(self) -> None:
+        """The older way first: a newer server refuses that at once, while an older one may ignore
+        a request that it does not know, or exit.
+        """
+        try:
+            await self.session.initialize()
+        except MCPError as refusal:
+            try:
+                await self.session.discover()
+            except MCPError:
+                raise refusal from None
 
     def _tool(self, listed: types.Tool) -> Tool:
         async def run(place: Place, arguments: dict[str, Any]) -> Output:
@@ -114,7 +126,7 @@ class _Server:
         return Tool(ToolSpec(name, clean(listed.description or ""), listed.input_schema), run)
 
     async def _note(self, error: Exception) -> None:
-        self._fault = clip(str(error) or type(error).__name__, 200)
+        self._fault = self._cutter.clip(str(error) or type(error).__name__, 200)
         with trio.move_on_after(0.2):
             await self._stderr_ended.wait()
 
@@ -141,8 +153,7 @@ class _Server:
 
     async def _keep_stderr(self) -> None:
         async for chunk in self._process.stderr:
-            self._stderr += chunk
-            del self._stderr[:-_KEPT_STDERR]
+            self._stderr.add(chunk)
         self._stderr_ended.set()
 
 
@@ -164,21 +175,24 @@ def _output(result: types.CallToolResult, place: Place) -> Output:
         elif text := getattr(getattr(block, "resource", None), "text", None):
             texts.append(text)
         elif isinstance(block, types.ImageContent) and (image := _image(block, place)):
-            texts.append("[An image, which is attached.]")
-            media.append(image)
+            if image.oversize:
+                texts.append(f"[An image, which cannot be shown to you: {image.oversize}.]")
+            else:
+                texts.append("[An image, which is attached.]")
+                media.append(image)
         else:
             texts.append(f"[Content of type {block.type}, which cannot be shown to you.]")
     if not texts and result.structured_content is not None:
         texts.append(encode(result.structured_content).decode())
     whole = "\n".join(texts) or "[No output.]"
-    text = clip(whole, place.max_output // 4)
+    text = place.cutter.clip(whole, place.max_output // 4)
     return Output(text if text == whole else f"{text}\n[Ask for less at a time.]", tuple(media))
 
 
 def _image(block: types.ImageContent, place: Place) -> Attachment | None:
     with suppress(binascii.Error, ValueError):
         data = base64.b64decode(block.data)
-        if (kind := media_type_of(data)) and len(data) <= MAX_IMAGE:
+        if kind := media_type_of(data):
             image = Attachment("image", kind, data)
-            return image if place.audience.can_see(image) else None
+            return image if image.is_image and place.audience.can_see(image) else None
     return None

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import re
-
-from workers.tokens import after_cut, before_cut
 from workers.tools.base import Place, tool
 from workers.tools.errors import ToolError
 from workers.tools.temporary import MAX_KEPT_BYTES
 
 _RUN_SECONDS = 300
 _MAX_ARGUMENT = 100_000  # the kernel takes 128 KiB
-_GAP = re.compile(r"(\n\[\.\.\. \d+ bytes left out \.\.\.\]\n)")  # as the sandbox marks it
 _BEST_SHELL = 'command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1"'
 
 
@@ -66,12 +62,6 @@ def _where_kept(path: str | None, *, whole: bool) -> str:
     if whole:
         return f"[The whole output is in {path}.]"
     return f"[The first and last {MAX_KEPT_BYTES // 2**21} MiB of the output are in {path}.]"
-
-
-def output_text(output: bytes) -> str:
-    """Without the words that the sandbox's cut may have split."""
-    head, *rest = _GAP.split(output.decode(errors="replace"), maxsplit=1)
-    return before_cut(head) + rest[0] + after_cut(rest[1]) if rest else head
 
 
 def as_argument(name: str, text: str) -> str:

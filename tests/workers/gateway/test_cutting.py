@@ -6,7 +6,7 @@ import re
 import pytest
 
 from sandbox.streams import Excerpt
-from workers.gateway.cutting import Cutter
+from workers.gateway.cutting import Cutter, StreamTail
 from workers.gateway.masking import PLACEHOLDER, Masker
 from workers.gateway.references import References
 
@@ -83,3 +83,27 @@ def test_an_excerpt_of_a_stream_splits_no_secret(seed):
             excerpt.add(data[at : at + step])
         assert not leaks(bytes(excerpt).decode(errors="replace"))
         assert (bytes(excerpt) == data) == (len(data) <= limit)
+
+
+@pytest.mark.parametrize("margin", ["+", "E       ", "   12\t", "src/a b.py:7:"])
+def test_the_short_lines_of_a_secret_are_found_behind_a_margin(margin):
+    masker = Masker(References({}), secrets=["QWXZ\nZXWQ\n}\nQQ WW XX"])
+    text = "".join(f"{margin}{line}\n" for line in ("QWXZ", "ZXWQ", "}", "QQ WW XX", "}"))
+    masked = PLACEHOLDER.sub("*", masker.mask(text))
+    assert masked == "".join(f"{margin}{line}\n" for line in "**}*}")
+
+
+def test_a_private_key_is_known_by_its_last_line_too():
+    commit = "0a1b" * 10
+    key = f" {'QWXZ' * 16}\n {'ZXWQ' * 16}\n QWXZ\n -----END RSA PRIVATE KEY-----\n"
+    masked = MASKER.mask(f"index {commit}\n@@ -20,4 +20,5 @@\n{key}")
+    assert (TELLTALE.findall(masked), commit in masked) == ([], True)
+
+
+def test_the_end_of_a_long_stream_splits_no_secret():
+    for length in range(1, 30):
+        tail = StreamTail(CUTTER, length)
+        for _ in range(30):
+            tail.add(f"{NAMED[3]} ".encode() * 500)
+        assert "[masked:" in MASKER.mask(f"{tail}") or length == 1
+        assert not leaks(str(tail))

@@ -83,7 +83,6 @@ class Record:
 
     def _mask(self, line: bytes) -> bytes:
         masker = self._gateway.masker
-        with suppress(RecursionError):
-            if (entry := decode_object(line)) is not None:
-                return masker.mask_known(encode(mask_value(entry, masker)).decode()).encode()
+        if (entry := decode_object(line)) is not None:
+            return masker.mask_known(encode(mask_value(entry, masker)).decode()).encode()
         return masker.mask(line.decode(errors="replace")).encode()

@@ -17,7 +17,7 @@ from workers.errors import SessionFailed
 from workers.events import Event, Notice, ToolResult
 from workers.gateway.cutting import StreamTail
 from workers.session import Ending, Progress
-from workers.wire.jsontext import decode_object, encode
+from workers.wire.jsontext import TooDeep, decode_object, encode, parse_object
 from workers.wire.lines import LineSplitter
 
 _GRACE_SECONDS = 3  # to exit after its final event
@@ -94,11 +94,18 @@ class Watch:
     def _read_line(self, line: bytes | None) -> None:
         if line is None:
             self._progress.emit(Notice(f"skipped a line of over 8 MiB from {self._name}"))
-        elif (event := decode_object(line)) is not None:
-            try:
-                self._take(self._translator.read(_without_surrogates(event)))
-            except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
-                self._progress.emit(Notice(f"skipped an event of unknown form from {self._name}"))
+            return
+        try:
+            event = parse_object(line)
+        except TooDeep as error:
+            self._progress.emit(Notice(f"skipped an event from {self._name}: {error}"))
+            return
+        except ValueError:
+            return  # programs log to standard output too
+        try:
+            self._take(self._translator.read(_without_surrogates(event)))
+        except (AttributeError, LookupError, TypeError, ValueError):
+            self._progress.emit(Notice(f"skipped an event of unknown form from {self._name}"))
 
     def _take(self, items: Iterable[Event | Final]) -> None:
         for item in items:
