@@ -8,6 +8,8 @@ import pytest
 from tests.support.missions import CHECK, FIX, MEND, PASS, command, says
 from tests.support.model_server import call
 
+pytestmark = pytest.mark.slow
+
 WORKER = {"worker": {"model": "worker"}}
 SECRET = "hunter2-" + "qzx" * 30
 
@@ -154,6 +156,12 @@ def test_a_small_context_gets_less_and_still_fits(project, server):
     assert "pkg0/(10)" in server.requests[1].text
     assert "after birds" in server.requests[1].text
 
+    # Only the server knows this window.
+    server.pages["/props"] = {"default_generation_settings": {"n_ctx": 4096}}
+    ran = project.run(models=server, roles=WORKER, checks=["true"])
+    assert ran.code == 0, ran
+    assert len(server.requests[-1].text) < sizes[1]
+
 
 def test_the_planner_and_judges_are_told_where_they_are(project, server):
     base = project.commit({"AGENTS.md": "Name things after birds."})
@@ -169,4 +177,4 @@ def test_the_planner_and_judges_are_told_where_they_are(project, server):
         assert f"`{CHECK}` (`sum`): under 15 seconds" in request.text
     assert "tests/: test_calc.py" in planner.text
     assert "after birds" in planner.text
-    assert f"`git diff {base}`" in judge.text
+    assert f"git archive {base}" in judge.text
