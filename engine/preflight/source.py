@@ -42,8 +42,17 @@ class Source:
                 content = self.files[path] if path in self.files else path.read_bytes()
                 write_whole(self._copy_in(folder, path), _masked(content, mask))
 
-    def resume_warning(self, folder: RunFolder) -> str | None:
-        """Say so if masking changed the saved mission, which then cannot serve a resume."""
+    def resume_warning(self, folder: RunFolder, mask: Callable[[str], str]) -> str | None:
+        """Say so if masking took from the run's folder something that a resume will need."""
+        kept = {name: mask(value) for name, value in self.inputs.items()}
+        if kept != self.inputs:
+            try:
+                _ensure_inputs_serve(parse(self.data, self.mission.path, kept))
+            except (Refusal, MissionError):
+                return (
+                    "An input holds a secret that a command needs, and the run's folder does not "
+                    "keep it, so this run cannot be resumed. Pass secrets through `sandbox.env`."
+                )
         if folder.mission.read_bytes() == self.data:
             return None
         return (

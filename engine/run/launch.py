@@ -112,7 +112,7 @@ async def _start(file: Path, options: Options, stop: Stop, watcher: Watcher) -> 
                 folder.remember()
                 started = _first_event(run, prepared, branch)
                 async with opening.open_journal(started, gateway) as journal:
-                    if warning := source.resume_warning(folder):
+                    if warning := source.resume_warning(folder, gateway.mask):
                         journal.warn(warning)
                     await conduct(prepared, gateway, journal, folder, stop)
             return folder

@@ -91,6 +91,12 @@ async def test_line_ends_follow_the_users_setting(project):
     assert (project.path / "a").read_bytes() == b"one\r\nthree\r\n"
 
 
+async def test_line_ends_follow_the_attributes(project):
+    before = {".gitattributes": "*.bat text eol=crlf\n", "a.bat": "one\n"}
+    await apply(project, before, {"a.bat": "two\n", "d/b.bat": "new\n"})
+    assert {"a.bat": b"two\r\n", "d/b.bat": b"new\r\n"}.items() <= contents(project.path).items()
+
+
 @pytest.mark.slow
 def test_a_plain_folder_gets_the_change_once(project):
     (plain := project.root / "plain files").mkdir()

@@ -1,4 +1,4 @@
-"""The last screen, and the trace, after a provider's error."""
+"""The last screen after a provider's error."""
 
 import pytest
 

@@ -13,6 +13,7 @@ from engine.run import events as e
 from tests.engine.reports.journals import Journal, crowded_run, hostile_run
 from tests.engine.reports.peers import serving
 from tests.support.missions import FIX, PASS
+from tests.support.model_server import Status
 
 
 class Receiver:
@@ -75,6 +76,16 @@ def test_a_run_arrives_as_one_tree_under_the_callers_span(project, server, recei
     assert attributes(verdict)["gen_ai.evaluation.score.label"] == "pass"
     assert b"private" not in receiver.raw
     assert b"return a + b" not in receiver.raw
+
+
+@pytest.mark.slow
+def test_a_failed_request_has_its_class_as_the_error_type(project, server, receiver):
+    server.queue("worker", FIX, Status(401))
+    project.env["OTEL_EXPORTER_OTLP_ENDPOINT"] = receiver.url
+    assert project.run(models=server, roles={"worker": {"model": "worker"}}).code == 3
+    chats = [span for span in receiver.spans if span.name == "chat worker"]
+    found = [(span.status.code, attributes(span).get("error.type")) for span in chats]
+    assert found == [(0, None), (2, "auth")]
 
 
 @pytest.mark.slow

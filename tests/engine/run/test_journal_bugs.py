@@ -104,3 +104,34 @@ def test_a_bug_in_the_middle_of_a_session(project, server):
     resumed = project.resume()
     assert resumed.code == 0, resumed
     assert project.git("show", f"{resumed.branch}:calc.py") == FIXED
+
+
+TWO_FAULTS = """
+import os, sys
+from engine.cli import main
+from engine.errors import Trouble
+from engine.run import course
+
+async def fail(*arguments):
+    raise ExceptionGroup("", [Trouble("the first"), OSError(f"the second {os.environ['WORD']}")])
+
+setattr(course.Course, sys.argv[1], fail)
+sys.exit(main(sys.argv[2:]))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("step", "code"), [("_follow", 2), ("_schedule", 3)])
+def test_faults_that_come_together_are_all_shown_and_masked(project, step, code):
+    mission = project.mission(MEND, gateway={"mask": ["WORD"]})
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", TWO_FAULTS, step, "run", mission],
+        env=project.env | {"WORD": "a-named-secret-42"},
+        cwd=project.path,
+        capture_output=True,
+        text=True,
+    )
+    shown = done.stdout + done.stderr
+    assert done.returncode == code, shown
+    assert "the first" in shown
+    assert "the second [masked" in shown

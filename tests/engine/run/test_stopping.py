@@ -304,7 +304,8 @@ def test_a_masked_input_serves_a_resumed_prompt_but_no_command(project, check, c
         "gateway": {"patterns": [r"ACME-\d+"]},
         "tasks": [{"id": "a", "approve": True}],
     }
-    assert project.run("true", "--input", "text=ACME-1", checks=[check], **keys).code == 5
+    ran = project.run("true", "--input", "text=ACME-1", checks=[check], **keys)
+    assert (ran.code, "cannot be resumed" in ran.stderr) == (5, code == 2), ran
     project.engine("approve", project.out, "a")
     resumed = project.resume()
     assert resumed.code == code, resumed
