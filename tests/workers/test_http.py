@@ -75,7 +75,7 @@ async def test_a_whole_reply_stands_when_its_connection_then_breaks(rig, server)
 
 @pytest.mark.parametrize(
     "reply",
-    [Raw(b""), Raw(b"data: [DONE]\n\n"), Raw(b"<html>"), Raw(b"{}")],
+    [Raw(b""), Raw(b"data: [DONE]\n\n"), Raw(b"<html>"), Raw(b"{}"), Reply(finish="tools")],
 )
 async def test_nothing_is_never_an_empty_success(rig, server, reply, quick_retries):
     server.always("m", reply)

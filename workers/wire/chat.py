@@ -13,7 +13,7 @@ from workers.wire.composer import FOREIGN_SIGNATURE, Composer
 from workers.wire.failures import Failure
 from workers.wire.jsontext import Json, decode_object
 from workers.wire.media import data_url
-from workers.wire.messages import Call, Finish, Piece, Result
+from workers.wire.messages import Call, Finish, Piece, Reply, Result
 from workers.wire.passthrough import Passthrough, relayed, require_one_reply
 from workers.wire.schemas import portable
 
@@ -107,6 +107,14 @@ class ChatReader(Reader):
         self._extras: Draft | None = None  # the message's own fields
         self._detail: Draft | None = None  # the latest of OpenRouter's reasoning details
         self._refused = False
+        self._promised_calls = False
+
+    def reply(self) -> Reply:
+        reply = super().reply()
+        is_empty = not reply.message.calls and not reply.message.text.strip()
+        if self._promised_calls and is_empty:  # the server lost the call; the model was not silent
+            raise Failure("broken", "the reply ends in a tool call, but holds none")
+        return reply
 
     def read_event(self, event: dict[str, Any]) -> None:
         self._read_usage(event)  # first, since a reply that fails has been paid for too
@@ -191,6 +199,7 @@ class ChatReader(Reader):
     def _end(self, choice: dict[str, Any], reason: str) -> None:
         if reason in _FAILED_FINISHES or choice.get("error"):
             raise Failure("capacity", "the server gave up on its reply")
+        self._promised_calls |= reason == "tool_calls"
         if self.finish in (None, "stop"):
             self.finish = "refusal" if self._refused else _FINISHES.get(reason, "stop")
 
