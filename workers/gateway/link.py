@@ -12,21 +12,20 @@ import trio
 
 from workers.agent import context_limit
 from workers.errors import SessionFailed, SetupError
-from workers.events import Cause, Event, Notice, Reset, Spent, Usage
+from workers.events import Event, Notice, Reset, Spent
 from workers.gateway.account import Account
-from workers.gateway.bodies import BodyMasker, Inspection, Screened
+from workers.gateway.bodies import BodyMasker, Screened
 from workers.gateway.budget import SessionBudget
 from workers.gateway.caps import Cap
 from workers.gateway.charges import charge
 from workers.gateway.counting import count_request, counted
+from workers.gateway.delivery import Delivery
 from workers.gateway.fallbacks import Fallbacks
-from workers.gateway.gauge import Gauge, Size
+from workers.gateway.gauge import Gauge
 from workers.gateway.idle import patience_for
 from workers.gateway.ledger import Hold, Spender
-from workers.gateway.masking import Masker
 from workers.gateway.optional_fields import Field, refused_field, without
-from workers.gateway.receipts import Attempt, Objection, Reason, Receipt, tally, timestamp
-from workers.gateway.refusals import Barred, OverContextBudget, describe
+from workers.gateway.refusals import describe
 from workers.gateway.restoring import Vault
 from workers.gateway.retries import Interrupted, ProviderFailed, Retries
 from workers.gateway.upstream import Exchange, Sink, Upstream
@@ -35,30 +34,7 @@ from workers.session import SessionSpec
 from workers.wire.base import Request
 from workers.wire.failures import Failure
 from workers.wire.messages import Reply
-from workers.wire.registry import WIRES, key_headers
-
-_GAPS: dict[Inspection, Objection] = {"partial": "partly_inspected", "none": "opaque_body"}
-
-
-@attrs.define
-class _Delivery:
-    """One request, over all its sends."""
-
-    model: Model
-    request: Request
-    allowed: Callable[[], bool]
-    size: Size
-    cap: Cap | None
-    output: int | None  # the cap that `screened` holds
-    masker: Masker  # the policy that `screened` was made under
-    screened: Screened
-    shortened: Cause | None = None
-    key: str | None = None  # that was last sent
-    at: str = attrs.Factory(timestamp)
-    attempts: list[Attempt] = attrs.Factory(list)
-    usage: Usage = attrs.Factory(Usage)
-    reasons: list[Reason] = attrs.Factory(list)
-    left_out: list[Field] = attrs.Factory(list)  # since a refusal named them
+from workers.wire.registry import WIRES
 
 
 class Link:
@@ -143,9 +119,9 @@ class Link:
             sink.discard()
             self._emit(Reset(f"the reply was cut at {delivery.output} tokens; it gets more room"))
 
-    async def _deliver(self, delivery: _Delivery, sink: Sink, allow_empty: bool) -> Reply:
+    async def _deliver(self, delivery: Delivery, sink: Sink, allow_empty: bool) -> Reply:
         try:
-            self._apply_policy(delivery)
+            delivery.apply_policy(self.gateway, self._agent)
             if self._budget.wants_count(delivery.model, delivery.size, delivery.cap):
                 await self._count(delivery)
             reply = await self._send_with_retries(delivery, sink, allow_empty)
@@ -166,29 +142,26 @@ class Link:
         finally:
             await self._account_for(delivery)
 
-    async def _count(self, delivery: _Delivery) -> None:
+    async def _count(self, delivery: Delivery) -> None:
         """Tighten the bound on the input by the provider's own count, if that can be had."""
         model, request, screened = delivery.model, delivery.request, delivery.screened
         counting = count_request(model, request.path, screened.body)
         if counting is None:
             return
         path, body = counting
-        headers = self._headers(model, request, self.gateway.key_for(model))
+        headers = delivery.headers(self.gateway)
         try:
             with suppress(Failure):
                 page = await self._upstream.get(model, path, headers, body)
                 delivery.size = counted(delivery.size, page)
         finally:
-            receipt = Receipt(
-                session=self.session,
-                caller=self.caller,
-                model=model.label,
+            # The same text left, under the same policy, but nothing was generated or charged.
+            receipt = attrs.evolve(
+                delivery.receipt(self.session, self.caller, self.gateway.mode),
                 route=path,
-                mode=self.gateway.mode,
                 sha256=hashlib.sha256(body).hexdigest(),
                 decision="sent",
-                inspection=screened.inspection,
-                masked=tally(screened.findings),
+                reasons=(),
             )
             with trio.CancelScope(shield=True):
                 await self.gateway.on_receipt(receipt)
@@ -210,14 +183,14 @@ class Link:
                 self._emit(Notice(warning))
         return model
 
-    def _prepare(self, model: Model, request: Request, allowed: Callable[[], bool]) -> _Delivery:
+    def _prepare(self, model: Model, request: Request, allowed: Callable[[], bool]) -> Delivery:
         size = self._gauge.measure(request.parts)
         cap = self._budget.cap_for(model, request, size)
         output = cap.wanted if cap else None
         plain = request.render(output)
         screened = self._screen(model, request, plain)
         size = attrs.evolve(size, bound=size.bound + max(0, len(screened.body) - len(plain)))
-        return _Delivery(model, request, allowed, size, cap, output, self.gateway.masker, screened)
+        return Delivery(model, request, allowed, size, cap, output, self.gateway.masker, screened)
 
     def _screen(self, model: Model, request: Request, body: bytes) -> Screened:
         route = model.base_url, request.path, model.name
@@ -225,25 +198,7 @@ class Link:
         self.vault.keep(screened.findings)
         return screened
 
-    def _apply_policy(self, delivery: _Delivery) -> None:
-        """Raise SessionFailed unless the policy, as it is now, lets these bytes leave."""
-        masker, screened = self.gateway.masker, delivery.screened
-        if masker is not delivery.masker:
-            anew = BodyMasker().screen(screened.body, masker, None)
-            if anew.findings or anew.leaks:
-                raise Barred("policy_tightened")
-            delivery.masker = masker
-        if not delivery.allowed():
-            raise Barred("policy_tightened")
-        if screened.leaks:
-            raise Barred("secret_in_attachment")
-        if self.gateway.mode == "governed" and (gap := _GAPS.get(screened.inspection)):
-            raise Barred(gap)
-        limit = context_limit(self._agent, delivery.model)
-        if limit is not None and delivery.size.estimate > limit:
-            raise OverContextBudget(delivery.size.estimate, limit)
-
-    async def _send_with_retries(self, delivery: _Delivery, sink: Sink, allow_empty: bool) -> Reply:
+    async def _send_with_retries(self, delivery: Delivery, sink: Sink, allow_empty: bool) -> Reply:
         model, gateway = delivery.model, self.gateway
         outage = self._fallbacks.outage_of(model)
         retries = Retries(model, gateway.lane_for(model), gateway.deadline, outage)
@@ -271,21 +226,21 @@ class Link:
                 self._leave_out(delivery, field)
                 sink.discard()
                 continue
-            lost = failure.seconds if outage else 0
             try:
                 wait, reason = retries.after(failure, reason, can_resend=not sink.committed)
             except Interrupted as interrupted:
-                self._emit(Reset(interrupted.reason, round(interrupted.wait, 1), lost))
+                self._emit(interrupted.reset)
                 raise
             sink.discard()
+            lost = failure.seconds if outage else 0
             await self._wait(wait, reason, lost)
 
-    def _leave_out(self, delivery: _Delivery, field: Field) -> None:
+    def _leave_out(self, delivery: Delivery, field: Field) -> None:
         delivery.left_out.append(field)
         request = delivery.request = without(delivery.request, [field.path])
         delivery.screened = self._screen(delivery.model, request, request.render(delivery.output))
 
-    def _learn_from_reply(self, delivery: _Delivery) -> None:
+    def _learn_from_reply(self, delivery: Delivery) -> None:
         """The model is up, and what was left out is now known to be what it refused."""
         model = delivery.model
         self._fallbacks.note_reply(model)
@@ -296,7 +251,7 @@ class Link:
                 going_on = f"model {model.label} refuses `{field.path}`, so it is no longer sent"
                 self._emit(Notice(f"{going_on}; {field.remedy} from the start"))
 
-    async def _renew_key(self, delivery: _Delivery, failure: Failure) -> bool:
+    async def _renew_key(self, delivery: Delivery, failure: Failure) -> bool:
         try:
             return await self.gateway.renew_key(delivery.model, delivery.key)
         except SetupError as error:
@@ -311,7 +266,7 @@ class Link:
         await trio.sleep(seconds)
         self.held_up = None
 
-    async def _send_once(self, delivery: _Delivery, sink: Sink, allow_empty: bool) -> Reply:
+    async def _send_once(self, delivery: Delivery, sink: Sink, allow_empty: bool) -> Reply:
         model, request = delivery.model, delivery.request
         lane = self.gateway.lane_for(model)
         async with lane.slots:
@@ -319,7 +274,7 @@ class Link:
                 await self._wait(wait, lane.reason)
             async with self._budget.reserve(model, delivery.size, delivery.cap) as hold:
                 await trio.lowlevel.checkpoint_if_cancelled()
-                self._apply_policy(delivery)
+                delivery.apply_policy(self.gateway, self._agent)
                 if hold.output != delivery.output:
                     delivery.output, delivery.shortened = hold.output, hold.shortened
                     delivery.screened = self._screen(model, request, request.render(hold.output))
@@ -328,13 +283,13 @@ class Link:
                 return await self._exchange(delivery, hold, sink, allow_empty)
 
     async def _exchange(
-        self, delivery: _Delivery, hold: Hold, sink: Sink, allow_empty: bool
+        self, delivery: Delivery, hold: Hold, sink: Sink, allow_empty: bool
     ) -> Reply:
         model, request = delivery.model, delivery.request
         delivery.key, self.held_up = self.gateway.key_for(model), None
         exchange = Exchange(
             model.url(request.path),
-            self._headers(model, request, delivery.key),
+            delivery.headers(self.gateway),
             delivery.screened.body,
             WIRES[model.api].reader(),
         )
@@ -359,40 +314,13 @@ class Link:
             delivery.usage += hold.used
             delivery.attempts.append(exchange.record())
 
-    async def _account_for(self, delivery: _Delivery) -> None:
-        model, screened, attempts = delivery.model, delivery.screened, delivery.attempts
-        gap = _GAPS.get(screened.inspection)
-        if attempts:
-            self._emit(Spent(model.label, delivery.usage, context_limit(self._agent, model)))
-        receipt = Receipt(
-            at=delivery.at,
-            session=self.session,
-            caller=self.caller,
-            model=model.label,
-            route=delivery.request.path.partition("?")[0],
-            mode=self.gateway.mode,
-            sha256=attempts[-1].sha256 if attempts else hashlib.sha256(screened.body).hexdigest(),
-            decision="sent" if attempts else "refused",
-            reasons=(*([gap] if gap and gap not in delivery.reasons else []), *delivery.reasons),
-            inspection=screened.inspection,
-            masked=tally(screened.findings),
-            attempts=tuple(attempts),
-            usage=delivery.usage,
-        )
+    async def _account_for(self, delivery: Delivery) -> None:
+        if delivery.attempts:
+            limit = context_limit(self._agent, delivery.model)
+            self._emit(Spent(delivery.model.label, delivery.usage, limit))
+        receipt = delivery.receipt(self.session, self.caller, self.gateway.mode)
         with trio.CancelScope(shield=True):
             await self.gateway.on_receipt(receipt)
-
-    def _headers(self, model: Model, request: Request, key: str | None) -> dict[str, str]:
-        return {
-            "content-type": "application/json",
-            "accept": "text/event-stream" if request.stream else "application/json",
-            "accept-encoding": "identity",
-            "user-agent": "mission-engine",
-            **({} if model.quirks.keep_alive else {"connection": "close"}),
-            **key_headers(model, key),
-            **{name: self.gateway.masker.mask_known(v) for name, v in request.headers.items()},
-            **{name.lower(): value.strip() for name, value in model.headers.items()},
-        }
 
 
 @asynccontextmanager

@@ -10,6 +10,7 @@ import attrs
 import trio
 
 from workers.errors import SessionFailed
+from workers.events import Reset
 from workers.models import Model
 from workers.wire.failures import Failure
 
@@ -42,9 +43,9 @@ class StillDown(ProviderFailed):
 class Interrupted(ProviderFailed):
     """Part of the reply has reached the client, so it is the client that must ask again."""
 
-    def __init__(self, failure: Failure, reason: str, wait: float) -> None:
+    def __init__(self, failure: Failure, reason: str, reset: Reset) -> None:
         super().__init__(failure, reason)
-        self.wait = wait
+        self.reset = reset  # the wait before it may
 
 
 class Lane:
@@ -142,11 +143,12 @@ class Retries:
         if asked > _SHORT_WAIT or (asked and failure.kind == "quota"):
             return self._until_reset(failure, reason, asked, can_resend)
         if self.outage and failure.worth_retrying:
-            wait, reason = self.outage.after(failure, reason)
+            wait, waiting = self.outage.after(failure, reason)
             self._hold_others_back(failure, wait)
             if not can_resend:
-                raise Interrupted(failure, reason, wait)
-            return wait, reason
+                reset = Reset(waiting, round(wait, 1), failure.seconds)
+                raise Interrupted(failure, reason, reset)
+            return wait, waiting
         wait = max(asked, _jittered_backoff(self._backoffs))
         self._hold_others_back(failure, wait)
         if not failure.worth_retrying or not can_resend:

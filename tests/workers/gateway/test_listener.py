@@ -2,12 +2,13 @@
 
 from contextlib import asynccontextmanager
 
+import attrs
 import httpx
 import pytest
 import trio
 
 from sandbox import open_helpers
-from tests.support.model_server import Reply, Tokens
+from tests.support.model_server import Reply, Status, Tokens
 from tests.workers.rig import KEY
 from workers import Agent, Settled
 from workers.gateway.link import open_link
@@ -125,3 +126,20 @@ async def test_a_flood_of_refusals_ends_the_session(rig, server, monkeypatch):
             await client.post("/files", json={})
         assert (await client.post("/messages", json=ASK)).status_code == 402
     assert not server.requests
+
+
+async def test_codexs_tools_in_an_input_item_count_and_its_headers_go_on(rig, server):
+    server.always("m", Status(404))
+    model = attrs.evolve(rig.model(api="responses"), name="")
+    item = {"type": "additional_tools", "tools": [{"type": "function", "name": "exec_command"}]}
+    aside = {"model": "m", "input": [{"role": "user", "content": "?"}]}
+    turn = aside | {"input": [item, *aside["input"]]}
+    headers = {"x-codex-beta-features": "a,b", "x-openai-internal-codex-responses-lite": "true"}
+    async with listening(rig, Agent(backend="codex", model=model)) as client:
+        responses = [
+            await client.post("/responses", json=body, headers=headers)
+            for body in (aside, turn, turn)
+        ]
+    # A missing model ends the session at a turn, and not at an aside.
+    assert [response.status_code for response in responses] == [404, 404, 402]
+    assert headers.items() <= server.requests[1].headers.items()

@@ -1,9 +1,10 @@
-"""A run whose hosted provider is down."""
+"""A run on a hosted provider that is down, or whose model has no list price."""
 
 import pytest
 
-from tests.support.missions import FIX
+from tests.support.missions import FIX, MEND
 from tests.support.model_server import Status
+from tests.workers.programs.agents import CLIS
 
 pytestmark = pytest.mark.slow
 MODEL = "claude-sonnet-5-5"
@@ -32,3 +33,14 @@ def test_past_the_limit_the_task_is_unverified_and_has_used_no_attempt(project, 
     ran = project.run(roles=ROLES, limits={"outage": "1s"})
     assert (ran.code, ran.task["attempts"]) == (3, 0), ran
     assert "`limits.outage`" in ran.task["reason"]
+
+
+def test_a_programs_own_pick_with_an_assumed_price_is_warned_of_once(project, server):
+    claude = CLIS["claude"]
+    server.always("*", claude.does(claude.runs(MEND), "Done."))
+    worker = {"backend": "claude", "command": claude.command}
+    worker["env"] = {"ANTHROPIC_MODEL": "claude-opus-9-9"}
+    ran = project.run(roles={"worker": worker}, limits={"cost": 50})
+    assert ran.code == 0, ran
+    assert sum("claude-opus-9-9 has no list price" in text for text in ran.result["warnings"]) == 1
+    assert ran.result["usage"]["cost_usd"] > 0
