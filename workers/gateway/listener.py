@@ -102,6 +102,8 @@ class Listener(Front, Caller):
     async def _relay(self, model: Model, request: Request, relay: Relay, has_tools: bool) -> bool:
         """Returns whether the request should go again, to a fallback."""
         own_model = self.link.model
+        # Programs put up with few broken streams, so the gateway sees the rest of an outage out.
+        relay.holds_all = isinstance(self.failure, Interrupted)
         try:
             reply = await self._send(model, request, relay, has_tools)
         except SessionFailed as failed:

@@ -26,6 +26,7 @@ class Relay:
         self, client: Inbound, wire: Passthrough, link: Link, *, stream: bool, placeholders: bool
     ) -> None:
         self.committed = False
+        self.holds_all = False  # pass nothing on until the reply is whole, so it can be retried
         self._client = client
         self._wire = wire
         self._link = link
@@ -42,7 +43,7 @@ class Relay:
         if self._taken > 16 * MAX_REPLY:
             raise Failure("oversized", "the reply does not end")
         self._held += self._rewriter.feed(chunk) if self._rewriter else chunk
-        if self._stream and self._held and not whole:
+        if self._stream and self._held and not (whole or self.holds_all):
             await self._flush()
 
     def discard(self) -> None:

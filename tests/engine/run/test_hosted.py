@@ -39,8 +39,8 @@ def test_a_programs_own_pick_with_an_assumed_price_is_warned_of_once(project, se
     claude = CLIS["claude"]
     server.always("*", claude.does(claude.runs(MEND), "Done."))
     worker = {"backend": "claude", "command": claude.command}
-    worker["env"] = {"ANTHROPIC_MODEL": "claude-opus-9-9"}
-    ran = project.run(roles={"worker": worker}, limits={"cost": 50})
+    picks = {"env": {"ANTHROPIC_MODEL": "claude-opus-9-9"}}
+    ran = project.run(roles={"worker": worker}, sandbox=picks, limits={"cost": 50})
     assert ran.code == 0, ran
     assert sum("claude-opus-9-9 has no list price" in text for text in ran.result["warnings"]) == 1
     assert ran.result["usage"]["cost_usd"] > 0

@@ -137,11 +137,11 @@ async def asks_until_answered(client):
     raise AssertionError("it was never answered")
 
 
-async def test_a_program_may_ask_again_after_each_overload_in_mid_stream(rig, server):
+async def test_a_program_sees_only_the_first_overload_in_mid_stream(rig, server):
     server.queue("m", *[Reply("Hal", fault="error", pace=0.01)] * 6, "Hello.")
     async with listening(rig, Agent(backend="claude", model=hosted(rig)), outage=900) as client:
         asks, response = await asks_until_answered(client)
-    assert (asks > 5, "Hello." in response.text) == (True, True)
+    assert (asks <= 2, "Hello." in response.text, "Hal" in response.text) == (True, True, False)
 
 
 async def test_a_program_that_keeps_asking_is_held_back_and_then_stopped(rig, server):

@@ -11,7 +11,7 @@ from tests.workers.programs.agents import CLIS
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("name", ["claude", "codex"])
+@pytest.mark.parametrize("name", CLIS)
 async def test_it_outlasts_overloads_before_and_inside_its_streams(
     rig, server, name, quick_retries, monkeypatch
 ):
