@@ -28,6 +28,7 @@ _WEB_TOOL = re.compile(
     r"|plugins|search_parameters",  # OpenRouter's and xAI's, which are keys of the body
     re.IGNORECASE,
 )
+_ENDED_BY_A_BROKEN_STREAM = ("gemini",)
 _MOST_REFUSALS_IN_A_ROW = 8
 _MOST_UNANSWERED = 200  # requests that were turned away or abandoned, in the whole session
 
@@ -103,7 +104,8 @@ class Listener(Front, Caller):
         """Returns whether the request should go again, to a fallback."""
         own_model = self.link.model
         # Programs put up with few broken streams, so the gateway sees the rest of an outage out.
-        relay.holds_all = isinstance(self.failure, Interrupted)
+        takes_none = model.hosted and self._agent.backend in _ENDED_BY_A_BROKEN_STREAM
+        relay.holds_all = takes_none or isinstance(self.failure, Interrupted)
         try:
             reply = await self._send(model, request, relay, has_tools)
         except SessionFailed as failed:
