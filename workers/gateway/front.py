@@ -24,7 +24,7 @@ from workers.gateway.relay import Relay
 from workers.models import Model
 from workers.tokens import estimate_tokens
 from workers.wire.base import Request
-from workers.wire.jsontext import decode_object, encode
+from workers.wire.jsontext import TooDeep, encode, parse_object
 from workers.wire.media import with_stand_ins
 from workers.wire.registry import WIRES
 
@@ -86,7 +86,7 @@ class Caller(abc.ABC):
                 request = _opaque(asking)
             else:
                 request = wire.request(asking.path, body, asking.head.headers, model)
-        except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
+        except (AttributeError, LookupError, TypeError, ValueError):
             raise _malformed() from None
         placeholders = OPENING.encode() in asking.raw
         return request, Relay(
@@ -170,12 +170,9 @@ class Front(abc.ABC):
         if wire.route(asking.path) == "count":  # answered here: nothing unmetered may leave
             text = with_stand_ins(asking.raw).decode(errors="replace")
             return await client.answer(200, wire.counted(estimate_tokens(text)))
-        try:
-            async with open_helpers() as helpers:
-                helpers.start_soon(_cancel_when_gone, client, helpers.cancel_scope)
-                await caller.converse(model, asking, client)
-        except RecursionError:  # nested just so deeply that it could be read, but not written
-            raise _malformed() from None
+        async with open_helpers() as helpers:
+            helpers.start_soon(_cancel_when_gone, client, helpers.cancel_scope)
+            await caller.converse(model, asking, client)
         return None
 
     async def _give_receipt(
@@ -216,7 +213,12 @@ def _read(api: str, path: str, head: Head, raw: bytes) -> Asking:
         head = attrs.evolve(head, headers={**head.headers, "content-encoding": "identity"})
     if len(raw) > MAX_BODY:
         raise Refused(413, "too_large", f"the request is over {MAX_BODY // 2**20} MiB")
-    body = decode_object(raw)
+    try:
+        body = parse_object(raw)
+    except TooDeep as error:
+        raise Refused(400, "malformed", f"in the request, {error}") from None
+    except ValueError:
+        body = None
     is_plain = head.headers.get("content-encoding", "identity") == "identity"
     if body is None and is_plain and "json" in head.headers.get("content-type", "json"):
         raise _malformed()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Hashable, Iterator
 from typing import Literal
@@ -11,7 +10,7 @@ import attrs
 
 from workers.gateway.masking import OPENING, PLACEHOLDER
 from workers.gateway.restoring import Vault, Withheld
-from workers.wire.jsontext import Json, decode_object, encode
+from workers.wire.jsontext import Json, decode_object, decode_strictly, encode
 
 # Text for a person; a call's arguments, as JSON text or as an object; or a call's free text.
 Form = Literal["prose", "arguments", "free"]
@@ -182,8 +181,8 @@ def objects_at(holder: Json, key: str) -> list[Json]:
 
 def _parsed(arguments: str) -> object:
     try:
-        return json.loads(arguments)
-    except (ValueError, RecursionError):
+        return decode_strictly(arguments)
+    except ValueError:
         if found := PLACEHOLDER.search(arguments):  # a client might mend the JSON, and run it
             raise Withheld(found[0]) from None
         return arguments

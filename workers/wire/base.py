@@ -15,7 +15,7 @@ from workers.events import Text
 from workers.models import Model
 from workers.tokens import estimate_tokens
 from workers.wire.failures import Failure, classify
-from workers.wire.jsontext import clean, decode_object, encode
+from workers.wire.jsontext import TooDeep, clean, encode, parse_object
 from workers.wire.messages import Assistant, Call, Counts, Finish, Piece, Reply, Setting
 from workers.wire.sse import SSEDecoder
 
@@ -188,14 +188,17 @@ class Reader(abc.ABC):
             self._read(self.read_event, data)
 
     def _read(self, read: Callable[[dict[str, Any]], None], data: bytes) -> None:
-        document = decode_object(data)
-        if document is None:
-            raise Failure("broken", "the reply is not JSON", body=data)
+        try:
+            document = parse_object(data)
+        except TooDeep as error:
+            raise Failure("oversized", f"in the reply, {error}") from None
+        except ValueError:
+            raise Failure("broken", "the reply is not JSON", body=data) from None
         if document.get("error"):
             raise classify(200, data)
         try:
             read(document)
-        except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
+        except (AttributeError, LookupError, TypeError, ValueError):
             raise Failure("broken", "the reply does not follow its API", body=data) from None
 
     def _take_deltas(self) -> list[Text]:
