@@ -7,7 +7,9 @@ import shutil
 import pytest
 
 from tests.support.model_server import call
+from tests.support.secrets import LINES, pieces_in, repeated
 from tests.workers.rig import KEY
+from tests.workers.test_cuts import told
 from tests.workers.test_tools import outputs, results
 from workers.tools.conventions import TextFile
 
@@ -212,15 +214,32 @@ async def test_no_cut_of_a_result_splits_a_secret(rig, server):
     (rig.checkout / "near").write_text("b" * 385 + KEY)
     calls = [
         call("read_file", path="wide"),
-        call("run", command="cat loud"),
+        call("run", command="cat loud; echo; cat pem loud"),
         call("search", pattern="hit"),
         call("edit_file", path="near", old="b" * 300 + "c", new=""),
         call("read_file", path="pem", offset=3, limit=2),
         call("read_file", path="pem", line_numbers=True),
         call("search", pattern=".", path="pem"),
+        call("search", pattern=body[3][:4], path="pem"),
+        call("search", pattern=body[3][:4], path="$TMPDIR/output-1.txt"),
     ]
     server.queue("m", calls, "Done.")
     await rig.run()
-    told = server.requests[-1].tool_results
-    assert ["[masked:" in result for result in told] == [True] * len(calls)
-    assert [piece for piece in (KEY[:10], KEY[-10:], *body) if piece in json.dumps(told)] == []
+    said = server.requests[-1].tool_results
+    assert ["[masked:" in result for result in said] == [True] * len(calls)
+    assert [piece for piece in (KEY[:10], KEY[-10:], *body) if piece in json.dumps(said)] == []
+
+
+async def test_search_still_masks_in_a_file_too_large_to_read(rig, server, monkeypatch):
+    monkeypatch.setattr("workers.tools.files._MAX_FILE", 10)
+    (rig.checkout / "f").write_text("hit" + "a" * 382 + KEY)
+    server.queue("m", call("search", pattern="hit"), "Done.")
+    await rig.run()
+    [found] = server.requests[-1].tool_results
+    assert found.startswith("f:1:hit" + "a" * 382 + "[masked:")
+
+
+async def test_search_shows_no_single_line_of_a_named_secret(rig, server):
+    (rig.checkout / "f").write_text(repeated(2000, secret=LINES))
+    server.queue("m", call("search", pattern=";"), "Done.")
+    assert not pieces_in(await told(rig, rig.agent()))

@@ -1,6 +1,8 @@
 """Models that answer oddly: with silence, think blocks, calls as text, or roundabout values."""
 
+import base64
 import json
+import struct
 import sys
 
 import pytest
@@ -9,7 +11,7 @@ from engine.gate.verdicts import VERDICT as REAL_VERDICT
 from missions.schema import plan_schema
 from tests.support.model_server import Call, Reply, Status, call
 from tests.workers.rig import FAIL, PASS, VERDICT
-from tests.workers.wires import APIS, COMPLETED
+from tests.workers.wires import APIS, COMPLETED, PNG
 from workers import Notice, SetupError, Shell, ToolCall
 from workers.answers import NoAnswer, answer_in_message
 from workers.arguments import conform
@@ -193,6 +195,10 @@ ECHO_SERVER = """
 import json, sys
 SCHEMA = {"type": "object", "properties": {
     "ids": {"type": "array", "items": {"type": "integer"}}, "text": {"type": "string"}}}
+def echo(arguments):
+    if "image" in arguments:
+        return {"type": "image", "mimeType": "image/png", "data": arguments["image"]}
+    return {"type": "text", "text": json.dumps(arguments)}
 for line in sys.stdin:
     asked = json.loads(line)
     given = asked.get("params") or {}
@@ -200,7 +206,7 @@ for line in sys.stdin:
         "initialize": {"protocolVersion": given.get("protocolVersion"), "capabilities": {},
                        "serverInfo": {"name": "echo", "version": "1"}},
         "tools/list": {"tools": [{"name": "echo", "inputSchema": SCHEMA}]},
-        "tools/call": {"content": [{"type": "text", "text": json.dumps(given.get("arguments"))}]},
+        "tools/call": {"content": [echo(given.get("arguments", {}))]},
     }.get(asked["method"])
     reply = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
     if "id" in asked:
@@ -209,12 +215,17 @@ for line in sys.stdin:
 
 
 @pytest.mark.slow
-async def test_an_mcp_tool_takes_roundabout_values(rig, server):
+async def test_an_mcp_tool_takes_roundabout_values_and_its_images_are_measured(rig, server):
     pytest.importorskip("mcp")
     (rig.checkout / "server.py").write_text(ECHO_SERVER)
-    server.queue("m", call("demo__echo", ids='["1"]', text="[1]"), "Done.")
+    tall = base64.b64encode(PNG[:16] + struct.pack(">II", 1280, 9000)).decode()
+    calls = [call("demo__echo", ids='["1"]', text="[1]"), call("demo__echo", image=tall)]
+    server.queue("m", calls, "Done.")
     await rig.run(rig.agent(mcp={"demo": Shell(f"{sys.executable} server.py")}))
-    assert server.requests[1].tool_results == ['{"ids": [1], "text": "[1]"}']
+    echoed, refused = server.requests[1].tool_results
+    assert echoed == '{"ids": [1], "text": "[1]"}'
+    assert "1280x9000 pixels" in refused
+    assert b"image_url" not in server.requests[1].body
 
 
 def nested(depth):

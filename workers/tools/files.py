@@ -46,16 +46,12 @@ async def read_file(
 ) -> str | Output:
     if offset < 0 or limit < 1:
         raise ToolError("`offset` and `limit` count from 1")
-    name = name_in_temporary(path)
-    if name is None:
-        with place.checkout.open(path, os.O_RDONLY) as file:
-            data = await contents(path, file)
-    else:
-        data = await read_temporary(place.box, name, _MAX_FILE)
+    data = await read_bytes(place, path)
     kind = media_type_of(data)
     if kind:
         return _shown(place, Attachment(PurePosixPath(path).name, kind, data))
-    if name is None and is_binary(data):  # a command's output may well hold a NUL
+    # A command's output may well hold a NUL.
+    if is_binary(data) and name_in_temporary(path) is None:
         raise ToolError(f"{path} is binary or UTF-16 ({len(data)} bytes); inspect it with run")
     if not data:
         return "[The file is empty.]"
@@ -95,6 +91,15 @@ def _shown(place: Place, file: Attachment) -> Output:
     if len(file.data) > MAX_IMAGE:  # a PDF too stays in every later request
         raise ToolError(f"{what}, which is too large to show; make a smaller copy with run")
     return Output(f"{what}, and is attached.", (file,))
+
+
+async def read_bytes(place: Place, path: str) -> bytes:
+    """All of a file in the checkout or in `$TMPDIR`. Raises ToolError."""
+    name = name_in_temporary(path)
+    if name is not None:
+        return await read_temporary(place.box, name, _MAX_FILE)
+    with place.checkout.open(path, os.O_RDONLY) as file:
+        return await contents(path, file)
 
 
 async def contents(path: str, file: BinaryIO) -> bytes:

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterator
 
-import attrs
 import trio
 
 from sandbox import open_helpers
-from workers.gateway.cutting import Cutter
 from workers.tools.base import Place, tool
 from workers.tools.errors import ToolError
+from workers.tools.hits import Hits
 from workers.tools.shell import as_argument
 from workers.tools.temporary import FOLDER, name_in_temporary
 
 _SECONDS = 30
 _MAX_CONTEXT = 100
-_WIDTH = 400  # characters shown of one line
-_BEFORE_MATCH = 100  # of those
 _MAX_LINE_BYTES = 32 * 2**20
 _MAX_ERROR = 2000
 _GREP = (
@@ -28,8 +23,6 @@ _GREP = (
 )
 # Given a name and a command. Git would take a missing file for one without matches.
 _IN_TEMPORARY = 'cd "$TMPDIR" && ls -d -- "$1" >/dev/null || exit 2; shift; exec "$@"'
-# Only a matching line has a column.
-_RECORD = re.compile(rb"(?P<path>[^\0]+)\0(?P<number>\d+)\0(?:(?P<column>\d+)\0)?")
 
 
 @tool(
@@ -50,10 +43,10 @@ async def search(place: Place, pattern: str, path: str = ".", context: int = 0) 
     else:
         # A command's output may well hold a NUL.
         argv = ["sh", "-c", _IN_TEMPORARY, "sh", name, *argv, "--text", "--", name]
-    found = _Found(place, prefix="" if name is None else f"{FOLDER}/")
+    hits = Hits(place, prefix="" if name is None else f"{FOLDER}/")
     with trio.move_on_after(_SECONDS):
-        await _grep(place, argv, found)
-        return found.report(separated=context > 0)
+        await _grep(place, argv, hits)
+        return await hits.report(separated=context > 0)
     raise ToolError("the search took too long; use a simpler pattern or a narrower path")
 
 
@@ -63,8 +56,8 @@ def _scope_in_checkout(place: Place, path: str) -> list[str]:
     return ["--exclude-standard", "--", "."] if entry.path == "." else ["--", entry.path]
 
 
-async def _grep(place: Place, argv: list[str], found: _Found) -> None:
-    """Hand git's lines to `found` as they come, until it is full."""
+async def _grep(place: Place, argv: list[str], hits: Hits) -> None:
+    """Hand git's lines to `hits` as they come, until it is full."""
     errors = bytearray()
     errors_ended = trio.Event()
 
@@ -84,115 +77,11 @@ async def _grep(place: Place, argv: list[str], found: _Found) -> None:
                 continue
             *records, unended = unended.split(b"\n")
             for record in records:
-                found.add(record)
-                if found.is_full:
+                hits.add(record)
+                if hits.is_full:
                     return
         status = await process.wait()
         await errors_ended.wait()
     if status not in (0, 1):
         said = place.cutter.head(errors.decode(errors="replace"), _MAX_ERROR)
         raise ToolError(f"the search failed: {said.strip()}")
-
-
-@attrs.frozen
-class _Line:
-    path: str
-    number: int
-    matches: bool
-    text: str  # of a long line, only what is shown and the cutter's margin around that
-    start: int = 0  # of what is shown
-
-    @property
-    def end(self) -> int:
-        return min(self.start + _WIDTH, len(self.text))
-
-    def follows(self, other: _Line) -> bool:
-        return self.path == other.path and self.number == other.number + 1
-
-    def labelled(self, shown: str) -> str:
-        mark = ":" if self.matches else "-"
-        before = "[...]" if self.start else ""
-        after = "[...]" if self.end < len(self.text) else ""
-        return f"{self.path}{mark}{self.number}{mark}{before}{shown}{after}\n"
-
-
-class _Found:
-    """The lines of one search. Long ones get half the room at most, so they drown no others."""
-
-    def __init__(self, place: Place, prefix: str) -> None:
-        self._cutter = place.cutter
-        self._room = place.max_output
-        self._prefix = prefix
-        self._groups: list[list[_Line]] = []  # of lines that follow each other in a file
-        self._size = 0
-        self._size_of_long = 0
-        self._long_left_out = 0
-
-    @property
-    def is_full(self) -> bool:
-        """Whether it holds all that can be shown, and what the cutter must see beyond that."""
-        return self._size > self._room + self._cutter.margin
-
-    def add(self, record: bytearray) -> None:
-        line = self._parsed(record)
-        if line is None:
-            return
-        size = len(line.labelled(line.text[line.start : line.end]).encode())
-        if len(line.text) > _WIDTH:
-            if self._size_of_long + size > self._room // 2:
-                self._long_left_out += 1
-                return
-            self._size_of_long += size
-        self._size += size
-        if self._groups and line.follows(self._groups[-1][-1]):
-            self._groups[-1].append(line)
-        else:
-            self._groups.append([line])
-
-    def report(self, *, separated: bool) -> str:
-        shown, size = [], 0
-        for line in self._shown_lines(separated):
-            size += len(line.encode())
-            if size > self._room:
-                shown.append("[There are more. Narrow the pattern or the path.]\n")
-                break
-            shown.append(line)
-        if self._long_left_out:
-            shown.append(f"[{self._long_left_out} very long lines were left out.]\n")
-        return "".join(shown) or "No lines match."
-
-    def _shown_lines(self, separated: bool) -> Iterator[str]:
-        for index, group in enumerate(self._groups):
-            if separated and index:
-                yield "--\n"
-            yield from _cut_together(self._cutter, group)
-
-    def _parsed(self, record: bytearray) -> _Line | None:
-        fields = _RECORD.match(record)
-        if fields is None:
-            return None
-        content = record[fields.end() :]
-        text = content.decode(errors="replace")
-        start = 0
-        if len(text) > _WIDTH and fields["column"]:
-            match_at = len(content[: int(fields["column"]) - 1].decode(errors="replace"))
-            start = max(0, min(match_at - _BEFORE_MATCH, len(text) - _WIDTH))
-        margin = self._cutter.margin
-        dropped = max(0, start - margin)
-        return _Line(
-            path=self._prefix + fields["path"].decode(errors="replace"),
-            number=int(fields["number"]),
-            matches=fields["column"] is not None,
-            text=text[dropped : start + _WIDTH + margin],
-            start=start - dropped,
-        )
-
-
-def _cut_together(cutter: Cutter, group: list[_Line]) -> Iterator[str]:
-    """The lines as they are shown. They are cut as one text, since a secret may span several."""
-    bounds, position = [], 0
-    for line in group:
-        bounds.append((position + line.start, position + line.end))
-        position += len(line.text) + 1
-    parts = cutter.parts("\n".join(line.text for line in group), bounds)
-    return map(_Line.labelled, group, parts)

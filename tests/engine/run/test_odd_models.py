@@ -2,9 +2,13 @@
 
 import json
 
+import pytest
+
 from tests.support.missions import FIX, FIXED, PASS
 from tests.support.model_server import Call, Reply
 from workers.wire.jsontext import MAX_DEPTH
+
+pytestmark = pytest.mark.slow
 
 ROLES = {name: {"model": name} for name in ("worker", "validator", "confirmer")}
 
