@@ -10,7 +10,7 @@ from workers.agent import context_limit
 from workers.backends.programs.home import folders_down_to
 from workers.backends.room import room_beside
 from workers.session import SessionSpec
-from workers.tokens import clip, estimate_tokens
+from workers.tokens import estimate_tokens
 from workers.tools.checkout import Checkout
 from workers.tools.errors import ToolError
 
@@ -40,7 +40,8 @@ def repository_instructions(
         heading = f"\n\n# The repository's {path}\n\n"
         share = room // (len(files) - done) - estimate_tokens(heading)
         if share >= min(_LEAST_TOKENS, estimate_tokens(files[path])):
-            sections[path] = heading + _within(spec, files[path], min(share, _MOST_TOKENS))
+            text = spec.gateway.cutter.clip(files[path], min(share, _MOST_TOKENS))
+            sections[path] = heading + text
             room -= estimate_tokens(sections[path])
     return "".join(sections.get(path, "") for path in files)
 
@@ -58,9 +59,3 @@ def _read(spec: SessionSpec, names: Sequence[str]) -> dict[str, str]:
             elif text.strip() and text not in files.values():
                 files[path] = text
     return files
-
-
-def _within(spec: SessionSpec, text: str, tokens: int) -> str:
-    if estimate_tokens(text) <= tokens:
-        return text
-    return clip(spec.gateway.mask(text), tokens)
