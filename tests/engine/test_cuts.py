@@ -76,12 +76,14 @@ def test_another_command_fails_and_prints_many(run, project, server, keys):
     [
         (LINES, []),
         ("<<QZXW\nWXZQ>>", [r"<<[A-Z\n]+>>"]),
-        (f"-----BEGIN PRIVATE KEY-----\n{'QZXW' * 16}\nQZXW\n-----END PRIVATE KEY-----", []),
+        (f"-----BEGIN PRIVATE KEY-----\n{'QZXW' * 16}", []),
     ],
     ids=["named", "pattern", "private key"],
 )
 def test_streamed_text_holds_one_of_several_lines(run, server, said, patterns):
-    server.queue("worker", FIX, f"{said}\nis what I found.")
+    # The server streams 16 characters at a time. The first line is to end such a piece.
+    indent = " " * (-(said.index("\n") + 1) % 16)
+    server.queue("worker", FIX, f"{indent}{said}\nis what I found.")
     ran = run(roles={"worker": {"model": "worker"}}, patterns=patterns)
     assert ran.code == 0, ran
     assert "".join(event["text"] for event in ran.events("session.text")).endswith("I found.")

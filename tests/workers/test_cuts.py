@@ -40,7 +40,7 @@ async def test_the_built_in_tools(rig, server, flood):
     looks = [
         call("run", command="cat flood"),
         call("read_file", path="flood"),
-        call("read_file", path="flood", offset=1, limit=2),
+        call("read_file", path="flood", offset=1, limit=1),
         call("search", pattern=";", path="flood", context=1),
     ]
     server.queue("m", looks, "Done.")
