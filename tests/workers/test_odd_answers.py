@@ -261,6 +261,13 @@ async def test_a_deep_call_goes_back_to_the_model_and_into_no_event(rig, server,
     assert "[[[" not in history.read_text()
 
 
+async def test_a_reply_that_holds_a_deep_call_as_an_object_is_not_retried(rig, server):
+    server.always("m", Call("run", f'{{"a": {nested(600)}}}'))
+    run = await rig.run(rig.agent(model=rig.model(api="gemini", retries=3)))
+    assert (run.ended, run.of(ToolCall), len(server.requests)) == (("failed", "provider"), [], 1)
+    assert "nested more than" in run.outcome.reason
+
+
 @pytest.mark.parametrize("suffix", ["json", "yaml"])
 @pytest.mark.parametrize("depth", [MAX_DEPTH, 600])
 def test_a_script_with_a_deep_call_is_refused(rig, suffix, depth):
