@@ -34,7 +34,9 @@ _TURNS = trio.lowlevel.RunVar[trio.Semaphore]("git")
 class GitError(Trouble):
     def __init__(self, command: str, stderr: bytes) -> None:
         self.stderr = stderr.decode(errors="replace").strip()
-        super().__init__(f"git {command} failed: {self.stderr[-1000:]}")
+        # Whole lines, since the text is not masked yet and a cut could leave part of a secret.
+        ending = "\n".join(self.stderr.split("\n")[-20:])
+        super().__init__(f"git {command} failed: {ending}")
 
 
 @attrs.frozen
