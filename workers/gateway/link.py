@@ -24,7 +24,7 @@ from workers.gateway.fallbacks import Fallbacks
 from workers.gateway.gauge import Gauge
 from workers.gateway.idle import patience_for
 from workers.gateway.ledger import Hold, Spender
-from workers.gateway.optional_fields import Field, refused_field, without
+from workers.gateway.optional_fields import Field, hint_for, refused_field, without
 from workers.gateway.refusals import describe
 from workers.gateway.restoring import Vault
 from workers.gateway.retries import Interrupted, ProviderFailed, Retries
@@ -226,6 +226,8 @@ class Link:
                 self._leave_out(delivery, field)
                 sink.discard()
                 continue
+            if hint := hint_for(delivery.request, failure):
+                reason += f"; {hint}"
             try:
                 wait, reason = retries.after(failure, reason, can_resend=not sink.committed)
             except Interrupted as interrupted:

@@ -24,8 +24,9 @@ class Field:
         return f"`quirks: {{{self.quirk}: false}}` in the model's entry leaves `{self.path}` out"
 
 
+_CACHE_KEY = Field("prompt_cache_key", "cache_key", r"prompt_cache_key")
 _FIELDS = (
-    Field("prompt_cache_key", "cache_key", r"prompt_cache_key"),
+    _CACHE_KEY,
     Field("stream_options", "stream_usage", r"stream_options|include_usage"),
     Field("cache_control", "cache_breakpoints", r"cache_control"),
     Field("system.cache_control", "cache_breakpoints", r"cache_control"),
@@ -45,6 +46,14 @@ def refused_field(request: Request, failure: Failure) -> Field | None:
     for field in _FIELDS:
         if re.search(field.words, said) and _remove(_body(request, None), field.path.split(".")):
             return field
+    return None
+
+
+def hint_for(request: Request, failure: Failure) -> str | None:
+    """For a refusal that names no field, point to the one that proxies most often refuse."""
+    unexplained = not request.relayed and failure.kind == "request" and failure.status in (400, 422)
+    if unexplained and _remove(_body(request, None), [_CACHE_KEY.path]):
+        return f"if a proxy refused it, {_CACHE_KEY.remedy}"
     return None
 
 

@@ -122,6 +122,12 @@ async def test_an_optional_field_that_is_refused_is_left_out_from_then_on(
     assert f"{quirk}: false" in first.of(Notice)[0].text
 
 
+async def test_a_refusal_that_names_no_field_names_the_likeliest_quirk(rig, server):
+    server.always("m", Status(400, "Bad Request"))
+    run = await ask_once(rig, asker(rig))
+    assert (len(server.requests), "cache_key: false" in run.outcome.reason) == (1, True)
+
+
 async def test_store_is_never_left_out_unasked(rig, server):
     server.always("m", refusing("store"))
     run = await ask_once(rig, asker(rig, {"api": "responses", "quirks": {"stateless": True}}))
