@@ -49,15 +49,12 @@ class History:
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self.live = False
-        self._start_over()
-        self.refresh()
-
-    def _start_over(self) -> None:
         self.spans: list[Span] = []
         self.returns: dict[tuple[str, int], str] = {}  # why the merge sent a task's round back
         self._open: dict[object, Span] = {}
-        self._journal = Tail(self.folder.events)
+        self._journal = Tail(folder.events)
         self._so_far: RunState | None = None
+        self.refresh()
 
     @property
     def standing(self) -> tuple[str, str]:
@@ -68,8 +65,6 @@ class History:
 
     def refresh(self) -> None:
         self.live = self.folder.is_live()  # first, or a run that ends now would seem to have died
-        if self._journal.was_rewound():  # by a resume that was refused
-            self._start_over()
         try:
             for line in self._journal.lines():
                 record = json.loads(line)
@@ -129,13 +124,6 @@ class Tail:
 
     def __init__(self, path: Path) -> None:
         self._path, self._offset = path, 0
-        self._last = b""
-
-    def was_rewound(self) -> bool:
-        """Whether the file no longer has the last line that was read."""
-        with self._path.open("rb") as file:
-            file.seek(self._offset - len(self._last))
-            return file.read(len(self._last)) != self._last
 
     def lines(self) -> Iterator[bytes]:
         with self._path.open("rb") as file:
@@ -145,7 +133,6 @@ class Tail:
                     return
                 yield line
                 self._offset += len(line)
-                self._last = line
 
 
 def check_key(record: Record) -> Hashable:

@@ -16,12 +16,11 @@ from engine.reports.pages.diffs import DiffKeeper
 from engine.run.commits import kept_commits
 from engine.run.course import Course
 from engine.run.crew import LocalCrew
-from engine.run.events import Alive, Halted, JobEnded, RunEnded, Status, TaskEnded
+from engine.run.events import Halted, JobEnded, RunEnded, Status, TaskEnded
 from engine.run.folder import RunFolder
 from engine.run.journal import Journal
 from engine.run.outcome import EXIT_CODES, conclude, is_done
 from engine.run.restoring import FolderRestorer, open_restorer
-from engine.run.rewinding import can_rewind
 from engine.run.run import Run
 from engine.run.state import RunState
 from engine.run.stop import Stop
@@ -65,8 +64,7 @@ async def conduct(
                 raise Refusal(str(error)) from error
             _halt(error, journal, stop)
         except (Refusal, MissionError) as error:
-            # Exit 2 says that no model was called, and that the run is as it was.
-            if not run.state.has_begun or await _can_be_taken_back(run):
+            if not run.state.has_begun:  # only then can exit 2 say that no model was called
                 raise
             _halt(error, journal, stop)
         except trio.Cancelled:
@@ -82,11 +80,6 @@ def _halt(error: Exception, journal: Journal, stop: Stop) -> None:
     stop.request("unverified", str(error))
     for note in notes_of(error):
         journal.warn(note)
-
-
-async def _can_be_taken_back(run: Run) -> bool:
-    await run.journal.record(Alive())  # so that the file has all that was posted
-    return can_rewind(run.folder)
 
 
 async def _follow_course(run: Run, prepared: Prepared, stop: Stop) -> None:

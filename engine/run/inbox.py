@@ -13,8 +13,8 @@ from pathlib import Path
 import attrs
 
 from engine.errors import Refusal
-from engine.files import file_name, write_whole
-from engine.run.codec import Record, replay, to_event
+from engine.files import write_whole
+from engine.run.codec import replay, to_event
 from engine.run.events import Message, MessageKind
 from engine.run.folder import RunFolder, cache_folder
 from engine.run.state import PLAN, RunState
@@ -70,12 +70,6 @@ def leave_message(
         write_whole(_text_file(cache, name), json.dumps(text).encode())
     write_whole(folder.inbox / f"{name}.json", json.dumps(record).encode())
     return live
-
-
-def put_back(folder: RunFolder, record: Record) -> None:
-    """Return a message of the journal to the inbox. Its text is masked, so it may go with it."""
-    folder.inbox.mkdir(exist_ok=True)
-    write_whole(folder.inbox / f"{file_name(record['id'])}.json", json.dumps(record).encode())
 
 
 def _ensure_addressee(state: RunState, kind: MessageKind, name: str) -> None:

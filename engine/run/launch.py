@@ -25,7 +25,6 @@ from engine.run.folder import RUNS, RunFolder, new_run_id
 from engine.run.inbox import drop_cancels
 from engine.run.journal import Journal, open_journal
 from engine.run.names import safe_checks
-from engine.run.rewinding import rewound_if_refused
 from engine.run.state import RunState
 from engine.run.stop import Stop
 from engine.run.wiring import Books, open_run_gateway
@@ -79,11 +78,10 @@ async def resume_run(
                 limits=RunLimits(**attrs.asdict(source.mission.limits)),
                 retry_failed=retry_failed,
             )
-            await stop.hold()
-            with rewound_if_refused(folder):
-                async with opening.open_journal(state, gateway) as journal:
-                    await journal.record(resumed)
-                    await conduct(prepared, gateway, journal, folder, stop)
+            async with opening.open_journal(state, gateway) as journal:
+                folder.result.unlink(missing_ok=True)  # it no longer says how the run stands
+                await journal.record(resumed)
+                await conduct(prepared, gateway, journal, folder, stop)
         return folder
 
     opening = _Opening(folder, stop, watcher)

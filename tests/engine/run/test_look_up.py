@@ -190,7 +190,7 @@ def test_a_resume_asks_only_while_a_model_has_work(hosted, providers):
     bad_key = {"OPENAI_API_KEY": "another-made-up-key"}
     hosted.env |= bad_key
     refused = hosted.resume()
-    assert (refused.code, "refuses the key" in refused.stderr) == (2, True), refused
+    assert (refused.code, "refuses the key" in refused.result["reason"]) == (3, True), refused
     hosted.env |= providers.variables("openai")
     assert hosted.resume().code == 5
 

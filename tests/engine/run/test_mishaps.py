@@ -10,8 +10,6 @@ import sys
 
 import pytest
 
-from engine.reports.history import History
-from engine.run.folder import RunFolder
 from tests.support.missions import FIX, FIXED, MEND, command, wait_until
 from tests.support.model_server import call
 
@@ -117,29 +115,21 @@ def test_a_folder_that_cannot_be_written_again_is_owned_up_to(project, gate):
     assert (project.root / files / "calc.py").read_text() == FIXED
 
 
-def test_a_refused_resume_leaves_the_run_as_it_stood(project, gate):
-    shared = project.root / "gate"
-    setup = f"test -e {shared}/broken || exit 0; {gate.wait}; exit 1"
-    assert project.run(MEND, setup=setup, sandbox=gate.sandbox, tasks=HELD).code == 5
-    files = [project.out / name for name in ("events.jsonl", "result.json", "junit.xml")]
-    before = [path.read_bytes() for path in files]
+def test_a_resume_whose_setup_fails_has_one_answer_and_can_be_resumed(project, gate):
+    broken = project.root / "gate/broken"
+    assert (
+        project.run(MEND, setup=f"! test -e {broken}", sandbox=gate.sandbox, tasks=HELD).code == 5
+    )
     project.engine("approve", project.out, "a")
-    (shared / "broken").touch()
-    process = project.start("resume", project.out, "--limit", "time=1h")
-    project.wait_for("message")
-    page = History(RunFolder(project.out))
-    gate.open()
-    refused = project.finish(process)
-    assert (refused.code, "setup" in refused.stderr) == (2, True), refused
-    assert [path.read_bytes() for path in files] == before
+    broken.touch()
+    stopped = project.resume()
+    assert (stopped.code, stopped.result["exit_code"]) == (3, 3), stopped
+    assert "setup" in stopped.result["reason"]
 
-    (shared / "broken").unlink()
+    broken.unlink()
     resumed = project.resume("--limit", "outage=30m")
     assert resumed.code == 0, resumed  # so the approval was kept
-    (limits,) = (event["limits"] for event in resumed.events("run.resumed"))
-    assert (limits["outage"], limits["time"]) == (1800, 7200)
-    page.refresh()
-    assert page.standing[0] == "passed"
+    assert resumed.events("run.resumed")[-1]["limits"]["outage"] == 1800
 
 
 def test_a_mission_that_holds_a_secret_warns_that_resume_needs_it(project):
