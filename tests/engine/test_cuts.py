@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.support.missions import FIX, MEND
+from tests.support.model_server import Reply
 from tests.support.secrets import LINES, SECRET, repeated
 
 pytestmark = pytest.mark.slow
@@ -83,7 +84,7 @@ def test_another_command_fails_and_prints_many(run, project, server, keys):
 def test_streamed_text_holds_one_of_several_lines(run, server, said, patterns):
     # The server streams 16 characters at a time. The first line is to end such a piece.
     indent = " " * (-(said.index("\n") + 1) % 16)
-    server.queue("worker", FIX, f"{indent}{said}\nis what I found.")
+    server.queue("worker", FIX, Reply(f"{indent}{said}\nis what I found.", pace=0.05))
     ran = run(roles={"worker": {"model": "worker"}}, patterns=patterns)
     assert ran.code == 0, ran
     assert "".join(event["text"] for event in ran.events("session.text")).endswith("I found.")

@@ -41,7 +41,7 @@ async def test_the_built_in_tools(rig, server, flood):
         call("run", command="cat flood"),
         call("read_file", path="flood"),
         call("read_file", path="flood", offset=1, limit=1),
-        call("search", pattern=";", path="flood", context=1),
+        call("search", pattern=";", path="flood"),
     ]
     server.queue("m", looks, "Done.")
     assert not pieces_in(await told(rig, rig.agent()))
