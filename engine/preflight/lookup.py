@@ -1,6 +1,6 @@
 """Each role's keys and models, tried at their providers before anyone is paid."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from engine.preflight.cast import Cast, Part
 from engine.run.outcome import obstacles
@@ -34,13 +34,13 @@ def _a_task_can_start(state: RunState) -> bool:
 
 async def look_up_models(site: Site, parts: Sequence[Part]) -> None:
     """Raise MissionError for each role that has no model left, and warn of one that has."""
-    refusals: dict[str, str] = {}  # by the model's label
+    refusals: dict[str, SetupError] = {}  # by the model's label
 
     async def ask(model: Model) -> None:
         try:
             await look_up(model, site.gateway)
         except SetupError as error:
-            refusals[model.label] = str(error)
+            refusals[model.label] = error
 
     models = {model.label: model for part in parts for model in part.agent.models}
     async with open_nursery() as nursery:
@@ -50,10 +50,20 @@ async def look_up_models(site: Site, parts: Sequence[Part]) -> None:
     faults = []
     for part in parts:
         refused = [refusals[model.label] for model in part.agent.models if model.label in refusals]
-        if len(refused) < len(part.agent.models):
-            for text in refused:
-                site.recorder.warn(f"The {part.name} will do without {text}.")
+        if _can_be_served(part, refusals):
+            for error in refused:
+                site.recorder.warn(f"The {part.name} will do without {error}.")
         else:
-            faults += [site.mission.fault((*part.keys, "model"), text) for text in refused]
+            faults += [site.mission.fault((*part.keys, "model"), str(error)) for error in refused]
     if faults:
         raise MissionError(faults)
+
+
+def _can_be_served(part: Part, refusals: Mapping[str, SetupError]) -> bool:
+    """A session turns to its fallback from a missing model, but never from a bad key."""
+    for model in part.agent.models:
+        if model.label not in refusals:
+            return True
+        if refusals[model.label].key == "key_env":
+            return False
+    return False

@@ -24,7 +24,10 @@ _OPENROUTERS_KEY = "/key"
 
 
 async def look_up(model: Model, gateway: Gateway) -> None:
-    """Raise SetupError if the model's provider says that its key is bad, or that it is unknown."""
+    """Raise SetupError if the model's provider says that its key is bad, or that it is unknown.
+
+    The error's `key` is "key_env" for the first, and "model" for the second.
+    """
     path = _path_for(model)
     if path is None:
         return
@@ -104,7 +107,7 @@ def _bad_key(model: Model) -> SetupError:
     else:
         key, remedy = "the key that its `key_command` prints", "mend that command"
     host = urlsplit(model.base_url).netloc
-    return SetupError(f"model {model.label}: {host} refuses {key}; {remedy}", key="model")
+    return SetupError(f"model {model.label}: {host} refuses {key}; {remedy}", key="key_env")
 
 
 def _no_such_model(model: Model) -> SetupError:

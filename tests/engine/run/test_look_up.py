@@ -18,7 +18,7 @@ RETIRED = {
     "gemini": "gemini-1.5-flash",
     "xai": "grok-2",
 }
-GPT, CLAUDE = workers.default_label("openai"), workers.default_label("anthropic")
+GPT, CLAUDE, GROK = map(workers.default_label, ("openai", "anthropic", "xai"))
 
 
 @pytest.fixture
@@ -159,15 +159,20 @@ def test_every_refusal_comes_at_once_at_its_place_and_nothing_is_left(hosted, pr
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", ["retired"])
-def test_a_role_whose_fallback_works_is_warned_and_served(hosted, providers, fault):
-    first = "openai/gpt-5" if fault == "retired" else GPT
-    if fault == "key":
-        hosted.env["OPENAI_API_KEY"] = "another-made-up-key"
+def test_a_role_whose_fallback_works_is_warned_and_served(hosted, providers):
+    hosted.env["XAI_API_KEY"] = "another-made-up-key"
     providers.queue("*", FIX, "Done.")
-    ran = hosted.run(roles={"worker": {"model": first, "fallback": CLAUDE}})
+    ran = hosted.run(roles={"worker": {"model": "openai/gpt-5", "fallback": [CLAUDE, GROK]}})
     assert ran.code == 0, ran
-    assert any(f"will do without model {first}" in text for text in ran.result["warnings"])
+    for label in ("openai/gpt-5", GROK):
+        assert any(f"will do without model {label}" in text for text in ran.result["warnings"])
+
+
+@pytest.mark.slow
+def test_a_fallback_does_not_make_up_for_a_bad_key(hosted, providers):
+    hosted.env["OPENAI_API_KEY"] = "another-made-up-key"
+    ran = hosted.run(roles={"worker": {"model": GPT, "fallback": CLAUDE}})
+    assert (ran.code, providers.requests) == (2, []), ran
 
 
 @pytest.mark.slow
