@@ -108,6 +108,7 @@ class Project:
     def __init__(self, root, files=None):
         self.root, self.path = root, root / "project"
         self.out = root / "run-0"  # of the latest run
+        self.prelude = ""  # Python that the engine's process runs first, to scale a wait down
         self._runs, self._started = 0, []
         self.path.mkdir(parents=True)
         (root / "home").mkdir()
@@ -172,8 +173,11 @@ class Project:
 
     def start(self, *args, cwd=None):
         """Start `engine` with these arguments. It is killed after the test, if need be."""
+        main = (
+            ("-c", f"{self.prelude}\nimport engine.__main__") if self.prelude else ("-m", "engine")
+        )
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "engine", *map(str, args)],
+            [sys.executable, "-P", *main, *map(str, args)],
             cwd=cwd or self.path,
             env=self.env,
             stdin=subprocess.DEVNULL,
