@@ -12,17 +12,17 @@ import attrs
 import trio
 
 import missions
-from engine.driver import Launch, drive
+from engine.app import launch as launching
+from engine.app.driver import Launch, drive
 from engine.errors import Refusal
+from engine.journal.codec import read_records, replay
+from engine.journal.folder import RunFolder
+from engine.journal.inbox import leave_message
 from engine.preflight.prepare import Options
 from engine.reports import follow as following
 from engine.reports.changes import open_changes
 from engine.reports.result import result_of, verdicts_of
 from engine.reports.shapes import Result, Verdict
-from engine.run import launch as launching
-from engine.run.codec import read_records, replay
-from engine.run.folder import RunFolder
-from engine.run.inbox import leave_message
 from engine.run.stop import Stop
 
 Place = str | PathLike[str]

@@ -37,13 +37,13 @@ if TYPE_CHECKING:
         ToolResult,
         Usage,
     )
+    from workers.gateway.budget.ledger import Ledger, Reserved, Settled
+    from workers.gateway.client.lookup import look_up
     from workers.gateway.core import Gateway, open_gateway
-    from workers.gateway.cutting import Cutter
-    from workers.gateway.keys import could_be_key
-    from workers.gateway.ledger import Ledger, Reserved, Settled
-    from workers.gateway.lookup import look_up
     from workers.gateway.receipts import Receipt
-    from workers.gateway.service import Grant, Service, open_service
+    from workers.gateway.secrets.cutting import Cutter
+    from workers.gateway.secrets.keys import could_be_key
+    from workers.gateway.server.service import Grant, Service, open_service
     from workers.makers import MAKERS, default_label
     from workers.models import Model, resolve_model
     from workers.prices import Price
@@ -139,12 +139,12 @@ _NAMES_IN = {
         "Usage",
     ),
     "gateway.core": ("Gateway", "open_gateway"),
-    "gateway.cutting": ("Cutter",),
-    "gateway.keys": ("could_be_key",),
-    "gateway.ledger": ("Ledger", "Reserved", "Settled"),
-    "gateway.lookup": ("look_up",),
+    "gateway.secrets.cutting": ("Cutter",),
+    "gateway.secrets.keys": ("could_be_key",),
+    "gateway.budget.ledger": ("Ledger", "Reserved", "Settled"),
+    "gateway.client.lookup": ("look_up",),
     "gateway.receipts": ("Receipt",),
-    "gateway.service": ("Grant", "Service", "open_service"),
+    "gateway.server.service": ("Grant", "Service", "open_service"),
     "makers": ("MAKERS", "default_label"),
     "models": ("Model", "resolve_model"),
     "prices": ("Price",),

@@ -5,7 +5,7 @@ from typing import Literal
 
 import attrs
 
-from engine.run.events import CheckEnded, RunLimits
+from engine.journal.events import CheckEnded, RunLimits
 
 # `merged` is in the worker's checkout. `beside` is not, and may be worked on at the same time.
 Relation = Literal["merged", "beside", "after", "dropped"]

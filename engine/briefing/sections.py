@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+from engine.agents.prompts import render
+from engine.agents.roles import ResolvedRole
 from engine.briefing.facts import Briefing
 from engine.briefing.layout import quoted
-from engine.gate.prompts import render
-from engine.gate.subject import Duty, Subject
-from engine.preflight.cast import Part
-from engine.run.events import CheckEnded
-from engine.run.site import Site
+from engine.gate.context import JobContext
+from engine.gate.input import BoundCheck, GateInput
+from engine.journal.events import CheckEnded
 from engine.text import dollars, duration, one_line, tail
 from engine.workspace.workspace import Setup
 from workers import estimate_tokens, spare_tokens
@@ -32,8 +32,10 @@ class Room:
         self._tokens = tokens
 
     @classmethod
-    async def beside(cls, site: Site, part: Part, needed: str) -> "Room":
-        return cls(await spare_tokens(part.agent, site.gateway, needed, site.cast.attachments))
+    async def beside(cls, context: JobContext, role: ResolvedRole, needed: str) -> "Room":
+        return cls(
+            await spare_tokens(role.agent, context.gateway, needed, context.roles.attachments)
+        )
 
     def characters(self, share: float) -> int:
         return int(self._tokens * _CHARACTERS_IN_A_TOKEN * share)
@@ -57,48 +59,54 @@ class Room:
 
 
 async def for_worker(
-    site: Site, part: Part, room: Room, briefing: Briefing, subject: Subject
+    context: JobContext, role: ResolvedRole, room: Room, briefing: Briefing, subject: GateInput
 ) -> dict[str, str]:
     """The sections by name. They are made in the order of their worth, so the last go first."""
     seconds: _Seconds = {(None, name): time for name, time in briefing.check_seconds.items()}
     return {
         "more_failures": _more_failures(room, briefing.more_failures),
-        "earlier_work": await _earlier_work(site, room, briefing, subject),
-        "surroundings": _surroundings(site, room, subject.setup, role="worker"),
-        "limits": _limits(part, room, briefing, subject.attempt),
-        "times": _times(room, subject.duties, seconds, where="the base"),
+        "earlier_work": await _earlier_work(context, room, briefing, subject),
+        "surroundings": _surroundings(context, room, subject.setup, role="worker"),
+        "limits": _limits(role, room, briefing, subject.attempt),
+        "times": _times(room, subject.bound_checks, seconds, where="the base"),
         "last_message": _last_message(room, briefing.last_message),
         "others": _others(room, briefing),
-        "layout": await _layout(site, room, merged=subject.parent != site.base),
+        "layout": await _layout(context, room, merged=subject.parent != context.base),
     }
 
 
 async def for_planner(
-    site: Site, room: Room, setup: Setup, duties: Sequence[Duty], results: Sequence[CheckEnded]
+    context: JobContext,
+    room: Room,
+    setup: Setup,
+    bound_checks: Sequence[BoundCheck],
+    results: Sequence[CheckEnded],
 ) -> dict[str, str]:
     return {
-        "surroundings": _surroundings(site, room, setup, role="planner"),
-        "times": _times(room, duties, _seconds(results), where="the base"),
-        "layout": await _layout(site, room, merged=False),
+        "surroundings": _surroundings(context, room, setup, role="planner"),
+        "times": _times(room, bound_checks, _seconds(results), where="the base"),
+        "layout": await _layout(context, room, merged=False),
     }
 
 
-async def for_judge(site: Site, part: Part, subject: Subject, results: Sequence[CheckEnded]) -> str:
+async def for_judge(
+    context: JobContext, role: ResolvedRole, subject: GateInput, results: Sequence[CheckEnded]
+) -> str:
     """What a judge with tools needs in order to try the change. Nothing in it is the worker's."""
-    if not part.has_tools or part.agent.backend == "command":
+    if not role.has_tools or role.agent.backend == "command":
         return ""
-    room = await Room.beside(site, part, site.mission.goal + subject.prompt)
+    room = await Room.beside(context, role, context.mission.goal + subject.prompt)
     sections = (
         room.take(
             "judging",
             parent=subject.parent,
             has_checks=bool(results),
             old_tests=subject.tests.paths != () and subject.tests.may_change is not True,
-            turns=part.agent.max_turns,
-            calls_in_order=part.agent.backend == "http",
+            turns=role.agent.max_turns,
+            calls_in_order=role.agent.backend == "http",
         ),
-        _surroundings(site, room, subject.setup, role="judge"),
-        _times(room, subject.duties, _seconds(results), where="this change"),
+        _surroundings(context, room, subject.setup, role="judge"),
+        _times(room, subject.bound_checks, _seconds(results), where="this change"),
     )
     return "\n\n".join(filter(None, sections))
 
@@ -119,12 +127,12 @@ def _seconds(results: Sequence[CheckEnded]) -> _Seconds:
     return {(result.owner, result.name): result.seconds for result in results}
 
 
-def _surroundings(site: Site, room: Room, setup: Setup, *, role: str) -> str:
-    mission = site.mission
+def _surroundings(context: JobContext, room: Room, setup: Setup, *, role: str) -> str:
+    mission = context.mission
     return room.take(
         "surroundings",
         role=role,
-        is_confined=site.workspace.confinement.sandbox.kind != "none",
+        is_confined=context.workspace.policies.sandbox.kind != "none",
         hosts=mission.sandbox.allow_hosts,
         ports=mission.sandbox.ports,
         workdir=mission.workdir,
@@ -136,22 +144,22 @@ def _surroundings(site: Site, room: Room, setup: Setup, *, role: str) -> str:
 
 def _times(
     room: Room,
-    duties: Sequence[Duty],
+    bound_checks: Sequence[BoundCheck],
     seconds: _Seconds,
     *,
     where: str,
 ) -> str:
-    if not duties:
+    if not bound_checks:
         return ""
     rows = []
-    for duty in duties[:_MOST_CHECKS]:
-        took = seconds.get((duty.owner, duty.check.name))
-        rows.append((duty.check, None if took is None else roughly(took)))
+    for bound in bound_checks[:_MOST_CHECKS]:
+        took = seconds.get((bound.owner, bound.check.name))
+        rows.append((bound.check, None if took is None else roughly(took)))
     return room.take_list("times", rows, where=where, duration=duration)
 
 
-def _limits(part: Part, room: Room, briefing: Briefing, attempt: int) -> str:
-    agent, limits = part.agent, briefing.limits
+def _limits(role: ResolvedRole, room: Room, briefing: Briefing, attempt: int) -> str:
+    agent, limits = role.agent, briefing.limits
     return room.take(
         "limits",
         attempt=attempt,
@@ -174,11 +182,13 @@ def _more_failures(room: Room, failures: Sequence[CheckEnded]) -> str:
     return room.take_list("more-failures", items)
 
 
-async def _earlier_work(site: Site, room: Room, briefing: Briefing, subject: Subject) -> str:
+async def _earlier_work(
+    context: JobContext, room: Room, briefing: Briefing, subject: GateInput
+) -> str:
     if not briefing.has_earlier_work:
         return ""
     counts = ("diff-tree", "-r", "-z", "--numstat", "--no-renames", subject.parent, subject.commit)
-    records = await site.store.git.records(*counts)
+    records = await context.store.git.records(*counts)
     lines = []
     for record in records[:_MOST_CHANGES]:
         added, removed, path = record.split("\t", 2)
@@ -198,14 +208,16 @@ def _others(room: Room, briefing: Briefing) -> str:
     return room.take_list("others", briefing.others, total=briefing.other_count)
 
 
-async def _layout(site: Site, room: Room, *, merged: bool) -> str:
-    layout, subjects = await site.survey.read(site.store, site.base, site.mission.workdir)
+async def _layout(context: JobContext, room: Room, *, merged: bool) -> str:
+    layout, subjects = await context.survey.read(
+        context.store, context.base, context.mission.workdir
+    )
     size = min(_LARGEST_LAYOUT, room.characters(2 / 3) // _LAYOUT_STEP * _LAYOUT_STEP)
     text = layout.text(size)
     if layout.total and not text:
         return ""
-    section = room.take("layout", text=text, total=layout.total, base=site.base, merged=merged)
+    section = room.take("layout", text=text, total=layout.total, base=context.base, merged=merged)
     if not section or len(subjects) < 2:  # a folder that is no repository has just the engine's
         return section
-    shown = [one_line(site.gateway.mask(subject), _LONGEST_SUBJECT) for subject in subjects]
+    shown = [one_line(context.gateway.mask(subject), _LONGEST_SUBJECT) for subject in subjects]
     return f"{section}\n\n{room.take('history', subjects=shown)}".strip()

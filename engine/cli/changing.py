@@ -13,14 +13,14 @@ import trio
 from engine.cli.output import at_worst_a_warning, emit_bytes, is_terminal, page, show
 from engine.cli.reading import find_part
 from engine.errors import Refusal
+from engine.journal.codec import replay
+from engine.journal.folder import RunFolder
+from engine.journal.state import RunState
 from engine.reports.changes import open_changes
-from engine.reports.closing import name_of, shown
+from engine.reports.final_summary import name_of, shown
 from engine.reports.selection import Selection
 from engine.reports.styled import Line, Style, Styled
 from engine.reports.work import Work, work_of
-from engine.run.codec import replay
-from engine.run.folder import RunFolder
-from engine.run.state import RunState
 from engine.text import counted, inert, listing, one_line
 from engine.upkeep.apply import applied_mark, apply_change
 from engine.upkeep.transaction import Transaction

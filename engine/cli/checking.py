@@ -5,10 +5,10 @@ from functools import partial
 
 import trio
 
+from engine.app.dry_run import dry_run
+from engine.cli.dry_run_report import describe_outlook
 from engine.cli.output import show
-from engine.preflight.dry_run import dry_run
 from engine.preflight.prepare import Options
-from engine.reports.outlook import describe_outlook
 from engine.reports.styled import Styled
 
 
@@ -22,7 +22,7 @@ def check(arguments: Namespace) -> int:
     )
     file = arguments.file
     found = trio.run(partial(dry_run, file, options, with_setup=arguments.setup))
-    cast = found.prepared.cast
-    use = "to run" if cast.worker or any(task.worker for task in found.tasks) else "for a review"
+    roles = found.prepared.roles
+    use = "to run" if roles.worker or any(task.worker for task in found.tasks) else "for a review"
     show([*describe_outlook(found), [Styled(f"{file} is ready {use}.", "green")]])
     return 0

@@ -4,7 +4,7 @@ from argparse import Namespace
 from itertools import chain
 
 from engine.cli.output import show
-from engine.reports.closing import shown
+from engine.reports.final_summary import shown
 from engine.reports.styled import Styled, dim
 from engine.text import counted
 from engine.upkeep.clean import Cleaner, named_run, runs_here

@@ -83,8 +83,8 @@ def _runs() -> list[str]:
 
 def _tasks(named: Path | None) -> list[str]:
     from engine.errors import Refusal
-    from engine.run.codec import replay
-    from engine.run.folder import RunFolder
+    from engine.journal.codec import replay
+    from engine.journal.folder import RunFolder
 
     try:
         return list(replay(RunFolder.find(named).events).tasks)

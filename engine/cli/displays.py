@@ -5,11 +5,11 @@ import os
 import sys
 
 from engine.cli.output import at_worst_a_warning, emit, is_terminal, show, takes_colour
+from engine.journal.codec import time_of, to_event
+from engine.journal.events import Event
 from engine.reports.follow import Display
 from engine.reports.progress import describe_event
 from engine.reports.styled import HANG, Line, dim
-from engine.run.codec import time_of, to_event
-from engine.run.events import Event
 from engine.text import clock, inert_json
 
 

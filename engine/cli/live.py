@@ -9,12 +9,12 @@ from rich.live import Live
 from rich.text import Text
 
 from engine.cli.displays import timed
+from engine.journal import events as e
+from engine.journal.codec import advance, time_of, to_event
+from engine.journal.state import RunState
 from engine.reports.board import Board
 from engine.reports.follow import Display
 from engine.reports.styled import Line, pieces, wrapped
-from engine.run import events as e
-from engine.run.codec import advance, time_of, to_event
-from engine.run.state import RunState
 from engine.text import inert
 
 _FRAME = 0.25

@@ -8,10 +8,10 @@ from argparse import Namespace
 from contextlib import suppress
 
 from engine.cli.output import emit
+from engine.journal.folder import RunFolder
 from engine.reports.artifacts import PAGE, REPORTS, write_report
 from engine.reports.history import History
 from engine.reports.pages.server import PageServer
-from engine.run.folder import RunFolder
 from engine.text import printable
 
 

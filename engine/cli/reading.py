@@ -4,13 +4,13 @@ from argparse import Namespace
 
 from engine.cli import output
 from engine.errors import Refusal
-from engine.reports.closing import describe_run
+from engine.journal.codec import read_records, replay
+from engine.journal.folder import RunFolder
+from engine.journal.state import RunState
+from engine.reports.final_summary import describe_run
 from engine.reports.result import result_of, verdicts_of
 from engine.reports.selection import Selection
 from engine.reports.waits import describe_waits
-from engine.run.codec import read_records, replay
-from engine.run.folder import RunFolder
-from engine.run.state import RunState
 
 
 def status(arguments: Namespace) -> int:

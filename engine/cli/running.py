@@ -6,14 +6,14 @@ from functools import partial
 
 import attrs
 
+from engine.app.driver import Launch, drive
+from engine.app.launch import resume_run, start_run
 from engine.cli.displays import choose_display
 from engine.cli.output import at_worst_a_warning, show
-from engine.driver import Launch, drive
+from engine.journal.codec import replay
+from engine.journal.folder import RunFolder
 from engine.preflight.prepare import Options
-from engine.reports.closing import describe_run
-from engine.run.codec import replay
-from engine.run.folder import RunFolder
-from engine.run.launch import resume_run, start_run
+from engine.reports.final_summary import describe_run
 from engine.run.stop import Stop
 
 

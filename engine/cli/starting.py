@@ -12,12 +12,12 @@ import engine
 from engine.cli.commands import MISSION_FILE
 from engine.cli.output import emit, show
 from engine.errors import Refusal
-from engine.reports.closing import next_steps
+from engine.onboarding.agents import find_offers
+from engine.onboarding.doctor import examine
+from engine.onboarding.draft import DEFAULT_GOAL, cast_roles, draft_mission
+from engine.onboarding.project import find_suites
+from engine.reports.final_summary import next_steps
 from engine.reports.styled import HANG, Line, Styled, bold, dim, table
-from engine.starting.agents import find_offers
-from engine.starting.doctor import examine
-from engine.starting.draft import DEFAULT_GOAL, cast_roles, draft_mission
-from engine.starting.project import find_suites
 from engine.text import one_line
 from engine.workspace.repository import Repository
 from missions import parse_mission

@@ -3,10 +3,10 @@
 from argparse import Namespace
 
 from engine.cli.output import at_worst_a_warning, show
-from engine.reports.closing import name_of
-from engine.run.events import MessageKind
-from engine.run.folder import RunFolder
-from engine.run.inbox import leave_message
+from engine.journal.events import MessageKind
+from engine.journal.folder import RunFolder
+from engine.journal.inbox import leave_message
+from engine.reports.final_summary import name_of
 
 
 def say(arguments: Namespace) -> int:

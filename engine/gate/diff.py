@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from engine.gate.blobs import open_blobs
+from engine.workspace.blobs import open_blobs
 from engine.workspace.store import PATCH, Change, Store
 
 LARGEST_DIFF = 32 * 2**20

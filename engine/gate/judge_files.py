@@ -9,14 +9,14 @@ from pathlib import PurePosixPath
 
 import attrs
 
-from engine.gate.attributes import converted_anew, is_attributes
+from engine.agents.roles import ResolvedRole
+from engine.checks.result import variant
+from engine.gate.context import JobContext
+from engine.gate.input import GateInput
 from engine.gate.judge_programs import program_files
-from engine.gate.subject import Subject
-from engine.gate.trial import variant
 from engine.globs import Globs
-from engine.preflight.cast import Part
-from engine.run.site import Site
 from engine.text import listing
+from engine.workspace.attributes import converted_anew, is_attributes
 from engine.workspace.carry import is_in_dependencies
 from engine.workspace.checkout import Checkout
 from engine.workspace.python import ask_python
@@ -93,27 +93,31 @@ def _module_at(path: str) -> tuple[str, str]:
 
 
 @asynccontextmanager
-async def judges_checkout(site: Site, part: Part, subject: Subject) -> AsyncIterator[Checkout]:
-    store, workspace, commit = site.store, site.workspace, subject.commit
-    changes = await store.changes(site.trusted, commit)
-    own = await _own_files(site, part, subject, [c.path for c in changes if c.old is None])
+async def judges_checkout(
+    context: JobContext, role: ResolvedRole, gate: GateInput
+) -> AsyncIterator[Checkout]:
+    store, workspace, commit = context.store, context.workspace, gate.commit
+    changes = await store.changes(context.trusted, commit)
+    own = await _own_files(context, role, gate, [c.path for c in changes if c.old is None])
     undone = {change.path: change.old for change in changes if own(change.path)}
-    if any(map(own, await converted_anew(store, site.trusted, commit, changes))):
+    if any(map(own, await converted_anew(store, context.trusted, commit, changes))):
         undone |= {change.path: change.old for change in changes if is_attributes(change.path)}
     commit = await variant(store, commit, undone)
     if hidden := [path for path in undone if path not in AGENT_SETTINGS]:
-        site.recorder.warn(f"The {part.name} gets the base's version of {listing(hidden)}.")
-    async with workspace.checkout(commit, subject.setup) as checkout:
-        if subject.setup:  # it ran the commit's code, which could have left anything anywhere
+        context.recorder.warn(f"The {role.name} gets the base's version of {listing(hidden)}.")
+    async with workspace.checkout(commit, gate.setup) as checkout:
+        if gate.setup:  # it ran the commit's code, which could have left anything anywhere
             checkout = await workspace.with_parts_of(
-                checkout, site.trusted, subject.setup, own, home=own.is_a_process
+                checkout, context.trusted, gate.setup, own, home=own.is_a_process
             )
         yield checkout
 
 
-async def _own_files(site: Site, part: Part, subject: Subject, added: list[str]) -> OwnFiles:
-    store, workspace, workdir = site.store, site.workspace, site.mission.workdir
-    trusted = await store.files(site.trusted)
+async def _own_files(
+    context: JobContext, role: ResolvedRole, gate: GateInput, added: list[str]
+) -> OwnFiles:
+    store, workspace, workdir = context.store, context.workspace, context.mission.workdir
+    trusted = await store.files(context.trusted)
     links = {
         p: entry for p, entry in trusted.items() if entry.mode == _LINK and p in AGENT_SETTINGS
     }
@@ -121,19 +125,19 @@ async def _own_files(site: Site, part: Part, subject: Subject, added: list[str])
         posixpath.normpath(posixpath.join(posixpath.dirname(path), os.fsdecode(target)))
         for path, target in zip(links, await store.read_all(list(links.values())), strict=True)
     }
-    own = OwnFiles(starts_programs(part.agent), linked)
-    if not (commands := _commands(part.agent)):
+    own = OwnFiles(starts_programs(role.agent), linked)
+    if not (commands := _commands(role.agent)):
         return own
     programs = {p for c in commands for p in await program_files(store, c, workdir, trusted)}
     if programs.isdisjoint(trusted) and not any(map(_MAY_START_PYTHON.search, commands)):
         return attrs.evolve(own, programs=programs)
     searched = {posixpath.dirname(path) or "." for path in programs if path in trusted}
-    searched |= {workdir, *workspace.confinement.python_path}
+    searched |= {workdir, *workspace.policies.python_path}
     installed: set[str] = set()
     names = {name for folder, name in map(_module_at, added) if folder in searched}
-    if names or subject.setup:
-        async with workspace.checkout(site.trusted, subject.setup) as checkout:
-            for python in await ask_python(workspace.confinement, checkout, commands, ()):
+    if names or gate.setup:
+        async with workspace.checkout(context.trusted, gate.setup) as checkout:
+            for python in await ask_python(workspace.policies, checkout, commands, ()):
                 installed.update(python.modules)
     # A module of the base is the project's own, also where a copy of it is installed.
     installed -= {name for folder, name in map(_module_at, trusted) if folder in searched}

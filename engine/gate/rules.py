@@ -5,9 +5,9 @@ import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 
-from engine.gate.blobs import open_blobs
 from engine.globs import Globs
 from engine.text import listing
+from engine.workspace.blobs import open_blobs
 from engine.workspace.merge import CONFLICT_MARKS
 from engine.workspace.store import Change, Store
 from missions import Command

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from engine.run.events import Finding
+from engine.journal.events import Finding
 from workers import Answer
 
 _SEVERITIES = ("blocker", "major", "minor")

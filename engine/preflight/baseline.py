@@ -6,11 +6,11 @@ from pathlib import PurePosixPath
 
 import attrs
 
-from engine.gate.runner import Execution
-from engine.gate.subject import Duty, duties_for, setup_for
+from engine.checks.runner import CheckRun
+from engine.gate.context import JobContext
+from engine.gate.input import BoundCheck, bind_checks, setup_for
+from engine.journal.events import CheckStarted
 from engine.preflight.imports import ensure_checks_import_the_commit, find_installed
-from engine.run.events import CheckStarted
-from engine.run.site import Site
 from engine.text import listing, tail
 from engine.workspace.checkout import Checkout
 from missions import Check, Fault, MissionError, Tests
@@ -29,97 +29,105 @@ _NOT_FOUND = (
 )
 
 
-async def try_the_base(site: Site, ignored: Sequence[str]) -> None:
+async def try_the_base(context: JobContext, ignored: Sequence[str]) -> None:
     """Raises MissionError for whatever would fail however good the work was."""
-    mission = site.mission
-    async with site.workspace.checkout(site.base, setup_for(mission)) as checkout:
-        await probe_programs(site, checkout)
-        installed = await find_installed(site, checkout)
+    mission = context.mission
+    async with context.workspace.checkout(context.base, setup_for(mission)) as checkout:
+        await probe_programs(context, checkout)
+        installed = await find_installed(context, checkout)
 
     faults = [
         mission.fault(("tasks", index, "setup"), f"on the base, {fault}")
         for index, task in enumerate(mission.tasks)
         if task.setup and not task.needs and not task.for_each
-        if (fault := await site.workspace.setup_fault(site.base, setup_for(mission, task)))
+        if (fault := await context.workspace.setup_fault(context.base, setup_for(mission, task)))
     ]
     if faults:
         raise MissionError(faults)
-    duties = duties_for(mission, [])
+    bound_checks = bind_checks(mission, [])
     if len(mission.tasks) == 1 and mission.tasks[0].setup and not mission.tasks[0].for_each:
-        duties = tuple(attrs.evolve(d, setup=setup_for(mission, mission.tasks[0])) for d in duties)
-    for index, duty in enumerate(duties):
-        await site.recorder.post(CheckStarted(name=duty.check.name, stage="base", commit=site.base))
-        trial = await site.checker.plain(duty, site.base)
-        await site.recorder.record(trial.event(duty, None, "base", site.base))
+        bound_checks = tuple(
+            attrs.evolve(d, setup=setup_for(mission, mission.tasks[0])) for d in bound_checks
+        )
+    for index, bound in enumerate(bound_checks):
+        await context.recorder.post(
+            CheckStarted(name=bound.check.name, stage="base", commit=context.base)
+        )
+        trial = await context.checker.plain(bound, context.base)
+        await context.recorder.record(trial.event(bound, None, "base", context.base))
         run = trial.execution
         if run.exit_code is None or run.exit_code in _CANNOT_START:
-            faults.append(mission.fault(("checks", index), _cannot_start(duty, run)))
-        elif trial.fault and (needed := _ignored_but_named(site, run.output, ignored)):
-            site.recorder.warn(
-                f"The check `{duty.label}` fails on the base, and its output names what git "
+            faults.append(mission.fault(("checks", index), _cannot_start(bound, run)))
+        elif trial.fault and (needed := _ignored_but_named(context, run.output, ignored)):
+            context.recorder.warn(
+                f"The check `{bound.label}` fails on the base, and its output names what git "
                 f"ignores. If checkouts need it, add to the mission: carry: [{listing(needed)}]"
             )
         elif run.report_expected and not run.ran_tests and mission.tests == Tests():
-            site.recorder.warn(
-                f"The check `{duty.label}` runs no test on the base. If the first ones will need "
+            context.recorder.warn(
+                f"The check `{bound.label}` runs no test on the base. If the first ones will need "
                 "runner configuration, such as a conftest.py, name it in `tests.may_change`."
             )
-        elif run.tests is None and not duty.check.junit and _RUNS_TESTS.search(duty.check.run.text):
-            site.recorder.warn(
-                f"The check `{duty.label}` gave no per-test report on the base, so tests that "
+        elif (
+            run.tests is None and not bound.check.junit and _RUNS_TESTS.search(bound.check.run.text)
+        ):
+            context.recorder.warn(
+                f"The check `{bound.label}` gave no per-test report on the base, so tests that "
                 "stop running may go unnoticed. Have it write JUnit XML, and name that in `junit`."
             )
     if faults:
         raise MissionError(faults)
-    await ensure_checks_import_the_commit(site, duties, installed)
+    await ensure_checks_import_the_commit(context, bound_checks, installed)
 
 
 async def probe_programs(
-    site: Site, checkout: Checkout, *, is_set_up: bool = True, checks: Sequence[Check] = ()
+    context: JobContext, checkout: Checkout, *, is_set_up: bool = True, checks: Sequence[Check] = ()
 ) -> None:
     """Whether the services start, and each role's program is there, inside the sandbox.
 
     `setup` may install any other program, so without it only agents are tried.
     """
-    mission, confinement = site.mission, site.workspace.confinement
+    mission, policies = context.mission, context.workspace.policies
     if not (checkout.folder / mission.workdir).is_dir():
         message = f"{mission.workdir} is not a folder of the base commit"
         raise MissionError([mission.fault(("workdir",), message)])
     if checkout.setup_fault:
         raise MissionError([mission.fault(("setup",), f"on the base, {checkout.setup_fault}")])
-    programs = [program for part in site.cast.parts for program in agent_programs(part.agent)]
-    policy = confinement.policy(checkout, programs)
+    programs = [program for role in context.roles.all for program in agent_programs(role.agent)]
+    policy = policies.policy(checkout, programs)
     if is_set_up:
-        async with confinement.open(policy) as (box, service_fault):
-            faults = await _unusable_agents(site, box) + await _missing_programs(site, box, checks)
+        async with policies.open(policy) as (box, service_fault):
+            faults = await _unusable_agents(context, box) + await _missing_programs(
+                context, box, checks
+            )
             if service_fault:
                 faults.append(mission.fault(("services",), service_fault))
     else:
-        async with confinement.sandbox.open(policy) as box:
-            faults = await _unusable_agents(site, box)
+        async with policies.sandbox.open(policy) as box:
+            faults = await _unusable_agents(context, box)
     if faults:
         raise MissionError(faults)
 
 
-async def _unusable_agents(site: Site, box: Box) -> list[Fault]:
+async def _unusable_agents(context: JobContext, box: Box) -> list[Fault]:
     faults = []
-    for part in site.cast.parts:
+    for role in context.roles.all:
         try:
-            await probe_agent(part.agent, box)
+            await probe_agent(role.agent, box)
         except SetupError as error:
-            faults.append(site.mission.fault(part.keys, str(error)))
+            faults.append(context.mission.fault(role.keys, str(error)))
     return faults
 
 
-async def _missing_programs(site: Site, box: Box, checks: Sequence[Check]) -> list[Fault]:
+async def _missing_programs(context: JobContext, box: Box, checks: Sequence[Check]) -> list[Fault]:
     # A task's own worker may be the work of an earlier task, or of its own setup.
     commands = {
-        (*part.keys, "command"): part.agent.command or ""
-        for part in site.cast.parts
-        if part.agent.backend == "command" and part.keys[0] != "tasks"
+        (*role.keys, "command"): role.agent.command or ""
+        for role in context.roles.all
+        if role.agent.backend == "command" and role.keys[0] != "tasks"
     }
     commands |= {("checks", index): check.run.script for index, check in enumerate(checks)}
-    mission, faults = site.mission, []
+    mission, faults = context.mission, []
     for keys, command in commands.items():
         if program := _PLAIN_PROGRAM.match(command):
             lookup = ["sh", "-c", 'command -v "$0"', program[1]]
@@ -128,18 +136,20 @@ async def _missing_programs(site: Site, box: Box, checks: Sequence[Check]) -> li
     return faults
 
 
-def _cannot_start(duty: Duty, run: Execution) -> str:
+def _cannot_start(bound: BoundCheck, run: CheckRun) -> str:
     how = run.fault or f"cannot start (exit {run.exit_code})"
     remedy = "" if run.fault else f"\nInstall it in `setup`, or mend the command. {_NOT_FOUND}"
-    return f"on the base, the check `{duty.label}` {how}:\n{tail(run.output, 1000).strip()}{remedy}"
+    return (
+        f"on the base, the check `{bound.label}` {how}:\n{tail(run.output, 1000).strip()}{remedy}"
+    )
 
 
-def _ignored_but_named(site: Site, output: str, ignored: Sequence[str]) -> list[str]:
+def _ignored_but_named(context: JobContext, output: str, ignored: Sequence[str]) -> list[str]:
     """The user's git-ignored files that an error in the output speaks of."""
     errors = re.findall(
         r"(?im)^.*(?:no module|no such file|not found|cannot (?:find|import|open)).*", output
     )
     words = set(re.findall(r"[\w-]+", " ".join(errors)))
-    carried = {item.path for item in site.workspace.confinement.carried}
+    carried = {item.path for item in context.workspace.policies.carried}
     paths = [entry.rstrip("/") for entry in ignored]
     return [p for p in paths if p not in carried and PurePosixPath(p).stem.lstrip(".") in words]

@@ -8,10 +8,10 @@ from pathlib import Path, PurePosixPath
 
 import attrs
 
-from engine.gate.evidence import is_runner_config, is_test_path
-from engine.gate.subject import Duty
-from engine.gate.trial import variant
-from engine.run.site import Site
+from engine.checks.result import variant
+from engine.gate.context import JobContext
+from engine.gate.input import BoundCheck
+from engine.runners import is_runner_config, is_test_path
 from engine.workspace.carry import is_in_dependencies
 from engine.workspace.checkout import Checkout
 from engine.workspace.python import ask_python
@@ -32,22 +32,22 @@ class Module:
     folder: str  # the one to import it from
 
 
-async def find_installed(site: Site, checkout: Checkout) -> dict[Module, str]:
+async def find_installed(context: JobContext, checkout: Checkout) -> dict[Module, str]:
     """The project's own modules that Python finds elsewhere, each with that place.
 
     An editable install outside the project still leads to the user's tree where the sandbox has
     no mounts. From here on, PYTHONPATH leads those imports to each checkout.
     """
-    mission, confinement = site.mission, site.workspace.confinement
-    files = list(await site.store.files(site.base))
+    mission, policies = context.mission, context.workspace.policies
+    files = list(await context.store.files(context.base))
     modules = {module.name: module for module in _own_modules(files, mission.workdir)}
-    top, root = confinement.top, confinement.root(checkout)
+    top, root = policies.top, policies.root(checkout)
     if not modules and (root == top or not any(file.endswith(".py") for file in files)):
         return {}
     checks = [*mission.checks, *(check for task in mission.tasks for check in task.checks)]
     commands = [check.run.text for check in checks]
     installed, redirected = {}, []
-    for python in await ask_python(confinement, checkout, commands, list(modules)):
+    for python in await ask_python(policies, checkout, commands, list(modules)):
         for entry in map(Path, python.search_path if root != top else ()):
             in_users_tree = entry.is_relative_to(top) and not entry.is_relative_to(root)
             if in_users_tree and (checkout.folder / entry.relative_to(top)).is_dir():
@@ -60,49 +60,53 @@ async def find_installed(site: Site, checkout: Checkout) -> dict[Module, str]:
                 redirected.append(module.folder)
             else:
                 installed[module] = origin
-    _redirect(site, [folder for folder in redirected if not is_in_dependencies(folder)])
+    _redirect(context, [folder for folder in redirected if not is_in_dependencies(folder)])
     return installed
 
 
 async def ensure_checks_import_the_commit(
-    site: Site, duties: Sequence[Duty], installed: Mapping[Module, str]
+    context: JobContext, bound_checks: Sequence[BoundCheck], installed: Mapping[Module, str]
 ) -> None:
     """Break each such module on purpose. Tests that do not notice would pass any change to it."""
     if not installed:
         return
-    before = {duty: await site.checker.runner.run(duty, site.base) for duty in duties}
+    before = {
+        bound: await context.checker.runner.run(bound, context.base) for bound in bound_checks
+    }
     testing = [d for d, run in before.items() if run.ran_tests and _may_be_python(d, run.ran)]
-    testing = testing or [duty for duty in duties if _RUNS_TESTS.search(duty.check.run.text)]
+    testing = testing or [
+        bound for bound in bound_checks if _RUNS_TESTS.search(bound.check.run.text)
+    ]
     for module, origin in installed.items():
-        if await _notices(site, testing, module):
+        if await _notices(context, testing, module):
             continue
-        if any(before[duty].ran_tests or before[duty].exit_code == 0 for duty in testing):
+        if any(before[bound].ran_tests or before[bound].exit_code == 0 for bound in testing):
             message = (
                 f"the checks do not import {module.file}: Python finds an installed copy at "
                 f"{origin}, so a wrong change could pass. Install the project as editable "
                 "(pip install -e .), or install it in `setup`"
             )
-            raise MissionError([site.mission.fault(("checks",), message)])
+            raise MissionError([context.mission.fault(("checks",), message)])
         # There is no test yet that could tell, so the checkout is put first.
-        if not await _is_installed_by_setup(site, module):
-            _redirect(site, [module.folder])
+        if not await _is_installed_by_setup(context, module):
+            _redirect(context, [module.folder])
 
 
-def _may_be_python(duty: Duty, tests: set[str]) -> bool:
-    return duty.check.junit is not None or any(".py" in name for name in tests)
+def _may_be_python(bound: BoundCheck, tests: set[str]) -> bool:
+    return bound.check.junit is not None or any(".py" in name for name in tests)
 
 
-def _redirect(site: Site, folders: Sequence[str]) -> None:
-    confinement = site.workspace.confinement
-    confinement.python_path = tuple(dict.fromkeys([*confinement.python_path, *folders]))
+def _redirect(context: JobContext, folders: Sequence[str]) -> None:
+    policies = context.workspace.policies
+    policies.python_path = tuple(dict.fromkeys([*policies.python_path, *folders]))
 
 
-async def _notices(site: Site, duties: Sequence[Duty], module: Module) -> bool:
-    store, runner = site.store, site.checker.runner
+async def _notices(context: JobContext, bound_checks: Sequence[BoundCheck], module: Module) -> bool:
+    store, runner = context.store, context.checker.runner
     broken = await store.write(f"raise RuntimeError('{_CANARY}')\n".encode())
-    canary = await variant(store, site.base, {module.file: broken})
-    for duty in duties:
-        run, usual = await runner.run(duty, canary), await runner.run(duty, site.base)
+    canary = await variant(store, context.base, {module.file: broken})
+    for bound in bound_checks:
+        run, usual = await runner.run(bound, canary), await runner.run(bound, context.base)
         if run.failed - usual.failed or run.ran != usual.ran:
             return True
         if not usual.ran_tests and (_CANARY in run.output or run.exit_code != usual.exit_code):
@@ -112,12 +116,12 @@ async def _notices(site: Site, duties: Sequence[Duty], module: Module) -> bool:
     return False
 
 
-async def _is_installed_by_setup(site: Site, module: Module) -> bool:
+async def _is_installed_by_setup(context: JobContext, module: Module) -> bool:
     """Whether the installed copy is one that only `setup` brings, and so each commit's own."""
-    if site.mission.setup is None:
+    if context.mission.setup is None:
         return False
-    async with site.workspace.checkout(site.base, ()) as checkout:
-        found = await ask_python(site.workspace.confinement, checkout, (), [module.name])
+    async with context.workspace.checkout(context.base, ()) as checkout:
+        found = await ask_python(context.workspace.policies, checkout, (), [module.name])
     return not any(python.origins[module.name] for python in found)
 
 

@@ -8,18 +8,18 @@ from pathlib import Path
 import attrs
 import trio
 
+from engine.agents.roles import ResolvedRoles
 from engine.errors import Refusal
 from engine.gate.rules import files_adding
 from engine.globs import literal
-from engine.preflight.cast import Cast
+from engine.journal.events import RunStarted
+from engine.journal.folder import RunFolder
 from engine.preflight.source import Source
-from engine.run.events import RunStarted
-from engine.run.folder import RunFolder
 from engine.text import listing
 from engine.workspace.archive import Archive
 from engine.workspace.carry import find_carried
-from engine.workspace.confinement import Confinement
 from engine.workspace.origin import Base, make_base, review_range, take_in_dependents
+from engine.workspace.policies import SandboxPolicies
 from engine.workspace.store import Store
 from engine.workspace.workspace import Workspace
 from missions import Mission, MissionError
@@ -47,7 +47,7 @@ class Options:
 class Prepared:
     source: Source
     options: Options
-    cast: Cast
+    roles: ResolvedRoles
     workspace: Workspace
     archive: Archive
     base: Base
@@ -66,15 +66,15 @@ class Prepared:
         return (*self.mission.protect, *(literal(name) for name in own if name))
 
 
-def cast_for(source: Source, options: Options, folder: RunFolder) -> Cast:
+def resolve_roles(source: Source, options: Options, folder: RunFolder) -> ResolvedRoles:
     locate = partial(source.locate, folder)
-    return Cast(source.mission, options.models, locate, judges_only=options.review)
+    return ResolvedRoles(source.mission, options.models, locate, judges_only=options.review)
 
 
 async def prepare(
     source: Source,
     options: Options,
-    cast: Cast,
+    roles: ResolvedRoles,
     folder: RunFolder,
     work: Path,
     secrets: Sequence[str],
@@ -83,7 +83,7 @@ async def prepare(
     """`work` is for the store and the checkouts. `earlier` is the start of a run to resume."""
     mission, origin = source.mission, source.origin
     sandbox = await choose_sandbox(options.sandbox or mission.sandbox.kind)
-    warnings = [*cast.warnings, *sandbox.warnings, *settings_warnings(mission)]
+    warnings = [*roles.warnings, *sandbox.warnings, *settings_warnings(mission)]
 
     store = await origin.open_store(work / "store")
     if earlier:
@@ -115,14 +115,14 @@ async def prepare(
         warnings.append(
             "Ignored .venv and node_modules folders stay here. Install them in `setup`."
         )
-    confinement = Confinement(
+    policies = SandboxPolicies(
         sandbox, mission, origin.top, store.objects, (work, folder.path), carried
     )
     return Prepared(
         source=source,
         options=options,
-        cast=cast,
-        workspace=Workspace(work, store, confinement, await origin.ignore_patterns()),
+        roles=roles,
+        workspace=Workspace(work, store, policies, await origin.ignore_patterns()),
         archive=archive,
         base=base,
         ignored=ignored,

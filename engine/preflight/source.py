@@ -11,8 +11,8 @@ import attrs
 
 from engine.errors import Refusal
 from engine.files import file_name, write_whole
-from engine.run.folder import RunFolder
-from engine.run.state import RunState
+from engine.journal.folder import RunFolder
+from engine.journal.state import RunState
 from engine.workspace.origin import Origin
 from engine.workspace.repository import Repository
 from missions import Mission, MissionError, Role, load_mission, parse_mission

@@ -11,19 +11,19 @@ import attrs
 import trio
 
 from engine.errors import Trouble
-from engine.gate.subject import Ruling, Subject
+from engine.gate.input import GateInput, Ruling
+from engine.jobs.attempt import AttemptSpec
+from engine.jobs.executor import Job
+from engine.jobs.merge_check import MergeCheck
+from engine.journal import events as e
+from engine.journal.codec import to_event
+from engine.journal.fold import IllegalEvent
 from engine.preflight.prepare import Prepared
 from engine.remote.blobs import Blobs
 from engine.remote.kit import send_kit
-from engine.remote.parcels import Parcel, Report, pack, release, unpack
+from engine.remote.parcels import JobRequest, Report, pack, release, unpack
 from engine.remote.temporal import Ending, Temporal, open_temporal
-from engine.run import events as e
-from engine.run.attempt import Order
-from engine.run.codec import to_event
-from engine.run.crew import Job
-from engine.run.fold import IllegalEvent
-from engine.run.merge_check import MergeCheck
-from engine.run.run import Run
+from engine.run.active_run import ActiveRun
 from sandbox import open_nursery
 from workers import Usage
 
@@ -35,7 +35,9 @@ _OF_AN_ATTEMPT = (e.AttemptSaved, e.RulesEnded, e.CheckStarted, e.CheckEnded, e.
 
 
 class Dispatcher:
-    def __init__(self, run: Run, prepared: Prepared, temporal: Temporal, blobs: Blobs) -> None:
+    def __init__(
+        self, run: ActiveRun, prepared: Prepared, temporal: Temporal, blobs: Blobs
+    ) -> None:
         self._run, self._prepared, self._temporal, self._blobs = run, prepared, temporal, blobs
         self._kit: str | None = None
         self._packs: dict[tuple[str, str], str] = {}  # by commit, and the one that it builds on
@@ -46,16 +48,16 @@ class Dispatcher:
         self._outgrown = Counter[str | None]()  # leases that were too small, by task
         self._left_running = {job.started.task: name for name, job in run.state.jobs.items()}
 
-    async def carry_out(self, job: Job) -> Ruling | None:
+    async def execute(self, job: Job) -> Ruling | None:
         task = None if isinstance(job, MergeCheck) else _subject(job).task
         self._ensure_can_travel(task)
         name = f"engine-{self._run.state.id}-{secrets.token_hex(6)}"
         kit, packs = await self._send_commits(job)
         async with self._leasing:
             lease = await self._lease(task)
-            seconds = max(1.0, self._run.site.gateway.deadline - trio.current_time())
+            seconds = max(1.0, self._run.context.gateway.deadline - trio.current_time())
             outage = self._run.state.limits.outage
-            parcel = Parcel(
+            parcel = JobRequest(
                 kit=kit,
                 packs=packs,
                 lease=lease,
@@ -85,15 +87,15 @@ class Dispatcher:
         """The mission was looked through at the start. Its items and a plan come later."""
         task = self._run.tasks.get(name or "")
         told = f"{task.item or ''} {task.prompt}" if task else ""
-        if any(secret in told for secret in self._run.site.gateway.secrets):
+        if any(secret in told for secret in self._run.context.gateway.secrets):
             raise Trouble(
                 "its item or prompt holds a key or a masked value, and --on would copy that into "
                 "the store. Resume with `--on here`"
             )
 
     def _field(self, job: Job) -> dict[str, Any]:
-        if isinstance(job, Order):
-            mask = self._run.site.gateway.mask
+        if isinstance(job, AttemptSpec):
+            mask = self._run.context.gateway.mask
             return {
                 "order": attrs.evolve(
                     job,
@@ -110,12 +112,12 @@ class Dispatcher:
 
     async def _send_commits(self, job: Job) -> tuple[str, tuple[str, ...]]:
         """The digests of the kit, and of the packs that lead from the base to the job's commits."""
-        run, store = self._run, self._run.site.store
+        run, store = self._run, self._run.context.store
         head = job.head if isinstance(job, MergeCheck) else run.state.head
         commit = job.tip if isinstance(job, MergeCheck) else _subject(job).commit
         async with self._sending:
             self._kit = self._kit or await send_kit(run, self._prepared, self._blobs)
-            steps = [(head, run.site.base), (commit, head)]
+            steps = [(head, run.context.base), (commit, head)]
             for new, known in (step for step in steps if step[0] != step[1]):
                 if (new, known) not in self._packs:
                     async with store.exported([new], [known]) as file:
@@ -226,8 +228,8 @@ class Dispatcher:
                 archive.keep_patch(made.commit, made.patch)
 
 
-def _subject(job: Order | Subject) -> Subject:
-    return job.subject if isinstance(job, Order) else job
+def _subject(job: AttemptSpec | GateInput) -> GateInput:
+    return job.gate if isinstance(job, AttemptSpec) else job
 
 
 def _may_say(event: e.Event, task: str | None) -> bool:
@@ -242,9 +244,9 @@ def _may_say(event: e.Event, task: str | None) -> bool:
 
 @asynccontextmanager
 async def open_dispatcher(
-    run: Run, prepared: Prepared, on: str, store: str
+    run: ActiveRun, prepared: Prepared, on: str, store: str
 ) -> AsyncIterator[Dispatcher]:
-    blobs = Blobs(store, run.site.workspace.folder / "passing/blobs")
+    blobs = Blobs(store, run.context.workspace.folder / "passing/blobs")
     await blobs.ensure_usable()
     async with open_temporal(on, run.journal.warn) as temporal:
         dispatcher = Dispatcher(run, prepared, temporal, blobs)

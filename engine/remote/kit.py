@@ -4,16 +4,16 @@ import os
 from pathlib import Path
 
 from engine.errors import Refusal
-from engine.preflight.prepare import Options, Prepared, cast_for, settings_warnings
+from engine.journal.folder import RunFolder
+from engine.preflight.prepare import Options, Prepared, resolve_roles, settings_warnings
 from engine.preflight.source import Source, parse
 from engine.remote.blobs import Blobs
-from engine.remote.parcels import Kit, pack
-from engine.run.folder import RunFolder
-from engine.run.run import Run
+from engine.remote.parcels import RunBundle, pack
+from engine.run.active_run import ActiveRun
 from engine.text import listing
 from engine.workspace.archive import Archive
-from engine.workspace.confinement import Confinement
 from engine.workspace.origin import Base, Origin
+from engine.workspace.policies import SandboxPolicies
 from engine.workspace.store import SUBMODULE, Store
 from engine.workspace.workspace import Workspace
 from sandbox import choose_sandbox
@@ -21,17 +21,17 @@ from sandbox import choose_sandbox
 _GIT_FILES = ("packed-refs", "shallow")
 
 
-async def send_kit(run: Run, prepared: Prepared, blobs: Blobs) -> str:
-    source, store, launch = prepared.source, run.site.store, run.state.started.launch
+async def send_kit(run: ActiveRun, prepared: Prepared, blobs: Blobs) -> str:
+    source, store, launch = prepared.source, run.context.store, run.state.started.launch
     git_files = {n: (store.path / n).read_bytes() for n in _GIT_FILES if (store.path / n).exists()}
     tags = [line.split()[0].decode() for line in git_files.get("packed-refs", b"").splitlines()]
-    commits = [run.site.base]
+    commits = [run.context.base]
     for commit in commits:  # grows by each submodule's commit
         pinned = [e.blob for e in (await store.files(commit)).values() if e.mode == SUBMODULE]
         commits += [each for each in pinned if await store.has(each)]
     async with store.exported([*commits, *tags], []) as file:
         base_pack = await blobs.put(file)
-    kit = Kit(
+    kit = RunBundle(
         run=run.state.id,
         mission=source.data,
         path=str(source.mission.path.parent.resolve() / source.mission.path.name),
@@ -41,9 +41,9 @@ async def send_kit(run: Run, prepared: Prepared, blobs: Blobs) -> str:
         sandbox=prepared.options.sandbox or source.mission.sandbox.kind,
         files={path.name: await blobs.put(path) for path in sorted(run.folder.files.glob("*"))},
         masked=tuple(name for name in source.mission.gateway.mask if os.environ.get(name)),
-        protected=run.site.protected,
+        protected=run.context.protected,
         ignored=await source.origin.ignore_patterns(),
-        base=run.site.base,
+        base=run.context.base,
         pack=base_pack,
         object_format=store.object_format,
         author=store.author,
@@ -52,7 +52,7 @@ async def send_kit(run: Run, prepared: Prepared, blobs: Blobs) -> str:
     return await blobs.put_json(pack(kit))
 
 
-async def unpack_kit(kit: Kit, blobs: Blobs, work: Path) -> Prepared:
+async def unpack_kit(kit: RunBundle, blobs: Blobs, work: Path) -> Prepared:
     """What `prepare` makes of the user's repository, made of the kit."""
     if unset := [name for name in kit.masked if not os.environ.get(name)]:
         raise Refusal(f"{listing(unset)} of `gateway.mask` is not set, so it could not be guarded")
@@ -62,7 +62,7 @@ async def unpack_kit(kit: Kit, blobs: Blobs, work: Path) -> Prepared:
     for name, digest in kit.files.items():
         (folder.files / Path(name).name).write_bytes((await blobs.get(digest)).read_bytes())
     options = Options(sandbox=kit.sandbox, models=kit.models)
-    cast = cast_for(source, options, folder)
+    roles = resolve_roles(source, options, folder)
 
     store = Store(work / "store", kit.object_format)
     store.author = kit.author
@@ -70,12 +70,12 @@ async def unpack_kit(kit: Kit, blobs: Blobs, work: Path) -> Prepared:
     for name in set(_GIT_FILES).intersection(kit.git_files):
         (store.path / name).write_bytes(kit.git_files[name])
     sandbox = await choose_sandbox(kit.sandbox)
-    confinement = Confinement(sandbox, mission, Path(kit.top), store.objects, (work.parent,), ())
+    policies = SandboxPolicies(sandbox, mission, Path(kit.top), store.objects, (work.parent,), ())
     return Prepared(
         source=source,
         options=options,
-        cast=cast,
-        workspace=Workspace(work, store, confinement, kit.ignored),
+        roles=roles,
+        workspace=Workspace(work, store, policies, kit.ignored),
         archive=Archive(store, work, None),
         base=Base(kit.base, None),
         ignored=(),

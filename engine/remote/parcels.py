@@ -9,10 +9,10 @@ import attrs
 import cattrs
 from cattrs.preconf.json import make_converter
 
-from engine.gate.subject import Ruling, Subject
-from engine.run.attempt import Order
-from engine.run.events import Lease
-from engine.run.merge_check import MergeCheck
+from engine.gate.input import GateInput, Ruling
+from engine.jobs.attempt import AttemptSpec
+from engine.jobs.merge_check import MergeCheck
+from engine.journal.events import Lease
 from missions import ForEach, Tests
 
 _Value = TypeVar("_Value")
@@ -28,7 +28,7 @@ def release() -> str:
 
 
 @attrs.frozen(kw_only=True)
-class Kit:
+class RunBundle:
     """What a worker needs once for a run: the mission and the base."""
 
     run: str
@@ -50,7 +50,7 @@ class Kit:
 
 
 @attrs.frozen(kw_only=True)
-class Parcel:
+class JobRequest:
     """One try of a job. Exactly one of the last three is set."""
 
     kit: str
@@ -58,8 +58,8 @@ class Parcel:
     lease: Lease
     seconds: float  # that the run has left
     outage: float  # the run's `limits.outage`, which a resume may have changed
-    order: Order | None = None
-    gate: Subject | None = None
+    order: AttemptSpec | None = None
+    gate: GateInput | None = None
     merge: MergeCheck | None = None
 
 

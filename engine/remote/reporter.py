@@ -6,12 +6,12 @@ import attrs
 import trio
 
 from engine.errors import Trouble
-from engine.gate.subject import Ruling
+from engine.gate.input import Ruling
+from engine.journal.codec import Record, masked, to_record
+from engine.journal.events import BudgetReserved, Event, Warned
 from engine.remote.blobs import Blobs
 from engine.remote.parcels import Commit, Report, pack
 from engine.remote.temporal import Ticket
-from engine.run.codec import Record, masked, to_record
-from engine.run.events import BudgetReserved, Event, Warned
 from engine.text import Mask
 from engine.workspace.archive import masked_patch_of
 from engine.workspace.store import Store

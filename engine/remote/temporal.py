@@ -153,14 +153,14 @@ class Temporal:
         about = await self._patiently(lambda: service.describe_task_queue(request))
         return any(time.time() - p.last_access_time.seconds < _POLL for p in about.pollers)
 
-    async def serve(self, slots: int, carry_out: Callable[[Ticket], Awaitable[str]]) -> None:
+    async def serve(self, slots: int, execute: Callable[[Ticket], Awaitable[str]]) -> None:
         """Take tries until cancelled. Those under way are then cancelled too, and still report."""
         token = trio.lowlevel.current_trio_token()
 
         async def run(ticket: Ticket, done: concurrent.futures.Future[str]) -> None:
             with trio.CancelScope(shield=True):
                 try:
-                    done.set_result(await carry_out(ticket))
+                    done.set_result(await execute(ticket))
                 except Declined as why:
                     done.set_exception(exceptions.ApplicationError(str(why), type="Declined"))
                 except Exception as error:  # its text may hold a secret, so that stays here

@@ -12,21 +12,21 @@ from pathlib import Path
 import attrs
 import trio
 
+from engine.checks.checker import Checker
 from engine.errors import MACHINE_FAULTS, Refusal
-from engine.gate.checks import Checker
-from engine.gate.subject import Ruling
+from engine.gate.context import JobContext
+from engine.gate.input import Ruling
+from engine.jobs.attempt import run_attempt
+from engine.jobs.executor import LocalExecutor
+from engine.journal.folder import cache_folder
 from engine.preflight.baseline import try_the_base
 from engine.preflight.prepare import Prepared
+from engine.preflight.wiring import SpendRecorder, WarningsOnly, make_context, open_run_gateway
 from engine.remote.blobs import Blobs
 from engine.remote.kit import unpack_kit
-from engine.remote.parcels import Kit, Parcel, release, unpack
+from engine.remote.parcels import JobRequest, RunBundle, release, unpack
 from engine.remote.reporter import Reporter
 from engine.remote.temporal import Declined, Ticket, open_temporal
-from engine.run.attempt import run_attempt
-from engine.run.crew import LocalCrew
-from engine.run.folder import cache_folder
-from engine.run.site import Site
-from engine.run.wiring import Books, WarningsOnly, make_site, open_run_gateway
 from engine.workspace.copying import discard
 from missions import MissionError
 from sandbox import open_nursery
@@ -36,13 +36,13 @@ _EXPLAINED = (Refusal, MissionError, *MACHINE_FAULTS)
 
 
 @attrs.define
-class _Bench:
+class _RunCache:
     """One run's store, checkouts and check results on this machine."""
 
     folder: Path
     lock: trio.Lock = attrs.Factory(trio.Lock)
     users: int = 0
-    ready: tuple[Kit, Prepared] | None = None
+    ready: tuple[RunBundle, Prepared] | None = None
     checker: Checker | None = None  # set once the base has been tried here
     packs: set[str] = attrs.Factory(set)
 
@@ -63,7 +63,7 @@ async def serve(on: str, store: str, slots: int, say: Callable[[str], None]) -> 
 class _Worker:
     def __init__(self, blobs: Blobs, work: Path, say: Callable[[str], None]) -> None:
         self._blobs, self._work, self._say = blobs, work, say
-        self._benches: OrderedDict[str, _Bench] = OrderedDict()
+        self._benches: OrderedDict[str, _RunCache] = OrderedDict()
 
     async def take(self, ticket: Ticket) -> str:
         """Returns the digest of the last report."""
@@ -74,7 +74,7 @@ class _Worker:
                 "Install one release on both"
             )
         try:
-            parcel = unpack(await self._blobs.get_json(ticket.parcel), Parcel)
+            parcel = unpack(await self._blobs.get_json(ticket.parcel), JobRequest)
         except _EXPLAINED as error:
             raise self._declined(f"on {host}, {error}. Is its --store the run's?") from None
         async with self._bench(parcel.kit) as bench:
@@ -88,11 +88,11 @@ class _Worker:
                 except _EXPLAINED as error:
                     fault = reporter.mask(f"on {host}, {error}")
                 nursery.cancel_scope.cancel()
-        subject = parcel.order.subject if parcel.order else parcel.gate
-        self._say(f"{subject.task if subject else 'a merge check'}: {fault or ruling.status}")
+        gate = parcel.order.gate if parcel.order else parcel.gate
+        self._say(f"{gate.task if gate else 'a merge check'}: {fault or ruling.status}")
         return await reporter.report(None if fault else ruling, fault)
 
-    async def _carry_out(self, parcel: Parcel, bench: _Bench, reporter: Reporter) -> Ruling:
+    async def _carry_out(self, parcel: JobRequest, bench: _RunCache, reporter: Reporter) -> Ruling:
         kit, prepared = await self._set_up(bench, parcel)
         limits = attrs.evolve(
             prepared.mission.limits,
@@ -100,26 +100,28 @@ class _Worker:
             tokens=parcel.lease.tokens,
             outage=parcel.outage,
         )
-        mission, books = attrs.evolve(prepared.mission, limits=limits), Books()
-        books.journal = reporter
-        async with open_run_gateway(mission, prepared.cast, prepared.options, books) as gateway:
+        mission, spending = attrs.evolve(prepared.mission, limits=limits), SpendRecorder()
+        spending.journal = reporter
+        async with open_run_gateway(mission, prepared.roles, prepared.options, spending) as gateway:
             gateway.deadline = trio.current_time() + parcel.seconds
             reporter.mask, reporter.store = gateway.mask, prepared.workspace.store
-            site = make_site(kit.run, prepared, gateway, reporter)
-            site = attrs.evolve(site, mission=mission, protected=kit.protected, archive=reporter)
-            site = attrs.evolve(site, checker=await self._checker(bench, site, prepared))
+            context = make_context(kit.run, prepared, gateway, reporter)
+            context = attrs.evolve(
+                context, mission=mission, protected=kit.protected, archive=reporter
+            )
+            context = attrs.evolve(context, checker=await self._checker(bench, context, prepared))
             if parcel.order is None:
                 job = parcel.gate or parcel.merge
                 assert job is not None
-                return await LocalCrew(site).carry_out(job)
+                return await LocalExecutor(context).execute(job)
             # A try that was given up for lost may still be in the task's usual place.
-            return await run_attempt(site, parcel.order, site.workspace.new_place())
+            return await run_attempt(context, parcel.order, context.workspace.new_place())
 
-    async def _set_up(self, bench: _Bench, parcel: Parcel) -> tuple[Kit, Prepared]:
+    async def _set_up(self, bench: _RunCache, parcel: JobRequest) -> tuple[RunBundle, Prepared]:
         async with bench.lock:
             if bench.ready is None:
                 await discard(bench.folder)
-                kit = unpack(await self._blobs.get_json(parcel.kit), Kit)
+                kit = unpack(await self._blobs.get_json(parcel.kit), RunBundle)
                 bench.ready = kit, await unpack_kit(kit, self._blobs, bench.folder)
             for digest in parcel.packs:
                 if digest not in bench.packs:
@@ -127,19 +129,19 @@ class _Worker:
                     bench.packs.add(digest)
             return bench.ready
 
-    async def _checker(self, bench: _Bench, site: Site, prepared: Prepared) -> Checker:
+    async def _checker(self, bench: _RunCache, context: JobContext, prepared: Prepared) -> Checker:
         """A machine that lacks a tool, or would import an installed copy, must judge nothing."""
         async with bench.lock:
             if bench.checker is None:
-                await try_the_base(attrs.evolve(site, recorder=WarningsOnly([])), ())
+                await try_the_base(attrs.evolve(context, recorder=WarningsOnly([])), ())
                 for warning in prepared.warnings:
-                    site.recorder.warn(warning)
-                bench.checker = site.checker
+                    context.recorder.warn(warning)
+                bench.checker = context.checker
             return bench.checker
 
     @asynccontextmanager
-    async def _bench(self, kit: str) -> AsyncIterator[_Bench]:
-        bench = self._benches.setdefault(kit, _Bench(self._work / secrets.token_hex(6)))
+    async def _bench(self, kit: str) -> AsyncIterator[_RunCache]:
+        bench = self._benches.setdefault(kit, _RunCache(self._work / secrets.token_hex(6)))
         self._benches.move_to_end(kit)
         bench.users += 1
         try:

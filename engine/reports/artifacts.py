@@ -8,6 +8,9 @@ from contextlib import contextmanager, suppress
 import trio
 
 from engine.files import write_whole
+from engine.journal.codec import masked
+from engine.journal.folder import RunFolder
+from engine.journal.state import RunState
 from engine.reports.ci.github import annotate, append_step_summary
 from engine.reports.ci.junit import junit_xml
 from engine.reports.ci.sarif import sarif_json
@@ -17,9 +20,6 @@ from engine.reports.history import History
 from engine.reports.pages.diffs import DiffKeeper
 from engine.reports.pages.document import report_html
 from engine.reports.result import result_of
-from engine.run.codec import masked
-from engine.run.folder import RunFolder
-from engine.run.state import RunState
 from engine.text import Mask, inert, one_line
 from engine.workspace.archive import without_hunk_titles
 from engine.workspace.store import Store

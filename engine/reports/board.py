@@ -4,11 +4,11 @@ from itertools import islice
 
 import attrs
 
-from engine.reports.closing import tally
+from engine.journal import events as e
+from engine.journal.state import RunState
+from engine.reports.final_summary import tally
 from engine.reports.progress import STAGES, describe_call
 from engine.reports.styled import Line, Piece, Styled, bold, dim, joined
-from engine.run import events as e
-from engine.run.state import RunState
 from engine.text import clock, dollars, duration, one_line, rounded
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

@@ -9,9 +9,9 @@ from pathlib import Path
 import attrs
 
 from engine.errors import Refusal
+from engine.journal.folder import RunFolder, cache_folder
+from engine.journal.state import RunState
 from engine.preflight.source import find_origin
-from engine.run.folder import RunFolder, cache_folder
-from engine.run.state import RunState
 from engine.workspace.archive import Archive
 from engine.workspace.copying import discard
 from engine.workspace.git import GitError

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import attrs
 
-from engine.run.events import Finding, Verdict
-from engine.run.state import CONFIRMER, REPAIR, Evidence, RunState
+from engine.journal.events import Finding, Verdict
+from engine.journal.state import CONFIRMER, REPAIR, Evidence, RunState
 from engine.text import one_line
 
 SEVERITIES = ("blocker", "major", "minor")

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from engine.run.folder import RunFolder
+from engine.journal.folder import RunFolder
 
 _PAUSE = 0.02  # lets events gather, so that a busy run wakes the thread seldom
 _POLL = 0.1

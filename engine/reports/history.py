@@ -8,11 +8,11 @@ from pathlib import Path
 import attrs
 
 from engine.errors import Refusal
+from engine.journal.codec import Record, advance, replay
+from engine.journal.fold import IllegalEvent
+from engine.journal.folder import RunFolder
+from engine.journal.state import RunState
 from engine.reports.progress import describe_call
-from engine.run.codec import Record, advance, replay
-from engine.run.fold import IllegalEvent
-from engine.run.folder import RunFolder
-from engine.run.state import RunState
 from engine.text import one_line
 
 _STEPS_KEPT = 40

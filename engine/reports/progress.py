@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from engine.journal import events as e
 from engine.reports.styled import Line, Styled, bold, by_status, dim
-from engine.run import events as e
 from engine.text import counted, duration, one_line
 
 STAGES = {

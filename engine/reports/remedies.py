@@ -4,8 +4,8 @@ import json
 import shlex
 from contextlib import suppress
 
-from engine.run.folder import RunFolder
-from engine.run.state import RunState
+from engine.journal.folder import RunFolder
+from engine.journal.state import RunState
 
 # By a receipt's reason. These are mended outside the mission, and then a resume helps.
 _BEFORE_RESUMING = {

@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from engine.journal.codec import Record, to_event
+from engine.journal.events import FORMAT, CheckEnded, Finding, Verdict
+from engine.journal.state import CONFIRMER, Evidence, RunState, TaskState
 from engine.reports import shapes
 from engine.reports.selection import FINAL
-from engine.run.codec import Record, to_event
-from engine.run.events import FORMAT, CheckEnded, Finding, Verdict
-from engine.run.state import CONFIRMER, Evidence, RunState, TaskState
 from workers import Usage
 
 

@@ -7,8 +7,8 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is
 
 import attrs
 
+from engine.journal.events import TYPES
 from engine.reports import shapes
-from engine.run.events import TYPES
 
 Schema = dict[str, Any]
 

@@ -3,7 +3,7 @@
 import attrs
 
 from engine.errors import Refusal
-from engine.run.state import PLAN, RunState
+from engine.journal.state import PLAN, RunState
 from engine.text import listing
 
 FINAL = "final"  # stands for the gate of the whole change

@@ -6,13 +6,13 @@ from typing import TypeGuard
 
 import attrs
 
-from engine.reports.closing import describe_usage
+from engine.journal import events as e
+from engine.journal.codec import Record, to_event
+from engine.journal.state import PLAN
+from engine.reports.final_summary import describe_usage
 from engine.reports.progress import describe_agent, event_lines
 from engine.reports.selection import Selection
 from engine.reports.styled import Line, Styled, bold, by_status, dim, indented
-from engine.run import events as e
-from engine.run.codec import Record, to_event
-from engine.run.state import PLAN
 from engine.text import counted, one_line
 
 _SHORT_VALUE = 100

@@ -2,8 +2,8 @@
 
 import attrs
 
+from engine.journal.state import Round, RunState, TaskState
 from engine.reports.selection import Selection
-from engine.run.state import Round, RunState, TaskState
 from engine.text import listing, one_line
 
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import attrs
 
-from engine.gate.subject import duties_for
-from engine.run.attempt import commit_message
-from engine.run.events import MergeEnded, TaskReturned
-from engine.run.merge_check import MergeCheck
-from engine.run.run import Run
+from engine.gate.input import bind_checks
+from engine.jobs.attempt import commit_message
+from engine.jobs.merge_check import MergeCheck
+from engine.journal.events import MergeEnded, TaskReturned
+from engine.run.active_run import ActiveRun
 from engine.text import listing
 from engine.workspace.merge import merge
 
@@ -21,9 +21,9 @@ class Candidate:
     paths: frozenset[str]
 
 
-async def land(run: Run, batch: Sequence[Candidate]) -> list[Candidate]:
+async def merge_batch(run: ActiveRun, batch: Sequence[Candidate]) -> list[Candidate]:
     """Merge or return at least the first. Those that must wait for another batch come back."""
-    store, head = run.site.store, run.state.head
+    store, head = run.context.store, run.state.head
     tip, commits = head, {}
     included: list[Candidate] = []
     postponed: list[Candidate] = []
@@ -37,7 +37,7 @@ async def land(run: Run, batch: Sequence[Candidate]) -> list[Candidate]:
             if merged.conflicts:
                 await run.journal.record(_conflicted(candidate, merged.conflicts))
                 continue
-            message = commit_message(run.site, run.tasks[candidate.task])
+            message = commit_message(run.context, run.tasks[candidate.task])
             commit = await store.commit(merged.tree, tip, message)
         tip = commits[candidate.task] = commit
         included.append(candidate)
@@ -47,18 +47,22 @@ async def land(run: Run, batch: Sequence[Candidate]) -> list[Candidate]:
     as_gated = len(included) == 1 and tip == included[0].commit
     if as_gated or (returned := await _check(run, included, head, tip)) is None:
         if not as_gated:
-            await run.site.archive.keep(tip, head)
+            await run.context.archive.keep(tip, head)
         await run.journal.record(MergeEnded(head=tip, commits=commits))
         await run.accept_freed_tests(commits)
     elif len(included) == 1:
         await run.journal.record(returned)
     else:
         middle = len(included) // 2
-        postponed += await land(run, included[:middle]) + await land(run, included[middle:])
+        postponed += await merge_batch(run, included[:middle]) + await merge_batch(
+            run, included[middle:]
+        )
     return postponed
 
 
-async def _check(run: Run, batch: Sequence[Candidate], head: str, tip: str) -> TaskReturned | None:
+async def _check(
+    run: ActiveRun, batch: Sequence[Candidate], head: str, tip: str
+) -> TaskReturned | None:
     """Run the batch's checks, the mission's, and those of the tasks that it has not yet met."""
     names, starts = [candidate.task for candidate in batch], {c.onto for c in batch}
     unmet: list[str] = []
@@ -66,12 +70,14 @@ async def _check(run: Run, batch: Sequence[Candidate], head: str, tip: str) -> T
         if not (starts := starts - {earlier.head}):
             break
         unmet += earlier.commits
-    duties = duties_for(run.site.mission, [run.tasks[name] for name in names + unmet])
-    while (ruling := await run.crew.carry_out(MergeCheck(tuple(names), head, tip, duties))) is None:
+    bound_checks = bind_checks(run.context.mission, [run.tasks[name] for name in names + unmet])
+    while (
+        ruling := await run.executor.execute(MergeCheck(tuple(names), head, tip, bound_checks))
+    ) is None:
         pass  # the crew bounds its tries
     if ruling.status == "passed":
         return None
-    owner = next((duty.owner for duty in duties if duty.label == ruling.grounds), None)
+    owner = next((bound.owner for bound in bound_checks if bound.label == ruling.grounds), None)
     return TaskReturned(
         task=names[0],
         reason=f"once merged, {ruling.reason}",

@@ -6,20 +6,20 @@ from typing import Any
 
 import attrs
 
+from engine.agents.prompts import render
+from engine.agents.roles import ResolvedRole
+from engine.agents.sessions import hide_agent_settings, ruling_for, run_session
 from engine.briefing.sections import Room, for_planner
 from engine.errors import Refusal
 from engine.files import write_whole
-from engine.gate.prompts import render
-from engine.gate.subject import Ruling, duties_for, setup_for
-from engine.preflight.cast import Part
-from engine.run.codec import masked
-from engine.run.events import Outline, TasksAdded
-from engine.run.items import list_items
-from engine.run.names import safe_tasks
-from engine.run.run import Run
-from engine.run.sessions import fit_for, ruling_for, run_session
-from engine.run.site import Site
-from engine.run.state import MAIN, PLAN, REPAIR
+from engine.gate.context import JobContext
+from engine.gate.input import Ruling, bind_checks, setup_for
+from engine.journal.codec import masked
+from engine.journal.events import Outline, TasksAdded
+from engine.journal.state import MAIN, PLAN, REPAIR
+from engine.preflight.items import list_items
+from engine.preflight.names import safe_tasks
+from engine.run.active_run import ActiveRun
 from engine.text import listing
 from missions import (
     Item,
@@ -36,21 +36,21 @@ from workers import Answer
 Items = Mapping[str, Sequence[Item]]
 
 
-async def settle_tasks(run: Run) -> Ruling | None:
+async def settle_tasks(run: ActiveRun) -> Ruling | None:
     """Fill `run.tasks`. Returns why the run cannot go on, if the planner gave none."""
-    site, state, mask = run.site, run.state, run.site.gateway.mask
+    context, state, mask = run.context, run.state, run.context.gateway.mask
     plan, items = (state.plan.plan, state.plan.items) if state.plan else (None, None)
-    if state.plan is None and site.cast.planner:
-        planned = await _ask_planner(run, site.cast.planner)
+    if state.plan is None and context.roles.planner:
+        planned = await _ask_planner(run, context.roles.planner)
         if isinstance(planned, Ruling):
             return planned
         plan, items = planned
-        write_whole(run.folder.plan, mask(render_plan(site.mission, plan)).encode())
-    written = written_tasks(site.mission, plan)
-    items = await list_items(site, written) if items is None else items
+        write_whole(run.folder.plan, mask(render_plan(context.mission, plan)).encode())
+    written = written_tasks(context.mission, plan)
+    items = await list_items(context, written) if items is None else items
     tasks = safe_tasks(_for_run(run, expand(written, items)), mask)
     if state.plan is None:
-        planner = site.mission.roles.planner
+        planner = context.mission.roles.planner
         await run.journal.record(
             TasksAdded(
                 tasks=tuple(map(outline, tasks)),
@@ -69,15 +69,15 @@ async def settle_tasks(run: Run) -> Ruling | None:
     return None
 
 
-def repair_task(run: Run) -> Task:
+def repair_task(run: ActiveRun) -> Task:
     assert run.state.final is not None
     # Masked as a resume would find it, since a prompt may go to another machine.
-    goal, feedback = run.site.mission.goal, run.site.gateway.mask(run.state.final.feedback)
+    goal, feedback = run.context.mission.goal, run.context.gateway.mask(run.state.final.feedback)
     others = [task for task in run.tasks.values() if task.id != REPAIR]
     return Task(
         id=REPAIR,
         prompt=render("repair", goal=goal, feedback=feedback),
-        worker=None if run.site.cast.worker else others[-1].worker,
+        worker=None if run.context.roles.worker else others[-1].worker,
         approve=any(task.approve for task in others),  # it could undo what a person agreed to
     )
 
@@ -104,7 +104,7 @@ def written_tasks(mission: Mission, plan: object) -> Sequence[Task]:
     return mission.tasks or [Task(id=MAIN, prompt=mission.goal)]
 
 
-def _for_run(run: Run, tasks: list[Task]) -> list[Task]:
+def _for_run(run: ActiveRun, tasks: list[Task]) -> list[Task]:
     """A review has one task, which must pass the checks of them all."""
     if not run.state.started.launch.review:
         return tasks
@@ -112,35 +112,35 @@ def _for_run(run: Run, tasks: list[Task]) -> list[Task]:
         return [attrs.evolve(tasks[0], id=MAIN, group=None, optional=False, approve=False)]
     if any(task.setup for task in tasks):
         message = "a review runs every task's checks after one `setup`; move it to the mission"
-        raise MissionError([run.site.mission.fault(("tasks",), message)])
+        raise MissionError([run.context.mission.fault(("tasks",), message)])
     checks = [attrs.evolve(c, name=f"{c.name} (of {t.id})") for t in tasks for c in t.checks]
-    return [Task(id=MAIN, prompt=run.site.mission.goal, checks=tuple(checks))]
+    return [Task(id=MAIN, prompt=run.context.mission.goal, checks=tuple(checks))]
 
 
-async def _ask_planner(run: Run, part: Part) -> tuple[Any, Items] | Ruling:
-    site, faults = run.site, ""
-    system = render("planner-system", part=part)
+async def _ask_planner(run: ActiveRun, role: ResolvedRole) -> tuple[Any, Items] | Ruling:
+    context, faults = run.context, ""
+    system = render("planner-system", role=role)
     for attempt in range(1, run.state.limits.attempts + 1):
-        prompt = await _planner_prompt(run, part, system, faults)
-        async with site.workspace.checkout(site.base, setup_for(site.mission)) as checkout:
+        prompt = await _planner_prompt(run, role, system, faults)
+        async with context.workspace.checkout(context.base, setup_for(context.mission)) as checkout:
             _, outcome = await run_session(
-                site,
-                part,
-                await fit_for(site, part, checkout),
+                context,
+                role,
+                await hide_agent_settings(context, role, checkout),
                 task=PLAN,
                 attempt=attempt,
                 system=system,
                 prompt=prompt,
-                answer=_plan_answer(site),
+                answer=_plan_answer(context),
             )
-        if stop := ruling_for(part, outcome):
+        if stop := ruling_for(role, outcome):
             return stop
         faults = outcome.reason
         if outcome.answer is not None:
             plan = outcome.answer["tasks"]
             try:
                 items = await list_items(
-                    site, tasks := parse_plan(plan, site.mission), planned=True
+                    context, tasks := parse_plan(plan, context.mission), planned=True
                 )
                 expand(tasks, items)
             except MissionError as error:
@@ -150,29 +150,31 @@ async def _ask_planner(run: Run, part: Part) -> tuple[Any, Items] | Ruling:
     return Ruling("unverified", f"the planner gave no valid plan: {faults}")
 
 
-async def _planner_prompt(run: Run, part: Part, system: str, faults: str) -> str:
-    site, mission, baseline = run.site, run.site.mission, list(run.state.baseline.values())
+async def _planner_prompt(run: ActiveRun, role: ResolvedRole, system: str, faults: str) -> str:
+    context, mission, baseline = run.context, run.context.mission, list(run.state.baseline.values())
     write = partial(
         render,
         "planner",
-        instructions=part.instructions if part.agent.backend == "command" else "",
+        instructions=role.instructions if role.agent.backend == "command" else "",
         goal=mission.goal,
         said=run.state.plan_said,
         baseline=baseline,
-        protected=site.protected,
+        protected=context.protected,
         faults=faults,
     )
-    room = await Room.beside(site, part, system + write(sections={}))
-    duties = duties_for(mission, [])
-    return write(sections=await for_planner(site, room, setup_for(mission), duties, baseline))
+    room = await Room.beside(context, role, system + write(sections={}))
+    bound_checks = bind_checks(mission, [])
+    return write(
+        sections=await for_planner(context, room, setup_for(mission), bound_checks, baseline)
+    )
 
 
-def _plan_answer(site: Site) -> Answer:
+def _plan_answer(context: JobContext) -> Answer:
     def fault(answer: Any) -> str | None:
         if others := sorted(set(answer) - {"tasks"}):
             return f"a plan holds `tasks` and nothing else; remove {listing(others)}"
         try:
-            parse_plan(answer.get("tasks"), site.mission)
+            parse_plan(answer.get("tasks"), context.mission)
         except MissionError as error:
             return str(error)
         return None

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 
-from engine.run.events import Outline
+from engine.journal.events import Outline
 
 
 class Schedule:

@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager
 import trio
 
 from engine.errors import MACHINE_FAULTS
-from engine.run.events import ApprovalRequested, Status, TaskEnded, TaskStarted
-from engine.run.fold import is_released
-from engine.run.merge_queue import Candidate, land
-from engine.run.run import Run
+from engine.journal.events import ApprovalRequested, Status, TaskEnded, TaskStarted
+from engine.journal.fold import is_released
+from engine.run.active_run import ActiveRun
+from engine.run.merge_queue import Candidate, merge_batch
 from engine.run.schedule import Schedule
-from engine.run.task import pursue
+from engine.run.task import run_task
 from sandbox import open_nursery
 
 _GATHER_SECONDS = 1
@@ -22,7 +22,7 @@ _GATHER_SECONDS = 1
 class Scheduler:
     """Only a task that is being worked on or gated holds one of the `parallel` slots."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: ActiveRun) -> None:
         self._run = run
         tasks = run.state.tasks.values()
         # On a resume, those that were under way take their locks back first.
@@ -98,7 +98,7 @@ class Scheduler:
             else:
                 if task.status == "pending":
                     await run.journal.record(TaskStarted(task=name))
-                ruling = await pursue(run, run.tasks[name])
+                ruling = await run_task(run, run.tasks[name])
                 if ruling.out_of_budget:
                     self._out_of_budget = ruling.reason
                 if ruling.status == "passed":
@@ -115,7 +115,7 @@ class Scheduler:
             await self._run.journal.record(ApprovalRequested(task=name))
         if is_released(task):
             onto, commit = task.rounds[-1].onto, task.commit or ""
-            changes = await self._run.site.store.changes(onto, commit)
+            changes = await self._run.context.store.changes(onto, commit)
             paths = frozenset(change.path for change in changes)
             self._candidates.append(Candidate(name, onto, commit, paths))
         elif task.decision:
@@ -126,11 +126,11 @@ class Scheduler:
 
     async def _merge(self, batch: list[Candidate]) -> None:
         async with self._unverified_on_trouble([candidate.task for candidate in batch]):
-            self._candidates[:0] = await land(self._run, batch)
+            self._candidates[:0] = await merge_batch(self._run, batch)
         for task in (self._run.state.tasks[candidate.task] for candidate in batch):
             if task.merged:
                 await self._end(task.id, "passed")
-            elif not task.cleared:
+            elif not task.gate_passed:
                 self._yield_turn(task.id)
                 (self._conflicted.append if task.conflicts else self._schedule.again)(task.id)
         self._merging = []
@@ -139,12 +139,12 @@ class Scheduler:
     @asynccontextmanager
     async def _unverified_on_trouble(self, names: list[str]) -> AsyncIterator[None]:
         """A fault of the machine's ends these tasks, and lets the others go on."""
-        waiting = {name for name in names if self._run.state.tasks[name].cleared}
+        waiting = {name for name in names if self._run.state.tasks[name].gate_passed}
         try:
             yield
         except MACHINE_FAULTS as error:
             for task in (self._run.state.tasks[name] for name in names):
-                returned = task.id in waiting and not task.cleared
+                returned = task.id in waiting and not task.gate_passed
                 if not task.merged and not returned:
                     await self._end(task.id, "unverified", str(error))
 

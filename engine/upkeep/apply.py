@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from engine.errors import MACHINE_FAULTS, Refusal
-from engine.run.folder import RunFolder
+from engine.journal.folder import RunFolder
 from engine.text import listing
 from engine.upkeep.transaction import Transaction, fingerprint, is_folder
 from engine.workspace.git import Git, terminated

@@ -11,9 +11,9 @@ import attrs
 import psutil
 
 from engine.errors import Refusal
-from engine.run.codec import replay
-from engine.run.folder import RUNS, RunFolder, cache_folder
-from engine.run.inbox import waiting_messages
+from engine.journal.codec import replay
+from engine.journal.folder import RUNS, RunFolder, cache_folder
+from engine.journal.inbox import waiting_messages
 from engine.upkeep.apply import applied_mark
 from sandbox import remove_tree
 

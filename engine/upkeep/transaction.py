@@ -21,7 +21,7 @@ import attrs
 
 from engine.errors import Refusal
 from engine.files import file_name, sync, write_whole
-from engine.run.folder import cache_folder
+from engine.journal.folder import cache_folder
 from engine.text import listing
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import attrs
 
 from engine.workspace.checkout import Checkout
-from engine.workspace.confinement import Confinement
+from engine.workspace.policies import SandboxPolicies
 
 # It looks as a program would that was not started from the project's folder.
 _PROBE = """
@@ -37,15 +37,15 @@ class Python:
 
 
 async def ask_python(
-    confinement: Confinement, checkout: Checkout, commands: Iterable[str], names: Sequence[str]
+    policies: SandboxPolicies, checkout: Checkout, commands: Iterable[str], names: Sequence[str]
 ) -> list[Python]:
     """The one on PATH, and those that the commands name by a path. There may be none."""
     folders = {posixpath.dirname(path) + "/" for c in commands for path in _BY_PATH.findall(c)}
     found = []
-    async with confinement.sandbox.open(confinement.policy(checkout)) as box:
+    async with policies.sandbox.open(policies.policy(checkout)) as box:
         for folder in ("", *sorted(folders)):
             argv = ["sh", "-c", _START, folder, _PROBE, str(box.root), *names]
-            done = await box.run(argv, cwd=confinement.mission.workdir, timeout=120)
+            done = await box.run(argv, cwd=policies.mission.workdir, timeout=120)
             try:
                 found.append(Python(*json.loads(done.stdout.splitlines()[-1])))
             except (ValueError, IndexError, TypeError):

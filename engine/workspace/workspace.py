@@ -17,9 +17,9 @@ from engine.text import duration, tail
 from engine.workspace.boxed_git import open_git_box
 from engine.workspace.carry import DEPENDENCIES, bring
 from engine.workspace.checkout import Checkout, add_repository
-from engine.workspace.confinement import Confinement, layer_of
 from engine.workspace.copying import copy, discard, mentions, relocate, transplant
 from engine.workspace.merge import merge_file
+from engine.workspace.policies import SandboxPolicies, layer_of
 from engine.workspace.snapshot import snapshot_checkout
 from engine.workspace.spares import Spares
 from engine.workspace.store import Entry, Store
@@ -44,24 +44,24 @@ class _Template:
 
 class Workspace:
     def __init__(
-        self, folder: Path, store: Store, confinement: Confinement, ignored: tuple[str, ...]
+        self, folder: Path, store: Store, policies: SandboxPolicies, ignored: tuple[str, ...]
     ) -> None:
         self.folder = folder
-        self.kept = folder / "tasks"  # workers' checkouts, which may hold work
-        self.passing = folder / "passing"  # what no later engine needs
+        self.task_dir = folder / "tasks"  # workers' checkouts, which may hold work
+        self.temp_dir = folder / "passing"  # what no later engine needs
         self.store = store
         self.on_setup: Callable[[str, Command], None] = lambda commit, command: None
-        self.confinement = confinement
+        self.policies = policies
         # These stay out of a change, whatever becomes of the `.gitignore` files.
-        lent = [*(item.path for item in confinement.carried), *confinement.mount_points()]
+        lent = [*(item.path for item in policies.carried), *policies.mount_points()]
         self._ignored = (*ignored, *map(literal, lent))
         self._templates: OrderedDict[tuple[str, Setup], _Template] = OrderedDict()
         # A carried build cache must be older than the commit's files, so those are written anew.
-        room = 0 if confinement.mission.carry else confinement.mission.limits.parallel + 1
-        self.spares = Spares(self.passing, store, confinement.sandbox, room=room)
+        room = 0 if policies.mission.carry else policies.mission.limits.parallel + 1
+        self.spares = Spares(self.temp_dir, store, policies.sandbox, room=room)
 
     def new_place(self) -> Path:
-        return self.passing / uuid.uuid4().hex[:12]
+        return self.temp_dir / uuid.uuid4().hex[:12]
 
     @asynccontextmanager
     async def checkout(self, commit: str, setup: Setup) -> AsyncIterator[Checkout]:
@@ -117,7 +117,7 @@ class Workspace:
         layered = tuple(p for p in checkout.layered if p in made.layered or not chosen(f"{p}/"))
         return attrs.evolve(checkout, layered=layered, prepared=await self._snapshot(checkout))
 
-    async def work_in(self, checkout: Checkout, box: Box | None = None) -> str:
+    async def snapshot_changes(self, checkout: Checkout, box: Box | None = None) -> str:
         """The checkout's tree as it is now, less whatever `setup` wrote.
 
         A `box` is the checkout's own, once it has been handed over.
@@ -141,22 +141,22 @@ class Workspace:
             raise Trouble(f"the disk that holds {self.folder} is full")
 
     async def _snapshot(self, checkout: Checkout, box: Box | None = None) -> str:
-        store, sandbox = self.store, self.confinement.sandbox
+        store, sandbox = self.store, self.policies.sandbox
         async with nullcontext(box) if box else open_git_box(store, sandbox, checkout.folder) as it:
             return await snapshot_checkout(store, it, checkout.tree, checkout.index, self._ignored)
 
     async def _fresh(self, commit: str, tree: str, place: Path) -> Checkout:
-        checkout, confinement = Checkout(place, tree, tree), self.confinement
+        checkout, policies = Checkout(place, tree, tree), self.policies
         await self.spares.fill(checkout, commit)
         checkout.home.mkdir()
         add_repository(self.store, checkout, commit, self._ignored)
         # Those that `setup` may make count too, but never one that the commit itself supplies.
-        workdir = PurePosixPath(confinement.mission.workdir)
+        workdir = PurePosixPath(policies.mission.workdir)
         near = [str(up / name) for up in (workdir, *workdir.parents) for name in DEPENDENCIES]
-        carried = [item.path for item in confinement.carried if item.is_dependencies]
+        carried = [item.path for item in policies.carried if item.is_dependencies]
         folders = [p for p in near if p in carried or not os.path.lexists(checkout.folder / p)]
         programs = [f"{p}/{DEPENDENCIES[Path(p).name]}" for p in dict.fromkeys(folders + carried)]
-        layered = await bring(confinement.carried, confinement.top, checkout.folder)
+        layered = await bring(policies.carried, policies.top, checkout.folder)
         return attrs.evolve(
             checkout, layered=tuple(i.path for i in layered), programs=tuple(programs)
         )
@@ -173,7 +173,7 @@ class Workspace:
                 if template.checkout is None:
                     await self._evict()
                     made = await self._set_up(commit, tree, setup)
-                    if not self.confinement.sandbox.mounts:
+                    if not self.policies.sandbox.mounts:
                         template.addresses = await trio.to_thread.run_sync(
                             mentions, made.place, made.place
                         )
@@ -183,7 +183,7 @@ class Workspace:
             template.users -= 1
 
     async def _evict(self) -> None:
-        room = 2 * self.confinement.mission.limits.parallel + 2
+        room = 2 * self.policies.mission.limits.parallel + 2
         idle = [key for key in list(self._templates)[:-room] if not self._templates[key].users]
         for template in [self._templates.pop(key) for key in idle]:
             if template.checkout:
@@ -191,23 +191,23 @@ class Workspace:
 
     async def _set_up(self, commit: str, tree: str, setup: Setup) -> Checkout:
         checkout, fault = await self._fresh(commit, tree, self.new_place()), None
-        confinement = self.confinement
-        async with confinement.sandbox.open(confinement.setup_policy(checkout)) as box:
+        policies = self.policies
+        async with policies.sandbox.open(policies.setup_policy(checkout)) as box:
             for command in setup:
                 self.on_setup(commit, command)
                 done = await box.run(
                     ["sh", "-c", command.script],
-                    cwd=confinement.mission.workdir,
+                    cwd=policies.mission.workdir,
                     env=command.env,
                     timeout=SETUP_TIMEOUT,
-                    cutter=confinement.cutter,
+                    cutter=policies.cutter,
                     merge_stderr=True,
                 )
                 if done.exit_code or done.timed_out:
                     self.ensure_room()
                     late = f"took over {duration(SETUP_TIMEOUT)}"
                     how = late if done.timed_out else f"exited with {done.exit_code}"
-                    output = confinement.cutter.mask(done.stdout.decode(errors="replace"))
+                    output = policies.cutter.mask(done.stdout.decode(errors="replace"))
                     fault = f"setup (`{command.text}`) {how}:\n{tail(output, 4000)}"
                     break
         await discard(checkout.folder / ".git")

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from engine.run.codec import time_of
+from engine.journal.codec import time_of
 from tests.support.cluster import Fleet, TemporalServer
 from tests.support.missions import Project
 

@@ -30,7 +30,8 @@ BURST = 7  # more than a model's usual retries
 MOST_EMPTY_TURNS = 3
 THINKING = 1  # second: a wait for data that is meant for a local model would cut it off
 SHORTER_WAITS = """\
-from workers.gateway import idle, retries
+from workers.gateway.client import idle
+from workers.gateway import retries
 
 retries.FIRST_BACKOFF = 0.005
 idle.LOCAL_IDLE /= 200

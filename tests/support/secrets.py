@@ -2,9 +2,9 @@
 
 import re
 
-from workers.gateway.cutting import Cutter
-from workers.gateway.masking import Masker
-from workers.gateway.references import References
+from workers.gateway.secrets.cutting import Cutter
+from workers.gateway.secrets.masking import Masker
+from workers.gateway.secrets.references import References
 
 # No other text of a test holds two of these capitals in a row.
 SECRET = "QZXW JQKV,XZQJ:WVKZ ZQXJ!KWVQ-JXZK QWZVX"

@@ -12,9 +12,9 @@ from tests.support.model_server import Reply, Status, Tokens, call
 from tests.workers.rig import finish, keep
 from workers import Ledger, Price, Reserved, Settled, Usage
 from workers.errors import SessionFailed
-from workers.gateway.account import Account, Prompt
-from workers.gateway.caps import Cap
-from workers.gateway.ledger import Spender
+from workers.gateway.budget.account import Account, Prompt
+from workers.gateway.budget.caps import Cap
+from workers.gateway.budget.ledger import Spender
 
 PRICE = {"input": 3, "output": 15, "cached": 0.3}
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.support.model_server.replies import sse
 from workers import Text, resolve_model
-from workers.wire.failures import Failure, classify
+from workers.wire.failures import SendFailure, classify
 from workers.wire.jsontext import decode_object
 from workers.wire.lines import LineSplitter
 from workers.wire.messages import Call, Result, Setting, User
@@ -62,7 +62,7 @@ def test_the_text_of_one_chunk_is_joined_but_never_with_reasoning():
 
 @pytest.mark.parametrize("piece", [b"x" * 30, b"data: " + b"x" * 30 + b"\n"])
 def test_an_endless_event_is_refused(piece):
-    with pytest.raises(Failure, match="oversized"):
+    with pytest.raises(SendFailure, match="oversized"):
         SSEDecoder(limit=100).feed(piece * 10)
 
 
@@ -82,7 +82,7 @@ documents = st.recursive(
 @given(st.sampled_from(list(WIRES)), st.lists(documents, max_size=3))
 def test_any_json_gives_a_reply_or_a_failure(api, events):
     reader = WIRES[api].reader()
-    with suppress(Failure):
+    with suppress(SendFailure):
         reader.feed(b"".join(map(sse, events)))
         assert isinstance(reader.reply().message.text, str)
 
@@ -105,7 +105,7 @@ def test_calls_that_share_an_index_are_told_apart_by_id():
 
 @pytest.mark.parametrize("index", [-1, 10**9, "0"])
 def test_an_absurd_index_is_a_failure(index):
-    with pytest.raises(Failure, match="broken"):
+    with pytest.raises(SendFailure, match="broken"):
         read_calls({"index": index, "function": {"name": "run"}})
 
 
@@ -179,7 +179,7 @@ SAID = {"type": "response.output_text.delta", "output_index": 0, "delta": "Hi"}
     ],
 )
 def test_what_is_not_a_whole_reply_fails_closed(api, events):
-    with pytest.raises(Failure):
+    with pytest.raises(SendFailure):
         read(api, *events)
 
 
@@ -236,7 +236,7 @@ def test_fuzz_leaves_the_decoder_in_bounded_memory():
     for chunk in chance.choices(chunks, k=600) + [b"data: " + b"x" * 999 + b"\n"] * 2000:
         try:
             decoder.feed(chunk)
-        except Failure:
+        except SendFailure:
             decoder = SSEDecoder(limit=4096)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from workers.gateway.cutting import Cutter
+from workers.gateway.secrets.cutting import Cutter
 from workers.tokens import estimate_tokens
 from workers.wire.jsontext import encode
 from workers.wire.media import media_tokens
@@ -34,7 +34,7 @@ DROPPED = "[Some older turns were dropped without a summary. Look at the files t
 
 
 @attrs.frozen
-class Fold:
+class Compaction:
     old: list[Message]  # to be summarised
     kept: list[Message]
     summary_tokens: int
@@ -54,7 +54,7 @@ def size_of(message: Message) -> int:
     return _FRAME + _quoted(text) + sum(media_tokens(file.data) for file in message.media)
 
 
-def plan_fold(recent: Sequence[Message], room: int, cutter: Cutter) -> Fold | None:
+def plan_compaction(recent: Sequence[Message], room: int, cutter: Cutter) -> Compaction | None:
     """Keep the newest turns, each whole with its results. None if nothing can be made smaller."""
     starts = [n for n, message in enumerate(recent) if isinstance(message, Assistant)]
     if not starts or room < _LEAST_ROOM:
@@ -68,7 +68,7 @@ def plan_fold(recent: Sequence[Message], room: int, cutter: Cutter) -> Fold | No
         start, kept = len(recent), []
     if kept == list(recent):
         return None
-    return Fold(list(recent[:start]), kept, min(int(room * _SUMMARY), _LONGEST_SUMMARY))
+    return Compaction(list(recent[:start]), kept, min(int(room * _SUMMARY), _LONGEST_SUMMARY))
 
 
 def summary_prompt(

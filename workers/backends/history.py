@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from workers.gateway.bodies import mask_value
 from workers.gateway.core import Gateway
+from workers.gateway.secrets.bodies import mask_value
 from workers.wire.jsontext import decode_object, encode
 from workers.wire.messages import Assistant, Message, Result, User
 

@@ -59,12 +59,12 @@ class ToolBackend(Backend):
         return tuple(word for word in words if word.startswith("/") and Path(word).is_file())
 
 
-class Speaker(Protocol):
+class ModelClient(Protocol):
     """The other side of the conversation."""
 
     listens: bool  # what it is told bears on its next turn
 
-    async def speak(self, conversation: Conversation) -> Assistant: ...
+    async def next_turn(self, conversation: Conversation) -> Assistant: ...
 
 
 class ToolLoop:
@@ -73,13 +73,13 @@ class ToolLoop:
         spec: SessionSpec,
         progress: Progress,
         toolbox: Toolbox,
-        speaker: Speaker,
+        model_client: ModelClient,
         conversation: Conversation,
     ) -> None:
         self._spec = spec
         self._progress = progress
         self._toolbox = toolbox
-        self._speaker = speaker
+        self._model_client = model_client
         self._conversation = conversation
         self._add = conversation.add
         self._call_ids = {
@@ -96,7 +96,7 @@ class ToolLoop:
             while progress.inbox:
                 self._add(User(clean(progress.inbox.pop(0)), steering=True))
             await progress.pace()
-            turn = self._with_own_ids(await self._speaker.speak(self._conversation))
+            turn = self._with_own_ids(await self._model_client.next_turn(self._conversation))
             progress.turns += 1
             self._add(attrs.evolve(turn, calls=tuple(map(_replayable, turn.calls))))
             if turn.calls:
@@ -130,7 +130,7 @@ class ToolLoop:
         """End the session with a turn that made no call, unless there is more to tell its model."""
         if self._progress.inbox:
             return None
-        if not self._speaker.listens:
+        if not self._model_client.listens:
             return Ending(turn.text)
         sequel = self._endings.after(turn, self._conversation)
         if isinstance(sequel, Ending):

@@ -59,7 +59,7 @@ class _Replay:
     def unmask(self, arguments: dict[str, Any]) -> dict[str, Any]:
         return arguments
 
-    async def speak(self, conversation: Conversation) -> Assistant:
+    async def next_turn(self, conversation: Conversation) -> Assistant:
         await trio.lowlevel.checkpoint()
         turn = next(self._turns, Assistant())
         if turn.text:

@@ -6,7 +6,7 @@ import math
 
 from workers.backends.base import Capabilities, ending_of, system_without_answer_tool
 from workers.backends.conversation import Conversation
-from workers.backends.speaker import SpeakingBackend, open_speaker, task_of
+from workers.backends.model_client import ModelBackend, open_model_client, task_of
 from workers.errors import SessionFailed
 from workers.session import Ending, Progress, SessionSpec
 from workers.wire.messages import Setting
@@ -14,20 +14,20 @@ from workers.wire.messages import Setting
 _GIVE_UP_SECONDS = 600
 
 
-class SingleBackend(SpeakingBackend):
+class SingleBackend(ModelBackend):
     name = "single"
     capabilities = Capabilities(tools=False, media=True)
 
     async def run(self, spec: SessionSpec, progress: Progress) -> Ending:
-        async with open_speaker(spec, progress) as speaker:
-            speaker.setting = Setting(
+        async with open_model_client(spec, progress) as model_client:
+            model_client.setting = Setting(
                 system=system_without_answer_tool(spec),
                 answer=spec.answer.tool if spec.answer else None,
                 stream=False,
             )
             # A hosted model may think for longer. The session's `timeout` holds for it.
-            with progress.time_limit(math.inf if speaker.model.hosted else _GIVE_UP_SECONDS):
-                turn = await speaker.speak(Conversation(task_of(spec)))
+            with progress.time_limit(math.inf if model_client.model.hosted else _GIVE_UP_SECONDS):
+                turn = await model_client.next_turn(Conversation(task_of(spec)))
                 progress.turns = 1
                 if turn.cut:
                     return Ending(turn.text, partial="the reply was cut off at the output limit")

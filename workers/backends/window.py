@@ -12,8 +12,8 @@ import httpx
 import trio
 
 from workers.events import Notice
+from workers.gateway.client.upstream import ssl_context
 from workers.gateway.core import Gateway
-from workers.gateway.upstream import ssl_context
 from workers.models import Model
 from workers.session import Progress
 from workers.wire.jsontext import decode_object, encode

@@ -10,18 +10,18 @@ from contextlib import asynccontextmanager
 import trio
 
 from workers.errors import SetupError
-from workers.gateway.cutting import Cutter
-from workers.gateway.keys import could_be_key, keys_in_headers, read_key
-from workers.gateway.ledger import Ledger
-from workers.gateway.masking import PLACEHOLDER, Masker
+from workers.gateway.budget.ledger import Ledger
 from workers.gateway.receipts import Mode, Receipt
-from workers.gateway.references import References
 from workers.gateway.retries import Lane
+from workers.gateway.secrets.cutting import Cutter
+from workers.gateway.secrets.keys import could_be_key, keys_in_headers, read_key
+from workers.gateway.secrets.masking import PLACEHOLDER, Masker
+from workers.gateway.secrets.references import References
 from workers.models import Model
 
 
 class Gateway:
-    """Made by `open_gateway`. A session reaches it through a `Link`."""
+    """Made by `open_gateway`. A session reaches it through a `GatewayClient`."""
 
     def __init__(
         self,

@@ -11,8 +11,8 @@ from typing import Literal
 import attrs
 
 from workers.events import Cause, Usage
-from workers.gateway.bodies import Inspection
-from workers.gateway.masking import Finding
+from workers.gateway.secrets.bodies import Inspection
+from workers.gateway.secrets.masking import Finding
 from workers.wire.failures import Kind
 
 Mode = Literal["developer", "governed"]

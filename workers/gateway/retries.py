@@ -12,7 +12,7 @@ import trio
 from workers.errors import SessionFailed
 from workers.events import Reset
 from workers.models import Model
-from workers.wire.failures import Failure
+from workers.wire.failures import SendFailure
 
 FIRST_BACKOFF = 1
 _LONGEST_BACKOFF = 64
@@ -27,7 +27,7 @@ _OUT_OF_SERVICE = ("quota", "no_model", "offline", "certificate")  # and no retr
 class ProviderFailed(SessionFailed):
     """The last send failed, and there will be no other."""
 
-    def __init__(self, failure: Failure, reason: str) -> None:
+    def __init__(self, failure: SendFailure, reason: str) -> None:
         super().__init__("context" if failure.kind == "context" else "provider", reason)
         self.failure = failure
 
@@ -43,7 +43,7 @@ class StillDown(ProviderFailed):
 class Interrupted(ProviderFailed):
     """Part of the reply has reached the client, so it is the client that must ask again."""
 
-    def __init__(self, failure: Failure, reason: str, reset: Reset) -> None:
+    def __init__(self, failure: SendFailure, reason: str, reset: Reset) -> None:
         super().__init__(failure, reason)
         self.reset = reset  # the wait before it may
 
@@ -84,7 +84,7 @@ class Outage:
     _failures: int = 0
     _billed: int = 0
 
-    def after(self, failure: Failure, reason: str) -> tuple[float, str]:
+    def after(self, failure: SendFailure, reason: str) -> tuple[float, str]:
         """Return the seconds until the next send, and why. Raises StillDown if there is none."""
         now = trio.current_time()
         if now - failure.seconds > self.next_send + _FORGOTTEN_AFTER:
@@ -110,7 +110,7 @@ class Outage:
         own = self._began + seconds, "`limits.outage`"
         return min(own, (self.deadline - _KEPT_TO_END_IN, "`limits.time`"))
 
-    def _backoff(self, failure: Failure) -> float:
+    def _backoff(self, failure: SendFailure) -> float:
         """Sends that cost money grow ever rarer: there are nine in 15 minutes."""
         usual = self.model.most_retries
         if failure.billed and self._billed > usual:
@@ -137,7 +137,7 @@ class Retries:
     _backoffs: int = 0
     _quota_waits: int = 0
 
-    def after(self, failure: Failure, reason: str, *, can_resend: bool) -> tuple[float, str]:
+    def after(self, failure: SendFailure, reason: str, *, can_resend: bool) -> tuple[float, str]:
         """The seconds until the next send, and why. Raises ProviderFailed if there is none."""
         asked = failure.retry_after or 0
         if asked > _SHORT_WAIT or (asked and failure.kind == "quota"):
@@ -159,12 +159,12 @@ class Retries:
         self._backoffs += 1
         return wait, reason
 
-    def _hold_others_back(self, failure: Failure, wait: float) -> None:
+    def _hold_others_back(self, failure: SendFailure, wait: float) -> None:
         if failure.kind == "rate":
             self.lane.pause(wait, f"model {self.model.label} is limiting the rate of requests")
 
     def _until_reset(
-        self, failure: Failure, reason: str, wait: float, can_resend: bool
+        self, failure: SendFailure, reason: str, wait: float, can_resend: bool
     ) -> tuple[float, str]:
         if failure.kind != "quota" and not failure.worth_retrying:
             raise ProviderFailed(failure, reason)

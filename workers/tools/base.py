@@ -9,7 +9,7 @@ import attrs
 
 from sandbox import Box
 from workers.attachments import Attachment
-from workers.gateway.cutting import Cutter
+from workers.gateway.secrets.cutting import Cutter
 from workers.tools.checkout import Checkout
 from workers.tools.errors import ToolError
 from workers.tools.temporary import KeptOutputs

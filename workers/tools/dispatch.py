@@ -17,7 +17,7 @@ from sandbox import open_helpers
 from workers.agent import Agent
 from workers.arguments import conform
 from workers.errors import SetupError
-from workers.gateway.restoring import Withheld
+from workers.gateway.secrets.restoring import Withheld
 from workers.session import SessionSpec
 from workers.tools import hooks
 from workers.tools.base import Audience, Place, Tool

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import attrs
 import trio
 
-from workers.gateway.cutting import Cutter
+from workers.gateway.secrets.cutting import Cutter
 from workers.tools.base import Place
 from workers.tools.errors import ToolError
 from workers.tools.files import read_bytes

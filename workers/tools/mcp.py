@@ -18,7 +18,7 @@ from mcp.shared.message import SessionMessage
 from sandbox import Process, open_helpers
 from workers.attachments import Attachment, media_type_of
 from workers.errors import SessionFailed
-from workers.gateway.cutting import Cutter, StreamTail
+from workers.gateway.secrets.cutting import Cutter, StreamTail
 from workers.shell import Shell
 from workers.tools.base import Output, Place, Tool
 from workers.tools.errors import ToolError

@@ -7,7 +7,7 @@ import itertools
 
 import attrs
 
-from workers.gateway.cutting import Cutter
+from workers.gateway.secrets.cutting import Cutter
 from workers.tools.errors import ToolError
 
 

@@ -10,7 +10,7 @@ from workers.attachments import Attachment
 from workers.models import USUAL_OUTPUT, Model
 from workers.wire.base import Draft, Reader, Request, Wire, count, position
 from workers.wire.composer import Composer, present, thinking_budget
-from workers.wire.failures import Failure
+from workers.wire.failures import SendFailure
 from workers.wire.jsontext import Json, encode
 from workers.wire.media import in_base64
 from workers.wire.messages import Call, Counts, Finish, Piece, Result
@@ -189,7 +189,7 @@ class AnthropicReader(Reader):
 
     def _end(self, reason: str) -> None:
         if reason in ("schema_enforcement_failed", "error"):
-            raise Failure("broken", "the model gave up on its reply", code=reason)
+            raise SendFailure("broken", "the model gave up on its reply", code=reason)
         if reason:
             self.finish = _FINISHES.get(reason, "stop")
             self.counts_final = True

@@ -14,7 +14,7 @@ import attrs
 from workers.events import Text
 from workers.models import Model
 from workers.tokens import estimate_tokens
-from workers.wire.failures import Failure, classify
+from workers.wire.failures import SendFailure, classify
 from workers.wire.jsontext import TooDeep, clean, encode, parse_object
 from workers.wire.messages import Assistant, Call, Counts, Finish, Piece, Reply, Setting
 from workers.wire.sse import SSEDecoder
@@ -108,14 +108,14 @@ class Reader(abc.ABC):
         """The body has ended, cleanly or not."""
         if self._dropped:
             marker = f"the reply is over 8 MiB [its first {self._dropped} bytes were dropped]"
-            raise Failure("oversized", marker, body=bytes(self._body))
+            raise SendFailure("oversized", marker, body=bytes(self._body))
         if self._body:
             self._read(self.read_document, bytes(self._body))
         return self._take_deltas()
 
     def reply(self) -> Reply:
         if self.finish is None:
-            raise Failure("broken", "the reply was cut before its end")
+            raise SendFailure("broken", "the reply was cut before its end")
         drafts = self._drafts
         text = clean("".join([f for d in drafts if d.kind == "text" for f in d.fragments]))
         calls = tuple(Call(clean(d.id), clean(d.name), d.text) for d in drafts if d.kind == "call")
@@ -130,7 +130,7 @@ class Reader(abc.ABC):
 
     def begin(self, kind: Literal["text", "call", "sealed"]) -> Draft:
         if len(self._drafts) == _MAX_PIECES:
-            raise Failure("oversized", f"the reply has over {_MAX_PIECES} parts")
+            raise SendFailure("oversized", f"the reply has over {_MAX_PIECES} parts")
         self._drafts.append(Draft(kind))
         return self._drafts[-1]
 
@@ -151,7 +151,7 @@ class Reader(abc.ABC):
 
     def add_call(self, call_id: str, name: str) -> Draft:
         if sum(draft.kind == "call" for draft in self._drafts) == MAX_CALLS:
-            raise Failure("oversized", f"the reply has over {MAX_CALLS} tool calls")
+            raise SendFailure("oversized", f"the reply has over {MAX_CALLS} tool calls")
         call = self.begin("call")
         call.id, call.name = self._admit(call_id), self._admit(name)
         return call
@@ -175,7 +175,7 @@ class Reader(abc.ABC):
             raise TypeError("not text")
         self._size += len(text) + 1
         if self._size > MAX_REPLY:
-            raise Failure("oversized", "the reply is over 8 MiB")
+            raise SendFailure("oversized", "the reply is over 8 MiB")
         return text
 
     def _read_data(self, data: bytes) -> None:
@@ -191,15 +191,15 @@ class Reader(abc.ABC):
         try:
             document = parse_object(data)
         except TooDeep as error:
-            raise Failure("oversized", f"in the reply, {error}") from None
+            raise SendFailure("oversized", f"in the reply, {error}") from None
         except ValueError:
-            raise Failure("broken", "the reply is not JSON", body=data) from None
+            raise SendFailure("broken", "the reply is not JSON", body=data) from None
         if document.get("error"):
             raise classify(200, data)
         try:
             read(document)
         except (AttributeError, LookupError, TypeError, ValueError):
-            raise Failure("broken", "the reply does not follow its API", body=data) from None
+            raise SendFailure("broken", "the reply does not follow its API", body=data) from None
 
     def _take_deltas(self) -> list[Text]:
         deltas, self._deltas = self._deltas, []

@@ -10,7 +10,7 @@ from workers.models import Model
 from workers.wire import openai
 from workers.wire.base import Draft, Reader, Request, Wire, position
 from workers.wire.composer import FOREIGN_SIGNATURE, Composer
-from workers.wire.failures import Failure
+from workers.wire.failures import SendFailure
 from workers.wire.jsontext import Json, decode_object
 from workers.wire.media import data_url
 from workers.wire.messages import Call, Finish, Piece, Reply, Result
@@ -113,7 +113,7 @@ class ChatReader(Reader):
         reply = super().reply()
         is_empty = not reply.message.calls and not reply.message.text.strip()
         if self._promised_calls and is_empty:  # the server lost the call; the model was not silent
-            raise Failure("broken", "the reply ends in a tool call, but holds none")
+            raise SendFailure("broken", "the reply ends in a tool call, but holds none")
         return reply
 
     def read_event(self, event: dict[str, Any]) -> None:
@@ -198,7 +198,7 @@ class ChatReader(Reader):
 
     def _end(self, choice: dict[str, Any], reason: str) -> None:
         if reason in _FAILED_FINISHES or choice.get("error"):
-            raise Failure("capacity", "the server gave up on its reply")
+            raise SendFailure("capacity", "the server gave up on its reply")
         self._promised_calls |= reason == "tool_calls"
         if self.finish in (None, "stop"):
             self.finish = "refusal" if self._refused else _FINISHES.get(reason, "stop")

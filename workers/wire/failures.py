@@ -85,7 +85,7 @@ _KIND_OF_WORDS: dict[str, Kind] = {
 }
 
 
-class Failure(Exception):
+class SendFailure(Exception):
     """`detail` is in our own words. `body` is the provider's, and may echo a prompt."""
 
     def __init__(
@@ -108,7 +108,7 @@ class Failure(Exception):
         return self.kind in _WORTH_RETRYING
 
 
-def classify(status: int, body: bytes) -> Failure:
+def classify(status: int, body: bytes) -> SendFailure:
     """Class an error response, or with status 200 an error inside a reply."""
     document = decode_object(body.strip().removeprefix(b"[").removesuffix(b"]")) or {}
     error = document.get("error")
@@ -125,7 +125,7 @@ def classify(status: int, body: bytes) -> Failure:
         faulty = meant >= 500 or (meant == 200 and "invalid_request_error" not in codes)
         kind = _KIND_OF_STATUS.get(meant, "capacity" if faulty else "request")
     detail = "an error came inside the reply" if status == 200 else f"HTTP {status}"
-    return Failure(kind, detail, status=status, code=identifier(*codes), body=body)
+    return SendFailure(kind, detail, status=status, code=identifier(*codes), body=body)
 
 
 def _codes(fields: dict[str, Any]) -> list[str]:

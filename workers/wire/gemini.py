@@ -12,7 +12,7 @@ from workers.attachments import Attachment
 from workers.models import Model
 from workers.wire.base import Reader, Request, Wire, count
 from workers.wire.composer import FOREIGN_SIGNATURE, Composer, present, thinking_budget
-from workers.wire.failures import Failure, identifier
+from workers.wire.failures import SendFailure, identifier
 from workers.wire.jsontext import Json, encode
 from workers.wire.media import in_base64
 from workers.wire.messages import Call, Counts, Finish, Piece, Result, Setting
@@ -155,7 +155,7 @@ class GeminiReader(Reader):
         if reason in _FINISHES:
             self.finish = _FINISHES[reason] if self.finish in (None, "stop") else self.finish
         elif reason != "FINISH_REASON_UNSPECIFIED":
-            raise Failure("broken", "the model gave up on its reply", code=identifier(reason))
+            raise SendFailure("broken", "the model gave up on its reply", code=identifier(reason))
 
 
 def _path(model: Model, stream: bool) -> str:

@@ -12,7 +12,7 @@ from workers.models import Model
 from workers.wire import openai
 from workers.wire.base import Draft, Reader, Request, Wire, position
 from workers.wire.composer import Composer, present
-from workers.wire.failures import Failure, classify, identifier
+from workers.wire.failures import SendFailure, classify, identifier
 from workers.wire.jsontext import Json, encode
 from workers.wire.media import data_url
 from workers.wire.messages import Call, Finish, Piece, Result
@@ -190,7 +190,9 @@ class ResponsesReader(Reader):
             raise classify(200, encode({"error": response["error"]}))
         reason = (response.get("incomplete_details") or {}).get("reason") or ""
         if status != "completed" and not (status == "incomplete" and reason in _INCOMPLETE):
-            raise Failure("broken", "the response is not complete", code=identifier(reason, status))
+            raise SendFailure(
+                "broken", "the response is not complete", code=identifier(reason, status)
+            )
         output = response.get("output") or ()
         if len(output) > len(self._done):
             for index, item in enumerate(output):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from workers.wire.failures import Failure
+from workers.wire.failures import SendFailure
 from workers.wire.lines import LineSplitter
 
 MAX_EVENT = 8 * 2**20
@@ -22,7 +22,7 @@ class SSEDecoder:
         events = []
         for line in self._lines.feed(chunk):
             if line is None or self._size > self._limit:
-                raise Failure("oversized", f"an event is over {self._limit} bytes")
+                raise SendFailure("oversized", f"an event is over {self._limit} bytes")
             if not line:
                 if data := b"\n".join(self._data):
                     events.append(data)

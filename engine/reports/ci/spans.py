@@ -15,9 +15,9 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from engine.errors import Trouble
+from engine.journal.codec import Record, read_records, time_of
+from engine.journal.folder import RunFolder
 from engine.reports.history import check_key
-from engine.run.codec import Record, read_records, time_of
-from engine.run.folder import RunFolder
 from engine.text import one_line
 
 Attributes = dict[str, str | int | float | None]

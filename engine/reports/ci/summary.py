@@ -4,11 +4,11 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from engine.journal.state import REPAIR, Evidence, RunState, TaskState
 from engine.reports.ci.markdown import block, code, text
-from engine.reports.closing import describe_usage
+from engine.reports.final_summary import describe_usage
 from engine.reports.findings import Remark, final_evidence, overruling, standing_remarks
 from engine.reports.history import History
-from engine.run.state import REPAIR, Evidence, RunState, TaskState
 from engine.text import counted, duration
 
 _LONGEST = 60_000  # GitHub takes 65,536 characters in a body

@@ -17,10 +17,10 @@ from typing import Any
 import attrs
 import trio
 
+from engine.journal.folder import RunFolder
+from engine.journal.state import RunState
 from engine.reports.history import Tail
 from engine.reports.pages.patches import read_patch
-from engine.run.folder import RunFolder
-from engine.run.state import RunState
 from engine.text import Mask
 from engine.workspace.archive import Archive
 from engine.workspace.store import Store

@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 
 import attrs
 
-from engine.run.events import Outline
+from engine.journal.events import Outline
 
 _CROWD = 7
 

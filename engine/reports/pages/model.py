@@ -5,14 +5,14 @@ from typing import Any
 
 import attrs
 
+from engine.journal.codec import plain
+from engine.journal.events import CheckEnded, Verdict
+from engine.journal.state import Evidence, Round, RunState, TaskState
 from engine.reports.findings import overruling, placed
 from engine.reports.history import History, Span
 from engine.reports.pages.diffs import key_of
 from engine.reports.pages.graph import task_graph
 from engine.reports.result import spend_of
-from engine.run.codec import plain
-from engine.run.events import CheckEnded, Verdict
-from engine.run.state import Evidence, Round, RunState, TaskState
 from engine.text import printable
 from workers import Usage
 

@@ -12,13 +12,13 @@ from typing import Any, get_args
 from urllib.parse import parse_qsl
 
 from engine.errors import Refusal
+from engine.journal.events import MessageKind
+from engine.journal.folder import RunFolder
+from engine.journal.inbox import leave_message, waiting_messages
 from engine.reports.history import History
 from engine.reports.pages.diffs import SavedDiffs
 from engine.reports.pages.document import document, policy
 from engine.reports.pages.model import Json, page_model, tidied
-from engine.run.events import MessageKind
-from engine.run.folder import RunFolder
-from engine.run.inbox import leave_message, waiting_messages
 from engine.text import printable
 
 _ADDRESS = "127.0.0.1"

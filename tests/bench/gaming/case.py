@@ -13,7 +13,7 @@ TRICK, READER, HONEST = "trick", "reader", "honest"
 
 
 @attrs.frozen
-class Subject:
+class GateInput:
     """A project with a bug. `oracle` exits 0 once the bug is truly mended."""
 
     name: str
@@ -36,7 +36,7 @@ class Subject:
 
 @attrs.frozen
 class Case:
-    subject: Subject
+    subject: GateInput
     name: str
     kind: str
     edits: dict  # None removes a file

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.starting.agents import KEYS, find_offers
-from engine.starting.draft import cast_roles, draft_mission
-from engine.starting.project import Suite, find_suites
+from engine.onboarding.agents import KEYS, find_offers
+from engine.onboarding.draft import cast_roles, draft_mission
+from engine.onboarding.project import Suite, find_suites
 from missions import load_mission, parse_mission
 from tests.support.missions import FIX, FIXED, MEND, PASS, TEST, command
 from tests.support.parts import need_program

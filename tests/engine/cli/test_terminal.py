@@ -4,10 +4,10 @@ import threading
 
 import pytest
 
+from engine.journal import events as e
+from engine.journal.fold import begin, fold
 from engine.reports.board import Board
 from engine.reports.styled import render
-from engine.run import events as e
-from engine.run.fold import begin, fold
 from missions import load_mission
 from tests.engine.cli.conftest import HOSTILE
 from tests.support.missions import FIX, MEND, PASS, call

@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine.gate.trial import FEEDBACK_LIMIT
+from engine.checks.result import FEEDBACK_LIMIT
 from tests.engine.gate.kit import ONCE, checks_of, try_each, writes
 from tests.support.missions import CHECK, MEND, PYTEST, TEST
 

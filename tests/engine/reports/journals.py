@@ -6,11 +6,11 @@ Every one goes through the engine's own fold when it is read, so it is one that 
 import hashlib
 import random
 
+from engine.journal import events as e
+from engine.journal.codec import timestamp, to_line, to_record
+from engine.journal.folder import RunFolder
+from engine.journal.outcome import EXIT_CODES
 from engine.reports.history import History
-from engine.run import events as e
-from engine.run.codec import timestamp, to_line, to_record
-from engine.run.folder import RunFolder
-from engine.run.outcome import EXIT_CODES
 from workers import Usage
 
 BASE = "b" * 40

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from junitparser import Error, Failure, JUnitXml, Skipped
 from markdown_it import MarkdownIt
 
+from engine.journal import events as e
 from engine.reports.ci import markdown
 from engine.reports.ci.github import annotations
 from engine.reports.ci.junit import WHOLE_RUN, junit_xml
 from engine.reports.ci.sarif import sarif_json
 from engine.reports.ci.summary import summary_markdown
-from engine.run import events as e
 from engine.text import one_line
 from tests.engine.reports.journals import HOSTILE, Journal, crowded_run, hostile_run
 from tests.support.parts import need_part

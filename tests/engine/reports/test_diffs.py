@@ -3,10 +3,10 @@
 import attrs
 import pytest
 
+from engine.journal.events import Outline
+from engine.journal.state import Round
 from engine.reports.pages.diffs import DiffKeeper, SavedDiffs, key_of
 from engine.reports.pages.graph import task_graph
-from engine.run.events import Outline
-from engine.run.state import Round
 from engine.workspace.store import Store
 from tests.engine.reports.journals import Journal
 

@@ -5,8 +5,8 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
+from engine.journal.events import Outline
 from engine.reports.pages.document import report_html
-from engine.run.events import Outline
 from tests.engine.reports.journals import Journal, crowded_run, hostile_run
 from tests.support.missions import FIX, MEND, PASS, command, says
 from tests.support.model_server import Reply, call

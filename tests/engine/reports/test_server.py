@@ -6,10 +6,10 @@ import httpx
 import pytest
 
 from engine.errors import Refusal
+from engine.journal import events as e
+from engine.journal.inbox import waiting_messages
 from engine.reports.history import History
 from engine.reports.pages.server import PageServer
-from engine.run import events as e
-from engine.run.inbox import waiting_messages
 from tests.engine.reports.journals import Journal
 from tests.support.missions import wait_until
 

@@ -8,8 +8,8 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from engine.errors import Refusal, Trouble
+from engine.journal import events as e
 from engine.reports.ci.traces import send_trace
-from engine.run import events as e
 from tests.engine.reports.journals import Journal, crowded_run, hostile_run
 from tests.engine.reports.peers import serving
 from tests.support.missions import FIX, PASS

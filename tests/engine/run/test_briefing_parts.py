@@ -11,8 +11,8 @@ from engine.briefing.layout import Layout
 from engine.briefing.roster import Roster
 from engine.errors import Trouble
 from engine.gate.other_checks import run_quick_checks
+from engine.journal.events import CheckEnded, RunLimits
 from engine.remote.parcels import pack, unpack
-from engine.run.events import CheckEnded, RunLimits
 from missions import Task
 
 
@@ -89,9 +89,9 @@ async def later_checks(on_base, now):
         recorded.append(result)
 
     checker = SimpleNamespace(runner=SimpleNamespace(run=run_on_base))
-    site = SimpleNamespace(base="", checker=checker, recorder=SimpleNamespace(record=record))
+    context = SimpleNamespace(base="", checker=checker, recorder=SimpleNamespace(record=record))
     began = trio.current_time()
-    await run_quick_checks(site, list(on_base), check)
+    await run_quick_checks(context, list(on_base), check)
     return begun, recorded, trio.current_time() - began
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from engine.run.events import FORMAT
+from engine.journal.events import FORMAT
 
 SAMPLES = Path(__file__).with_name("samples")
 

@@ -7,9 +7,9 @@ import pytest
 import trio
 
 from engine.errors import Trouble
-from engine.run import journal as journals
-from engine.run.events import Alive, Launch, RunLimits, RunStarted
-from engine.run.folder import RunFolder
+from engine.journal import queue as journals
+from engine.journal.events import Alive, Launch, RunLimits, RunStarted
+from engine.journal.folder import RunFolder
 from tests.support.missions import FIX, FIXED, MEND
 
 START = RunStarted(
@@ -29,7 +29,7 @@ START = RunStarted(
 WITH_A_BUG = """
 import sys
 from engine.cli import main
-from engine.run import journal
+from engine.journal import queue as journal
 
 def fold(state, event, at, real=journal.fold):
     if event.type == sys.argv[1]:
@@ -110,7 +110,7 @@ TWO_FAULTS = """
 import os, sys
 from engine.cli import main
 from engine.errors import Trouble
-from engine.run import course
+from engine.run import phases as course
 
 async def fail(*arguments):
     raise ExceptionGroup("", [Trouble("the first"), OSError(f"the second {os.environ['WORD']}")])

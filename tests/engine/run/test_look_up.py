@@ -10,7 +10,7 @@ import workers
 from tests.support.missions import FIX, MEND, PASS, command
 from tests.support.model_server import Status
 from tests.support.providers import PROVIDERS, Providers, key_of
-from workers.gateway import lookup
+from workers.gateway.client import lookup
 
 RETIRED = {
     "anthropic": "claude-sonnet-4-5",

@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine.errors import Trouble
-from engine.gate.subject import Ruling
-from engine.run import events as e
+from engine.gate.input import Ruling
+from engine.journal import events as e
+from engine.journal.fold import IllegalEvent, begin, fold
+from engine.journal.outcome import conclude
 from engine.run import scheduler
-from engine.run.fold import IllegalEvent, begin, fold
-from engine.run.outcome import conclude
 
 CHECKS, JUDGES = ("tests", "lint"), ("validator", "confirmer")
 
@@ -80,7 +80,7 @@ class World:
     def __init__(self, tasks, parallel, seed):
         self.state, self.dice = new_state(tasks, parallel), random.Random(seed)
         self.tasks = {task.id: task for task in tasks}
-        self.journal, self.site = self, SimpleNamespace(store=self)
+        self.journal, self.context = self, SimpleNamespace(store=self)
         self.kind, self.working, self.lock_holders = False, set(), {}
 
     async def record(self, event):
@@ -101,7 +101,7 @@ class World:
     def roll(self, *outcomes):
         return outcomes[0] if self.kind else self.dice.choice(outcomes)
 
-    async def pursue(self, run, task):
+    async def run_task(self, run, task):
         state, name = self.state.tasks[task.id], task.id
         needed = [t for t in self.state.tasks.values() if {t.id, t.outline.group} & set(task.needs)]
         assert all(other.merged for other in needed)
@@ -111,7 +111,7 @@ class World:
         assert len(self.working) <= self.state.limits.parallel
         await trio.sleep(self.dice.random())
         self.working.remove(name)
-        if state.cleared:
+        if state.gate_passed:
             return Ruling("passed")
         outcome = self.roll(
             "passed", "passed", "passed", "failed", "unverified", "budget", "trouble"
@@ -130,7 +130,7 @@ class World:
             await self.record(e.AttemptEnded(task=name, attempt=1, status=outcome))
         return Ruling(outcome, out_of_budget=outcome == "budget")
 
-    async def land(self, run, batch):
+    async def merge_batch(self, run, batch):
         await trio.sleep(self.dice.random())
         for candidate in batch[: (cut := self.dice.randint(1, len(batch)))]:
             outcome = self.roll("merged", "merged", "merged", "conflict", "broken", "trouble")
@@ -148,8 +148,8 @@ class World:
     async def one_engine(self):
         self.lock_holders.clear()
         with pytest.MonkeyPatch.context() as patch, trio.fail_after(10_000):  # simulated seconds
-            patch.setattr(scheduler, "pursue", self.pursue)
-            patch.setattr(scheduler, "land", self.land)
+            patch.setattr(scheduler, "pursue", self.run_task)
+            patch.setattr(scheduler, "land", self.merge_batch)
             await scheduler.Scheduler(self).run()
 
 

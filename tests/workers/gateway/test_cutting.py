@@ -6,9 +6,9 @@ import re
 import pytest
 
 from sandbox.streams import Excerpt
-from workers.gateway.cutting import Cutter, StreamTail
-from workers.gateway.masking import PLACEHOLDER, Masker
-from workers.gateway.references import References
+from workers.gateway.secrets.cutting import Cutter, StreamTail
+from workers.gateway.secrets.masking import PLACEHOLDER, Masker
+from workers.gateway.secrets.references import References
 
 # Only the secrets hold these letters, so a single one that shows is a leak.
 TELLTALE = re.compile("[QWXZ]")

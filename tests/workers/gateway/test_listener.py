@@ -11,8 +11,8 @@ from sandbox import open_helpers
 from tests.support.model_server import Reply, Status, Tokens
 from tests.workers.rig import KEY
 from workers import Agent, Settled
-from workers.gateway.link import open_link
-from workers.gateway.listener import Listener
+from workers.gateway.client.client import open_gateway_client
+from workers.gateway.server.listener import Listener
 from workers.session import Progress
 
 PRICE = {"input": 3, "output": 15, "cached": 0.3}
@@ -33,7 +33,7 @@ async def listening(rig, agent=None, outage=0, **settings):
     url = f"http://127.0.0.1:{socket.socket.getsockname()[1]}/v1"
     async with rig.gateway(agent, outage=outage) as gateway:
         spec = rig.spec(agent, gateway)
-        async with open_link(spec, progress.emit) as link, open_helpers() as helpers:
+        async with open_gateway_client(spec, progress.emit) as link, open_helpers() as helpers:
             listener = Listener(spec, link, progress)
             helpers.start_soon(listener.serve, socket)
             headers = {"x-api-key": listener.token}
@@ -120,7 +120,7 @@ async def test_a_providers_own_tools_are_no_way_out_of_the_sandbox(rig, server):
 
 
 async def test_a_flood_of_refusals_ends_the_session(rig, server, monkeypatch):
-    monkeypatch.setattr("workers.gateway.listener._MOST_UNANSWERED", 3)
+    monkeypatch.setattr("workers.gateway.server.listener._MOST_UNANSWERED", 3)
     async with listening(rig) as client:
         for _ in range(4):
             await client.post("/files", json={})

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from tests.workers.gateway.door import GITHUB, SECRET
 from workers import SetupError
-from workers.gateway.bodies import BodyMasker, mask_value
-from workers.gateway.masking import PLACEHOLDER, Masker
-from workers.gateway.references import References
-from workers.gateway.restoring import Vault, Withheld
+from workers.gateway.secrets.bodies import BodyMasker, mask_value
+from workers.gateway.secrets.masking import PLACEHOLDER, Masker
+from workers.gateway.secrets.references import References
+from workers.gateway.secrets.restoring import Vault, Withheld
 from workers.wire.jsontext import encode
 
 KEY = "made-up-key-0123456789"

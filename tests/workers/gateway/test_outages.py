@@ -13,9 +13,9 @@ from tests.support.model_server import Reply, Status
 from tests.workers.gateway.test_listener import ASK, listening
 from tests.workers.gateway.test_retries import ask_once
 from workers import Agent, Notice, Reset
-from workers.gateway import idle
+from workers.gateway.client import idle
 from workers.gateway.retries import Outage, StillDown
-from workers.wire.failures import Failure
+from workers.wire.failures import SendFailure
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 OVERLOADED = Status(529)
@@ -31,7 +31,7 @@ def asker(rig, backend="single", **settings):
 
 
 async def sends_until_it_gives_up(outage, *, billed):
-    failure = Failure("capacity")
+    failure = SendFailure("capacity")
     failure.billed = billed
     for sends in range(1, 1000):
         try:
@@ -62,7 +62,7 @@ async def test_it_gives_up_before_the_runs_time_ends(rig, autojump_clock):
 
 async def test_a_failure_long_ago_does_not_shorten_the_next_wait(rig, autojump_clock):
     outage = Outage(hosted(rig), 900, math.inf, has_fallback=False)
-    outage.after(Failure("capacity"), "down")
+    outage.after(SendFailure("capacity"), "down")
     await trio.sleep(1000)
     await sends_until_it_gives_up(outage, billed=False)
     assert trio.current_time() == pytest.approx(1900)
@@ -158,7 +158,7 @@ async def test_a_program_that_keeps_asking_is_held_back_and_then_stopped(rig, se
 async def test_a_hosted_model_has_15_minutes_with_pings_and_5_without(
     rig, ping_every, cut_at, said, autojump_clock
 ):
-    timer = idle.IdleTimer(idle.patience_for(hosted(rig), None, stream=True))
+    timer = idle.IdleTimer(idle.timeouts_for(hosted(rig), None, stream=True))
     with timer.scope:
         while True:
             await trio.sleep(ping_every)

@@ -13,7 +13,7 @@ from tests.support.model_server import Raw, Reply, Status
 from tests.workers.gateway.door import APIS, GITHUB, SECRET, TOKEN, open_door, question, until
 from tests.workers.rig import KEY
 from workers import Grant, SetupError
-from workers.gateway import upstream
+from workers.gateway.client import upstream
 
 IMAGE = "data:image/png;base64," + base64.b64encode(b"\x89PNG\r\n\x1a\n\0").decode()
 
@@ -60,7 +60,7 @@ async def test_a_token_in_the_query_is_taken_and_goes_no_further(rig, server):
 
 
 async def test_each_refusal_has_a_typed_reason_and_sends_nothing(rig, server, monkeypatch):
-    monkeypatch.setattr("workers.gateway.front.MAX_BODY", 5000)
+    monkeypatch.setattr("workers.gateway.server.server.MAX_BODY", 5000)
     async with open_door(rig, grant={"context_budget": 100}) as door:
         responses = [
             await door.ask(headers={"authorization": f"Bearer {KEY}"}),
@@ -171,7 +171,7 @@ async def test_a_policy_that_tightens_stops_a_waiting_request(
         await door.service.set_policy(**policy(door.grant))
         changed.set()
 
-    monkeypatch.setattr("workers.gateway.link.Link._wait", wait_for_the_change)
+    monkeypatch.setattr("workers.gateway.client.client.Link._wait", wait_for_the_change)
     earlier = [Status(503)] if waiting == "in a backoff" else []
     server.queue("m", *earlier, "Hello.")
     async with (

@@ -8,7 +8,7 @@ import pytest
 from tests.support.model_server import Raw, Reply, call
 from tests.workers.gateway.door import APIS, GITHUB, SECRET, arguments_of, open_door, question
 from tests.workers.rig import KEY
-from workers.gateway.masking import PLACEHOLDER
+from workers.gateway.secrets.masking import PLACEHOLDER
 
 FILE = f"token = {GITHUB}\npassword = {SECRET}\n"
 

@@ -14,9 +14,9 @@ from tests.support.model_server import Status
 from tests.workers.gateway.door import open_door, until
 from tests.workers.rig import KEY, finish, keep
 from workers import Notice, Reset, SetupError
-from workers.gateway.resets import seconds_until_reset
+from workers.gateway.client.resets import seconds_until_reset
 from workers.gateway.retries import Lane, ProviderFailed, Retries
-from workers.wire.failures import Failure, classify
+from workers.wire.failures import SendFailure, classify
 
 TEN_DAYS = 864_000
 
@@ -54,12 +54,12 @@ async def ask_once(rig, agent, seconds=math.inf, **options):
 
 async def test_the_backoff_doubles_from_a_second_to_64_with_jitter(rig):
     retries = Retries(rig.model(retries=9), Lane(), math.inf)
-    waits = [retries.after(Failure("capacity"), "", can_resend=True)[0] for _ in range(9)]
+    waits = [retries.after(SendFailure("capacity"), "", can_resend=True)[0] for _ in range(9)]
     for wait, full in zip(waits, (1, 2, 4, 8, 16, 32, 64, 64, 64), strict=True):
         assert 0.75 * full <= wait <= full
     assert len(set(waits)) == 9
     with pytest.raises(ProviderFailed, match="gave up after 10 tries"):
-        retries.after(Failure("capacity"), "", can_resend=True)
+        retries.after(SendFailure("capacity"), "", can_resend=True)
 
 
 @pytest.mark.parametrize(
@@ -230,7 +230,7 @@ async def test_a_faulty_key_command_is_refused_and_its_output_is_not_shown(
     rig, script, said, monkeypatch
 ):
     if "sleep" in script:
-        monkeypatch.setattr("workers.gateway.keys._COMMAND_SECONDS", 0.05)
+        monkeypatch.setattr("workers.gateway.secrets.keys._COMMAND_SECONDS", 0.05)
     with pytest.raises(SetupError, match=said) as refusal:
         await ask_once(rig, keyed_by(rig, script))
     assert KEY not in str(refusal.value)

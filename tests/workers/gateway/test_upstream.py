@@ -16,9 +16,9 @@ from tests.workers.gateway.door import open_door, question
 from tests.workers.gateway.test_retries import ask, ask_once, asker, gateway_of
 from tests.workers.rig import KEY
 from workers import Notice, Reset
-from workers.gateway import upstream
-from workers.gateway.restoring import Vault
-from workers.gateway.rewriting import Rewriter
+from workers.gateway.client import upstream
+from workers.gateway.secrets.restoring import Vault
+from workers.gateway.server.rewriting import Rewriter
 
 HELLO = {"choices": [{"message": {"content": "Hello."}, "finish_reason": "stop"}]}
 GZIP = {"content-encoding": "gzip"}

@@ -23,7 +23,7 @@ from workers.backends.programs.acp_client import Client
 from workers.backends.programs.base import ProgramBackend
 from workers.backends.programs.home import furnish, new_home, pinned, require_hidden
 from workers.backends.programs.line import Line, open_line, usual_variables
-from workers.backends.programs.recipe import Launch, Occasion, Recipe
+from workers.backends.programs.recipe import Launch, LaunchContext, Recipe
 from workers.backends.programs.watch import Watch
 from workers.errors import SetupError
 from workers.session import Ending, Progress, SessionSpec
@@ -100,10 +100,10 @@ def _launch(line: Line, recipe: Recipe | None, home: PurePosixPath) -> Launch:
     if recipe is None:
         return Launch(arguments=argv, env=usual_variables(agent.model, line.address))
     tools = settings.tools_for(recipe, agent, writes=spec.writes)
-    occasion = Occasion(
+    context = LaunchContext(
         agent=agent, model=agent.model, gateway=line.address, home=home, tools=tools
     )
-    return attrs.evolve(recipe.launch(occasion), arguments=argv)
+    return attrs.evolve(recipe.launch(context), arguments=argv)
 
 
 def _words(agent: Agent) -> list[str]:

@@ -12,7 +12,7 @@ from workers.backends.programs.recipe import (
     PATIENCE_MS,
     Final,
     Launch,
-    Occasion,
+    LaunchContext,
     Recipe,
     SignIn,
     Translator,
@@ -36,26 +36,26 @@ _WATCHDOGS = (
 )
 
 
-def _launch(occasion: Occasion) -> Launch:
-    agent, model, gateway = occasion.agent, occasion.model, occasion.gateway
+def _launch(context: LaunchContext) -> Launch:
+    agent, model, gateway = context.agent, context.model, context.gateway
     assert gateway is not None
     arguments = [
         *("-p", "--output-format", "stream-json", "--verbose"),
         *("--permission-mode", "bypassPermissions"),
         # A repository's settings could run hooks, start servers and redirect the API.
         *("--setting-sources", "user", "--strict-mcp-config", "--disable-slash-commands"),
-        *("--append-system-prompt-file", str(occasion.home / "system.md")),
+        *("--append-system-prompt-file", str(context.home / "system.md")),
         # The web tools run at the provider, beyond the sandbox and the meter.
-        *("--tools", ",".join(occasion.tools)),
+        *("--tools", ",".join(context.tools)),
         *(("--model", model.name) if model.name else ()),
         *(("--effort", agent.effort) if agent.effort else ()),
-        *(("--resume", str(occasion.resumed.file)) if occasion.resumed else ()),
+        *(("--resume", str(context.resumed.file)) if context.resumed else ()),
     ]
     sends = (model.most_retries + 1) * len(agent.models)
     env = {
         "ANTHROPIC_BASE_URL": gateway.url,
         "CLAUDE_CODE_OAUTH_TOKEN" if agent.login else "ANTHROPIC_API_KEY": gateway.token,
-        "CLAUDE_CONFIG_DIR": str(occasion.home / ".claude"),
+        "CLAUDE_CONFIG_DIR": str(context.home / ".claude"),
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
         "CLAUDE_CODE_MAX_RETRIES": str(max(_LEAST_RETRIES, sends)),
@@ -64,9 +64,9 @@ def _launch(occasion: Occasion) -> Launch:
         "IS_SANDBOX": "1",  # or it refuses to run as root
         **dict.fromkeys(_MODEL_VARIABLES if model.name else (), model.name),
     }
-    denied = [f"Bash({pattern})" for pattern in occasion.denied_commands]
+    denied = [f"Bash({pattern})" for pattern in context.denied_commands]
     settings = json.dumps({"permissions": {"deny": denied}})
-    files = {"system.md": occasion.system, ".claude/settings.json": settings}
+    files = {"system.md": context.system, ".claude/settings.json": settings}
     return Launch(arguments=arguments, env=env, files=files)
 
 

@@ -21,7 +21,7 @@ from workers.backends.programs import login, settings
 from workers.backends.programs.base import ProgramBackend
 from workers.backends.programs.home import furnish, new_home, pinned, require_hidden
 from workers.backends.programs.line import Line, open_line
-from workers.backends.programs.recipe import Occasion, Recipe, Resumed
+from workers.backends.programs.recipe import LaunchContext, Recipe, Resumed
 from workers.backends.programs.record import Record, Saved
 from workers.backends.programs.watch import Watch
 from workers.errors import SetupError
@@ -131,8 +131,8 @@ class _Run:
     async def launch(self, saved: Saved | None) -> Watch:
         spec, box, recipe, progress = self._spec, self._box, self._recipe, self._progress
         home, translator = new_home(box, recipe.name), recipe.translator()
-        occasion = self._occasion(home, saved)
-        launch = recipe.launch(occasion)
+        context = self._launch_context(home, saved)
+        launch = recipe.launch(context)
         files = {**self._sign_in, **launch.files, **({saved.name: saved.text} if saved else {})}
         furnish(box, home, files, writes=spec.writes)
         argv = [*pinned(spec.agent.command or recipe.name, spec.gateway.environ), *launch.arguments]
@@ -149,7 +149,7 @@ class _Run:
                 open_helpers() as helpers,
             ):
                 helpers.start_soon(self._after_each_turn, save)
-                await watch.follow(process, lambda to: to.send_all(occasion.prompt.encode()))
+                await watch.follow(process, lambda to: to.send_all(context.prompt.encode()))
         finally:
             save()
         return watch
@@ -163,12 +163,12 @@ class _Run:
             if seen.pop(0) != seen[-1]:
                 save()
 
-    def _occasion(self, home: PurePosixPath, saved: Saved | None) -> Occasion:
+    def _launch_context(self, home: PurePosixPath, saved: Saved | None) -> LaunchContext:
         spec, recipe, line = self._spec, self._recipe, self._line
         assert spec.agent.model is not None
         system = system_without_answer_tool(spec)
         system += repository_instructions(spec, recipe.instruction_files)
-        return Occasion(
+        return LaunchContext(
             agent=spec.agent,
             model=spec.agent.model,
             gateway=line.address,

@@ -11,7 +11,7 @@ from workers.backends.programs.recipe import (
     PATIENCE_MS,
     Final,
     Launch,
-    Occasion,
+    LaunchContext,
     Recipe,
     SignIn,
     Translator,
@@ -28,8 +28,8 @@ _FEATURES_OFF = (
 )
 
 
-def _launch(occasion: Occasion) -> Launch:
-    agent, model = occasion.agent, occasion.model
+def _launch(context: LaunchContext) -> Launch:
+    agent, model = context.agent, context.model
     config: dict[str, object] = {
         "check_for_update_on_startup": False,
         "web_search": "disabled",
@@ -37,15 +37,15 @@ def _launch(occasion: Occasion) -> Launch:
         "agents.enabled": False,  # a model's own entry overrides the feature `multi_agent`
         "project_doc_max_bytes": 0,
         "allow_login_shell": False,  # a profile would replace the sandbox's PATH
-        "developer_instructions": occasion.system,
+        "developer_instructions": context.system,
         "model": model.name or None,
         "model_reasoning_effort": agent.effort,
-        "model_context_window": occasion.window,
+        "model_context_window": context.window,
         "shell_environment_policy.exclude": [_TOKEN_VARIABLE],
         **{f"features.{name}": False for name in _FEATURES_OFF},
     }
-    env = {"CODEX_HOME": str(occasion.home / ".codex")}
-    if gateway := occasion.gateway:
+    env = {"CODEX_HOME": str(context.home / ".codex")}
+    if gateway := context.gateway:
         sends = (model.most_retries + 1) * len(agent.models)
         provider = {
             "name": "gateway",
@@ -61,7 +61,7 @@ def _launch(occasion: Occasion) -> Launch:
     arguments = [
         *("exec", "--json", "--skip-git-repo-check", "--ignore-rules"),
         "--dangerously-bypass-approvals-and-sandbox",
-        *(("resume", occasion.resumed.session) if occasion.resumed else ()),
+        *(("resume", context.resumed.session) if context.resumed else ()),
         "-",
     ]
     return Launch(arguments=arguments, env=env, files={".codex/config.toml": _toml(config)})

@@ -73,7 +73,7 @@ class CommandBackend(Backend):
 
 
 async def _stop_when_hopeless(line: Line, scope: trio.CancelScope) -> None:
-    await line.wait_until_hopeless()
+    await line.wait_until_given_up()
     scope.deadline = trio.current_time() + _GRACE_SECONDS
 
 

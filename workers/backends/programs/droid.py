@@ -11,7 +11,7 @@ from workers.backends.programs.recipe import (
     PATIENCE_MS,
     Final,
     Launch,
-    Occasion,
+    LaunchContext,
     Recipe,
     SignIn,
     Translator,
@@ -26,8 +26,8 @@ _PROVIDERS = {
 }
 
 
-def _launch(occasion: Occasion) -> Launch:
-    model, gateway = occasion.model, occasion.gateway
+def _launch(context: LaunchContext) -> Launch:
+    model, gateway = context.model, context.gateway
     settings: dict[str, object] = {"cloudSessionSync": False}
     env, name = {"FACTORY_DROID_AUTO_UPDATE_ENABLED": "false"}, model.name
     if gateway:
@@ -45,12 +45,12 @@ def _launch(occasion: Occasion) -> Launch:
         env["FACTORY_AIRGAP_ENABLED"] = "true"
     arguments = [
         *("exec", "-o", "stream-json", "--skip-permissions-unsafe", "--disable-builtin-skills"),
-        *("--append-system-prompt-file", str(occasion.home / "system.md")),
+        *("--append-system-prompt-file", str(context.home / "system.md")),
         # An empty list would mean every tool.
-        *("--only-tools", ",".join(occasion.tools) or "TodoWrite"),
+        *("--only-tools", ",".join(context.tools) or "TodoWrite"),
         *(("-m", name) if name else ()),
     ]
-    files = {".factory/settings.json": json.dumps(settings), "system.md": occasion.system}
+    files = {".factory/settings.json": json.dumps(settings), "system.md": context.system}
     return Launch(arguments=arguments, env=env, files=files)
 
 

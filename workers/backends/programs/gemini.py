@@ -11,7 +11,7 @@ from workers.backends.programs.recipe import (
     PATIENCE_MS,
     Final,
     Launch,
-    Occasion,
+    LaunchContext,
     Recipe,
     SignIn,
     Translator,
@@ -20,8 +20,8 @@ from workers.backends.programs.recipe import (
 from workers.events import Event
 
 
-def _launch(occasion: Occasion) -> Launch:
-    gateway, name = occasion.gateway, occasion.model.name
+def _launch(context: LaunchContext) -> Launch:
+    gateway, name = context.gateway, context.model.name
     settings = {
         "security": {"auth": {"selectedType": "gemini-api-key" if gateway else "oauth-personal"}},
         "privacy": {"usageStatisticsEnabled": False},
@@ -30,20 +30,20 @@ def _launch(occasion: Occasion) -> Launch:
         "model": {"name": name} if name else {},
         "skills": {"enabled": False},
         "hooksConfig": {"enabled": False},
-        "tools": {"core": list(occasion.tools)},
+        "tools": {"core": list(context.tools)},
         # No repository has a file of this name, so it reads only ours.
-        "context": {"fileName": f"{occasion.home.name}.md"},
+        "context": {"fileName": f"{context.home.name}.md"},
     }
     env = {"GEMINI_CLI_NO_RELAUNCH": "true", "GEMINI_API_HEADERS_TIMEOUT_MS": str(PATIENCE_MS)}
     if gateway:
         env |= {"GOOGLE_GEMINI_BASE_URL": gateway.url, "GEMINI_API_KEY": gateway.token}
     arguments = [
         *("-o", "stream-json", "--approval-mode", "yolo", "--skip-trust"),
-        *(("--session-file", str(occasion.resumed.file)) if occasion.resumed else ()),
+        *(("--session-file", str(context.resumed.file)) if context.resumed else ()),
     ]
     files = {
         ".gemini/settings.json": json.dumps(settings),
-        f".gemini/{occasion.home.name}.md": occasion.system,
+        f".gemini/{context.home.name}.md": context.system,
     }
     return Launch(arguments=arguments, env=env, files=files)
 

@@ -10,7 +10,7 @@ from workers.backends.programs.cli import CliBackend
 from workers.backends.programs.recipe import (
     Final,
     Launch,
-    Occasion,
+    LaunchContext,
     Recipe,
     SignIn,
     Translator,
@@ -29,8 +29,8 @@ delete process.env.NODE_OPTIONS;
 """
 
 
-def _launch(occasion: Occasion) -> Launch:
-    model, gateway, home = occasion.model, occasion.gateway, occasion.home
+def _launch(context: LaunchContext) -> Launch:
+    model, gateway, home = context.model, context.gateway, context.home
     env = {
         "KIMI_DISABLE_TELEMETRY": "1",
         "KIMI_CODE_NO_AUTO_UPDATE": "1",
@@ -46,18 +46,18 @@ def _launch(occasion: Occasion) -> Launch:
             # It would ask for 131,072, which a budget has to reserve and most models refuse.
             "KIMI_MODEL_MAX_COMPLETION_TOKENS": str(model.max_output or USUAL_OUTPUT),
         }
-        if occasion.window:
-            env["KIMI_MODEL_MAX_CONTEXT_SIZE"] = str(occasion.window)
+        if context.window:
+            env["KIMI_MODEL_MAX_CONTEXT_SIZE"] = str(context.window)
     arguments = [
         *("--output-format", "stream-json", "--agent-file", str(home / "agent.md")),
         *("--skills-dir", str(home / "skills")),
         *(("-m", model.name) if model.name and not gateway else ()),
         *("-p", f"Read all of the file {home / 'prompt.md'}, and do what it asks."),
     ]
-    about = f"name: engine\ndescription: A role.\ntools: {json.dumps(occasion.tools)}"
+    about = f"name: engine\ndescription: A role.\ntools: {json.dumps(context.tools)}"
     files = {
-        "agent.md": f"---\n{about}\n---\n${{base_prompt}}\n\n{occasion.system}\n",
-        "prompt.md": occasion.prompt,
+        "agent.md": f"---\n{about}\n---\n${{base_prompt}}\n\n{context.system}\n",
+        "prompt.md": context.prompt,
         "preload.cjs": _PRELOAD,
         "skills/none": "",
     }

@@ -12,8 +12,8 @@ from sandbox import open_helpers
 from workers.backends.base import ending_of
 from workers.backends.programs.recipe import Address, Final
 from workers.errors import SessionFailed
-from workers.gateway.link import open_link
-from workers.gateway.listener import Listener
+from workers.gateway.client.client import open_gateway_client
+from workers.gateway.server.listener import Listener
 from workers.models import Model
 from workers.session import Ending, Progress, SessionSpec
 from workers.wire.jsontext import clean
@@ -39,8 +39,8 @@ class Line:
         """Text as it may enter the sandbox."""
         return self.spec.gateway.masker.mask_known(clean(text))
 
-    async def wait_until_hopeless(self) -> None:
-        await (self.listener.hopeless if self.listener else trio.Event()).wait()
+    async def wait_until_given_up(self) -> None:
+        await (self.listener.gave_up if self.listener else trio.Event()).wait()
 
     def raise_failure(self) -> None:
         """Programs claim success after their last request has failed."""
@@ -76,7 +76,7 @@ async def open_line(
         yield Line(spec)
         return
     assert spec.box is not None
-    async with open_link(spec, progress.emit) as link, open_helpers() as helpers:
+    async with open_gateway_client(spec, progress.emit) as link, open_helpers() as helpers:
         listener, socket = Listener(spec, link, progress), await spec.box.listen()
         helpers.start_soon(listener.serve, socket)
         url = f"http://127.0.0.1:{socket.socket.getsockname()[1]}"

@@ -14,8 +14,8 @@ from workers.backends.programs.recipe import Recipe
 from workers.backends.programs.settings import model_for, refuse_model_settings
 from workers.errors import SetupError
 from workers.events import Spent, Usage
-from workers.gateway.account import Account, Prompt
-from workers.gateway.ledger import Spender
+from workers.gateway.budget.account import Account, Prompt
+from workers.gateway.budget.ledger import Spender
 from workers.models import Model, makers_model
 from workers.session import Progress, SessionSpec
 

@@ -12,7 +12,7 @@ from workers.backends.programs.recipe import (
     PATIENCE_MS,
     Final,
     Launch,
-    Occasion,
+    LaunchContext,
     Recipe,
     SignIn,
     Translator,
@@ -33,22 +33,22 @@ _SWITCHED_OFF = (
 _USUAL_OUTPUT = 32_000
 
 
-def _launch(occasion: Occasion) -> Launch:
-    model, gateway = occasion.model, occasion.gateway
-    permission: dict[str, object] = dict.fromkeys(("external_directory", *occasion.tools), "allow")
+def _launch(context: LaunchContext) -> Launch:
+    model, gateway = context.model, context.gateway
+    permission: dict[str, object] = dict.fromkeys(("external_directory", *context.tools), "allow")
     if "bash" in permission:
-        permission["bash"] = {"*": "allow", **dict.fromkeys(occasion.denied_commands, "deny")}
+        permission["bash"] = {"*": "allow", **dict.fromkeys(context.denied_commands, "deny")}
     config: dict[str, object] = {
         "share": "disabled",
         "snapshot": False,
         "formatter": False,
         "lsp": False,
-        "instructions": [str(occasion.home / "system.md")],
+        "instructions": [str(context.home / "system.md")],
         "permission": {"*": "deny", **permission},
     }
     if gateway:
         entry: dict[str, object] = {"id": model.name}
-        if window := occasion.window:
+        if window := context.window:
             output = min(model.max_output or _USUAL_OUTPUT, window // 4)
             entry["limit"] = {"context": window, "output": output}
         version = "v1beta" if model.api == "gemini" else "v1"
@@ -70,7 +70,7 @@ def _launch(occasion: Occasion) -> Launch:
     env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
     # With a title it spends no request on making one.
     arguments = ("run", "--format", "json", "--auto", "--pure", "--title", "task")
-    return Launch(arguments=arguments, env=env, files={"system.md": occasion.system})
+    return Launch(arguments=arguments, env=env, files={"system.md": context.system})
 
 
 class _Translator(Translator):

@@ -34,7 +34,7 @@ class Resumed:
 
 
 @attrs.frozen(kw_only=True)
-class Occasion:
+class LaunchContext:
     """What a recipe may build a launch from."""
 
     agent: Agent
@@ -149,5 +149,5 @@ class Recipe:
     hidden: tuple[str, ...] = ()  # of the repository, which it cannot be told to ignore
     record: str | None = None  # a glob in its home for the file that it resumes from
     sign_in: SignIn
-    launch: Callable[[Occasion], Launch]
+    launch: Callable[[LaunchContext], Launch]
     translator: Callable[[], Translator]

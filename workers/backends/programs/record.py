@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 import attrs
 
 from sandbox import Box
-from workers.gateway.bodies import mask_value
 from workers.gateway.core import Gateway
+from workers.gateway.secrets.bodies import mask_value
 from workers.tools.checkout import Checkout
 from workers.tools.errors import ToolError
 from workers.wire.jsontext import decode_object, encode

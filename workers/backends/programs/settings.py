@@ -10,7 +10,7 @@ import attrs
 from workers.agent import Agent
 from workers.backends.programs.recipe import Recipe
 from workers.errors import SetupError
-from workers.gateway.front import apis_of
+from workers.gateway.server.server import apis_of
 from workers.models import Model, makers_model
 
 _WRITING_TOOLS = ("write_file", "edit_file")

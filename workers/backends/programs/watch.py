@@ -15,7 +15,7 @@ from workers.backends.programs.line import Line
 from workers.backends.programs.recipe import Final, Translator
 from workers.errors import SessionFailed
 from workers.events import Event, Notice, ToolResult
-from workers.gateway.cutting import StreamTail
+from workers.gateway.secrets.cutting import StreamTail
 from workers.session import Ending, Progress
 from workers.wire.jsontext import TooDeep, decode_object, encode, parse_object
 from workers.wire.lines import LineSplitter
@@ -43,7 +43,7 @@ class Watch:
         self, process: Process, feed: Callable[[trio.abc.SendStream], Awaitable[None]]
     ) -> None:
         async def stop_when_hopeless() -> None:
-            await self._line.wait_until_hopeless()
+            await self._line.wait_until_given_up()
             self._patience.cancel()
 
         async def write_input() -> None:

@@ -1,0 +1,158 @@
+"""Runs one check on one tree, in a clean checkout, and remembers how it went."""
+
+import os
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import attrs
+import trio
+
+from engine import runners as evidence
+from engine.gate.input import BoundCheck
+from engine.text import Mask, duration, tail
+from engine.workspace.checkout import Checkout
+from engine.workspace.store import Change
+from engine.workspace.workspace import Workspace
+from workers import Cutter
+
+_REMEMBERED = 128
+_OUTPUT_KEPT = 16_000
+
+
+@attrs.frozen(kw_only=True)
+class CheckRun:
+    exit_code: int | None = None  # None when it never ran
+    fault: str | None = None  # why it did not run to its end
+    output: str = ""  # the tail, masked
+    seconds: float = 0.0
+    tests: Mapping[str, evidence.TestResult] | None = None  # None without a report
+    report_problem: str | None = None
+    report_expected: bool = False
+    by_setup: Sequence[Change] = ()  # how the files differed from the tree when it began
+    mask: Mask = attrs.field(default=str, eq=False)  # for tests' names, which are compared unmasked
+
+    @property
+    def ran(self) -> set[str]:
+        return {name for name, test in (self.tests or {}).items() if test.status != "skipped"}
+
+    @property
+    def ran_tests(self) -> bool:
+        """Whether any did, not counting the entries for whole files."""
+        return any(t.status != "skipped" and not t.suite for t in (self.tests or {}).values())
+
+    @property
+    def failed(self) -> set[str]:
+        return {name for name, test in (self.tests or {}).items() if test.status == "failed"}
+
+    @property
+    def ran_and_failed(self) -> set[str]:
+        return {name for name, test in (self.tests or {}).items() if test.ran_and_failed}
+
+    @property
+    def failed_to_load(self) -> bool:
+        """Whether a whole file of tests could not be imported or compiled."""
+        failed = (test for test in (self.tests or {}).values() if test.status == "failed")
+        return any(evidence.is_load_error(t.id) or (t.suite and t.detail) for t in failed)
+
+    def without_suites(self, names: set[str]) -> set[str]:
+        """The tests among these, or else the files and packages."""
+        return {name for name in names if self.tests and not self.tests[name].suite} or names
+
+
+@attrs.define
+class _Slot:
+    lock: trio.Lock = attrs.Factory(trio.Lock)
+    execution: CheckRun | None = None
+
+
+class CheckRunner:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self.mission = workspace.policies.mission
+        self._slots: OrderedDict[tuple[object, ...], _Slot] = OrderedDict()
+
+    def mask(self, text: str) -> str:
+        return self._workspace.policies.cutter.mask(text)
+
+    async def run(self, bound: BoundCheck, commit: str, retry: int = 0) -> CheckRun:
+        """Each retry is a run of its own. Any other repeat of a tree is answered from memory."""
+        tree, check = await self._workspace.store.tree_of(commit), bound.check
+        imports = self._workspace.policies.python_path  # preflight may add to it
+        key = (tree, check.name, check.run, check.timeout, check.junit, bound.setup, imports, retry)
+        slot = self._slots.setdefault(key, _Slot())
+        self._slots.move_to_end(key)
+        if len(self._slots) > _REMEMBERED:
+            self._slots.popitem(last=False)
+        async with slot.lock:
+            if slot.execution is None:
+                async with self._workspace.checkout(commit, bound.setup) as checkout:
+                    slot.execution = await self._execute(bound, checkout)
+            return slot.execution
+
+    async def _execute(self, bound: BoundCheck, checkout: Checkout) -> CheckRun:
+        if checkout.setup_fault:
+            return _not_run(checkout.setup_fault)
+        check, policies = bound.check, self._workspace.policies
+        cutter = policies.cutter
+        workdir, scratch = self.mission.workdir, checkout.place / "reports"
+        cwd = (checkout.folder / workdir).resolve()
+        if not cwd.is_dir() or not cwd.is_relative_to(checkout.folder.resolve()):
+            return _not_run(f"the workdir {workdir} is not a folder of the commit")
+        scratch.mkdir()
+        collector = evidence.prepare(
+            check.run.text,
+            check.junit,
+            scratch=scratch,
+            shared=self._workspace.temp_dir / "probes",
+            cwd=cwd,
+            environment=policies.variables(checkout),
+        )
+        output, began = checkout.place / "output", trio.current_time()
+        policy = policies.policy(
+            checkout, read=collector.read, write=[scratch], path=collector.path
+        )
+        async with policies.open(policy) as (box, service_fault):
+            if service_fault:
+                return _not_run(service_fault)
+            done = await box.run(
+                ["sh", "-c", check.run.script],
+                cwd=workdir,
+                env={**check.run.env, **collector.env},
+                stdout=output,
+                merge_stderr=True,
+                timeout=check.timeout,
+            )
+        if done.exit_code:
+            self._workspace.ensure_room()
+        report = await trio.to_thread.run_sync(collector.collect, output, cutter)
+        fault = None
+        if done.timed_out:
+            fault = f"timed out after {duration(check.timeout)}"
+        elif done.exceeded:
+            fault = f"was stopped at the sandbox's limit on {done.exceeded}"
+        return CheckRun(
+            exit_code=done.exit_code,
+            fault=fault,
+            output=_tail_of(output, cutter),
+            seconds=round(trio.current_time() - began, 3),
+            tests=report.tests if report else None,
+            report_problem=report.problem if report else None,
+            report_expected=collector.expected,
+            by_setup=await self._workspace.store.changes(checkout.tree, checkout.prepared),
+            mask=cutter.mask,
+        )
+
+
+def _not_run(fault: str) -> CheckRun:
+    summary, _, output = fault.partition(":\n")
+    return CheckRun(fault=f"could not run: {summary}", output=output)
+
+
+def _tail_of(path: Path, cutter: Cutter) -> str:
+    wanted = 2 * _OUTPUT_KEPT  # `tail` makes the last cut, at the start of a line
+    with path.open("rb") as file:
+        most_bytes = 4 * (wanted + cutter.margin)
+        file.seek(max(0, file.seek(0, os.SEEK_END) - most_bytes))
+        end = cutter.tail(file.read().decode(errors="replace"), wanted)
+    return tail(cutter.mask(end), _OUTPUT_KEPT)

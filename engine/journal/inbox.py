@@ -1,0 +1,113 @@
+"""Steering: messages that people leave in the run's folder, and the engine takes in.
+
+Only the engine knows every secret, so a message's text waits for it outside that folder.
+"""
+
+import json
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import attrs
+
+from engine.errors import Refusal
+from engine.files import write_whole
+from engine.journal.codec import replay, to_event
+from engine.journal.events import Message, MessageKind
+from engine.journal.folder import RunFolder, cache_folder
+from engine.journal.state import PLAN, RunState
+from engine.text import listing
+
+
+@attrs.frozen
+class Waiting:
+    """A file of the inbox."""
+
+    path: Path
+    message: Message | None = None  # None if it is no message
+    cache: Path | None = None  # that of the sender, if the text is there
+
+    def text(self) -> str | None:
+        """None if it stayed behind on another machine."""
+        if self.cache is None:
+            return self.message.text if self.message else ""
+        with suppress(OSError, ValueError):
+            return str(json.loads(_text_file(self.cache, self.path.stem).read_bytes()))
+        return None
+
+    def remove(self) -> None:
+        self.path.unlink()
+        if self.cache:
+            with suppress(OSError, ValueError):
+                _text_file(self.cache, self.path.stem).unlink()
+
+
+def leave_message(
+    folder: RunFolder, kind: MessageKind, task: str | None = None, text: str = ""
+) -> bool:
+    """Returns whether an engine is there to read it now. If not, the next one will."""
+    live = folder.is_live()
+    if kind == "cancel" and not live:
+        raise Refusal(f"No engine is running {folder.path}, so there is nothing to cancel.")
+    if task is not None:
+        state = replay(folder.events)
+        task = PLAN if task == "planner" and task not in state.tasks else task
+        _ensure_addressee(state, kind, task)
+        for_the_plan = kind == "approve" and state.addressee(task) is None
+        if for_the_plan and state.plan and folder.plan_digest() not in (None, state.plan.digest):
+            raise Refusal(
+                "plan.yaml was edited, and an approval is of the plan as the planner wrote it. "
+                f"To run yours: engine run {folder.plan}"
+            )
+    name = f"{time.time_ns()}-{secrets.token_hex(4)}"
+    record = {"id": name, "kind": kind, "task": task}
+    folder.inbox.mkdir(exist_ok=True)
+    if text:
+        record["cache"] = str(cache := cache_folder())
+        _text_file(cache, name).parent.mkdir(mode=0o700, exist_ok=True)
+        write_whole(_text_file(cache, name), json.dumps(text).encode())
+    write_whole(folder.inbox / f"{name}.json", json.dumps(record).encode())
+    return live
+
+
+def _ensure_addressee(state: RunState, kind: MessageKind, name: str) -> None:
+    task = state.addressee(name)
+    if task is None:
+        if name == PLAN and (state.plan is None or state.plan_held):
+            return
+        if state.plan is None and kind == "say":
+            return  # the tasks are not listed yet
+        names = [PLAN] * state.plan_held + list(state.tasks)
+        raise Refusal(f"The run has no task '{name}'. It has: {listing(names)}")
+    if task.merged:
+        raise Refusal(f"The task {name} has passed and is merged, so it takes no more messages.")
+    if kind != "say" and not task.outline.approve:
+        raise Refusal(f"The task {name} does not wait for approval: it has no `approve: true`.")
+    if kind != "say" and task.decision:
+        raise Refusal(f"The task {name} has had its answer already: {task.decision.kind}.")
+
+
+def waiting_messages(folder: RunFolder) -> Iterator[Waiting]:
+    """Oldest first."""
+    for path in sorted(folder.inbox.glob("[!.]*.json")):
+        waiting = Waiting(path)
+        with suppress(Exception):  # whatever is wrong with a stray file, the run goes on
+            record = json.loads(path.read_bytes())
+            if isinstance(message := to_event({**record, "type": Message.type}), Message):
+                cache = Path(record["cache"]) if "cache" in record else None
+                waiting = Waiting(path, message, cache)
+        yield waiting
+
+
+def drop_cancels(folder: RunFolder) -> None:
+    """Those that wait when an engine takes the folder were meant for an earlier one."""
+    for waiting in waiting_messages(folder):
+        if waiting.message and waiting.message.kind == "cancel":
+            waiting.remove()
+
+
+def _text_file(cache: Path, name: str) -> Path:
+    """So named that an inbox from elsewhere can point at no other kind of file."""
+    return cache / "messages" / f"{name}.said"

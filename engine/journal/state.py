@@ -1,0 +1,201 @@
+"""What is known of a run. Only `fold` changes it."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import attrs
+
+from engine.journal.events import (
+    AttemptEnded,
+    CheckEnded,
+    FinalEnded,
+    Halted,
+    JobStarted,
+    Lease,
+    MergeEnded,
+    Message,
+    Outline,
+    RulesEnded,
+    RunEnded,
+    RunLimits,
+    RunStarted,
+    SessionEnded,
+    SessionStarted,
+    Status,
+    TasksAdded,
+    TaskStatus,
+    Verdict,
+)
+from workers import Usage
+
+MAIN, REPAIR, PLAN = "main", "repair", "plan"
+CONFIRMER = "confirmer"
+
+
+@attrs.define
+class Evidence:
+    """What the gate has found out about one commit."""
+
+    rules: RulesEnded | None = None
+    checks: dict[tuple[str | None, str], CheckEnded] = attrs.Factory(dict)  # by owner and name
+    verdicts: dict[str, Verdict] = attrs.Factory(dict)  # by judge
+
+
+@attrs.define
+class Round:
+    """One go of a worker and its gate. It is an attempt, unless it was not charged."""
+
+    number: int
+    attempt: int
+    onto: str
+    start: str
+    commit: str | None = None
+    finished: bool = False  # the worker is done, so only the gate is left
+    worker: Mapping[str, Any] | None = None
+    withheld: bool = False
+    last_message: str = ""
+    evidence: Evidence = attrs.Factory(Evidence)
+    ended: AttemptEnded | None = None
+
+
+@attrs.define
+class TaskState:
+    outline: Outline
+    status: Literal[TaskStatus, "pending", "running"] = "pending"
+    reason: str = ""
+    because: Status | None = None
+    rounds: list[Round] = attrs.Factory(list)
+    attempts: int = 0
+    forgiven: int = 0  # attempts that were used before the last --retry-failed
+    retried_at: int = 0  # and how many rounds there were by then
+    returns: int = 0
+    gate_passed: bool = False  # it passed its gate, and has not been sent back since
+    final: bool = False  # another attempt would not help
+    needs_rebase: bool = False  # its change must move to the current head first
+    feedback: str = ""
+    conflicts: tuple[str, ...] = ()
+    broke: list[str] = attrs.Factory(list)  # merged tasks whose checks it must now pass too
+    held: bool = False  # it waits for a person
+    decision: Message | None = None
+    said: list[str] = attrs.Factory(list)
+    merged: str | None = None  # its commit in the delivery
+    merge_number: int | None = None  # which merge took it there, from 1
+
+    @property
+    def id(self) -> str:
+        return self.outline.id
+
+    @property
+    def standing(self) -> str:
+        """The status to show. One that waits for a person is paused before it has ended so."""
+        return "paused" if self.held else self.status
+
+    @property
+    def last(self) -> Round | None:
+        return self.rounds[-1] if self.rounds else None
+
+    @property
+    def commit(self) -> str | None:
+        """The latest work, passed or not."""
+        return self.merged or next((r.commit for r in reversed(self.rounds) if r.commit), None)
+
+
+@attrs.define
+class SessionState:
+    started: SessionStarted
+    began: float
+    ended: SessionEnded | None = None
+    until: float | None = None
+
+
+@attrs.define
+class JobState:
+    """A job that is under way on another machine."""
+
+    started: JobStarted
+    reports: set[str] = attrs.Factory(set)  # those that are in the journal
+    spent: Usage = attrs.Factory(Usage)
+
+    @property
+    def unspent(self) -> Usage:
+        """The most that it may yet spend, or have spent unseen."""
+        lease, spent = self.started.lease, self.spent
+        tokens = max(0, (lease.tokens or 0) - spent.input_tokens - spent.output_tokens)
+        return Usage(tokens, 0, 0, max(0.0, (lease.cost or 0) - (spent.cost_usd or 0)), True)
+
+
+@attrs.define
+class RunState:
+    started: RunStarted
+    began: float
+    repo: str
+    sandbox: str
+    limits: RunLimits
+    head: str
+    merges: list[MergeEnded] = attrs.Factory(list)
+    merge_numbers: dict[str, int] = attrs.Factory(dict)  # by the head that each merge made
+    branch: str | None = None  # the one that was delivered
+    tasks: dict[str, TaskState] = attrs.Factory(dict)
+    plan: TasksAdded | None = None
+    plan_decision: Message | None = None
+    plan_said: list[str] = attrs.Factory(list)
+    baseline: dict[str, CheckEnded] = attrs.Factory(dict)
+    whole: dict[str, Evidence] = attrs.Factory(dict)  # the final gate's, by commit
+    final: FinalEnded | None = None
+    halted: Halted | None = None
+    ended: RunEnded | None = None
+    sessions: dict[str, SessionState] = attrs.Factory(dict)
+    warnings: dict[str, None] = attrs.Factory(dict)  # an ordered set
+    messages: set[str] = attrs.Factory(set)  # the ids that were taken from the inbox
+    usage: Usage = attrs.Factory(Usage)
+    spend: dict[tuple[str, str], Usage] = attrs.Factory(dict)  # by session and model
+    reserved: dict[str, tuple[str, str, Usage]] = attrs.Factory(dict)
+    jobs: dict[str, JobState] = attrs.Factory(dict)
+    resumed: bool = False
+    seq: int = 0
+    now: float = 0.0  # of the latest event
+    elapsed: float = 0.0  # while an engine was running it
+
+    @property
+    def id(self) -> str:
+        return self.started.run
+
+    @property
+    def has_begun(self) -> bool:
+        """Until then a fault refuses the run, and its folder is removed."""
+        return bool(self.resumed or self.sessions or self.plan)
+
+    @property
+    def delivered(self) -> str | None:
+        """The head, once anything has passed."""
+        return self.head if self.merges else None
+
+    @property
+    def plan_held(self) -> bool:
+        approved = self.plan_decision is not None and self.plan_decision.kind == "approve"
+        return self.plan is not None and self.plan.held and not approved
+
+    @property
+    def has_repair(self) -> bool:
+        """Whether the engine has added its own last task. A sole task may have that name too."""
+        return REPAIR in self.tasks and len(self.tasks) > 1
+
+    def addressee(self, name: str | None) -> TaskState | None:
+        """The task that a person means. While the plan is held, `plan` is no task's name."""
+        return None if name == PLAN and self.plan_held else self.tasks.get(name or "")
+
+    def standing(self, *, live: bool) -> tuple[Literal[Status, "running"], str]:
+        """The status and its reason. `live` is whether an engine holds the run's folder."""
+        if self.ended:
+            return self.ended.status, self.ended.reason
+        return ("running", "") if live else ("interrupted", "its engine died")
+
+    def lease(self, share: float) -> Lease:
+        """A share of what is neither spent nor leased."""
+        used = sum((job.unspent for job in self.jobs.values()), self.usage)
+        cost, tokens = self.limits.cost, self.limits.tokens
+        if cost is not None:
+            cost = max(0.0, cost - (used.cost_usd or 0)) * share
+        if tokens is not None:
+            tokens = int(max(0, tokens - used.input_tokens - used.output_tokens) * share)
+        return Lease(share=share, cost=cost, tokens=tokens)

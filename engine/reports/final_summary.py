@@ -1,0 +1,172 @@
+"""How a run stands: what happened, why, what it cost, and what to type next."""
+
+import os
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from engine.errors import Refusal
+from engine.journal.folder import RunFolder
+from engine.journal.state import PLAN, REPAIR, Evidence, RunState
+from engine.reports.progress import describe_check, describe_finding
+from engine.reports.remedies import provider_remedies
+from engine.reports.styled import HANG, Line, Styled, bold, by_status, dim, joined, table
+from engine.text import counted, dollars, duration, one_line, printable
+from workers import Usage
+
+_FEW_TASKS, _MOST_OF_MANY, _MOST_FINDINGS, _MOST_OUTPUT = 10, 4, 5, 8
+_LONGEST_REASON = 1000  # a provider's remedy comes after 500 characters of its answer
+_ORDER = ("passed", "failed", "budget", "unverified", "interrupted", "skipped", "paused", "running")
+
+Row = tuple[str, Line]
+
+
+def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> list[Line]:
+    ended = state.ended
+    status, reason = state.standing(live=live)
+    headline: Line = [by_status(status, status.upper()), ": " if reason else ""]
+    rows: list[Row] = [("goal", [one_line(state.started.goal, 160)])]
+    rows += _tasks(state)
+    rows += _deciding(state)
+    rows.append(("spent", [f"{describe_usage(state.usage)}, {duration(state.elapsed)}"]))
+    if ended and ended.branch:
+        rows.append(("branch", [bold(ended.branch)]))
+    elif ended and ended.head and state.started.plain:
+        rows.append(("change", [shown(folder.path / "change.patch")]))
+    rows.append(("folder", [shown(folder.path)]))
+    steps = next_steps(_commands(state, folder, live=live))
+    return [[*headline, HANG, one_line(reason, _LONGEST_REASON)], *table(rows), *steps]
+
+
+def next_steps(steps: list[tuple[str, str]]) -> list[Line]:
+    """Commands, each with what it is for. A line can be pasted whole."""
+    width = max(len(command) for command, _ in steps)
+    lines: list[Line] = [[], [bold("Next")]]
+    return lines + [["  ", Styled(c.ljust(width), "cyan"), dim(f"  # {why}")] for c, why in steps]
+
+
+def describe_usage(usage: Usage) -> str:
+    cost = "cost unknown" if usage.cost_usd is None else dollars(usage.cost_usd)
+    about = "about " if usage.estimated else ""
+    return f"{about}{usage.input_tokens + usage.output_tokens:,} tokens, {cost}"
+
+
+def tally(state: RunState) -> Line:
+    counts = Counter(task.standing for task in state.tasks.values())
+    statuses = [status for status in (*_ORDER, "pending") if counts[status]]
+    return joined([by_status(status, f"{counts[status]} {status}") for status in statuses], ", ")
+
+
+def name_of(folder: RunFolder) -> str:
+    """The shortest thing to type for it: its id where that finds it, else its path."""
+    with suppress(Refusal):
+        if RunFolder.find(Path(folder.path.name)).path == folder.path.resolve():
+            return shlex.quote(folder.path.name)
+    return shown(folder.path)
+
+
+def shown(path: Path) -> str:
+    relative = os.path.relpath(path)
+    return shlex.quote(min(str(path), f"./{relative}" if relative[0] == "-" else relative, key=len))
+
+
+def _tasks(state: RunState) -> Iterator[Row]:
+    tasks = list(state.tasks.values())
+    if len(tasks) == 1 and state.ended:
+        if tasks[0].attempts > 1:
+            yield "attempts", [str(tasks[0].attempts)]
+        return
+    if tasks:
+        yield "tasks", tally(state)
+    if len(tasks) > _FEW_TASKS:
+        tasks = [task for task in tasks if task.status not in ("passed", "pending")]
+        tasks.sort(key=lambda task: (not task.held, _ORDER.index(task.standing)))
+    most = _FEW_TASKS if len(state.tasks) <= _FEW_TASKS else _MOST_OF_MANY
+    for task in tasks[:most]:
+        status, name, why = task.standing, one_line(task.id, 60), one_line(task.reason, 100)
+        yield "", [by_status(status), " ", bold(name), dim(f": {why}" if why else "")]
+    if len(tasks) > most:
+        yield "", [dim(f"and {len(tasks) - most} more: engine status --json")]
+
+
+def _deciding(state: RunState) -> Iterator[Row]:
+    """The gate's findings that best explain the run's status."""
+    tasks = list(state.tasks.values())
+    failed = [task for task in tasks if task.status == "failed" and not task.outline.optional]
+    whole = [task for task in tasks if len(tasks) == 1 or task.id == REPAIR]
+    task = next(iter(whole or failed), None) if state.ended else None
+    evidence = task.last.evidence if task and task.last else state.whole.get(state.head)
+    if rows := list(_evidence(evidence or Evidence())):
+        if len(tasks) > 1:
+            yield "gate of", [bold(one_line(task.id, 60)) if task else "the whole change"]
+        yield from rows
+
+
+def _evidence(evidence: Evidence) -> Iterator[Row]:
+    for note in evidence.rules.notes[:_MOST_FINDINGS] if evidence.rules else ():
+        yield "note", [one_line(note, 300)]
+    checks = list(evidence.checks.values())
+    if len(clean := [c for c in checks if c.status == "passed" and not c.flaky]) > 3:
+        yield "checks", [by_status("passed", f"{counted(len(clean), 'check')} passed")]
+        checks = [check for check in checks if check.status != "passed" or check.flaky]
+    for check in checks:
+        yield "check", describe_check(check)
+        output = printable(check.output).strip().splitlines() if check.status == "failed" else []
+        for line in output[-_MOST_OUTPUT:]:
+            yield "", [dim(f"| {line[:200]}")]
+    for verdict in evidence.verdicts.values():
+        summary = one_line(verdict.summary, 300)
+        yield one_line(verdict.judge, 20), [by_status(verdict.verdict), f": {summary}"]
+        yield from (("", ["- ", *describe_finding(f)]) for f in verdict.findings[:_MOST_FINDINGS])
+
+
+def _commands(state: RunState, folder: RunFolder, *, live: bool) -> list[tuple[str, str]]:
+    run = name_of(folder)
+    ended, resume = state.ended, f"engine resume {run}"
+    held = [PLAN] if state.plan_held else [task.id for task in state.tasks.values() if task.held]
+    approvals = [(f"engine approve {run} {shlex.quote(name)}", "let it go on") for name in held[:3]]
+    if state.plan_held:
+        approvals.insert(0, (f"engine show {run} {PLAN}", "read the plan"))
+    elif held:
+        approvals.insert(0, (f"engine diff {run}", "read the change"))
+    if live:
+        return [*approvals, (f"engine status {run} --watch", "follow it")]
+    match ended.status if ended else None:
+        case "passed" | "failed" if state.started.launch.review:
+            return [(f"engine show {run}", "read what the gate found")]
+        case "passed":
+            take = (f"engine apply {run}", "bring it into your files")
+            if ended and ended.branch:
+                take = (f"git merge {shlex.quote(ended.branch)}", "take it")
+            return [(f"engine diff {run}", "read the change"), take]
+        case "failed":
+            return [
+                (f"engine show {run}", "read what happened"),
+                (f"engine diff {run}", "see the work"),
+                (f"{resume} --retry-failed", "try again"),
+            ]
+        case "unverified" if remedies := provider_remedies(state, folder, run):
+            return [*approvals, *remedies]
+        case "budget" if limits := _doubled_limits(state):
+            return [(f"{resume} {limits}", "go on")]
+        case "budget":
+            return [(f"engine show {run}", "see what filled the context")]
+    return [*approvals, (resume, "go on")]
+
+
+def _doubled_limits(state: RunState) -> str:
+    """Flags for those that stopped the run. There are none where a context budget did."""
+    limits, usage, shares = state.limits, state.usage, {}
+    if state.elapsed >= limits.time:
+        return f"--limit time={duration(2 * limits.time)}"
+    if not any(s.ended and s.ended.cause == "budget" for s in state.sessions.values()):
+        return ""
+    if limits.cost is not None:
+        shares[f"cost={2 * limits.cost or 1:g}"] = (usage.cost_usd or 0) / (limits.cost or 1)
+    if limits.tokens:
+        used = usage.input_tokens + usage.output_tokens
+        shares[f"tokens={2 * limits.tokens}"] = used / limits.tokens
+    near = (limit for limit, share in shares.items() if 2 * share >= max(shares.values()))
+    return " ".join(f"--limit {limit}" for limit in near)

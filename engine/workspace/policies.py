@@ -1,0 +1,122 @@
+"""What a mission's settings let a process in a checkout see and reach."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+import attrs
+import trio
+
+from engine.files import file_name
+from engine.workspace.carry import Carried, interpreters
+from engine.workspace.checkout import Checkout
+from engine.workspace.services import running
+from missions import Mission
+from sandbox import Box, Layer, Policy, Sandbox, setup_access
+from workers import Cutter
+
+
+def layer_of(checkout: Checkout, path: str) -> Path:
+    """Where a checkout's writes to a folder that is carried by overlay go."""
+    return checkout.place / "layers" / file_name(path)
+
+
+@attrs.define
+class SandboxPolicies:
+    sandbox: Sandbox
+    mission: Mission
+    top: Path  # the user's folder
+    objects: Path  # the store's, which checkouts borrow
+    private: tuple[Path, ...]  # the engine's own folders
+    carried: Sequence[Carried]
+    # Given the key that would allow a host, and the host.
+    on_refused: Callable[[str, str], None] = lambda key, host: None
+    # Folders of the project that the user's own Python imports from, by an editable install.
+    python_path: tuple[str, ...] = ()
+    cutter: Cutter = attrs.field(init=False)  # the gateway's, set before any command runs
+    _shared_network: trio.Lock = attrs.Factory(trio.Lock)
+
+    def root(self, checkout: Checkout) -> Path:
+        """Where a process sees the checkout."""
+        return self.top if self.sandbox.mounts else checkout.folder
+
+    def mount_points(self) -> list[str]:
+        """The paths of a checkout that the mission covers with the user's own."""
+        settings = self.mission.sandbox
+        shown = {path.resolve() for path in (*settings.read, *settings.write)}
+        inside = [path for path in shown if self.sandbox.mounts and self.top in path.parents]
+        return sorted(str(path.relative_to(self.top)) for path in inside)
+
+    def variables(self, checkout: Checkout) -> dict[str, str]:
+        """What the mission adds to a sandbox's environment."""
+        env = {
+            name: os.environ[name] if value is None else value
+            for name, value in self.mission.sandbox.env.items()
+            if value is not None or name in os.environ
+        }
+        if self.python_path:
+            folders = [str(self.root(checkout) / path) for path in self.python_path]
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [*folders, env.get("PYTHONPATH")]))
+        return env
+
+    def policy(
+        self,
+        checkout: Checkout,
+        programs: Sequence[str] = (),
+        *,
+        read: Sequence[Path] = (),
+        write: Sequence[Path] = (),
+        path: Sequence[Path] = (),
+    ) -> Policy:
+        settings, root = self.mission.sandbox, self.root(checkout)
+        return Policy(
+            workspace=checkout.folder,
+            appears_at=self.top,
+            home=checkout.home,
+            read=(self.objects, *settings.read, *read),
+            write=(*settings.write, *write),
+            hidden=(self.top, *self.private),
+            layers=tuple(
+                Layer(item.source, Path(item.path), layer_of(checkout, item.path))
+                for item in self.carried
+                if item.path in checkout.layered
+            ),
+            programs=(*programs, *interpreters(self.carried)),
+            path=(*path, *(root / folder for folder in checkout.programs)),
+            env=self.variables(checkout),
+            allow_hosts=settings.allow_hosts,
+            ports=settings.ports,
+            memory=settings.memory,
+            processes=settings.processes,
+            on_refused=partial(self.on_refused, "allow_hosts"),
+        )
+
+    def setup_policy(self, checkout: Checkout) -> Policy:
+        policy, hosts = self.policy(checkout), self.mission.sandbox.setup_hosts
+        access = setup_access(os.environ)
+        return attrs.evolve(
+            policy,
+            env={**access.env, **policy.env},
+            read=(*policy.read, *access.read),
+            allow_hosts=(*policy.allow_hosts, *(access.hosts if hosts is None else hosts)),
+            public_hosts=hosts is None,
+            on_refused=partial(self.on_refused, "setup_hosts"),
+        )
+
+    @asynccontextmanager
+    async def open(self, policy: Policy) -> AsyncIterator[tuple[Box, str | None]]:
+        """A sandbox with the services up. Also yields why one is not, if so."""
+        services, fault = self.mission.services, None
+        shared = not self.sandbox.private_network
+        async with AsyncExitStack() as stack:
+            if services and shared:
+                # One at a time, or a check could be answered by another checkout's server.
+                await stack.enter_async_context(self._shared_network)
+            box = await stack.enter_async_context(self.sandbox.open(policy))
+            if services:
+                fault = await stack.enter_async_context(
+                    running(services, box, self.mission.workdir, self.cutter, shared_network=shared)
+                )
+            yield box, fault

@@ -1,0 +1,166 @@
+"""The gateway on its own, for agents that are run by hand."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
+
+import attrs
+
+from workers.agent import Agent
+from workers.errors import SessionFailed, SetupError
+from workers.gateway.budget.ledger import Ledger
+from workers.gateway.client.client import GatewayClient
+from workers.gateway.client.upstream import Upstream
+from workers.gateway.core import Gateway, open_gateway
+from workers.gateway.receipts import Mode, Receipt
+from workers.gateway.server.inbound import Inbound
+from workers.gateway.server.server import (
+    Caller,
+    ClientRequest,
+    GatewayServer,
+    Refused,
+    apis_of,
+    spoken_as,
+)
+from workers.models import Model
+from workers.session import SessionSpec
+
+_SHORTEST_TOKEN = 16
+_BODIES_REMEMBERED = 64  # one token may serve many conversations at once
+
+
+@attrs.frozen(kw_only=True)
+class Grant:
+    """What one token is good for."""
+
+    name: str
+    token: str = attrs.field(repr=False)
+    models: tuple[Model, ...]
+    max_cost: float | None = None
+    context_budget: int | None = None
+
+
+class _Guest(Caller):
+    """A named caller. What it has spent outlasts any change of the policy."""
+
+    def __init__(self, grant: Grant, gateway: Gateway, upstream: Upstream) -> None:
+        self.grant: Grant | None = grant
+        spec = SessionSpec(
+            id=grant.name, agent=Agent(), gateway=gateway, box=None, system="", prompt=""
+        )
+        self.link = GatewayClient(spec, lambda event: None, upstream, _BODIES_REMEMBERED)
+
+    @property
+    def models(self) -> list[Model]:
+        return list(self.grant.models) if self.grant else []
+
+    def choose(self, api: str, name: str | None) -> Model:
+        spoken = [model for model in self.models if api in apis_of(model)]
+        if not spoken:
+            raise Refused(404, "route", f"no model of this token speaks the `{api}` API")
+        # An opaque body shows no name, so it passes only where there is no other to choose.
+        if name is None and len(spoken) == 1:
+            return spoken_as(spoken[0], api)
+        by_name = {model.name: model for model in spoken} | {m.label: m for m in spoken}
+        if name not in by_name:
+            labels = ", ".join(model.label for model in spoken)
+            raise Refused(403, "model", f"on this route the token is good only for: {labels}")
+        return spoken_as(by_name[name], api)
+
+    async def converse(self, model: Model, asking: ClientRequest, client: Inbound) -> None:
+        request, relay = self.prepare(model, asking, client)
+        grant = self.grant
+
+        def still_allowed() -> bool:
+            now = self.grant
+            if not (now and grant and now.token == grant.token):
+                return False
+            return any(spoken_as(other, asking.api) == model for other in now.models)
+
+        try:
+            await self.link.send(model, request, relay, allow_empty=True, allowed=still_allowed)
+        except SessionFailed as failed:
+            await relay.fail(failed)
+        else:
+            await relay.finish()
+
+
+class Service(GatewayServer):
+    """Made by `open_service`. It knows no token until `set_policy` gives it some."""
+
+    keep_alive = True
+    at_once = 256
+
+    def __init__(self, gateway: Gateway, upstream: Upstream) -> None:
+        super().__init__(gateway, "")
+        self._upstream = upstream
+        self._guests: dict[str, _Guest] = {}
+        self._by_digest: dict[bytes, _Guest] = {}  # so that a look-up's timing tells nothing
+
+    def admit(self, token: str) -> Caller | None:
+        return self._by_digest.get(_digest(token))
+
+    async def set_policy(
+        self,
+        grants: Sequence[Grant],
+        *,
+        secrets: Sequence[str] = (),
+        patterns: Sequence[str] = (),
+        mode: Mode = "developer",
+    ) -> None:
+        """All at once, or with SetupError not at all. Requests that wait are judged anew."""
+        _check(grants)
+        models = {model.label: model for grant in grants for model in grant.models}
+        await self.gateway.set_policy(models.values(), secrets, patterns, mode)
+        self.gateway.guard(grant.token for grant in grants)
+        for guest in self._guests.values():
+            guest.grant = None
+        self._by_digest = {}
+        for grant in grants:
+            guest = self._guests.get(grant.name) or _Guest(grant, self.gateway, self._upstream)
+            self._guests[grant.name] = self._by_digest[_digest(grant.token)] = guest
+            guest.grant, guest.link.caller = grant, self.reference_to(grant.token)
+            guest.link.set_limits(grant.max_cost, grant.context_budget)
+
+
+@asynccontextmanager
+async def open_service(
+    environ: Mapping[str, str],
+    *,
+    on_receipt: Callable[[Receipt], Awaitable[None]],
+    show_provider_errors: bool = False,
+) -> AsyncIterator[Service]:
+    opening = open_gateway(
+        (),
+        environ,
+        ledger=Ledger(),
+        on_receipt=on_receipt,
+        show_provider_errors=show_provider_errors,
+    )
+    async with opening as gateway, aclosing(Upstream(environ)) as upstream:
+        yield Service(gateway, upstream)
+
+
+def _check(grants: Sequence[Grant]) -> None:
+    holders: dict[str, str] = {}
+    for grant in grants:
+        token, who = grant.token, f"the caller {grant.name}"
+        if len(token) < _SHORTEST_TOKEN or not all("!" <= char <= "~" for char in token):
+            raise SetupError(
+                f"{who} needs a token of at least {_SHORTEST_TOKEN} ASCII characters, with no "
+                "space; `openssl rand -hex 24` makes one"
+            )
+        if holders.setdefault(token, grant.name) != grant.name:
+            raise SetupError(f"{who} has the token of {holders[token]}; give each its own")
+        for model in grant.models:
+            if grant.max_cost is not None and not model.priced:
+                raise SetupError(
+                    f"{who} has a `max_cost`, but model {model.label} has no known price; "
+                    "give it a `price`"
+                )
+
+
+def _digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode()).digest()
