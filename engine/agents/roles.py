@@ -40,6 +40,11 @@ class ResolvedRole:
         return self.agent.model.label if self.agent.model else None
 
     @property
+    def is_command(self) -> bool:
+        """Whether it is a plain program: it gets no system prompt, and as a judge it reads JSON."""
+        return self.agent.backend == "command"
+
+    @property
     def has_tools(self) -> bool:
         return backend_for(self.agent.backend).capabilities.tools
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import attrs
 
 from engine.agents.roles import ResolvedRoles
-from engine.gate.input import setup_for
+from engine.checks.bound import setup_for
 from engine.journal.folder import RunFolder, cache_folder
 from engine.preflight.baseline import probe_programs
 from engine.preflight.items import list_items

@@ -10,6 +10,7 @@ import attrs
 
 from engine.app.supervise import Watcher, supervise_run
 from engine.errors import MACHINE_FAULTS, Refusal, chain_of
+from engine.gate.gate import steps_for
 from engine.journal.codec import replay
 from engine.journal.events import Launch, RunLimits, RunResumed, RunStarted
 from engine.journal.folder import RUNS, RunFolder, new_run_id
@@ -196,6 +197,7 @@ def _first_event(run: str, prepared: Prepared, branch: str | None) -> RunStarted
         limits=RunLimits(**attrs.asdict(mission.limits)),
         checks=tuple(check.name for check in mission.checks),
         judges=tuple(judge.name for judge in prepared.roles.judges),
+        steps=tuple(step.name for step in steps_for(mission, prepared.roles)),
         launch=Launch(
             mission=str(mission.path.parent.resolve() / mission.path.name),
             digest=source.digest,

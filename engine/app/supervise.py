@@ -12,7 +12,8 @@ from engine.app.commits import kept_commits
 from engine.app.restoring import FolderRestorer, open_restorer
 from engine.errors import MACHINE_FAULTS, Refusal, Trouble, notes_of
 from engine.jobs.executor import LocalExecutor
-from engine.journal.events import Halted, JobEnded, RunEnded, Status, TaskEnded
+from engine.journal.events import Halted, JobEnded, RunEnded, TaskEnded
+from engine.journal.failures import Status
 from engine.journal.folder import RunFolder
 from engine.journal.outcome import EXIT_CODES, conclude, is_done
 from engine.journal.queue import Journal

@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 
+import attrs
+
 from engine.agents.prompts import render
-from engine.agents.roles import ResolvedRole
+from engine.agents.roles import ResolvedRole, ResolvedRoles
 from engine.briefing.facts import Briefing
 from engine.briefing.layout import quoted
-from engine.gate.context import JobContext
-from engine.gate.input import BoundCheck, GateInput
+from engine.briefing.survey import Survey
+from engine.checks.bound import BoundCheck, bind_checks, setup_for
 from engine.journal.events import CheckEnded
 from engine.text import dollars, duration, one_line, tail
-from engine.workspace.workspace import Setup
-from workers import estimate_tokens, spare_tokens
+from engine.workspace.store import Store
+from engine.workspace.workspace import Setup, Workspace
+from missions import Mission, Tests
+from workers import Gateway, estimate_tokens, spare_tokens
 
 _Seconds = Mapping[tuple[str | None, str], float]  # by a check's owner and name
 
@@ -30,12 +34,6 @@ class Room:
 
     def __init__(self, tokens: int) -> None:
         self._tokens = tokens
-
-    @classmethod
-    async def beside(cls, context: JobContext, role: ResolvedRole, needed: str) -> "Room":
-        return cls(
-            await spare_tokens(role.agent, context.gateway, needed, context.roles.attachments)
-        )
 
     def characters(self, share: float) -> int:
         return int(self._tokens * _CHARACTERS_IN_A_TOKEN * share)
@@ -58,57 +56,114 @@ class Room:
         return self.take(template, items=items, **values)
 
 
-async def for_worker(
-    context: JobContext, role: ResolvedRole, room: Room, briefing: Briefing, subject: GateInput
-) -> dict[str, str]:
-    """The sections by name. They are made in the order of their worth, so the last go first."""
-    seconds: _Seconds = {(None, name): time for name, time in briefing.check_seconds.items()}
-    return {
-        "more_failures": _more_failures(room, briefing.more_failures),
-        "earlier_work": await _earlier_work(context, room, briefing, subject),
-        "surroundings": _surroundings(context, room, subject.setup, role="worker"),
-        "limits": _limits(role, room, briefing, subject.attempt),
-        "times": _times(room, subject.bound_checks, seconds, where="the base"),
-        "last_message": _last_message(room, briefing.last_message),
-        "others": _others(room, briefing),
-        "layout": await _layout(context, room, merged=subject.parent != context.base),
-    }
+@attrs.frozen
+class Briefer:
+    """Writes each role's sections. They are made in the order of their worth, while room lasts."""
 
+    mission: Mission
+    roles: ResolvedRoles
+    workspace: Workspace
+    gateway: Gateway
+    base: str
+    _survey: Survey = attrs.field(factory=Survey, init=False)
 
-async def for_planner(
-    context: JobContext,
-    room: Room,
-    setup: Setup,
-    bound_checks: Sequence[BoundCheck],
-    results: Sequence[CheckEnded],
-) -> dict[str, str]:
-    return {
-        "surroundings": _surroundings(context, room, setup, role="planner"),
-        "times": _times(room, bound_checks, _seconds(results), where="the base"),
-        "layout": await _layout(context, room, merged=False),
-    }
+    async def for_worker(
+        self,
+        role: ResolvedRole,
+        briefing: Briefing,
+        *,
+        needed: str,
+        attempt: int,
+        parent: str,
+        start: str,
+        setup: Setup,
+        checks: Sequence[BoundCheck],
+    ) -> dict[str, str]:
+        """Return the sections by name. `needed` is the text that they must leave room for."""
+        room = await self._room_beside(role, needed)
+        seconds: _Seconds = {(None, name): time for name, time in briefing.check_seconds.items()}
+        store = self.workspace.store
+        return {
+            "more_failures": _more_failures(room, briefing.more_failures),
+            "earlier_work": await _earlier_work(store, room, briefing, parent, start),
+            "surroundings": self._surroundings(room, setup, role="worker"),
+            "limits": _limits(role, room, briefing, attempt),
+            "times": _times(room, checks, seconds, where="the base"),
+            "last_message": _last_message(room, briefing.last_message),
+            "others": _others(room, briefing),
+            "layout": await self._layout(room, merged=parent != self.base),
+        }
 
+    async def for_planner(
+        self, role: ResolvedRole, baseline: Sequence[CheckEnded], *, needed: str
+    ) -> dict[str, str]:
+        room = await self._room_beside(role, needed)
+        checks = bind_checks(self.mission, [])
+        return {
+            "surroundings": self._surroundings(room, setup_for(self.mission), role="planner"),
+            "times": _times(room, checks, _seconds(baseline), where="the base"),
+            "layout": await self._layout(room, merged=False),
+        }
 
-async def for_judge(
-    context: JobContext, role: ResolvedRole, subject: GateInput, results: Sequence[CheckEnded]
-) -> str:
-    """What a judge with tools needs in order to try the change. Nothing in it is the worker's."""
-    if not role.has_tools or role.agent.backend == "command":
-        return ""
-    room = await Room.beside(context, role, context.mission.goal + subject.prompt)
-    sections = (
-        room.take(
-            "judging",
-            parent=subject.parent,
-            has_checks=bool(results),
-            old_tests=subject.tests.paths != () and subject.tests.may_change is not True,
-            turns=role.agent.max_turns,
-            calls_in_order=role.agent.backend == "http",
-        ),
-        _surroundings(context, room, subject.setup, role="judge"),
-        _times(room, subject.bound_checks, _seconds(results), where="this change"),
-    )
-    return "\n\n".join(filter(None, sections))
+    async def for_judge(
+        self,
+        role: ResolvedRole,
+        *,
+        task_prompt: str,
+        parent: str,
+        tests: Tests,
+        setup: Setup,
+        checks: Sequence[BoundCheck],
+        results: Sequence[CheckEnded],
+    ) -> str:
+        """Return what a judge needs in order to try the change. Nothing in it is the worker's."""
+        if not role.has_tools:
+            return ""
+        room = await self._room_beside(role, self.mission.goal + task_prompt)
+        sections = (
+            room.take(
+                "judging",
+                parent=parent,
+                has_checks=bool(results),
+                old_tests=tests.paths != () and tests.may_change is not True,
+                turns=role.agent.max_turns,
+                calls_in_order=role.agent.backend == "http",
+            ),
+            self._surroundings(room, setup, role="judge"),
+            _times(room, checks, _seconds(results), where="this change"),
+        )
+        return "\n\n".join(filter(None, sections))
+
+    async def _room_beside(self, role: ResolvedRole, needed: str) -> Room:
+        return Room(await spare_tokens(role.agent, self.gateway, needed, self.roles.attachments))
+
+    def _surroundings(self, room: Room, setup: Setup, *, role: str) -> str:
+        mission = self.mission
+        return room.take(
+            "surroundings",
+            role=role,
+            is_confined=self.workspace.policies.sandbox.kind != "none",
+            hosts=mission.sandbox.allow_hosts,
+            ports=mission.sandbox.ports,
+            workdir=mission.workdir,
+            setup=[command.text for command in setup],
+            setup_downloads=mission.sandbox.setup_hosts != (),
+            services=[service.run.text for service in mission.services],
+        )
+
+    async def _layout(self, room: Room, *, merged: bool) -> str:
+        layout, subjects = await self._survey.read(
+            self.workspace.store, self.base, self.mission.workdir
+        )
+        size = min(_LARGEST_LAYOUT, room.characters(2 / 3) // _LAYOUT_STEP * _LAYOUT_STEP)
+        text = layout.text(size)
+        if layout.total and not text:
+            return ""
+        section = room.take("layout", text=text, total=layout.total, base=self.base, merged=merged)
+        if not section or len(subjects) < 2:  # a folder that is no repository has just the engine's
+            return section
+        shown = [one_line(self.gateway.mask(subject), _LONGEST_SUBJECT) for subject in subjects]
+        return f"{section}\n\n{room.take('history', subjects=shown)}".strip()
 
 
 def roughly(seconds: float) -> str:
@@ -127,32 +182,17 @@ def _seconds(results: Sequence[CheckEnded]) -> _Seconds:
     return {(result.owner, result.name): result.seconds for result in results}
 
 
-def _surroundings(context: JobContext, room: Room, setup: Setup, *, role: str) -> str:
-    mission = context.mission
-    return room.take(
-        "surroundings",
-        role=role,
-        is_confined=context.workspace.policies.sandbox.kind != "none",
-        hosts=mission.sandbox.allow_hosts,
-        ports=mission.sandbox.ports,
-        workdir=mission.workdir,
-        setup=[command.text for command in setup],
-        setup_downloads=mission.sandbox.setup_hosts != (),
-        services=[service.run.text for service in mission.services],
-    )
-
-
 def _times(
     room: Room,
-    bound_checks: Sequence[BoundCheck],
+    checks: Sequence[BoundCheck],
     seconds: _Seconds,
     *,
     where: str,
 ) -> str:
-    if not bound_checks:
+    if not checks:
         return ""
     rows = []
-    for bound in bound_checks[:_MOST_CHECKS]:
+    for bound in checks[:_MOST_CHECKS]:
         took = seconds.get((bound.owner, bound.check.name))
         rows.append((bound.check, None if took is None else roughly(took)))
     return room.take_list("times", rows, where=where, duration=duration)
@@ -183,18 +223,18 @@ def _more_failures(room: Room, failures: Sequence[CheckEnded]) -> str:
 
 
 async def _earlier_work(
-    context: JobContext, room: Room, briefing: Briefing, subject: GateInput
+    store: Store, room: Room, briefing: Briefing, parent: str, start: str
 ) -> str:
     if not briefing.has_earlier_work:
         return ""
-    counts = ("diff-tree", "-r", "-z", "--numstat", "--no-renames", subject.parent, subject.commit)
-    records = await context.store.git.records(*counts)
+    counts = ("diff-tree", "-r", "-z", "--numstat", "--no-renames", parent, start)
+    records = await store.git.records(*counts)
     lines = []
     for record in records[:_MOST_CHANGES]:
         added, removed, path = record.split("\t", 2)
         size = "binary" if added == "-" else f"+{added} -{removed}"
         lines.append(f"{quoted(path)} | {size}")
-    return room.take_list("earlier-work", lines, parent=subject.parent, total=len(records))
+    return room.take_list("earlier-work", lines, parent=parent, total=len(records))
 
 
 def _last_message(room: Room, message: str) -> str:
@@ -206,18 +246,3 @@ def _others(room: Room, briefing: Briefing) -> str:
     if not briefing.others:
         return ""
     return room.take_list("others", briefing.others, total=briefing.other_count)
-
-
-async def _layout(context: JobContext, room: Room, *, merged: bool) -> str:
-    layout, subjects = await context.survey.read(
-        context.store, context.base, context.mission.workdir
-    )
-    size = min(_LARGEST_LAYOUT, room.characters(2 / 3) // _LAYOUT_STEP * _LAYOUT_STEP)
-    text = layout.text(size)
-    if layout.total and not text:
-        return ""
-    section = room.take("layout", text=text, total=layout.total, base=context.base, merged=merged)
-    if not section or len(subjects) < 2:  # a folder that is no repository has just the engine's
-        return section
-    shown = [one_line(context.gateway.mask(subject), _LONGEST_SUBJECT) for subject in subjects]
-    return f"{section}\n\n{room.take('history', subjects=shown)}".strip()

@@ -1,13 +1,19 @@
-"""The second step of the gate: all that is asked of one check."""
+"""All that can be asked of one check on one commit."""
 
 import attrs
 
+from engine.checks.bound import BoundCheck
 from engine.checks.old_tests import OldTests, tests_alone
 from engine.checks.old_tests_check import OldTestsCheck
-from engine.checks.result import CheckResult, try_check, variant
-from engine.checks.runner import CheckRunner
-from engine.gate.input import BoundCheck, GateInput
+from engine.checks.result import CheckResult, run_with_retries, variant
+from engine.checks.runner import CheckRun, CheckRunner
+from engine.journal.failures import Failure
 from engine.workspace.store import Store
+from missions import Tests
+
+_NO_PROOF = Failure(
+    "no_proof", "passes without the change's non-test files, so it is no proof of the change"
+)
 
 
 @attrs.frozen
@@ -16,30 +22,42 @@ class Checker:
     runner: CheckRunner
     base: str
 
-    async def plain(self, bound: BoundCheck, commit: str) -> CheckResult:
-        """The check on the commit as it is."""
-        return await try_check(self.runner, bound, commit, await self.runner.run(bound, self.base))
+    async def on_base(self, bound: BoundCheck) -> CheckRun:
+        return await self.runner.run(bound, self.base)
 
-    async def full(self, bound: BoundCheck, gate: GateInput, old: OldTests) -> CheckResult:
-        """The same, then with the old tests put back, then without the change as its proof."""
-        own = await self.plain(bound, gate.commit)
-        if own.fault:
+    async def run(self, bound: BoundCheck, commit: str) -> CheckResult:
+        """Run the check on the commit as it is."""
+        return await run_with_retries(self.runner, bound, commit, await self.on_base(bound))
+
+    async def run_with_old_tests(
+        self, bound: BoundCheck, commit: str, old_tests: OldTests
+    ) -> CheckResult:
+        """Run the check on the commit and, if that passes, with the base's tests put back."""
+        own = await self.run(bound, commit)
+        if own.failure:
             return own
-        on_base = await self.runner.run(bound, self.base)
-        retrial = OldTestsCheck(self.store, self.runner, bound, self.base, on_base, old)
-        judged = await retrial.judge(gate.commit, own)
-        if judged.fault:
-            return judged
-        if bound.check.proof and await self._passes_without_change(bound, gate):
-            fault = "passes without the change's non-test files, so it is no proof of the change"
-            return CheckResult(attrs.evolve(own.execution, output=""), fault)
-        return attrs.evolve(own, flaky=own.flaky or judged.flaky, remark=judged.remark)
+        on_base = await self.on_base(bound)
+        check = OldTestsCheck(self.store, self.runner, bound, self.base, on_base, old_tests)
+        with_old_tests = await check.run(commit, own)
+        if with_old_tests.failure:
+            return with_old_tests
+        flaky = own.flaky or with_old_tests.flaky
+        return attrs.evolve(own, flaky=flaky, remark=with_old_tests.remark)
 
-    async def _passes_without_change(self, bound: BoundCheck, gate: GateInput) -> bool:
-        if gate.partial if bound.owner is None else bound.owner != gate.task:
-            return False  # it is the proof of another change, and is asked there
-        changes = await self.store.changes(gate.parent, gate.commit)
-        edits = await tests_alone(self.store, changes, gate.tests)
-        return (
-            await self.plain(bound, await variant(self.store, gate.parent, edits))
-        ).fault is None
+    async def require_proof(
+        self, bound: BoundCheck, passed: CheckResult, parent: str, commit: str, tests: Tests
+    ) -> CheckResult:
+        """Turn a pass into a failure if the check also passes with the change's tests alone."""
+        edits = await tests_alone(self.store, await self.store.changes(parent, commit), tests)
+        without_change = await self.run(bound, await variant(self.store, parent, edits))
+        if without_change.failure:
+            return passed
+        return CheckResult(attrs.evolve(passed.run, output=""), _NO_PROOF)
+
+    async def excuse_if_failing_on(
+        self, bound: BoundCheck, result: CheckResult, earlier: str
+    ) -> CheckResult:
+        """Excuse a failure if the check failed on the earlier commit too."""
+        if result.failure and (await self.run(bound, earlier)).failure:
+            return attrs.evolve(result, excused=True)
+        return result

@@ -8,7 +8,7 @@ from typing import Literal
 
 import attrs
 
-from engine import runners as evidence
+from engine import runners
 from engine.globs import Globs
 from engine.workspace.attributes import is_attributes
 from engine.workspace.blobs import open_blobs
@@ -40,11 +40,11 @@ class TestFiles:
 # Each task's gate asks again about every path that the tasks before it changed.
 @functools.lru_cache(2**15)
 def _kind(path: str, listed: tuple[str, ...] | None) -> _Kind | None:
-    if evidence.is_runner_config(path) or is_in_dependencies(path):
+    if runners.is_runner_config(path) or is_in_dependencies(path):
         return "config"
-    if evidence.is_test_path(path) if listed is None else path in _globs(listed):
+    if runners.is_test_path(path) if listed is None else path in _globs(listed):
         return "test"
-    return "manifest" if evidence.is_manifest(path) else None
+    return "manifest" if runners.is_manifest(path) else None
 
 
 _globs = functools.lru_cache(64)(Globs)
@@ -135,7 +135,7 @@ async def tests_alone(store: Store, changes: Sequence[Change], tests: Tests) -> 
 
 def _can_rig(added: Change) -> bool:
     is_link = added.new is not None and not added.new.is_file
-    return is_link or bool(_CODE.search(added.path)) or evidence.is_manifest(added.path)
+    return is_link or bool(_CODE.search(added.path)) or runners.is_manifest(added.path)
 
 
 async def _unused_by(store: Store, freed: Edits, added: list[Change]) -> list[Change]:
@@ -159,7 +159,7 @@ async def _with_runner_part(
     if any(side and not side.is_file for side in (donor, entry)):
         return donor  # a link could lead to anything
     content = await store.read(entry)
-    mixed = evidence.restore_runner_section(path, await store.read(donor), content)
+    mixed = runners.restore_runner_section(path, await store.read(donor), content)
     if mixed == content:
         return entry
     return None if mixed is None else await store.write(mixed, entry.mode if entry else REGULAR)

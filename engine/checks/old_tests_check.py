@@ -6,17 +6,23 @@ from pathlib import PurePosixPath
 
 import attrs
 
+from engine.checks.bound import BoundCheck
 from engine.checks.old_tests import OldTests, compare_tests
-from engine.checks.result import CheckResult, named, try_check, variant
+from engine.checks.result import CheckResult, named, run_with_retries, tests_failed, variant
 from engine.checks.runner import CheckRun, CheckRunner
 from engine.checks.vanished import named_anew, released, vanished
-from engine.gate.input import BoundCheck
 from engine.globs import Globs
+from engine.journal.failures import Failure
 from engine.text import counted
 from engine.workspace.blobs import open_blobs
 from engine.workspace.store import Edits, Store
 
-PUT_BACK = "with the old tests put back"
+_ADVICE = (
+    "The check must also pass with the tests and their runner's configuration as they were. If the "
+    "task is meant to change those, the mission has to name them in `tests.may_change`."
+)
+# These say more than that the old tests failed.
+_KEPT_CODES = ("tests_vanished", "setup_altered_tests")
 
 
 @attrs.frozen
@@ -28,22 +34,22 @@ class OldTestsCheck:
     on_base: CheckRun
     old: OldTests
 
-    async def judge(self, commit: str, own: CheckResult) -> CheckResult:
-        trial = await self._with_old_tests(commit, own)
-        if trial.fault or not (own.execution.ran_tests and self.old.configuration):
-            return trial
-        return await self._hidden_by_configuration(commit, own) or trial
+    async def run(self, commit: str, own: CheckResult) -> CheckResult:
+        result = await self._with_old_tests(commit, own)
+        if result.failure or not (own.run.ran_tests and self.old.configuration):
+            return result
+        return await self._hidden_by_configuration(commit, own) or result
 
     async def _with_old_tests(self, commit: str, own: CheckResult) -> CheckResult:
         old = self.old
-        if old.added_code and (self.on_base.ran_tests or own.execution.ran_tests):
+        if old.added_code and (self.on_base.ran_tests or own.run.ran_tests):
             # New test code could rig the old tests, so they first run without it.
             edits = {**old.put_back, **await self._without_added_code()}
             alone = await self._try(commit, edits)
-            if alone.fault and old.added_data:
+            if alone.failure and old.added_data:
                 # An old test may find the added data, and look for the code that goes with it.
                 alone = await self._try(commit, edits | dict.fromkeys(old.added_data))
-            if not (alone.fault and await self._needs_added_code(alone.execution)):
+            if not (alone.failure and await self._needs_added_code(alone.run)):
                 return alone
         return await self._try(commit, old.put_back)
 
@@ -51,11 +57,13 @@ class OldTestsCheck:
         """New tests may need the new configuration to start, but not to turn a failure."""
         edits = self.old.configuration
         edited = await variant(self.store, commit, edits)
-        run = (await try_check(self.runner, self.bound, edited, self.on_base)).execution
-        fault = run.fault or (None if run.failed_to_load else run.report_problem)
-        if tests := run.ran_and_failed - own.execution.failed:
-            fault = f"{counted(len(tests), 'test')} failed: {self._named(tests)}"
-        return CheckResult(run, f"{PUT_BACK} ({self._named(edits)}), {fault}") if fault else None
+        run = (await run_with_retries(self.runner, self.bound, edited, self.on_base)).run
+        failure = run.failure
+        if turned := run.ran_and_failed - own.run.failed:
+            failure = tests_failed(turned, self.runner.mask)
+        elif failure is None and run.report_problem and not run.failed_to_load:
+            failure = Failure("report_incomplete", run.report_problem)
+        return CheckResult(run, self._with_put_back(failure, edits)) if failure else None
 
     async def _without_added_code(self) -> Edits:
         """pytest runs nothing if a file that it is given is missing, so that one is emptied."""
@@ -65,7 +73,7 @@ class OldTestsCheck:
 
     async def _needs_added_code(self, run: CheckRun) -> bool:
         """Whether it failed only for want of new tests: it names them, or sets a coverage bar."""
-        if not run.exit_code or run.fault or run.failed:
+        if not run.exit_code or run.failure or run.failed:
             return False
         # Rust does not compile without a test module that its source declares.
         modules = [PurePosixPath(p).stem for p in self.old.added_code if p.endswith(".rs")]
@@ -79,27 +87,29 @@ class OldTestsCheck:
     async def _try(self, commit: str, edits: Edits) -> CheckResult:
         """The check on the commit with these edits, held to the tests that ran on the base."""
         edited = await variant(self.store, commit, edits)
-        trial = await try_check(self.runner, self.bound, edited, self.on_base)
-        if not trial.fault:
-            trial = await self._held_to_the_base(trial)
-        if trial.fault and edits:
-            return attrs.evolve(trial, fault=f"{PUT_BACK} ({self._named(edits)}), {trial.fault}")
-        return trial
+        result = await run_with_retries(self.runner, self.bound, edited, self.on_base)
+        if not result.failure:
+            result = await self._held_to_the_base(result)
+        if result.failure and edits:
+            return attrs.evolve(result, failure=self._with_put_back(result.failure, edits))
+        return result
 
-    async def _held_to_the_base(self, trial: CheckResult) -> CheckResult:
-        run = trial.execution
+    async def _held_to_the_base(self, result: CheckResult) -> CheckResult:
+        run = result.run
         if rigged := await self._rigged_by_setup(run):
-            fault = f"setup alters tests or protected files: {self._named(rigged)}"
-            return attrs.evolve(trial, fault=fault)
+            reason = f"setup alters tests or protected files: {self._named(rigged)}"
+            return attrs.evolve(result, failure=Failure("setup_altered_tests", reason))
         if await self._is_compiled_out(run):
-            return attrs.evolve(trial, fault="exited with 0, but ran none of the base's tests")
+            reason = "exited with 0, but ran none of the base's tests"
+            return attrs.evolve(result, failure=Failure("tests_vanished", reason))
         lost, let_go = await self._gone(run)
         if not (tests := self.on_base.without_suites(lost or let_go)):
-            return trial
+            return result
         what = f"{counted(len(tests), 'test')} that ran on the base went missing or skipped"
         if lost:
-            return attrs.evolve(trial, fault=f"{what}: {self._named(tests)}")
-        return attrs.evolve(trial, remark=f"{what}, as may_change allows: {self._named(tests)}")
+            failure = Failure("tests_vanished", f"{what}: {self._named(tests)}")
+            return attrs.evolve(result, failure=failure)
+        return attrs.evolve(result, remark=f"{what}, as may_change allows: {self._named(tests)}")
 
     async def _rigged_by_setup(self, run: CheckRun) -> list[str]:
         """Setup runs the commit's code, which must leave alone what it left alone on the base."""
@@ -135,6 +145,11 @@ class OldTestsCheck:
         files, workdir = await self.store.files(self.base), self.runner.mission.workdir
         let_go = await released(self.store, gone, run, old, files, workdir, run_freed)
         return gone - let_go, let_go
+
+    def _with_put_back(self, failure: Failure, edits: Edits) -> Failure:
+        code = failure.code if failure.code in _KEPT_CODES else "old_tests_failed"
+        reason = f"with the old tests put back ({self._named(edits)}), {failure.reason}"
+        return Failure(code, reason, _ADVICE)
 
     def _named(self, names: Iterable[str]) -> str:
         return named(names, self.runner.mask)

@@ -2,62 +2,109 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Literal
 
 import attrs
 
-from engine import runners as evidence
+from engine import runners
+from engine.checks.bound import BoundCheck
 from engine.checks.runner import CheckRun, CheckRunner
-from engine.gate.input import BoundCheck
 from engine.journal.events import CheckEnded, Stage
+from engine.journal.failures import Failure
 from engine.text import Mask, counted, listing, one_line
 from engine.workspace.store import Edits, Store
 from missions import Check
 
-FEEDBACK_LIMIT = 6000
+_LONGEST_OUTPUT = 6000
 
 
 @attrs.frozen
 class CheckResult:
     """A run of a check, and what is wrong with it."""
 
-    execution: CheckRun
-    fault: str | None = None
+    run: CheckRun
+    failure: Failure | None = None
+    excused: bool = False  # it failed before the change too
     flaky: bool = False
     remark: str = ""  # what a reader should know of a pass
 
+    @property
+    def status(self) -> Literal["passed", "failed", "excused"]:
+        if self.failure is None:
+            return "passed"
+        return "excused" if self.excused else "failed"
+
+    def failure_of_change(self, bound: BoundCheck) -> Failure | None:
+        """Return the failure as the change's own, with all that its worker should hear."""
+        if self.failure is None or self.excused:
+            return None
+        reason = f"check `{bound.label}`: {self.failure.reason}"
+        paragraphs = (reason, self._useful_output(), self.failure.feedback)
+        feedback = "\n\n".join(filter(None, paragraphs))
+        return Failure(self.failure.code, reason, feedback, bound.label, bound.owner)
+
     def event(self, bound: BoundCheck, task: str | None, stage: Stage, commit: str) -> CheckEnded:
-        run = self.execution
-        tests = (run.tests or {}).values()
-        failed = (attrs.evolve(t, id=run.mask(t.id)) for t in tests if t.status == "failed")
-        useful = self.fault and evidence.describe_failures(failed, run.output, FEEDBACK_LIMIT)
+        tests = (self.run.tests or {}).values()
+        counts = Counter[str](test.status for test in tests if not test.suite)
         return CheckEnded(
             task=task,
             name=bound.check.name,
             owner=bound.owner,
             stage=stage,
             commit=commit,
-            status="failed" if self.fault else "passed",
-            reason=self.fault or self.remark,
-            output=useful or "",
-            exit_code=run.exit_code,
-            seconds=run.seconds,
-            tests=dict(Counter(test.status for test in tests if not test.suite)) or None,
+            status=self.status,
+            code=self.failure.code if self.failure else None,
+            reason=self.failure.reason if self.failure else self.remark,
+            output=self._useful_output() if self.failure else "",
+            exit_code=self.run.exit_code,
+            seconds=self.run.seconds,
+            tests=dict(counts) or None,
             flaky=self.flaky,
         )
 
+    def _useful_output(self) -> str:
+        run = self.run
+        failed = [test for test in (run.tests or {}).values() if test.status == "failed"]
+        masked = (attrs.evolve(test, id=run.mask(test.id)) for test in failed)
+        return runners.describe_failures(masked, run.output, _LONGEST_OUTPUT)
 
-async def try_check(
+
+async def run_with_retries(
     runner: CheckRunner, bound: BoundCheck, commit: str, on_base: CheckRun
 ) -> CheckResult:
-    """The check on a commit, with its retries."""
     for retry in range(bound.check.retries + 1):
         run = await runner.run(bound, commit, retry)
-        if (fault := _fault_in(bound.check, run, on_base)) is None:
-            break
-    return CheckResult(run, fault, flaky=retry > 0 and fault is None)
+        failure = failure_in(bound.check, run, on_base)
+        if failure is None:
+            return CheckResult(run, flaky=retry > 0)
+    return CheckResult(run, failure)
+
+
+def failure_in(check: Check, run: CheckRun, on_base: CheckRun) -> Failure | None:
+    """Return why one run is no pass. An exit code of 0 is never enough where a report is due."""
+    if run.failure:
+        return run.failure
+    allowed_to_fail = on_base.failed if check.allow_preexisting else set()
+    if newly_failed := run.failed - allowed_to_fail:
+        return tests_failed(run.without_suites(newly_failed), run.mask)
+    fails_as_on_base = run.failed and run.exit_code == on_base.exit_code and not run.report_problem
+    if run.exit_code and not fails_as_on_base:
+        return Failure("check_failed", f"exited with {run.exit_code}")
+    if run.report_problem:
+        reason = f"exited with 0, but its test report is not complete: {run.report_problem}"
+        return Failure("report_incomplete", reason)
+    report_is_due = run.report_expected or bool(on_base.tests)
+    if run.tests is None and report_is_due:
+        return Failure("report_missing", "exited with 0, but wrote no test report")
+    return None
+
+
+def tests_failed(tests: set[str], mask: Mask) -> Failure:
+    return Failure("tests_failed", f"{counted(len(tests), 'test')} failed: {named(tests, mask)}")
 
 
 async def variant(store: Store, commit: str, edits: Edits) -> str:
+    """Return a commit that is this one with the edits, made only to be checked."""
     if not edits:
         return commit
     return await store.commit(await store.edit(commit, edits), commit, "A variant to check")
@@ -65,20 +112,3 @@ async def variant(store: Store, commit: str, edits: Edits) -> str:
 
 def named(names: Iterable[str], mask: Mask) -> str:
     return listing([one_line(mask(name)) for name in sorted(names)], 8)
-
-
-def _fault_in(check: Check, run: CheckRun, on_base: CheckRun) -> str | None:
-    """Why one run is no pass. An exit code of 0 is never enough where a report is due."""
-    if run.fault:
-        return run.fault
-    if new := run.failed - (on_base.failed if check.allow_preexisting else set()):
-        tests = run.without_suites(new)
-        return f"{counted(len(tests), 'test')} failed: {named(tests, run.mask)}"
-    as_on_base = run.failed and run.exit_code == on_base.exit_code and not run.report_problem
-    if run.exit_code and not as_on_base:
-        return f"exited with {run.exit_code}"
-    if run.report_problem:
-        return f"exited with 0, but its test report is not complete: {run.report_problem}"
-    if run.tests is None and (run.report_expected or on_base.tests):
-        return "exited with 0, but wrote no test report"
-    return None

@@ -8,12 +8,15 @@ from pathlib import Path
 import attrs
 import trio
 
-from engine import runners as evidence
-from engine.gate.input import BoundCheck
+from engine import runners
+from engine.checks.bound import BoundCheck
+from engine.journal.failures import Code, Failure
 from engine.text import Mask, duration, tail
 from engine.workspace.checkout import Checkout
+from engine.workspace.start_fault import StartFault
 from engine.workspace.store import Change
 from engine.workspace.workspace import Workspace
+from sandbox import Completed
 from workers import Cutter
 
 _REMEMBERED = 128
@@ -23,10 +26,10 @@ _OUTPUT_KEPT = 16_000
 @attrs.frozen(kw_only=True)
 class CheckRun:
     exit_code: int | None = None  # None when it never ran
-    fault: str | None = None  # why it did not run to its end
+    failure: Failure | None = None  # why it did not run to its end
     output: str = ""  # the tail, masked
     seconds: float = 0.0
-    tests: Mapping[str, evidence.TestResult] | None = None  # None without a report
+    tests: Mapping[str, runners.TestResult] | None = None  # None without a report
     report_problem: str | None = None
     report_expected: bool = False
     by_setup: Sequence[Change] = ()  # how the files differed from the tree when it began
@@ -53,7 +56,7 @@ class CheckRun:
     def failed_to_load(self) -> bool:
         """Whether a whole file of tests could not be imported or compiled."""
         failed = (test for test in (self.tests or {}).values() if test.status == "failed")
-        return any(evidence.is_load_error(t.id) or (t.suite and t.detail) for t in failed)
+        return any(runners.is_load_error(t.id) or (t.suite and t.detail) for t in failed)
 
     def without_suites(self, names: set[str]) -> set[str]:
         """The tests among these, or else the files and packages."""
@@ -63,7 +66,7 @@ class CheckRun:
 @attrs.define
 class _Slot:
     lock: trio.Lock = attrs.Factory(trio.Lock)
-    execution: CheckRun | None = None
+    run: CheckRun | None = None
 
 
 class CheckRunner:
@@ -85,22 +88,23 @@ class CheckRunner:
         if len(self._slots) > _REMEMBERED:
             self._slots.popitem(last=False)
         async with slot.lock:
-            if slot.execution is None:
+            if slot.run is None:
                 async with self._workspace.checkout(commit, bound.setup) as checkout:
-                    slot.execution = await self._execute(bound, checkout)
-            return slot.execution
+                    slot.run = await self._execute(bound, checkout)
+            return slot.run
 
     async def _execute(self, bound: BoundCheck, checkout: Checkout) -> CheckRun:
         if checkout.setup_fault:
-            return _not_run(checkout.setup_fault)
+            return _not_run("setup_failed", checkout.setup_fault)
         check, policies = bound.check, self._workspace.policies
         cutter = policies.cutter
         workdir, scratch = self.mission.workdir, checkout.place / "reports"
         cwd = (checkout.folder / workdir).resolve()
         if not cwd.is_dir() or not cwd.is_relative_to(checkout.folder.resolve()):
-            return _not_run(f"the workdir {workdir} is not a folder of the commit")
+            fault = StartFault(f"the workdir {workdir} is not a folder of the commit")
+            return _not_run("check_not_run", fault)
         scratch.mkdir()
-        collector = evidence.prepare(
+        collector = runners.prepare(
             check.run.text,
             check.junit,
             scratch=scratch,
@@ -114,7 +118,7 @@ class CheckRunner:
         )
         async with policies.open(policy) as (box, service_fault):
             if service_fault:
-                return _not_run(service_fault)
+                return _not_run("check_not_run", service_fault)
             done = await box.run(
                 ["sh", "-c", check.run.script],
                 cwd=workdir,
@@ -126,14 +130,9 @@ class CheckRunner:
         if done.exit_code:
             self._workspace.ensure_room()
         report = await trio.to_thread.run_sync(collector.collect, output, cutter)
-        fault = None
-        if done.timed_out:
-            fault = f"timed out after {duration(check.timeout)}"
-        elif done.exceeded:
-            fault = f"was stopped at the sandbox's limit on {done.exceeded}"
         return CheckRun(
             exit_code=done.exit_code,
-            fault=fault,
+            failure=_why_stopped(done, check.timeout),
             output=_tail_of(output, cutter),
             seconds=round(trio.current_time() - began, 3),
             tests=report.tests if report else None,
@@ -144,9 +143,17 @@ class CheckRunner:
         )
 
 
-def _not_run(fault: str) -> CheckRun:
-    summary, _, output = fault.partition(":\n")
-    return CheckRun(fault=f"could not run: {summary}", output=output)
+def _not_run(code: Code, fault: StartFault) -> CheckRun:
+    failure = Failure(code, f"could not run: {fault.summary}")
+    return CheckRun(failure=failure, output=fault.output or "")
+
+
+def _why_stopped(done: Completed, timeout: float) -> Failure | None:
+    if done.timed_out:
+        return Failure("check_timeout", f"timed out after {duration(timeout)}")
+    if done.exceeded:
+        return Failure("sandbox_limit", f"was stopped at the sandbox's limit on {done.exceeded}")
+    return None
 
 
 def _tail_of(path: Path, cutter: Cutter) -> str:

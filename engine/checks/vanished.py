@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from pathlib import PurePosixPath
 
-from engine import runners as evidence
+from engine import runners
 from engine.checks.old_tests import OldTests
 from engine.checks.runner import CheckRun
 from engine.workspace.store import Entry, Store
@@ -19,7 +19,7 @@ def vanished(on_base: CheckRun, run: CheckRun, old: OldTests) -> set[str]:
     return {
         name
         for name in on_base.ran - run.ran
-        if not evidence.is_load_error(name)
+        if not runners.is_load_error(name)
         if not any(_moved(name, *paths) in new for paths in old.renamed.items())
     }
 

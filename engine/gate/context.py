@@ -1,33 +1,19 @@
-"""All that an attempt needs in order to run. It holds nothing of the run's state."""
+"""The services of a run that a job may use. They hold nothing of the run's state."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import attrs
 
 from engine.agents.roles import ResolvedRoles
-from engine.briefing.survey import Survey
+from engine.agents.sessions import SessionRunner
+from engine.briefing.sections import Briefer
 from engine.checks.checker import Checker
-from engine.journal.events import Event
+from engine.journal.recorder import Recorder
 from engine.text import Mask
 from engine.workspace.store import Store
 from engine.workspace.workspace import Workspace
 from missions import Mission
-from workers import Gateway, Session
-
-
-class Recorder(Protocol):
-    async def record(self, event: Event, *, durable: bool = False) -> None:
-        """Returns once the event counts."""
-
-    async def post(self, event: Event) -> None:
-        """For an event that nothing waits on."""
-
-    def post_soon(self, event: Event) -> None:
-        """The same, for a callback that cannot wait."""
-
-    def warn(self, text: str) -> None: ...
-
-    def add_receipt(self, receipt: dict[str, Any]) -> None: ...
+from workers import Gateway
 
 
 class CommitSink(Protocol):
@@ -40,19 +26,21 @@ class CommitSink(Protocol):
 
 @attrs.frozen(kw_only=True)
 class JobContext:
-    run: str
+    """For the top of a job or of a gate step. What those call is passed only what it needs."""
+
+    run: str  # the run's id
     mission: Mission
     roles: ResolvedRoles
-    base: str
+    base: str  # the commit that the run began from
     trusted: str  # the commit that judges' programs come from
-    protected: tuple[str, ...]
+    protected: tuple[str, ...]  # globs
     workspace: Workspace
     archive: CommitSink
     checker: Checker
+    sessions: SessionRunner
+    briefer: Briefer
     gateway: Gateway
     recorder: Recorder
-    listening: dict[str, Session] = attrs.Factory(dict)  # sessions that take messages, by task
-    survey: Survey = attrs.Factory(Survey)
 
     @property
     def store(self) -> Store:

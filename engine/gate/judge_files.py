@@ -11,15 +11,16 @@ import attrs
 
 from engine.agents.roles import ResolvedRole
 from engine.checks.result import variant
-from engine.gate.context import JobContext
 from engine.gate.input import GateInput
 from engine.gate.judge_programs import program_files
 from engine.globs import Globs
+from engine.journal.recorder import Recorder
 from engine.text import listing
 from engine.workspace.attributes import converted_anew, is_attributes
 from engine.workspace.carry import is_in_dependencies
 from engine.workspace.checkout import Checkout
 from engine.workspace.python import ask_python
+from engine.workspace.workspace import Setup, Workspace
 from workers import Agent
 
 AGENT_SETTINGS = Globs([
@@ -94,30 +95,33 @@ def _module_at(path: str) -> tuple[str, str]:
 
 @asynccontextmanager
 async def judges_checkout(
-    context: JobContext, role: ResolvedRole, gate: GateInput
+    workspace: Workspace, recorder: Recorder, role: ResolvedRole, gate: GateInput, trusted: str
 ) -> AsyncIterator[Checkout]:
-    store, workspace, commit = context.store, context.workspace, gate.commit
-    changes = await store.changes(context.trusted, commit)
-    own = await _own_files(context, role, gate, [c.path for c in changes if c.old is None])
+    """Lend a checkout of the gate's commit, with the judge's own files as they are on `trusted`."""
+    store, commit = workspace.store, gate.commit
+    changes = await store.changes(trusted, commit)
+    added = [change.path for change in changes if change.old is None]
+    own = await _own_files(workspace, role, trusted, gate.setup, added)
     undone = {change.path: change.old for change in changes if own(change.path)}
-    if any(map(own, await converted_anew(store, context.trusted, commit, changes))):
+    if any(map(own, await converted_anew(store, trusted, commit, changes))):
         undone |= {change.path: change.old for change in changes if is_attributes(change.path)}
     commit = await variant(store, commit, undone)
     if hidden := [path for path in undone if path not in AGENT_SETTINGS]:
-        context.recorder.warn(f"The {role.name} gets the base's version of {listing(hidden)}.")
+        recorder.warn(f"The {role.name} gets the base's version of {listing(hidden)}.")
     async with workspace.checkout(commit, gate.setup) as checkout:
         if gate.setup:  # it ran the commit's code, which could have left anything anywhere
             checkout = await workspace.with_parts_of(
-                checkout, context.trusted, gate.setup, own, home=own.is_a_process
+                checkout, trusted, gate.setup, own, home=own.is_a_process
             )
         yield checkout
 
 
 async def _own_files(
-    context: JobContext, role: ResolvedRole, gate: GateInput, added: list[str]
+    workspace: Workspace, role: ResolvedRole, commit: str, setup: Setup, added: list[str]
 ) -> OwnFiles:
-    store, workspace, workdir = context.store, context.workspace, context.mission.workdir
-    trusted = await store.files(context.trusted)
+    """Find the files of the trusted commit that the judge runs or obeys."""
+    store, workdir = workspace.store, workspace.policies.mission.workdir
+    trusted = await store.files(commit)
     links = {
         p: entry for p, entry in trusted.items() if entry.mode == _LINK and p in AGENT_SETTINGS
     }
@@ -135,8 +139,8 @@ async def _own_files(
     searched |= {workdir, *workspace.policies.python_path}
     installed: set[str] = set()
     names = {name for folder, name in map(_module_at, added) if folder in searched}
-    if names or gate.setup:
-        async with workspace.checkout(context.trusted, gate.setup) as checkout:
+    if names or setup:
+        async with workspace.checkout(commit, setup) as checkout:
             for python in await ask_python(workspace.policies, checkout, commands, ()):
                 installed.update(python.modules)
     # A module of the base is the project's own, also where a copy of it is installed.

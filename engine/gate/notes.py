@@ -1,40 +1,32 @@
 """What only a reader of the diff can weigh. Judges and reports are told of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from engine.checks.old_tests import OldTests
-from engine.gate.context import JobContext
 from engine.gate.diff import added_text
-from engine.gate.input import GateInput
 from engine.gate.rules import named_files
+from engine.gate.submission import Submission
 from engine.text import listing, one_line
-from engine.workspace.store import Change
+from missions import Mission
+from workers import Gateway
 
 
-def notes_on(
-    context: JobContext,
-    gate: GateInput,
-    changes: Sequence[Change],
-    old: OldTests,
-    converted: Sequence[str],
-    diff: str,
-) -> list[str]:
+def notes_on(submission: Submission, mission: Mission, gateway: Gateway) -> list[str]:
     topics = [
-        *_about_files(context, gate, {change.path for change in changes}, old),
-        ("New attributes change how git checks out these files", converted),
-        ("Added lines look like a secret", list(_likely_secrets(context, diff))),
+        *_about_files(submission, mission),
+        ("New attributes change how git checks out these files", submission.converted),
+        ("Added lines look like a secret", list(_likely_secrets(submission.diff or "", gateway))),
     ]
     # The author chose the names, and must not get a line of the judge's prompt with one.
     return [
-        f"{topic}: {listing([one_line(context.gateway.mask(name)) for name in names], 30)}"
+        f"{topic}: {listing([one_line(gateway.mask(name)) for name in names], 30)}"
         for topic, names in topics
         if names
     ]
 
 
-def _about_files(
-    context: JobContext, gate: GateInput, paths: set[str], old: OldTests
-) -> Iterator[tuple[str, list[str]]]:
+def _about_files(submission: Submission, mission: Mission) -> Iterator[tuple[str, list[str]]]:
+    gate, old = submission.gate, submission.old_tests
+    paths = {change.path for change in submission.changes}
     yield (
         "The mission lets these tests change (may_change), so their old form was not run. "
         "See that they were not weakened",
@@ -46,17 +38,17 @@ def _about_files(
         sorted(paths.intersection(old.put_back)),
     )
     others = {path for path in paths if old.files.kind(path) in (None, "manifest")}
-    commands = [(f"The check `{bound.label}`", bound.check.run) for bound in gate.bound_checks]
+    commands = [(f"The check `{bound.label}`", bound.check.run) for bound in gate.checks]
     commands += [("`setup`", command) for command in gate.setup]
-    commands += [("A service", service.run) for service in context.mission.services]
+    commands += [("A service", service.run) for service in mission.services]
     for who, command in commands:
         yield (
             f"{who} names files that changed",
-            named_files(command, context.mission.workdir, others),
+            named_files(command, mission.workdir, others),
         )
 
 
-def _likely_secrets(context: JobContext, diff: str) -> Iterator[str]:
+def _likely_secrets(diff: str, gateway: Gateway) -> Iterator[str]:
     for name, text in added_text(diff):
-        if kinds := context.gateway.looks_secret(text):
+        if kinds := gateway.looks_secret(text):
             yield f"{name} ({', '.join(kinds)})"

@@ -1,4 +1,4 @@
-"""The first step of the gate: what a change may touch and hold."""
+"""The rules on what a change may touch and hold."""
 
 import os
 import posixpath
@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from engine.globs import Globs
+from engine.journal.failures import Code, Failure
 from engine.text import listing
 from engine.workspace.blobs import open_blobs
 from engine.workspace.merge import CONFLICT_MARKS
@@ -22,43 +23,61 @@ _IMPLIED = {
 }
 
 
-def path_faults(
+def path_failures(
     changes: Sequence[Change],
     converted: Sequence[str],
     protected: Sequence[str],
     allowed: Sequence[str],
-) -> list[str]:
-    faults, guarded = [], Globs(protected)
-    if touched := [change.path for change in changes if change.path in guarded]:
-        faults.append(f"the change touches protected files: {listing(touched, 20)}")
+) -> list[Failure]:
+    """Hold the change to the mission's `protect` and the task's `paths`, where it has any."""
+    failures = []
+    paths = [change.path for change in changes]
+    guarded = Globs(protected)
+    if touched := [path for path in paths if path in guarded]:
+        failures.append(_failure("protected_path", "the change touches protected files:", touched))
     if altered := [path for path in converted if path in guarded]:
-        faults.append(f"the change's .gitattributes alter protected files: {listing(altered, 20)}")
+        what = "the change's .gitattributes alter protected files:"
+        failures.append(_failure("protected_path", what, altered))
     scope = Globs(allowed, exact_names=True)
-    if allowed and (strays := [change.path for change in changes if change.path not in scope]):
-        faults.append(
-            f"the change touches files outside the task's paths ({listing(allowed)}): "
-            + listing(strays, 20)
-        )
-    return faults
+    strays = [path for path in paths if path not in scope]
+    if allowed and strays:
+        what = f"the change touches files outside the task's paths ({listing(allowed)}):"
+        failures.append(_failure("outside_paths", what, strays))
+    return failures
 
 
-async def content_faults(
+async def secret_failures(
     store: Store, changes: Sequence[Change], secrets: Collection[str]
-) -> list[str]:
-    faults = []
+) -> list[Failure]:
     if leaking := await files_adding(store, changes, map(os.fsencode, secrets)):
-        faults.append(f"the change adds a key or a masked secret to {listing(leaking, 20)}")
-    if unresolved := await files_adding(store, changes, (b"\n" + m for m in CONFLICT_MARKS)):
-        faults.append(f"conflict markers are left in {listing(unresolved, 20)}")
-    return faults
+        return [_failure("secret_added", "the change adds a key or a masked secret to", leaking)]
+    return []
 
 
-def placeholder_faults(
+async def conflict_failures(
+    store: Store, changes: Sequence[Change], unresolved: Sequence[str]
+) -> list[Failure]:
+    """Find the merge's markers. `unresolved` are the conflicts that could have none."""
+    failures = []
+    if marked := await files_adding(store, changes, (b"\n" + mark for mark in CONFLICT_MARKS)):
+        failures.append(_failure("conflict_unresolved", "conflict markers are left in", marked))
+    if unresolved:
+        failures.append(_failure("conflict_unresolved", "conflicts are left in", unresolved))
+    return failures
+
+
+def placeholder_failures(
     added: Iterable[tuple[str, str]], placeholders_in: Callable[[str], list[str]]
-) -> list[str]:
-    """A placeholder in a file stands where a real value was meant to be."""
-    names = [name for name, text in added if placeholders_in(text)]
-    return [f"a masked value's placeholder was written into {listing(names, 20)}"] if names else []
+) -> list[Failure]:
+    """Find placeholders in added text. Each stands where a real value was meant to be."""
+    if names := [name for name, text in added if placeholders_in(text)]:
+        what = "a masked value's placeholder was written into"
+        return [_failure("placeholder_added", what, names)]
+    return []
+
+
+def _failure(code: Code, what: str, paths: Sequence[str]) -> Failure:
+    return Failure(code, f"{what} {listing(paths, 20)}")
 
 
 async def files_adding(

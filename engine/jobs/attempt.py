@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,21 +10,21 @@ import attrs
 import trio
 
 from engine.agents.prompts import render
-from engine.agents.sessions import hide_agent_settings, ruling_for, run_session
+from engine.agents.sessions import hide_agent_settings, outside_failure
 from engine.briefing.facts import Briefing
-from engine.briefing.sections import Room, for_worker
 from engine.errors import MACHINE_FAULTS, Trouble
 from engine.files import file_name
 from engine.gate.context import JobContext
 from engine.gate.gate import run_gate
-from engine.gate.input import GateInput, Ruling
+from engine.gate.input import GateInput
 from engine.gate.rules import files_adding
 from engine.journal.codec import plain
 from engine.journal.events import AttemptSaved, CheckEnded
-from engine.text import one_line, tail
+from engine.journal.failures import Failure
+from engine.text import Mask, one_line, tail
 from engine.workspace.checkout import Checkout
+from engine.workspace.workspace import Workspace
 from missions import Task
-from sandbox import Box
 from workers import Outcome
 
 _GAVE_UP = re.compile(r"\A\W*CANNOT DO:(.*)|^CANNOT DO:([^\n]*)\s*\Z", re.DOTALL | re.MULTILINE)
@@ -45,26 +44,23 @@ class AttemptSpec:
     said: Sequence[str] = ()
     history: Path | None = None
     resumed: bool = False
+    conflicts: tuple[str, ...] = ()  # with no markers, in the commit that the worker starts from
 
 
-async def run_attempt(context: JobContext, spec: AttemptSpec, place: Path) -> Ruling:
-    task, gate, role = spec.task, spec.gate, context.roles.worker_for(spec.task)
-    checkout = await context.workspace.create(gate.commit, gate.setup, place)
-    checkout = await hide_agent_settings(context, role, checkout)
-    system = render("worker-system", role=role)
+async def run_attempt(context: JobContext, spec: AttemptSpec, place: Path) -> Failure | None:
+    """Run the worker in a checkout at `place`, commit its files, and gate that commit."""
+    task, gate, workspace = spec.task, spec.gate, context.workspace
+    worker = context.roles.worker_for(task)
+    checkout = await workspace.create(gate.commit, gate.setup, place)
+    checkout = await hide_agent_settings(workspace, worker, checkout)
+    system = render("worker-system", role=worker)
     prompt = await _prompt(context, spec, checkout, system)
     checkout.mark_ready(gate.commit)
-    outcome, tree = Outcome("aborted"), None
-
-    async def read_work(box: Box, ended: Outcome) -> None:
-        nonlocal outcome, tree
-        with suppress(*MACHINE_FAULTS):  # `save_work` tries again, in a sandbox of its own
-            outcome, tree = ended, await context.workspace.snapshot_changes(checkout, box)
-
+    has_history = spec.history is not None and spec.history.exists()
+    outcome = Outcome("aborted")
     try:
-        _, outcome = await run_session(
-            context,
-            role,
+        _, outcome = await context.sessions.run(
+            worker,
             checkout,
             task=task.id,
             attempt=gate.attempt,
@@ -72,27 +68,23 @@ async def run_attempt(context: JobContext, spec: AttemptSpec, place: Path) -> Ru
             prompt=prompt,
             env={} if task.item is None else {"ENGINE_ITEM": task.item},
             history=spec.history,
-            messages=spec.said if spec.history and spec.history.exists() else (),
-            afterwards=read_work,
+            messages=spec.said if has_history else (),  # or the prompt has them
         )
         if outcome.status != "completed":
-            context.workspace.ensure_room()
+            workspace.ensure_room()
     finally:
         with trio.CancelScope(shield=True):
-            saved = await save_work(context, task, spec.onto, checkout, outcome, tree)
-    if stop := ruling_for(role, outcome):
-        return stop
-    if why := _gave_up(context, outcome):
-        return Ruling("failed", f"the worker says that it cannot be done: {why}", final=True)
-    if not saved.finished:
-        reason = f"the worker did not finish: {context.gateway.mask(outcome.reason)}"
-        return Ruling("failed", one_line(reason, 600), reason)
-    return await run_gate(context, attrs.evolve(gate, commit=saved.commit, worker=saved.worker))
+            saved = await save_work(context, task, spec.onto, checkout, outcome)
+    failure = outside_failure(worker, outcome) or _own_failure(outcome, context.gateway.mask)
+    if failure:
+        return failure
+    gate = attrs.evolve(gate, commit=saved.commit, worker=saved.worker, unresolved=saved.unresolved)
+    return await run_gate(context, gate)
 
 
-def place_of(context: JobContext, task: Task) -> Path:
+def place_of(workspace: Workspace, task: Task) -> Path:
     """The same in every engine that runs the task here, so that the next one can salvage it."""
-    return context.workspace.task_dir / file_name(task.id)
+    return workspace.task_dir / file_name(task.id)
 
 
 async def save_work(
@@ -101,26 +93,25 @@ async def save_work(
     onto: str,
     checkout: Checkout,
     outcome: Outcome,
-    tree: str | None = None,
 ) -> AttemptSaved:
     """Commit a worker's files. The checkout goes only once the commit is safe."""
-    store = context.store
+    store, mask = context.store, context.gateway.mask
     try:
-        tree = tree or await context.workspace.snapshot_changes(checkout)
-        commit = await store.commit(tree, onto, commit_message(context, task))
+        tree = await context.workspace.snapshot_changes(checkout)
+        commit = await store.commit(tree, onto, commit_message(context.run, task, mask))
         if not (withheld := await withhold_if_secret(context, commit, onto)):
             await context.archive.keep(commit, onto)
         saved = AttemptSaved(
             task=task.id,
             commit=commit,
-            finished=outcome.status == "completed" and not _gave_up(context, outcome),
+            finished=_own_failure(outcome, mask) is None,
             worker={
                 "exit": outcome.exit_code or 0,
                 "turns": outcome.turns,
                 "usage": plain(outcome.usage),
             },
             withheld=withheld,
-            last_message=tail(context.gateway.mask(outcome.text).strip(), _MESSAGE_KEPT),
+            last_message=tail(mask(outcome.text).strip(), _MESSAGE_KEPT),
         )
         await context.recorder.record(saved)
     except MACHINE_FAULTS as error:
@@ -141,19 +132,23 @@ async def withhold_if_secret(context: JobContext, commit: str, parent: str) -> b
     return True
 
 
-def commit_message(context: JobContext, task: Task) -> str:
+def commit_message(run: str, task: Task, mask: Mask) -> str:
     """From the task alone: judges can read it, and must not hear from the worker."""
-    prompt = context.gateway.mask(task.prompt.strip())
+    prompt = mask(task.prompt.strip())
     title = one_line(prompt.partition("\n")[0], 72)
     body = "" if title == prompt else f"{prompt[:4000]}\n\n"
-    return f"{title}\n\n{body}Engine-Run: {context.run}\nEngine-Task: {one_line(task.id)}\n"
+    return f"{title}\n\n{body}Engine-Run: {run}\nEngine-Task: {one_line(task.id)}\n"
 
 
-def _gave_up(context: JobContext, outcome: Outcome) -> str | None:
-    found = _GAVE_UP.search(context.gateway.mask(outcome.text))
-    if outcome.status != "completed" or not found:
-        return None
-    return one_line(found[1] or found[2] or "", 600) or "no reason given"
+def _own_failure(outcome: Outcome, mask: Mask) -> Failure | None:
+    """Return why the worker did not hand in its work, if it did not."""
+    if outcome.status != "completed":
+        reason = f"the worker did not finish: {mask(outcome.reason)}"
+        return Failure("worker_unfinished", one_line(reason, 600), reason)
+    if found := _GAVE_UP.search(mask(outcome.text)):
+        why = one_line(found[1] or found[2] or "", 600) or "no reason given"
+        return Failure("worker_gave_up", f"the worker says that it cannot be done: {why}")
+    return None
 
 
 async def _prompt(context: JobContext, spec: AttemptSpec, checkout: Checkout, system: str) -> str:
@@ -161,21 +156,30 @@ async def _prompt(context: JobContext, spec: AttemptSpec, checkout: Checkout, sy
     write = partial(
         render,
         "worker",
-        # A command gets no system prompt.
-        instructions=role.instructions if role.agent.backend == "command" else "",
+        instructions=role.instructions if role.is_command else "",
         goal=context.mission.goal,
         prompt=spec.task.prompt,
         said=spec.said,
         workdir=context.mission.workdir,
-        checks=[bound.check for bound in gate.bound_checks],
+        checks=[bound.check for bound in gate.checks],
         partial=gate.partial,
         paths=gate.paths,
         protected=context.protected,
         tests=gate.tests,
         baseline=spec.baseline,
+        passing=spec.briefing.check_seconds.keys() - {check.name for check in spec.baseline},
         setup_fault=checkout.setup_fault,
         feedback=spec.feedback,
         resumed=spec.resumed,
     )
-    room = await Room.beside(context, role, system + write(sections={}))
-    return write(sections=await for_worker(context, role, room, spec.briefing, gate))
+    sections = await context.briefer.for_worker(
+        role,
+        spec.briefing,
+        needed=system + write(sections={}),
+        attempt=gate.attempt,
+        parent=gate.parent,
+        start=gate.commit,
+        setup=gate.setup,
+        checks=gate.checks,
+    )
+    return write(sections=sections)

@@ -6,19 +6,27 @@ import attrs
 
 from engine.gate.context import JobContext
 from engine.gate.gate import run_gate
-from engine.gate.input import GateInput, Ruling
+from engine.gate.input import GateInput
 from engine.jobs.attempt import AttemptSpec, place_of, run_attempt
 from engine.jobs.merge_check import MergeCheck, check_merge
+from engine.journal.failures import Failure
 
 # An attempt, the gate alone for one whose worker has finished, or a merge check.
 Job = AttemptSpec | GateInput | MergeCheck
 
 
-class Executor(Protocol):
-    async def execute(self, job: Job) -> Ruling | None:
-        """None if it was cut short. What it did is in the journal, so go on as after a resume."""
+@attrs.frozen
+class JobResult:
+    """How a job that ran to its end came out."""
 
-    async def rejoin(self, task: str) -> Ruling | None:
+    failure: Failure | None = None
+
+
+class Executor(Protocol):
+    async def execute(self, job: Job) -> JobResult | None:
+        """Run a job. None if it was cut short: the journal has what it did, so go on from that."""
+
+    async def rejoin(self, task: str) -> JobResult | None:
         """Wait for the task's job that an earlier engine left running, if there is one."""
 
 
@@ -26,15 +34,17 @@ class Executor(Protocol):
 class LocalExecutor:
     context: JobContext
 
-    async def execute(self, job: Job) -> Ruling:
+    async def execute(self, job: Job) -> JobResult:
+        context = self.context
         match job:
             case AttemptSpec():
-                with self.context.gateway.ledger.sharer():
-                    return await run_attempt(self.context, job, place_of(self.context, job.task))
+                place = place_of(context.workspace, job.task)
+                with context.gateway.ledger.sharer():
+                    return JobResult(await run_attempt(context, job, place))
             case GateInput():
-                return await run_gate(self.context, job)
+                return JobResult(await run_gate(context, job))
             case MergeCheck():
-                return await check_merge(self.context, job)
+                return JobResult(await check_merge(context.checker, context.recorder, job))
 
     async def rejoin(self, task: str) -> None:
         return None

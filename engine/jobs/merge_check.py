@@ -2,10 +2,11 @@
 
 import attrs
 
-from engine.gate.context import JobContext
-from engine.gate.gate import failed_check
-from engine.gate.input import BoundCheck, Ruling
+from engine.checks.bound import BoundCheck
+from engine.checks.checker import Checker
 from engine.journal.events import CheckStarted
+from engine.journal.failures import Failure
+from engine.journal.recorder import Recorder
 
 
 @attrs.frozen
@@ -13,21 +14,19 @@ class MergeCheck:
     tasks: tuple[str, ...]  # those that lie between the head and the tip
     head: str
     tip: str
-    bound_checks: tuple[BoundCheck, ...]
+    checks: tuple[BoundCheck, ...]
 
 
-async def check_merge(context: JobContext, merge: MergeCheck) -> Ruling:
-    """A failure's `grounds` is the label of its check."""
-    task, tip = merge.tasks[0] if len(merge.tasks) == 1 else None, merge.tip
-    for bound in merge.bound_checks:
+async def check_merge(checker: Checker, recorder: Recorder, merge: MergeCheck) -> Failure | None:
+    """Run the checks on the tip. One that failed on the head is excused, unless it is new."""
+    task = merge.tasks[0] if len(merge.tasks) == 1 else None
+    for bound in merge.checks:
         name = bound.check.name
-        await context.recorder.post(CheckStarted(task=task, name=name, stage="merge", commit=tip))
-        trial = await context.checker.plain(bound, tip)
-        result = trial.event(bound, task, "merge", tip)
-        excusable = trial.fault and bound.owner not in merge.tasks
-        if excusable and (await context.checker.plain(bound, merge.head)).fault:
-            result = attrs.evolve(result, status="excused")
-        await context.recorder.record(result)
-        if result.status == "failed":
-            return failed_check(bound, result)
-    return Ruling("passed")
+        await recorder.post(CheckStarted(task=task, name=name, stage="merge", commit=merge.tip))
+        result = await checker.run(bound, merge.tip)
+        if bound.owner not in merge.tasks:
+            result = await checker.excuse_if_failing_on(bound, result, merge.head)
+        await recorder.record(result.event(bound, task, "merge", merge.tip))
+        if failure := result.failure_of_change(bound):
+            return failure
+    return None

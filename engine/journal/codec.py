@@ -19,9 +19,9 @@ Record = dict[str, Any]
 
 # Masking a short secret inside these would break the journal, and none holds free text.
 _STRUCTURAL = frozenset({
-    "at", "base", "because", "commit", "commits", "digest", "head", "id", "judge", "judges",
+    "at", "base", "because", "code", "commit", "commits", "digest", "head", "id", "judge", "judges",
     "kind", "onto", "origin", "role", "run", "session", "severity", "signature", "stage",
-    "report", "reviewed", "trusted", "start", "status", "type", "verdict",
+    "report", "reviewed", "trusted", "start", "status", "step", "steps", "type", "verdict",
 })  # fmt: skip
 _VERBATIM = frozenset({"arguments", "plan", "items", "inputs"})  # their keys are not ours
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode

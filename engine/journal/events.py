@@ -5,13 +5,11 @@ from typing import Any, ClassVar, Literal, TypeVar
 
 import attrs
 
+from engine.journal.failures import Code, Status, TaskStatus, Unfinished
 from workers import Usage
 
 FORMAT = 1
 
-Unfinished = Literal["unverified", "budget", "paused", "interrupted"]
-Status = Literal["passed", "failed", Unfinished]
-TaskStatus = Literal[Status, "skipped"]
 Stage = Literal["base", "attempt", "merge", "final"]
 MessageKind = Literal["say", "approve", "reject", "cancel"]
 
@@ -107,8 +105,9 @@ class RunStarted(Event):
     branch: str | None
     sandbox: str
     limits: RunLimits
-    checks: tuple[str, ...]  # with `judges`, the evidence that a pass needs
+    checks: tuple[str, ...]  # with `judges` and `steps`, the evidence that a pass needs
     judges: tuple[str, ...]
+    steps: tuple[str, ...] = ()  # of the gate, each of which must pass
     launch: Launch
 
 
@@ -140,6 +139,7 @@ class Halted(Event):
 
     status: Literal["failed", Unfinished]
     reason: str
+    code: Code | None = None
 
 
 @_event("run.ended", durable=True)
@@ -150,6 +150,7 @@ class RunEnded(Event):
     reason: str
     head: str | None
     branch: str | None
+    code: Code | None = None
 
 
 # Tasks
@@ -189,6 +190,7 @@ class AttemptSaved(Event):
     finished: bool
     worker: Mapping[str, Any] | None = None  # its exit, turns and usage
     withheld: bool = False  # it holds a secret, so the run's folder has no copy
+    unresolved: tuple[str, ...] = ()  # conflicts with no markers, which the worker left alone
     last_message: str = ""  # the worker's, for the next attempt and never for a judge
 
 
@@ -199,6 +201,7 @@ class AttemptEnded(Event):
 
     attempt: int
     status: Literal["passed", "failed"]
+    code: Code | None = None
     reason: str = ""
     feedback: str = ""
     signature: str | None = None  # the same for the same tree with the same failure
@@ -212,6 +215,7 @@ class TaskReturned(Event):
 
     reason: str
     feedback: str
+    code: Code | None = None
     conflicts: tuple[str, ...] = ()
     broke: str | None = None  # the merged task whose check it broke
 
@@ -229,6 +233,7 @@ class MergeEnded(Event):
 @attrs.frozen(kw_only=True)
 class TaskEnded(Event):
     status: TaskStatus
+    code: Code | None = None
     reason: str = ""
     because: Status | None = None  # for `skipped`: the status of the task that it needed
 
@@ -236,10 +241,27 @@ class TaskEnded(Event):
 # The gate. Without a `task`, it is the gate of the whole change.
 
 
+@attrs.frozen(kw_only=True)
+class GateEvent(Event):
+    """Evidence about one commit. Another machine may report it for its own job."""
+
+    commit: str
+
+
+@_event("step.ended")
+@attrs.frozen(kw_only=True)
+class StepEnded(GateEvent):
+    """Every step of the gate ends with one. Some steps have events of their own before it."""
+
+    step: str
+    status: Status
+    code: Code | None = None
+    reason: str = ""  # why it did not pass, or what its pass showed
+
+
 @_event("rules.ended")
 @attrs.frozen(kw_only=True)
-class RulesEnded(Event):
-    commit: str
+class RulesEnded(GateEvent):
     faults: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # what the judges are asked to look at
     freed: tuple[str, ...] = ()  # the old tests that it changed, and was allowed to
@@ -247,20 +269,19 @@ class RulesEnded(Event):
 
 @_event("check.started", folded=False)
 @attrs.frozen(kw_only=True)
-class CheckStarted(Event):
+class CheckStarted(GateEvent):
     name: str
     stage: Stage
-    commit: str
 
 
 @_event("check.ended")
 @attrs.frozen(kw_only=True)
-class CheckEnded(Event):
+class CheckEnded(GateEvent):
     name: str
     owner: str | None = None  # the task that brought it; None for the mission's
     stage: Stage
-    commit: str
     status: Literal["passed", "failed", "excused"]
+    code: Code | None = None
     reason: str = ""
     output: str = ""  # the useful part, of a failure
     exit_code: int | None = None
@@ -271,11 +292,10 @@ class CheckEnded(Event):
 
 @_event("verdict", durable=True)
 @attrs.frozen(kw_only=True)
-class Verdict(Event):
+class Verdict(GateEvent):
     role: Literal["validator", "confirmer"]
     judge: str  # its name, which tells several validators apart
     attempt: int
-    commit: str
     model: str | None
     verdict: Literal["pass", "fail"]
     summary: str
@@ -287,6 +307,7 @@ class Verdict(Event):
 class FinalEnded(Event):
     commit: str
     status: Status
+    code: Code | None = None
     reason: str = ""
     feedback: str = ""
 

@@ -69,7 +69,7 @@ def _apply(state: RunState, event: e.Event, at: float) -> None:
             state.baseline[event.name] = event
         case e.CheckEnded(stage="merge"):
             pass
-        case e.RulesEnded() | e.CheckEnded() | e.Verdict():
+        case e.GateEvent() if event.folded:
             _weigh(state, event)
         case e.FinalEnded():
             state.final = event
@@ -89,6 +89,7 @@ def _advance(state: RunState, task: TaskState, event: e.Event) -> None:
     if isinstance(event, e.TaskEnded):
         _require((event.status == "passed") == bool(task.merged), event)
         task.status, task.reason, task.because = event.status, event.reason, event.because
+        task.code = event.code
         task.held = task.held and event.status == "paused"
         return
     _require(not task.merged, event)
@@ -100,6 +101,7 @@ def _advance(state: RunState, task: TaskState, event: e.Event) -> None:
             task.rounds.append(Round(event.round, event.attempt, event.onto, event.start))
         case e.AttemptSaved() if last and not last.ended and not last.finished:
             last.commit, last.finished, last.worker = event.commit, event.finished, event.worker
+            last.unresolved = event.unresolved
             last.withheld, task.needs_rebase = event.withheld, False
             last.last_message = event.last_message
         case e.AttemptEnded() if last and not last.ended:
@@ -108,12 +110,16 @@ def _advance(state: RunState, task: TaskState, event: e.Event) -> None:
             task.attempts += 1
             task.gate_passed = event.status == "passed"
             task.final = event.final
+            task.code = event.code
+            task.attempt_code = event.code or "attempt_failed"
             task.reason, task.feedback, task.conflicts = event.reason, event.feedback, ()
         case e.TaskReturned() if task.gate_passed:
             task.returns += 1
             task.attempts -= task.returns <= FREE_RETURNS
             task.gate_passed, task.needs_rebase, task.decision = False, True, None
             task.reason, task.feedback = event.reason, event.feedback
+            task.code = event.code
+            task.attempt_code = event.code or "attempt_failed"
             task.conflicts = event.conflicts
             task.broke += filter(None, [event.broke])
         case e.ApprovalRequested() if task.gate_passed:
@@ -122,7 +128,7 @@ def _advance(state: RunState, task: TaskState, event: e.Event) -> None:
             _require(False, event)
 
 
-def _weigh(state: RunState, event: e.RulesEnded | e.CheckEnded | e.Verdict) -> None:
+def _weigh(state: RunState, event: e.GateEvent) -> None:
     if event.task is None:
         evidence = state.whole.setdefault(event.commit, Evidence())
     else:
@@ -131,6 +137,8 @@ def _weigh(state: RunState, event: e.RulesEnded | e.CheckEnded | e.Verdict) -> N
             raise IllegalEvent(f"{event.type} is not about the open attempt of {event.task}")
         evidence = last.evidence
     match event:
+        case e.StepEnded():
+            evidence.steps[event.step] = event
         case e.RulesEnded():
             evidence.rules = event
         case e.CheckEnded():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from engine.journal.events import Status
+from engine.journal.failures import Status
 from engine.journal.state import REPAIR, Evidence, RunState, TaskState
 from engine.text import listing
 
@@ -25,8 +25,10 @@ def proves(
     checks += [(task.id, name) for task in tasks for name in task.outline.checks]
     rules, results = evidence.rules, [evidence.checks.get(key) for key in checks]
     verdicts = [evidence.verdicts.get(judge) for judge in state.started.judges]
+    steps = [evidence.steps.get(name) for name in state.started.steps]
     return (
-        bool(results or verdicts or excuses)
+        all(s is not None and s.commit == commit and s.status == "passed" for s in steps)
+        and bool(results or verdicts or excuses)
         and (rules is not None and rules.commit == commit and not rules.faults)
         and all(
             r is not None

@@ -21,11 +21,11 @@ from engine.journal.events import (
     RunStarted,
     SessionEnded,
     SessionStarted,
-    Status,
+    StepEnded,
     TasksAdded,
-    TaskStatus,
     Verdict,
 )
+from engine.journal.failures import Code, Status, TaskStatus
 from workers import Usage
 
 MAIN, REPAIR, PLAN = "main", "repair", "plan"
@@ -39,6 +39,7 @@ class Evidence:
     rules: RulesEnded | None = None
     checks: dict[tuple[str | None, str], CheckEnded] = attrs.Factory(dict)  # by owner and name
     verdicts: dict[str, Verdict] = attrs.Factory(dict)  # by judge
+    steps: dict[str, StepEnded] = attrs.Factory(dict)  # by name
 
 
 @attrs.define
@@ -53,6 +54,7 @@ class Round:
     finished: bool = False  # the worker is done, so only the gate is left
     worker: Mapping[str, Any] | None = None
     withheld: bool = False
+    unresolved: tuple[str, ...] = ()
     last_message: str = ""
     evidence: Evidence = attrs.Factory(Evidence)
     ended: AttemptEnded | None = None
@@ -62,6 +64,8 @@ class Round:
 class TaskState:
     outline: Outline
     status: Literal[TaskStatus, "pending", "running"] = "pending"
+    code: Code | None = None
+    attempt_code: Code = "attempt_failed"  # why its last attempt was not accepted
     reason: str = ""
     because: Status | None = None
     rounds: list[Round] = attrs.Factory(list)

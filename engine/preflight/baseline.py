@@ -6,9 +6,9 @@ from pathlib import PurePosixPath
 
 import attrs
 
+from engine.checks.bound import BoundCheck, bind_checks, setup_for
 from engine.checks.runner import CheckRun
 from engine.gate.context import JobContext
-from engine.gate.input import BoundCheck, bind_checks, setup_for
 from engine.journal.events import CheckStarted
 from engine.preflight.imports import ensure_checks_import_the_commit, find_installed
 from engine.text import listing, tail
@@ -53,12 +53,12 @@ async def try_the_base(context: JobContext, ignored: Sequence[str]) -> None:
         await context.recorder.post(
             CheckStarted(name=bound.check.name, stage="base", commit=context.base)
         )
-        trial = await context.checker.plain(bound, context.base)
-        await context.recorder.record(trial.event(bound, None, "base", context.base))
-        run = trial.execution
+        result = await context.checker.run(bound, context.base)
+        await context.recorder.record(result.event(bound, None, "base", context.base))
+        run = result.run
         if run.exit_code is None or run.exit_code in _CANNOT_START:
             faults.append(mission.fault(("checks", index), _cannot_start(bound, run)))
-        elif trial.fault and (needed := _ignored_but_named(context, run.output, ignored)):
+        elif result.failure and (needed := _ignored_but_named(context, run.output, ignored)):
             context.recorder.warn(
                 f"The check `{bound.label}` fails on the base, and its output names what git "
                 f"ignores. If checkouts need it, add to the mission: carry: [{listing(needed)}]"
@@ -101,7 +101,7 @@ async def probe_programs(
                 context, box, checks
             )
             if service_fault:
-                faults.append(mission.fault(("services",), service_fault))
+                faults.append(mission.fault(("services",), str(service_fault)))
     else:
         async with policies.sandbox.open(policy) as box:
             faults = await _unusable_agents(context, box)
@@ -137,8 +137,8 @@ async def _missing_programs(context: JobContext, box: Box, checks: Sequence[Chec
 
 
 def _cannot_start(bound: BoundCheck, run: CheckRun) -> str:
-    how = run.fault or f"cannot start (exit {run.exit_code})"
-    remedy = "" if run.fault else f"\nInstall it in `setup`, or mend the command. {_NOT_FOUND}"
+    how = run.failure.reason if run.failure else f"cannot start (exit {run.exit_code})"
+    remedy = "" if run.failure else f"\nInstall it in `setup`, or mend the command. {_NOT_FOUND}"
     return (
         f"on the base, the check `{bound.label}` {how}:\n{tail(run.output, 1000).strip()}{remedy}"
     )

@@ -8,9 +8,9 @@ from pathlib import Path, PurePosixPath
 
 import attrs
 
+from engine.checks.bound import BoundCheck
 from engine.checks.result import variant
 from engine.gate.context import JobContext
-from engine.gate.input import BoundCheck
 from engine.runners import is_runner_config, is_test_path
 from engine.workspace.carry import is_in_dependencies
 from engine.workspace.checkout import Checkout

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
+from engine.checks.bound import setup_for
 from engine.gate.context import JobContext
-from engine.gate.input import setup_for
 from engine.text import tail
 from missions import Command, Fault, ForEach, Item, MissionError, Task
 

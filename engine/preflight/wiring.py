@@ -8,11 +8,14 @@ from typing import Any
 import attrs
 
 from engine.agents.roles import ResolvedRoles
+from engine.agents.sessions import SessionRunner
+from engine.briefing.sections import Briefer
 from engine.checks.checker import Checker
 from engine.checks.runner import CheckRunner
 from engine.errors import MACHINE_FAULTS, Refusal, Trouble
-from engine.gate.context import JobContext, Recorder
+from engine.gate.context import JobContext
 from engine.journal.events import BudgetReserved, BudgetSettled, Event, HostRefused, SetupStarted
+from engine.journal.recorder import Recorder
 from engine.preflight.prepare import Options, Prepared
 from engine.preflight.source import all_roles
 from engine.text import Mask
@@ -136,20 +139,23 @@ def make_context(run: str, prepared: Prepared, gateway: Gateway, recorder: Recor
         recorder.post_soon(SetupStarted(commit=commit, command=command.text))
 
     workspace, base = prepared.workspace, prepared.base
+    mission, roles = prepared.mission, prepared.roles
     workspace.policies.on_refused = on_refused
     workspace.policies.cutter = gateway.cutter
     gateway.warn = recorder.warn
     workspace.on_setup = on_setup
     return JobContext(
         run=run,
-        mission=prepared.mission,
-        roles=prepared.roles,
+        mission=mission,
+        roles=roles,
         base=base.commit,
         trusted=base.trusted or base.commit,
         protected=prepared.protected,
         workspace=workspace,
         archive=prepared.archive,
         checker=Checker(workspace.store, CheckRunner(workspace), base.commit),
+        sessions=SessionRunner(mission, roles, workspace.policies, gateway, recorder),
+        briefer=Briefer(mission, roles, workspace, gateway, base.commit),
         gateway=gateway,
         recorder=recorder,
     )

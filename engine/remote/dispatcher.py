@@ -11,9 +11,9 @@ import attrs
 import trio
 
 from engine.errors import Trouble
-from engine.gate.input import GateInput, Ruling
+from engine.gate.input import GateInput
 from engine.jobs.attempt import AttemptSpec
-from engine.jobs.executor import Job
+from engine.jobs.executor import Job, JobResult
 from engine.jobs.merge_check import MergeCheck
 from engine.journal import events as e
 from engine.journal.codec import to_event
@@ -31,7 +31,7 @@ TRIES = 3
 _LOOK_EVERY = 1.0
 _PATIENCE_TO_CANCEL = 20
 _OF_THE_MACHINE = e.Warned | e.HostRefused | e.SetupStarted
-_OF_AN_ATTEMPT = (e.AttemptSaved, e.RulesEnded, e.CheckStarted, e.CheckEnded, e.Verdict)
+_OF_AN_ATTEMPT = e.AttemptSaved | e.GateEvent
 
 
 class Dispatcher:
@@ -48,7 +48,7 @@ class Dispatcher:
         self._outgrown = Counter[str | None]()  # leases that were too small, by task
         self._left_running = {job.started.task: name for name, job in run.state.jobs.items()}
 
-    async def execute(self, job: Job) -> Ruling | None:
+    async def execute(self, job: Job) -> JobResult | None:
         task = None if isinstance(job, MergeCheck) else _subject(job).task
         self._ensure_can_travel(task)
         name = f"engine-{self._run.state.id}-{secrets.token_hex(6)}"
@@ -73,7 +73,7 @@ class Dispatcher:
         )
         return await self._see_out(name, start)
 
-    async def rejoin(self, task: str | None) -> Ruling | None:
+    async def rejoin(self, task: str | None) -> JobResult | None:
         name = self._left_running.pop(task, None)
         return await self._see_out(name, trio.lowlevel.checkpoint) if name else None
 
@@ -134,7 +134,7 @@ class Dispatcher:
             await self._job_ended.wait()  # what the others leave unspent comes back
         return state.lease(share)
 
-    async def _see_out(self, name: str, start: Callable[[], Awaitable[None]]) -> Ruling | None:
+    async def _see_out(self, name: str, start: Callable[[], Awaitable[None]]) -> JobResult | None:
         started = self._run.state.jobs[name].started
         try:
             await start()
@@ -148,8 +148,9 @@ class Dispatcher:
                     await self._close(name, await self._temporal.ending(name))
             raise
         last = await self._close(name, ending)
-        ruling, task = last.ruling if last else None, started.task
-        if ruling is None or ruling.status == "interrupted":
+        result, task = last.result if last else None, started.task
+        code = result.failure.code if result and result.failure else None
+        if result is None or code == "cancelled":
             why = (last and last.fault) or ending.fault or "its worker was stopped"
             self._lost[task] += 1
             if self._lost[task] >= TRIES:
@@ -158,10 +159,10 @@ class Dispatcher:
             self._run.journal.warn(f"A try of {task or 'a merge check'} was lost: {why}")
             return None
         del self._lost[task]
-        if ruling.out_of_budget and started.lease.share < 1:
+        if code == "spend_limit" and started.lease.share < 1:
             self._outgrown[task] += 1
             return None
-        return ruling
+        return result
 
     async def _follow(self, name: str) -> Ending:
         async with open_nursery() as nursery:

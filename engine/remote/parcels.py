@@ -9,15 +9,16 @@ import attrs
 import cattrs
 from cattrs.preconf.json import make_converter
 
-from engine.gate.input import GateInput, Ruling
+from engine.gate.input import GateInput
 from engine.jobs.attempt import AttemptSpec
+from engine.jobs.executor import JobResult
 from engine.jobs.merge_check import MergeCheck
 from engine.journal.events import Lease
 from missions import ForEach, Tests
 
 _Value = TypeVar("_Value")
 # Raise it with any change to these values, so that two builds of one version are told apart.
-_FORM = 2
+_FORM = 3
 _IS_SHA = attrs.validators.matches_re("[0-9a-f]{40,64}")
 
 
@@ -75,13 +76,13 @@ class Commit:
 
 @attrs.frozen(kw_only=True)
 class Report:
-    """What has happened since the report `after`. The last of a job has a ruling or a fault."""
+    """What has happened since the report `after`. The last of a job has its result, or a fault."""
 
     after: str | None
     commits: tuple[Commit, ...] = ()
     events: tuple[dict[str, Any], ...] = ()
     receipts: tuple[dict[str, Any], ...] = ()
-    ruling: Ruling | None = None
+    result: JobResult | None = None
     fault: str | None = None
 
 

@@ -6,9 +6,10 @@ import attrs
 import trio
 
 from engine.errors import Trouble
-from engine.gate.input import Ruling
+from engine.jobs.executor import JobResult
 from engine.journal.codec import Record, masked, to_record
 from engine.journal.events import BudgetReserved, Event, Warned
+from engine.journal.failures import Failure
 from engine.remote.blobs import Blobs
 from engine.remote.parcels import Commit, Report, pack
 from engine.remote.temporal import Ticket
@@ -62,19 +63,13 @@ class Reporter:
                 with suppress(Trouble):  # it stays for the next report
                     await self.report()
 
-    async def report(self, ruling: Ruling | None = None, fault: str | None = None) -> str:
+    async def report(self, result: JobResult | None = None, fault: str | None = None) -> str:
         report = Report(
             after=self._ticket.report,
             commits=tuple(self._commits),
             events=tuple(self._events),
             receipts=tuple(self._receipts),
-            ruling=ruling
-            and attrs.evolve(
-                ruling,
-                reason=self.mask(ruling.reason),
-                feedback=self.mask(ruling.feedback),
-                grounds=self.mask(ruling.grounds),
-            ),
+            result=result and JobResult(self._masked(result.failure)),
             fault=fault and self.mask(fault),
         )
         self._ticket.report = await self._blobs.put_json(pack(report))
@@ -82,3 +77,13 @@ class Reporter:
         del self._events[: len(report.events)]
         del self._receipts[: len(report.receipts)]
         return self._ticket.report
+
+    def _masked(self, failure: Failure | None) -> Failure | None:
+        if failure is None:
+            return None
+        return attrs.evolve(
+            failure,
+            reason=self.mask(failure.reason),
+            feedback=self.mask(failure.feedback),
+            key=self.mask(failure.key),
+        )

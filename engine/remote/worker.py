@@ -15,9 +15,9 @@ import trio
 from engine.checks.checker import Checker
 from engine.errors import MACHINE_FAULTS, Refusal
 from engine.gate.context import JobContext
-from engine.gate.input import Ruling
 from engine.jobs.attempt import run_attempt
-from engine.jobs.executor import LocalExecutor
+from engine.jobs.executor import JobResult, LocalExecutor
+from engine.journal.failures import Failure
 from engine.journal.folder import cache_folder
 from engine.preflight.baseline import try_the_base
 from engine.preflight.prepare import Prepared
@@ -79,20 +79,24 @@ class _Worker:
             raise self._declined(f"on {host}, {error}. Is its --store the run's?") from None
         async with self._bench(parcel.kit) as bench:
             reporter = Reporter(ticket, self._blobs)
-            ruling, fault = Ruling("interrupted"), None
+            result = JobResult(Failure("cancelled", ""))
+            fault = None
             async with open_nursery() as nursery:
                 nursery.start_soon(reporter.keep_reporting)
                 try:
                     with ticket.scope:
-                        ruling = await self._carry_out(parcel, bench, reporter)
+                        result = await self._carry_out(parcel, bench, reporter)
                 except _EXPLAINED as error:
                     fault = reporter.mask(f"on {host}, {error}")
                 nursery.cancel_scope.cancel()
         gate = parcel.order.gate if parcel.order else parcel.gate
-        self._say(f"{gate.task if gate else 'a merge check'}: {fault or ruling.status}")
-        return await reporter.report(None if fault else ruling, fault)
+        status = result.failure.status if result.failure else "passed"
+        self._say(f"{gate.task if gate else 'a merge check'}: {fault or status}")
+        return await reporter.report(None if fault else result, fault)
 
-    async def _carry_out(self, parcel: JobRequest, bench: _RunCache, reporter: Reporter) -> Ruling:
+    async def _carry_out(
+        self, parcel: JobRequest, bench: _RunCache, reporter: Reporter
+    ) -> JobResult:
         kit, prepared = await self._set_up(bench, parcel)
         limits = attrs.evolve(
             prepared.mission.limits,
@@ -115,7 +119,8 @@ class _Worker:
                 assert job is not None
                 return await LocalExecutor(context).execute(job)
             # A try that was given up for lost may still be in the task's usual place.
-            return await run_attempt(context, parcel.order, context.workspace.new_place())
+            place = context.workspace.new_place()
+            return JobResult(await run_attempt(context, parcel.order, place))
 
     async def _set_up(self, bench: _RunCache, parcel: JobRequest) -> tuple[RunBundle, Prepared]:
         async with bench.lock:

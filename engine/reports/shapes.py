@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from engine.journal.events import Status, TaskStatus
+from engine.journal.failures import Status, TaskStatus
 
 
 class Usage(TypedDict):

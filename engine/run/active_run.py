@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import attrs
 
 from engine.briefing.roster import Roster
+from engine.checks.bound import BoundCheck, bind_checks, setup_for
 from engine.gate.context import JobContext
-from engine.gate.input import BoundCheck, GateInput, bind_checks, setup_for
+from engine.gate.input import GateInput
 from engine.jobs.executor import Executor
 from engine.journal.folder import RunFolder
 from engine.journal.queue import Journal
@@ -66,7 +67,7 @@ class ActiveRun:
             attempt=1,
             parent=self.context.base,
             commit=commit,
-            bound_checks=bind_checks(mission, self.merged_tasks()),
+            checks=bind_checks(mission, self.merged_tasks()),
             setup=setup_for(mission),
             tests=mission.tests,
             has_next_attempt=all(task.merged for task in self.state.tasks.values()),  # a repair
@@ -88,7 +89,7 @@ class ActiveRun:
             attempt=attempt,
             parent=onto,
             commit=commit,
-            bound_checks=(
+            checks=(
                 *bind_checks(mission, [task], sole=sole),
                 *self.own_checks(task_state.broke),
             ),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from engine.gate.input import bind_checks
+from engine.checks.bound import bind_checks
 from engine.jobs.attempt import commit_message
 from engine.jobs.merge_check import MergeCheck
 from engine.journal.events import MergeEnded, TaskReturned
@@ -37,7 +37,9 @@ async def merge_batch(run: ActiveRun, batch: Sequence[Candidate]) -> list[Candid
             if merged.conflicts:
                 await run.journal.record(_conflicted(candidate, merged.conflicts))
                 continue
-            message = commit_message(run.context, run.tasks[candidate.task])
+            message = commit_message(
+                run.context.run, run.tasks[candidate.task], run.context.gateway.mask
+            )
             commit = await store.commit(merged.tree, tip, message)
         tip = commits[candidate.task] = commit
         included.append(candidate)
@@ -72,24 +74,25 @@ async def _check(
         unmet += earlier.commits
     bound_checks = bind_checks(run.context.mission, [run.tasks[name] for name in names + unmet])
     while (
-        ruling := await run.executor.execute(MergeCheck(tuple(names), head, tip, bound_checks))
+        result := await run.executor.execute(MergeCheck(tuple(names), head, tip, bound_checks))
     ) is None:
         pass  # the crew bounds its tries
-    if ruling.status == "passed":
+    if (failure := result.failure) is None:
         return None
-    owner = next((bound.owner for bound in bound_checks if bound.label == ruling.grounds), None)
     return TaskReturned(
+        code="merge_broke_check",
         task=names[0],
-        reason=f"once merged, {ruling.reason}",
+        reason=f"once merged, {failure.reason}",
         feedback="Your change passed alone, but fails beside the work that was merged since. Both "
-        f"are now in your checkout.\n\n{ruling.feedback}",
-        broke=None if owner in names else owner,
+        f"are now in your checkout.\n\n{failure.feedback}",
+        broke=None if failure.owner in names else failure.owner,
     )
 
 
 def _conflicted(candidate: Candidate, paths: tuple[str, ...]) -> TaskReturned:
     return TaskReturned(
         task=candidate.task,
+        code="merge_conflict",
         reason=f"it conflicts with merged work in {listing(paths)}",
         feedback="Your change passed alone, but conflicts with work that was merged since. Both "
         "are now in your checkout. Keep what each means, and leave no conflict markers.",

@@ -1,15 +1,14 @@
 """The course of a run: the base, the plan, the tasks, the final gate and the repair."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import attrs
 import trio
 
 from engine.gate.gate import run_gate
-from engine.gate.input import Ruling
 from engine.jobs.attempt import withhold_if_secret
 from engine.journal import events as e
+from engine.journal.failures import Failure
 from engine.journal.inbox import waiting_messages
 from engine.journal.outcome import head_is_proven, is_done, obstacles
 from engine.journal.state import MAIN, PLAN, REPAIR, Evidence
@@ -22,7 +21,6 @@ from engine.run.stop import Stop
 from engine.run.task import end_attempt
 from engine.text import listing
 from sandbox import open_nursery
-from workers import SteeringRefused
 
 _INBOX_EVERY = 0.2
 
@@ -37,11 +35,12 @@ class Phases:
         async with open_nursery() as nursery:
             nursery.start_soon(self._keep_reading_inbox)
             if halt := await self._follow():
-                assert halt.status != "passed"
-                await self._run.journal.record(e.Halted(status=halt.status, reason=halt.reason))
+                await self._run.journal.record(
+                    e.Halted(status=halt.status, reason=halt.reason, code=halt.code)
+                )
             nursery.cancel_scope.cancel()
 
-    async def _follow(self) -> Ruling | None:
+    async def _follow(self) -> Failure | None:
         run, state = self._run, self._run.state
         if is_done(state):
             return None
@@ -77,14 +76,16 @@ class Phases:
         await self._scheduler.run()
         self._run.update_ledger()
 
-    async def _await_plan_approval(self) -> Ruling | None:
+    async def _await_plan_approval(self) -> Failure | None:
         state = self._run.state
         if not state.plan_held:
             return None
         if decision := state.plan_decision:
-            return Ruling("failed", f"the plan was rejected: {decision.text or 'no reason given'}")
+            return Failure(
+                "rejected", f"the plan was rejected: {decision.text or 'no reason given'}"
+            )
         await self._run.journal.record(e.ApprovalRequested(task=PLAN))
-        return Ruling("paused", f"the plan waits for approval: {self._run.folder.plan}")
+        return Failure("awaiting_approval", f"the plan waits for approval: {self._run.folder.plan}")
 
     async def _judge_the_whole(self) -> None:
         run, state = self._run, self._run.state
@@ -95,24 +96,28 @@ class Phases:
             prompt = f"{gate.prompt}\n\nThese optional tasks are left out: {listing(left_out, 50)}"
             gate = attrs.evolve(gate, prompt=prompt)
         known = dict(state.whole.get(state.head, Evidence()).verdicts)
-        ruling = await run_gate(run.context, attrs.evolve(gate, verdicts=known))
-        await run.journal.record(
-            e.FinalEnded(
-                commit=state.head,
-                status=ruling.status,
-                reason=ruling.reason,
-                feedback=ruling.feedback,
+        failure = await run_gate(run.context, attrs.evolve(gate, verdicts=known))
+        ended = e.FinalEnded(commit=state.head, status="passed")
+        if failure:
+            ended = attrs.evolve(
+                ended,
+                status=failure.status,
+                code=failure.code,
+                reason=failure.reason,
+                feedback=failure.feedback,
             )
-        )
+        await run.journal.record(ended)
 
     async def _check_partial_delivery(self) -> None:
         """The run cannot pass, so no judge is paid. What it does deliver should still hold."""
         run, head = self._run, self._run.state.head
         for bound in run.own_checks(task.id for task in run.merged_tasks()):
-            trial = await run.context.checker.plain(bound, head)
-            await run.journal.record(trial.event(bound, None, "final", head))
-            if trial.fault:
-                run.journal.warn(f"On the delivered commit, check `{bound.label}`: {trial.fault}")
+            result = await run.context.checker.run(bound, head)
+            await run.journal.record(result.event(bound, None, "final", head))
+            if result.failure:
+                run.journal.warn(
+                    f"On the delivered commit, check `{bound.label}`: {result.failure.reason}"
+                )
 
     async def _review(self, commit: str) -> None:
         """The gate alone, on a commit that no worker of ours made."""
@@ -130,11 +135,15 @@ class Phases:
         if not task.last.ended:
             gate = run.gate_input(run.tasks[MAIN], base, commit)
             known = dict(task.last.evidence.verdicts)
-            ruling = await run_gate(run.context, attrs.evolve(gate, verdicts=known))
-            if ruling.status not in ("passed", "failed"):
-                await record(e.TaskEnded(task=MAIN, status=ruling.status, reason=ruling.reason))
+            failure = await run_gate(run.context, attrs.evolve(gate, verdicts=known))
+            if failure and failure.status != "failed":
+                await record(
+                    e.TaskEnded(
+                        task=MAIN, status=failure.status, reason=failure.reason, code=failure.code
+                    )
+                )
                 return
-            await end_attempt(run, task, ruling)
+            await end_attempt(run, task, failure)
         if task.gate_passed:
             await record(e.MergeEnded(head=commit, commits={MAIN: commit}))
         await record(
@@ -173,6 +182,5 @@ class Phases:
         elif message.kind != "say":
             if self._scheduler:
                 self._scheduler.reconsider(name)
-        elif session := self._run.context.listening.get(name):
-            with suppress(SteeringRefused):  # it has just ended, and the next attempt is told
-                await session.send(message.text)
+        else:
+            await self._run.context.sessions.say(name, message.text)

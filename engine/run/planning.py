@@ -8,14 +8,14 @@ import attrs
 
 from engine.agents.prompts import render
 from engine.agents.roles import ResolvedRole
-from engine.agents.sessions import hide_agent_settings, ruling_for, run_session
-from engine.briefing.sections import Room, for_planner
+from engine.agents.sessions import hide_agent_settings, outside_failure
+from engine.checks.bound import setup_for
 from engine.errors import Refusal
 from engine.files import write_whole
 from engine.gate.context import JobContext
-from engine.gate.input import Ruling, bind_checks, setup_for
 from engine.journal.codec import masked
 from engine.journal.events import Outline, TasksAdded
+from engine.journal.failures import Failure
 from engine.journal.state import MAIN, PLAN, REPAIR
 from engine.preflight.items import list_items
 from engine.preflight.names import safe_tasks
@@ -36,13 +36,13 @@ from workers import Answer
 Items = Mapping[str, Sequence[Item]]
 
 
-async def settle_tasks(run: ActiveRun) -> Ruling | None:
+async def settle_tasks(run: ActiveRun) -> Failure | None:
     """Fill `run.tasks`. Returns why the run cannot go on, if the planner gave none."""
     context, state, mask = run.context, run.state, run.context.gateway.mask
     plan, items = (state.plan.plan, state.plan.items) if state.plan else (None, None)
     if state.plan is None and context.roles.planner:
         planned = await _ask_planner(run, context.roles.planner)
-        if isinstance(planned, Ruling):
+        if isinstance(planned, Failure):
             return planned
         plan, items = planned
         write_whole(run.folder.plan, mask(render_plan(context.mission, plan)).encode())
@@ -117,23 +117,22 @@ def _for_run(run: ActiveRun, tasks: list[Task]) -> list[Task]:
     return [Task(id=MAIN, prompt=run.context.mission.goal, checks=tuple(checks))]
 
 
-async def _ask_planner(run: ActiveRun, role: ResolvedRole) -> tuple[Any, Items] | Ruling:
+async def _ask_planner(run: ActiveRun, role: ResolvedRole) -> tuple[Any, Items] | Failure:
     context, faults = run.context, ""
     system = render("planner-system", role=role)
     for attempt in range(1, run.state.limits.attempts + 1):
         prompt = await _planner_prompt(run, role, system, faults)
         async with context.workspace.checkout(context.base, setup_for(context.mission)) as checkout:
-            _, outcome = await run_session(
-                context,
+            _, outcome = await context.sessions.run(
                 role,
-                await hide_agent_settings(context, role, checkout),
+                await hide_agent_settings(context.workspace, role, checkout),
                 task=PLAN,
                 attempt=attempt,
                 system=system,
                 prompt=prompt,
                 answer=_plan_answer(context),
             )
-        if stop := ruling_for(role, outcome):
+        if stop := outside_failure(role, outcome):
             return stop
         faults = outcome.reason
         if outcome.answer is not None:
@@ -147,7 +146,7 @@ async def _ask_planner(run: ActiveRun, role: ResolvedRole) -> tuple[Any, Items] 
                 faults = str(error)
             else:
                 return plan, items
-    return Ruling("unverified", f"the planner gave no valid plan: {faults}")
+    return Failure("no_plan", f"the planner gave no valid plan: {faults}")
 
 
 async def _planner_prompt(run: ActiveRun, role: ResolvedRole, system: str, faults: str) -> str:
@@ -155,18 +154,15 @@ async def _planner_prompt(run: ActiveRun, role: ResolvedRole, system: str, fault
     write = partial(
         render,
         "planner",
-        instructions=role.instructions if role.agent.backend == "command" else "",
+        instructions=role.instructions if role.is_command else "",
         goal=mission.goal,
         said=run.state.plan_said,
         baseline=baseline,
         protected=context.protected,
         faults=faults,
     )
-    room = await Room.beside(context, role, system + write(sections={}))
-    bound_checks = bind_checks(mission, [])
-    return write(
-        sections=await for_planner(context, room, setup_for(mission), bound_checks, baseline)
-    )
+    needed = system + write(sections={})
+    return write(sections=await context.briefer.for_planner(role, baseline, needed=needed))
 
 
 def _plan_answer(context: JobContext) -> Answer:

@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager
 import trio
 
 from engine.errors import MACHINE_FAULTS
-from engine.journal.events import ApprovalRequested, Status, TaskEnded, TaskStarted
+from engine.journal.events import ApprovalRequested, TaskEnded, TaskStarted
+from engine.journal.failures import Code, Status
 from engine.journal.fold import is_released
 from engine.run.active_run import ActiveRun
 from engine.run.merge_queue import Candidate, merge_batch
@@ -98,13 +99,13 @@ class Scheduler:
             else:
                 if task.status == "pending":
                     await run.journal.record(TaskStarted(task=name))
-                ruling = await run_task(run, run.tasks[name])
-                if ruling.out_of_budget:
-                    self._out_of_budget = ruling.reason
-                if ruling.status == "passed":
+                failure = await run_task(run, run.tasks[name])
+                if failure is None:
                     await self._offer(name)
                 else:
-                    await self._end(name, ruling.status, ruling.reason)
+                    if failure.code == "spend_limit":
+                        self._out_of_budget = failure.reason
+                    await self._end(name, failure.status, failure.reason, failure.code)
         self._working -= 1
         self._changed.set()
 
@@ -148,10 +149,12 @@ class Scheduler:
                 if not task.merged and not returned:
                     await self._end(task.id, "unverified", str(error))
 
-    async def _end(self, name: str, status: Status, reason: str = "") -> None:
+    async def _end(
+        self, name: str, status: Status, reason: str = "", code: Code | None = None
+    ) -> None:
         # The merge has made a pass durable, and the next batch should not wait for each again.
         write = self._run.journal.post if status == "passed" else self._run.journal.record
-        await write(TaskEnded(task=name, status=status, reason=reason))
+        await write(TaskEnded(task=name, status=status, reason=reason, code=code))
         self._yield_turn(name)
         await self._settle(name, status)
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import trio
 
-from engine.journal.events import Unfinished
+from engine.journal.failures import Unfinished
 
 _Result = TypeVar("_Result")
 

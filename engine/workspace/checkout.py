@@ -8,6 +8,7 @@ from pathlib import Path
 import attrs
 
 from engine.workspace.git import Git
+from engine.workspace.start_fault import StartFault
 from engine.workspace.store import SUBMODULE, Store, lay_out
 
 _IDENTITY = "[user]\nname = worker\nemail = worker@localhost\n"
@@ -22,7 +23,7 @@ class Checkout:
     prepared: str  # the tree once `setup` had run
     layered: tuple[str, ...] = ()  # carried by overlay
     programs: tuple[str, ...] = ()  # folders for PATH
-    setup_fault: str | None = None
+    setup_fault: StartFault | None = None
 
     @property
     def folder(self) -> Path:

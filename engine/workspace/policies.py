@@ -13,6 +13,7 @@ from engine.files import file_name
 from engine.workspace.carry import Carried, interpreters
 from engine.workspace.checkout import Checkout
 from engine.workspace.services import running
+from engine.workspace.start_fault import StartFault
 from missions import Mission
 from sandbox import Box, Layer, Policy, Sandbox, setup_access
 from workers import Cutter
@@ -106,7 +107,7 @@ class SandboxPolicies:
         )
 
     @asynccontextmanager
-    async def open(self, policy: Policy) -> AsyncIterator[tuple[Box, str | None]]:
+    async def open(self, policy: Policy) -> AsyncIterator[tuple[Box, StartFault | None]]:
         """A sandbox with the services up. Also yields why one is not, if so."""
         services, fault = self.mission.services, None
         shared = not self.sandbox.private_network

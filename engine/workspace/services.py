@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 import trio
 
 from engine.text import tail
+from engine.workspace.start_fault import StartFault
 from missions import Command, Service
 from sandbox import Box, open_nursery
 from workers import Cutter
@@ -18,13 +19,13 @@ _ASKS_A_PORT = re.compile(r"\b(?:\d{4,5}|localhost|127\.0\.0\.1|pg_isready|psql|
 @asynccontextmanager
 async def running(
     services: Sequence[Service], box: Box, cwd: str, cutter: Cutter, *, shared_network: bool
-) -> AsyncIterator[str | None]:
+) -> AsyncIterator[StartFault | None]:
     """Run the servers for the length of the block. Yields why one did not start, if so."""
     async with open_nursery() as nursery:
         fault = None
         for service in services:
             if not fault and shared_network and await _is_taken(service, box, cwd):
-                fault = (
+                fault = StartFault(
                     f"the service `{service.run.text}` answers before it has started. This sandbox "
                     "shares your network: stop your own server, or give this one another port"
                 )
@@ -49,8 +50,9 @@ async def _answers(ready: Command, box: Box, cwd: str) -> bool:
 
 async def _start(
     service: Service, box: Box, cwd: str, cutter: Cutter, nursery: trio.Nursery
-) -> str | None:
-    failures: list[str] = []
+) -> StartFault | None:
+    failures: list[StartFault] = []
+    name = f"the service `{service.run.text}`"
 
     async def serve() -> None:
         done = await box.run(
@@ -63,7 +65,7 @@ async def _start(
         )
         if done.exit_code:  # exit 0 is a server that went into the background
             output = tail(cutter.mask(done.stdout.decode(errors="replace")), 2000)
-            failures.append(f"exited with {done.exit_code}:\n{output}")
+            failures.append(StartFault(f"{name} exited with {done.exit_code}", output))
 
     nursery.start_soon(serve)
     if (ready := service.ready) is None:
@@ -73,5 +75,6 @@ async def _start(
             if await _answers(ready, box, cwd):
                 return None
             await trio.sleep(0.1)
-    why = failures[0] if failures else f"was not ready (`{ready.text}`) after {READY_WITHIN}s"
-    return f"the service `{service.run.text}` {why}"
+    if failures:
+        return failures[0]
+    return StartFault(f"{name} was not ready (`{ready.text}`) after {READY_WITHIN}s")

@@ -22,6 +22,7 @@ from engine.workspace.merge import merge_file
 from engine.workspace.policies import SandboxPolicies, layer_of
 from engine.workspace.snapshot import snapshot_checkout
 from engine.workspace.spares import Spares
+from engine.workspace.start_fault import StartFault
 from engine.workspace.store import Entry, Store
 from missions import Command
 from sandbox import Box
@@ -86,7 +87,7 @@ class Workspace:
         add_repository(self.store, checkout, commit, self._ignored)
         return checkout
 
-    async def setup_fault(self, commit: str, setup: Setup) -> str | None:
+    async def setup_fault(self, commit: str, setup: Setup) -> StartFault | None:
         if not setup:
             return None
         async with self._template(commit, await self.store.tree_of(commit), setup) as (made, _):
@@ -208,7 +209,7 @@ class Workspace:
                     late = f"took over {duration(SETUP_TIMEOUT)}"
                     how = late if done.timed_out else f"exited with {done.exit_code}"
                     output = policies.cutter.mask(done.stdout.decode(errors="replace"))
-                    fault = f"setup (`{command.text}`) {how}:\n{tail(output, 4000)}"
+                    fault = StartFault(f"setup (`{command.text}`) {how}", tail(output, 4000))
                     break
         await discard(checkout.folder / ".git")
         for path in checkout.layered:  # the kernel leaves a folder there that only root can copy

@@ -5,12 +5,12 @@ import random
 from types import SimpleNamespace
 
 import trio
+from engine.gate.other_checks import run_quick_checks
 
 from engine.briefing.facts import Briefing, OtherTask
 from engine.briefing.layout import Layout
 from engine.briefing.roster import Roster
 from engine.errors import Trouble
-from engine.gate.other_checks import run_quick_checks
 from engine.journal.events import CheckEnded, RunLimits
 from engine.remote.parcels import pack, unpack
 from missions import Task

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine.errors import Trouble
-from engine.gate.input import Ruling
 from engine.journal import events as e
+from engine.journal.failures import Failure
 from engine.journal.fold import IllegalEvent, begin, fold
 from engine.journal.outcome import conclude
 from engine.run import scheduler
@@ -74,6 +74,9 @@ def evidence(task, commit, owners):
     ]
 
 
+CODES = {"failed": "check_failed", "unverified": "no_verdict", "budget": "spend_limit"}
+
+
 class World:
     """Stands where workers, gates, git and the journal's file would be."""
 
@@ -112,7 +115,7 @@ class World:
         await trio.sleep(self.dice.random())
         self.working.remove(name)
         if state.gate_passed:
-            return Ruling("passed")
+            return None
         outcome = self.roll(
             "passed", "passed", "passed", "failed", "unverified", "budget", "trouble"
         )
@@ -128,7 +131,7 @@ class World:
             for event in evidence(name, commit, [task]) if outcome == "passed" else ():
                 await self.record(event)
             await self.record(e.AttemptEnded(task=name, attempt=1, status=outcome))
-        return Ruling(outcome, out_of_budget=outcome == "budget")
+        return Failure(CODES[outcome], "")
 
     async def merge_batch(self, run, batch):
         await trio.sleep(self.dice.random())

@@ -1,0 +1,47 @@
+"""A change before the gate: what is read from git once, and what the steps so far have found."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from engine.checks.old_tests import OldTests, TestFiles, compare_tests
+from engine.gate.diff import readable_diff
+from engine.gate.input import GateInput
+from engine.journal.events import CheckEnded
+from engine.workspace.attributes import converted_anew
+from engine.workspace.merge import renames
+from engine.workspace.store import Change, Store
+
+
+@attrs.frozen
+class Submission:
+    """A judge is shown all of it, so neither the worker's account nor a verdict belongs here."""
+
+    gate: GateInput
+    changes: Sequence[Change]  # from the gate's parent
+    converted: Sequence[str]  # files that new attributes make git check out in another way
+    old_tests: OldTests  # against the run's base
+    diff: str | None  # None when it is too large to hold
+    # A step adds to these for the steps after it.
+    notes: list[str] = attrs.Factory(list)  # what the judges should look at
+    checks: list[CheckEnded] = attrs.Factory(list)
+
+
+async def read_submission(store: Store, base: str, gate: GateInput) -> Submission:
+    changes = await store.changes(gate.parent, gate.commit)
+    since_base = changes if gate.parent == base else await store.changes(base, gate.commit)
+    old_tests = await compare_tests(
+        store,
+        since_base,
+        TestFiles(gate.tests),
+        accepted=gate.accepted,
+        renamed=await renames(store, base, gate.commit, since_base),
+        converted=await converted_anew(store, base, gate.commit, since_base),
+    )
+    return Submission(
+        gate,
+        changes,
+        await converted_anew(store, gate.parent, gate.commit, changes),
+        old_tests,
+        await readable_diff(store, gate.parent, gate.commit, changes),
+    )
