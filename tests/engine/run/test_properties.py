@@ -131,7 +131,7 @@ class World:
             for event in evidence(name, commit, [task]) if outcome == "passed" else ():
                 await self.record(event)
             await self.record(e.AttemptEnded(task=name, attempt=1, status=outcome))
-        return Failure(CODES[outcome], "")
+        return Failure(CODES[outcome], "") if outcome in CODES else None
 
     async def merge_batch(self, run, batch):
         await trio.sleep(self.dice.random())
@@ -151,8 +151,8 @@ class World:
     async def one_engine(self):
         self.lock_holders.clear()
         with pytest.MonkeyPatch.context() as patch, trio.fail_after(10_000):  # simulated seconds
-            patch.setattr(scheduler, "pursue", self.run_task)
-            patch.setattr(scheduler, "land", self.merge_batch)
+            patch.setattr(scheduler, "run_task", self.run_task)
+            patch.setattr(scheduler, "merge_batch", self.merge_batch)
             await scheduler.Scheduler(self).run()
 
 

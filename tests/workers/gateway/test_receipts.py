@@ -171,7 +171,7 @@ async def test_a_policy_that_tightens_stops_a_waiting_request(
         await door.service.set_policy(**policy(door.grant))
         changed.set()
 
-    monkeypatch.setattr("workers.gateway.client.client.Link._wait", wait_for_the_change)
+    monkeypatch.setattr("workers.gateway.client.client.GatewayClient._wait", wait_for_the_change)
     earlier = [Status(503)] if waiting == "in a backoff" else []
     server.queue("m", *earlier, "Hello.")
     async with (
