@@ -156,7 +156,7 @@ def _merge(state: RunState, event: e.MergeEnded) -> None:
     number = len(state.merges) + 1
     for task in tasks:
         task.merged, task.status, task.reason = event.commits[task.id], "passed", ""
-        task.merge_number = number
+        task.merge_number, task.code = number, None
     state.merge_numbers[event.head] = number
     state.head = event.head
     state.merges.append(event)

@@ -1,8 +1,11 @@
 """What the evidence adds up to. Nothing but `proves` can make a pass."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
-from engine.journal.failures import Status
+import attrs
+
+from engine.journal.failures import Code, Status
 from engine.journal.state import REPAIR, Evidence, RunState, TaskState
 from engine.text import listing
 
@@ -69,33 +72,63 @@ def obstacles(state: RunState) -> list[tuple[Status, TaskState]]:
     ]
 
 
+@attrs.frozen
+class Conclusion:
+    """How a run stands. A pass has no code, and nor has a failure of an old journal."""
+
+    status: Status
+    code: Code | None = None
+    reason: str = ""
+
+
+def conclusion(state: RunState) -> Conclusion:
+    """Return the gravest thing that keeps the run from passing, or else its pass."""
+    setbacks = [*_halt(state), *_task_setbacks(state), *_final_gate_setback(state)]
+    if setbacks:
+        return min(setbacks, key=lambda setback: _GRAVEST_FIRST.index(setback.status))
+    if head_is_proven(state):
+        return Conclusion("passed")
+    reason = "the final commit has not been through the whole gate"
+    return Conclusion("unverified", "not_gated", reason)
+
+
 def conclude(state: RunState) -> tuple[Status, str]:
     """The run's status, and the reason for it."""
-    found: dict[Status, list[str]] = {}
+    concluded = conclusion(state)
+    return concluded.status, concluded.reason
+
+
+def _halt(state: RunState) -> Iterator[Conclusion]:
     if state.halted:
-        found[state.halted.status] = [state.halted.reason]
-    blocking = obstacles(state)
-    for status in _GRAVEST_FIRST:
-        tasks = [task for standing, task in blocking if standing == status]
-        if tasks := [task for task in tasks if task.status != "skipped"] or tasks:
-            names = "" if len(state.tasks) == 1 else f"{listing([t.id for t in tasks], 3)}: "
-            found.setdefault(status, []).append(names + tasks[0].reason)
-    # Once there is a repair, its status stands for the final gate's.
-    final = None if state.has_repair else state.final
-    if final and final.commit == state.head and final.status != "passed":
-        found.setdefault(final.status, []).append(f"the whole change: {final.reason}")
-    for status in _GRAVEST_FIRST:
-        if status in found:
-            return status, found[status][0]
-    if head_is_proven(state):
-        return "passed", ""
-    return "unverified", "the final commit has not been through the whole gate"
+        yield Conclusion(state.halted.status, state.halted.code, state.halted.reason)
+
+
+def _task_setbacks(state: RunState) -> Iterator[Conclusion]:
+    """Yield one for each status among the obstacles, with the first such task's reason."""
+    by_status: dict[Status, list[TaskState]] = defaultdict(list)
+    for status, task in obstacles(state):
+        by_status[status].append(task)
+    for status, tasks in by_status.items():
+        # A skipped task only repeats the trouble of another, so name that one if we can.
+        named = [task for task in tasks if task.status != "skipped"] or tasks
+        reason = named[0].reason
+        if len(state.tasks) > 1:
+            reason = f"{listing([task.id for task in named], 3)}: {reason}"
+        yield Conclusion(status, named[0].code, reason)
+
+
+def _final_gate_setback(state: RunState) -> Iterator[Conclusion]:
+    final = state.final
+    if final is None or state.has_repair:  # a repair's own status stands for the final gate's
+        return
+    if final.commit == state.head and final.status != "passed":
+        yield Conclusion(final.status, final.code, f"the whole change: {final.reason}")
 
 
 def is_done(state: RunState) -> bool:
     """Whether it has passed, with no optional task left to try."""
     waiting = any(task.status in ("pending", "running") for task in state.tasks.values())
-    return not waiting and conclude(state)[0] == "passed"
+    return not waiting and conclusion(state).status == "passed"
 
 
 def _standing(task: TaskState) -> Status:

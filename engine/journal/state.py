@@ -165,6 +165,11 @@ class RunState:
         return self.started.run
 
     @property
+    def code(self) -> Code | None:
+        """Why the run ended without passing. A journal of the first release has no codes."""
+        return self.ended.code if self.ended else None
+
+    @property
     def has_begun(self) -> bool:
         """Until then a fault refuses the run, and its folder is removed."""
         return bool(self.resumed or self.sessions or self.plan)

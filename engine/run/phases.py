@@ -147,7 +147,12 @@ class Phases:
         if task.gate_passed:
             await record(e.MergeEnded(head=commit, commits={MAIN: commit}))
         await record(
-            e.TaskEnded(task=MAIN, status="passed" if task.merged else "failed", reason=task.reason)
+            e.TaskEnded(
+                task=MAIN,
+                status="passed" if task.merged else "failed",
+                reason=task.reason,
+                code=task.code,
+            )
         )
 
     async def _keep_reading_inbox(self) -> None:

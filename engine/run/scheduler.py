@@ -51,7 +51,7 @@ class Scheduler:
                 self._changed = trio.Event()
         held, self._held = self._held, set()  # an answer that comes now is the next engine's
         for name in held:
-            await self._end(name, "paused", "it waits for approval")
+            await self._end(name, "paused", "it waits for approval", "awaiting_approval")
 
     def reconsider(self, name: str) -> None:
         """A person has answered."""
@@ -95,7 +95,9 @@ class Scheduler:
         run, task = self._run, self._run.state.tasks[name]
         async with self._unverified_on_trouble([name]):
             if self._out_of_budget and not task.rounds:
-                await self._end(name, "budget", f"not started: {self._out_of_budget}")
+                await self._end(
+                    name, "budget", f"not started: {self._out_of_budget}", "spend_limit"
+                )
             else:
                 if task.status == "pending":
                     await run.journal.record(TaskStarted(task=name))
@@ -120,7 +122,8 @@ class Scheduler:
             paths = frozenset(change.path for change in changes)
             self._candidates.append(Candidate(name, onto, commit, paths))
         elif task.decision:
-            await self._end(name, "failed", f"rejected: {task.decision.text or 'no reason given'}")
+            reason = f"rejected: {task.decision.text or 'no reason given'}"
+            await self._end(name, "failed", reason, "rejected")
         else:
             self._held.add(name)
             self._yield_turn(name)
@@ -147,7 +150,7 @@ class Scheduler:
             for task in (self._run.state.tasks[name] for name in names):
                 returned = task.id in waiting and not task.gate_passed
                 if not task.merged and not returned:
-                    await self._end(task.id, "unverified", str(error))
+                    await self._end(task.id, "unverified", str(error), "machine_error")
 
     async def _end(
         self, name: str, status: Status, reason: str = "", code: Code | None = None
@@ -162,7 +165,12 @@ class Scheduler:
         lost = self._schedule.settle(name, passed=status == "passed")
         reason = f"it needs {name}, which did not pass"
         await self._run.journal.record_all(
-            [TaskEnded(task=each, status="skipped", reason=reason, because=status) for each in lost]
+            [
+                TaskEnded(
+                    task=each, status="skipped", code="need_not_met", reason=reason, because=status
+                )
+                for each in lost
+            ]
         )
 
     def _yield_turn(self, name: str) -> None:
