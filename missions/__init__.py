@@ -1,5 +1,6 @@
 """The mission file: its model, loading, lint, templates and schema. It starts no process."""
 
+from missions.decoding import decode_text
 from missions.fanout import expand_task
 from missions.faults import Fault, MissionError
 from missions.loader import load_mission, override_limits, parse_mission
@@ -51,6 +52,7 @@ __all__ = [
     "Task",
     "Tests",
     "Tools",
+    "decode_text",
     "expand_task",
     "load_gateway_policy",
     "load_mission",

@@ -1,6 +1,5 @@
 """Bytes to a tree of nodes: YAML or JSON, however an editor saved it."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any, NoReturn
@@ -8,6 +7,7 @@ from typing import Any, NoReturn
 import attrs
 import yaml
 
+from missions.decoding import decode_text
 from missions.faults import Fault, MissionError, shorten
 from missions.tree import Items, Node, Scalar, Table, as_list, is_null, to_data
 
@@ -63,12 +63,11 @@ def _decode(data: bytes, file: str) -> str:
 
     if len(data) > MAX_BYTES:
         refuse("", f"the file is larger than the limit of {MAX_BYTES >> 20} MiB")
-    encoding = json.detect_encoding(data).removesuffix("-sig")  # YAML's rule is the same
     try:
-        text = data.decode(encoding)
+        text, _ = decode_text(data)
     except UnicodeDecodeError as error:
-        before = data[: error.start].decode(encoding, "replace")
-        refuse(before, f"this is not valid {encoding.upper()}; save the file as UTF-8")
+        before = error.object[: error.start].decode(error.encoding, "replace")
+        refuse(before, f"this is not valid {error.encoding.upper()}; save the file as UTF-8")
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if found := _CONTROL.search(text):
         refuse(text[: found.start()], f"remove the control character U+{ord(found[0]):04X}")
