@@ -6,46 +6,33 @@
 Each name is imported when it is first used, which keeps the command quick to start.
 """
 
-import importlib
 from typing import TYPE_CHECKING
 
+from sandbox import lazy_exports
+
 if TYPE_CHECKING:
-    from engine.api import Run, load_mission, open_run, resume_run, run_mission
-    from engine.errors import Refusal, Trouble
-    from engine.reports.shapes import Result, Verdict
-    from missions import Mission, MissionError
+    from engine.api import Run as Run
+    from engine.api import load_mission as load_mission
+    from engine.api import open_run as open_run
+    from engine.api import resume_run as resume_run
+    from engine.api import run_mission as run_mission
+    from engine.errors import Refusal as Refusal
+    from engine.errors import Trouble as Trouble
+    from engine.reports.shapes import Result as Result
+    from engine.reports.shapes import Verdict as Verdict
+    from missions import Mission as Mission
+    from missions import MissionError as MissionError
 
     __version__: str
-
-__all__ = [
-    "Mission",
-    "MissionError",
-    "Refusal",
-    "Result",
-    "Run",
-    "Trouble",
-    "Verdict",
-    "load_mission",
-    "open_run",
-    "resume_run",
-    "run_mission",
-]
-
-_HOMES = {
-    **dict.fromkeys(__all__, "engine.api"),
-    **dict.fromkeys(("Refusal", "Trouble"), "engine.errors"),
-    **dict.fromkeys(("Result", "Verdict"), "engine.reports.shapes"),
-    **dict.fromkeys(("Mission", "MissionError"), "missions"),
-}
-
-if not TYPE_CHECKING:  # or a misspelt name would pass the type checker
+else:
+    __all__, _get_export, _list_names = lazy_exports(__name__)
 
     def __getattr__(name: str) -> object:
         if name == "__version__":
-            return importlib.import_module("importlib.metadata").version("mission-engine")
-        if name not in _HOMES:
-            raise AttributeError(f"module 'engine' has no attribute {name!r}")
-        return getattr(importlib.import_module(_HOMES[name]), name)
+            from importlib.metadata import version
+
+            return version("mission-engine")
+        return _get_export(name)
 
     def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+        return [*_list_names(), "__version__"]

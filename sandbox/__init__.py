@@ -1,60 +1,28 @@
 """Confined process trees: what they may read, write and reach, and their certain end.
 
-What needs trio is imported when it is first used, so that naming an error costs little.
+Each name is imported when it is first used, so that naming an error does not load trio.
 """
 
-import importlib
 from typing import TYPE_CHECKING
 
-from sandbox.policy import Completed, Layer, Policy, SandboxError
-from sandbox.removal import remove_tree
+from sandbox.exports import lazy_exports as lazy_exports
 
 if TYPE_CHECKING:
-    from sandbox.access import SetupAccess, setup_access
-    from sandbox.box import Box
-    from sandbox.hosts import is_loopback
-    from sandbox.kinds import Sandbox, choose_sandbox
-    from sandbox.nursery import open_helpers, open_nursery
-    from sandbox.process import Process
-    from sandbox.toolchains import find_program
-    from sandbox.upstream import upstream_proxy
-
-__all__ = [
-    "Box",
-    "Completed",
-    "Layer",
-    "Policy",
-    "Process",
-    "Sandbox",
-    "SandboxError",
-    "SetupAccess",
-    "choose_sandbox",
-    "find_program",
-    "is_loopback",
-    "open_helpers",
-    "open_nursery",
-    "remove_tree",
-    "setup_access",
-    "upstream_proxy",
-]
-
-_MODULES = {
-    "Box": "box",
-    "Process": "process",
-    "Sandbox": "kinds",
-    "SetupAccess": "access",
-    "choose_sandbox": "kinds",
-    "find_program": "toolchains",
-    "is_loopback": "hosts",
-    "open_helpers": "nursery",
-    "open_nursery": "nursery",
-    "setup_access": "access",
-    "upstream_proxy": "upstream",
-}
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    from sandbox.access import SetupAccess as SetupAccess
+    from sandbox.access import setup_access as setup_access
+    from sandbox.box import Box as Box
+    from sandbox.hosts import is_loopback as is_loopback
+    from sandbox.kinds import Sandbox as Sandbox
+    from sandbox.kinds import choose_sandbox as choose_sandbox
+    from sandbox.nursery import open_helpers as open_helpers
+    from sandbox.nursery import open_nursery as open_nursery
+    from sandbox.policy import Completed as Completed
+    from sandbox.policy import Layer as Layer
+    from sandbox.policy import Policy as Policy
+    from sandbox.policy import SandboxError as SandboxError
+    from sandbox.process import Process as Process
+    from sandbox.removal import remove_tree as remove_tree
+    from sandbox.toolchains import find_program as find_program
+    from sandbox.upstream import upstream_proxy as upstream_proxy
+else:
+    __all__, __getattr__, __dir__ = lazy_exports(__name__)
