@@ -14,7 +14,7 @@ from workers.gateway.budget.ledger import Ledger
 from workers.gateway.receipts import Mode, Receipt
 from workers.gateway.retries import Lane
 from workers.gateway.secrets.cutting import Cutter
-from workers.gateway.secrets.keys import could_be_key, keys_in_headers, read_key
+from workers.gateway.secrets.keys import could_be_key, keys_in_entry, read_key
 from workers.gateway.secrets.masking import PLACEHOLDER, Masker
 from workers.gateway.secrets.references import References
 from workers.models import Model
@@ -31,6 +31,7 @@ class Gateway:
         deadline: float,
         show_provider_errors: bool,
         outage: float = 0,
+        warn: Callable[[str], None] | None = None,
     ) -> None:
         self.environ = environ
         self.ledger = ledger
@@ -42,7 +43,7 @@ class Gateway:
         self.references = References(environ)
         self.masker = Masker(self.references)
         self.cutter = Cutter(lambda: self.masker)
-        self.warn: Callable[[str], None] | None = None  # takes a warning for the whole run
+        self.warn = warn  # takes a warning for the whole run
         self.warned: set[str] = set()
         self._keys: dict[str, str | None] = {}
         self._renewing: defaultdict[str, trio.Lock] = defaultdict(trio.Lock)
@@ -55,6 +56,10 @@ class Gateway:
     def secrets(self) -> tuple[str, ...]:
         """The literal values that `mask` hides. A key that is renewed adds one."""
         return self.masker.secrets
+
+    def limit_time(self, seconds: float) -> None:
+        """Set `deadline`, for a caller that learns how much time is left only after opening."""
+        self.deadline = trio.current_time() + seconds
 
     def mask(self, text: str) -> str:
         return self.masker.mask(text)
@@ -87,7 +92,7 @@ class Gateway:
         credentials = []
         for model in models:
             self._lanes[model.label].slots.total_tokens = model.parallel or math.inf
-            credentials += [keys[model.label] or "", *keys_in_headers(model)]
+            credentials += [keys[model.label] or "", *keys_in_entry(model)]
         self._make_masker(credentials)
 
     def guard(self, credentials: Iterable[str]) -> None:
@@ -130,15 +135,20 @@ async def open_gateway(
     deadline: float = math.inf,
     show_provider_errors: bool = False,
     outage: float = 0,
+    warn: Callable[[str], None] | None = None,
 ) -> AsyncIterator[Gateway]:
-    """Raises SetupError for a missing key, a bad pattern, or an unpriced model under a cost limit.
+    """Read the models' keys, and yield the gateway that a run's sessions share.
+
+    Raises SetupError for a missing key, a bad pattern, or an unpriced model under a cost limit.
 
     `deadline` is the trio time at which the run's time ends. A quota that resets before it is
     waited for; with none, only one that resets within five minutes.
 
     `outage` is how many seconds a session waits for a hosted provider that is down. With 0, a
     request has only its usual retries.
+
+    `warn` takes warnings that bear on the whole run. Without it they are a session's notices.
     """
-    gateway = Gateway(environ, ledger, on_receipt, deadline, show_provider_errors, outage)
+    gateway = Gateway(environ, ledger, on_receipt, deadline, show_provider_errors, outage, warn)
     await gateway.set_policy(models, secrets, patterns, mode)
     yield gateway

@@ -102,7 +102,10 @@ class Ledger:
 
     @spent.setter
     def spent(self, usage: Usage) -> None:
-        """For what was spent out of this ledger's sight."""
+        self.set_spent(usage)
+
+    def set_spent(self, usage: Usage) -> None:
+        """Replace the total, to take in what earlier engines or other machines have spent."""
         self._run.spent = usage
 
     @property

@@ -60,7 +60,7 @@ def could_be_key(value: str) -> bool:
     return len(value) >= MIN_SECRET_LENGTH and value not in _PUBLISHED_STAND_INS
 
 
-def keys_in_headers(model: Model) -> list[str]:
+def keys_in_entry(model: Model) -> list[str]:
     """Return the keys that a model's entry spells out, in its headers or its base URL's query."""
     keys = [
         value.strip().removeprefix("Bearer ")
