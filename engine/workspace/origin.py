@@ -17,7 +17,7 @@ from engine.workspace.snapshot import (
     list_ignored,
     untracked,
 )
-from engine.workspace.store import SUBMODULE, Store
+from engine.workspace.store import DEFAULT_AUTHOR, SUBMODULE, Store
 
 
 @attrs.frozen
@@ -37,8 +37,8 @@ class Origin:
     async def open_store(self, path: Path) -> Store:
         if (repository := self.repository) is None:
             return Store(path)
-        store = Store(path, await repository.git.line("rev-parse", "--show-object-format"))
-        store.author = await repository.author() or store.author
+        object_format = await repository.git.line("rev-parse", "--show-object-format")
+        store = Store(path, object_format, await repository.author() or DEFAULT_AUTHOR)
         await store.link_objects(await repository.object_folders())
         if (shallow := await repository.own_file("shallow")).exists():
             shutil.copyfile(shallow, path / "shallow")

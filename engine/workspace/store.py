@@ -51,10 +51,12 @@ def lay_out(git_dir: Path, object_format: str, *, bare: bool, extra: str = "") -
 
 
 class Store:
-    def __init__(self, path: Path, object_format: str = "sha1") -> None:
+    def __init__(
+        self, path: Path, object_format: str = "sha1", author: tuple[str, str] = DEFAULT_AUTHOR
+    ) -> None:
         self.path = path
         self.object_format = object_format
-        self.author = DEFAULT_AUTHOR
+        self.author = author
         self.git = Git.isolated(path)
         self._objects = Objects(self.git, self.objects, object_format)
         self._comparer = Batch(self.git, *_COMPARE)

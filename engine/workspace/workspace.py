@@ -45,13 +45,19 @@ class _Template:
 
 class Workspace:
     def __init__(
-        self, folder: Path, store: Store, policies: SandboxPolicies, ignored: tuple[str, ...]
+        self,
+        folder: Path,
+        store: Store,
+        policies: SandboxPolicies,
+        ignored: tuple[str, ...],
+        on_setup: Callable[[str, Command], None] = lambda commit, command: None,
     ) -> None:
+        """`on_setup` is called before each command of `setup`, with the commit that it runs on."""
         self.folder = folder
         self.task_dir = folder / "tasks"  # workers' checkouts, which may hold work
         self.temp_dir = folder / "passing"  # what no later engine needs
         self.store = store
-        self.on_setup: Callable[[str, Command], None] = lambda commit, command: None
+        self.on_setup = on_setup
         self.policies = policies
         # These stay out of a change, whatever becomes of the `.gitignore` files.
         lent = [*(item.path for item in policies.carried), *policies.mount_points()]
