@@ -13,6 +13,7 @@ from missions import Command, Fault, Mission, MissionError, Role, Task
 from workers import (
     Agent,
     Attachment,
+    Capabilities,
     Model,
     SetupError,
     Shell,
@@ -40,13 +41,17 @@ class ResolvedRole:
         return self.agent.model.label if self.agent.model else None
 
     @property
+    def capabilities(self) -> Capabilities:
+        return backend_for(self.agent.backend).capabilities
+
+    @property
     def is_command(self) -> bool:
         """Whether it is a plain program: it gets no system prompt, and as a judge it reads JSON."""
-        return self.agent.backend == "command"
+        return self.capabilities.plain_command
 
     @property
     def has_tools(self) -> bool:
-        return backend_for(self.agent.backend).capabilities.tools
+        return self.capabilities.tools
 
 
 class ResolvedRoles:

@@ -10,10 +10,10 @@ from pathlib import PurePosixPath
 import attrs
 
 from engine.agents.roles import ResolvedRole
+from engine.agents.settings_files import SettingsFiles
 from engine.checks.result import variant
 from engine.gate.input import GateInput
 from engine.gate.judge_programs import program_files
-from engine.globs import Globs
 from engine.journal.recorder import Recorder
 from engine.text import listing
 from engine.workspace.attributes import converted_anew, is_attributes
@@ -21,14 +21,8 @@ from engine.workspace.carry import is_in_dependencies
 from engine.workspace.checkout import Checkout
 from engine.workspace.python import ask_python
 from engine.workspace.workspace import Setup, Workspace
-from workers import Agent
+from workers import Agent, backend_for
 
-AGENT_SETTINGS = Globs([
-    "AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", ".mcp.json",
-    "opencode.json", "opencode.jsonc", ".agents", ".claude", ".codex", ".factory", ".gemini",
-    ".kimi-code", ".opencode",
-])  # fmt: skip
-_IN_THE_ENGINE = ("http", "script")  # backends that start no program of their own
 _LINK = "120000"
 # By its name, or through a program outside the repository.
 _MAY_START_PYTHON = re.compile(r"python|pytest|\buvx?\b|(?<![\w>])/(?!dev/)")
@@ -39,6 +33,7 @@ _PYTHON_STARTS_WITH = ("sitecustomize", "usercustomize")
 class OwnFiles:
     """Tells a judge's own paths from the code under judgement. A folder's ends with a slash."""
 
+    settings: SettingsFiles
     is_a_process: bool
     linked: Collection[str] = ()  # where the base's agent settings lead
     programs: Collection[str] = ()
@@ -46,7 +41,7 @@ class OwnFiles:
     installed: Collection[str] = ()  # the modules that it is meant to find elsewhere
 
     def __call__(self, path: str) -> bool:
-        if path in AGENT_SETTINGS or _is_under(path, self.linked):
+        if path in self.settings or _is_under(path, self.linked):
             return True
         return self.is_a_process and (
             self._runs(path) or is_in_dependencies(path) or self._is_imported(path)
@@ -73,7 +68,7 @@ def _is_under(path: str, places: Collection[str]) -> bool:
 
 def starts_programs(agent: Agent) -> bool:
     """Whether any of it runs in the sandbox, where installed packages and HOME could steer it."""
-    return agent.backend not in _IN_THE_ENGINE or bool(_commands(agent))
+    return backend_for(agent.backend).capabilities.starts_programs or bool(_commands(agent))
 
 
 def _commands(agent: Agent) -> list[str]:
@@ -106,7 +101,7 @@ async def judges_checkout(
     if any(map(own, await converted_anew(store, trusted, commit, changes))):
         undone |= {change.path: change.old for change in changes if is_attributes(change.path)}
     commit = await variant(store, commit, undone)
-    if hidden := [path for path in undone if path not in AGENT_SETTINGS]:
+    if hidden := [path for path in undone if path not in own.settings]:
         recorder.warn(f"The {role.name} gets the base's version of {listing(hidden)}.")
     async with workspace.checkout(commit, gate.setup) as checkout:
         if gate.setup:  # it ran the commit's code, which could have left anything anywhere
@@ -122,14 +117,13 @@ async def _own_files(
     """Find the files of the trusted commit that the judge runs or obeys."""
     store, workdir = workspace.store, workspace.policies.mission.workdir
     trusted = await store.files(commit)
-    links = {
-        p: entry for p, entry in trusted.items() if entry.mode == _LINK and p in AGENT_SETTINGS
-    }
+    settings = SettingsFiles.of_all_backends()
+    links = {p: entry for p, entry in trusted.items() if entry.mode == _LINK and p in settings}
     linked = {
         posixpath.normpath(posixpath.join(posixpath.dirname(path), os.fsdecode(target)))
         for path, target in zip(links, await store.read_all(list(links.values())), strict=True)
     }
-    own = OwnFiles(starts_programs(role.agent), linked)
+    own = OwnFiles(settings, starts_programs(role.agent), linked)
     if not (commands := _commands(role.agent)):
         return own
     programs = {p for c in commands for p in await program_files(store, c, workdir, trusted)}

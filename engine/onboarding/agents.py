@@ -14,18 +14,16 @@ from workers import (
     MAKERS,
     Agent,
     SetupError,
+    backend_for,
     backend_names,
     default_label,
     prepare_agent,
     resolve_model,
 )
 
-CLIS = ("claude", "codex", "gemini", "opencode", "droid", "kimi")
 # For each key's variable, a model whose list price is known, so that a cost limit can hold it.
 KEYS = {maker.key_env: default_label(name) for name, maker in MAKERS.items() if maker.key_env}
 OLLAMA_MODEL = default_label("ollama")
-# Google no longer serves personal accounts, and another of its programs writes the same file.
-_SIGN_IN_NOT_OFFERED = ("gemini",)
 
 
 @attrs.frozen
@@ -49,8 +47,9 @@ def find_offers(environ: Mapping[str, str]) -> list[Offer]:
 
 
 def installed_clis(environ: Mapping[str, str]) -> list[str]:
-    built = backend_names(installed=False)
-    return [name for name in CLIS if name in built and find_program(name, environ)]
+    """Return the built-in agent CLIs whose programs this machine has."""
+    found = [name for name in backend_names(installed=False) if find_program(name, environ)]
+    return [name for name in found if backend_for(name).capabilities.agent_cli]
 
 
 def cli_offer(name: str, environ: Mapping[str, str]) -> Offer | None:
@@ -60,7 +59,7 @@ def cli_offer(name: str, environ: Mapping[str, str]) -> Offer | None:
         if model and model.key_env and environ.get(model.key_env):
             why = f"{name} is installed, and {model.key_env} is set"
             return Offer({"backend": name}, why, model.key_env)
-    if name in _SIGN_IN_NOT_OFFERED:
+    if not backend_for(name).suggests_login:
         return None
     with suppress(SetupError):
         prepare_agent(Agent(backend=name, login=True), environ)

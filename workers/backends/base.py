@@ -26,18 +26,30 @@ _DECLINED = "the model declined to go on, so its work may be unfinished"
 
 @attrs.frozen(kw_only=True)
 class Capabilities:
+    """What a backend can do. The engine asks these, and never tests a backend's name."""
+
     tools: bool = True  # it acts on a checkout, and so needs a box
     resume: bool = False
     steering: bool = False
     uses_model: bool = True
     media: bool = False  # it shows images and PDF to its model
+    starts_programs: bool = True  # its agent is a process in the sandbox
+    tool_loop: bool = False  # the engine asks its model, and runs each turn's calls in order
+    agent_cli: bool = False  # it runs the installed program of its own name
+    plain_command: bool = False  # it gets no system prompt, and as a judge it reads JSON
 
 
 class Backend(abc.ABC):
+    """One way to run a session, and all that the engine knows about it."""
+
     name: str
     capabilities: Capabilities
     takes: frozenset[str]  # of the optional settings
     needs: str | None = None  # the one that it cannot do without
+    # The instruction and settings files that it may obey: paths or globs, below any folder of a
+    # repository. Every judge gets the base's version of them, so that no worker can steer it.
+    settings_files: tuple[str, ...] = ()
+    suggests_login: bool = False  # `engine init` may offer its sign-in
 
     def prepare(self, agent: Agent, environ: Mapping[str, str]) -> Agent:
         """Refuse what this backend cannot do, and fill in what it leaves to defaults."""
@@ -66,8 +78,20 @@ class Backend(abc.ABC):
                 )
 
     def programs(self, agent: Agent) -> tuple[str, ...]:
-        """What the sandbox must be able to launch."""
+        """Return the programs that the sandbox must be able to launch."""
         return ()
+
+    def hidden(self, agent: Agent) -> tuple[str, ...]:
+        """Return the settings to take out of its checkout, since it cannot ignore them."""
+        return ()
+
+    def hosts(self, agent: Agent) -> tuple[str, ...]:
+        """Return the hosts that its sandbox must reach, because it does not use the gateway."""
+        return ()
+
+    def check_metering(self, agent: Agent, *, cost: bool, tokens: bool) -> str | None:
+        """Return a warning of what is not metered. Raises SetupError if a limit cannot hold."""
+        return None
 
     async def probe(self, agent: Agent, box: Box) -> None:  # noqa: B027
         """Raise SetupError unless those programs start in the sandbox."""

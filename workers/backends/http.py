@@ -5,7 +5,7 @@ from __future__ import annotations
 from workers.backends.base import Capabilities
 from workers.backends.conversation import Conversation
 from workers.backends.history import History
-from workers.backends.instructions import repository_instructions
+from workers.backends.instructions import USUAL_NAMES, repository_instructions
 from workers.backends.loop import ToolBackend, ToolLoop
 from workers.backends.model_client import ModelBackend, open_model_client, task_of
 from workers.session import Ending, Progress, SessionSpec
@@ -15,7 +15,10 @@ from workers.wire.messages import Setting
 
 class HttpBackend(ModelBackend, ToolBackend):
     name = "http"
-    capabilities = Capabilities(resume=True, steering=True, media=True)
+    capabilities = Capabilities(
+        resume=True, steering=True, media=True, starts_programs=False, tool_loop=True
+    )
+    settings_files = USUAL_NAMES
     takes = ModelBackend.takes | ToolBackend.takes
 
     async def run(self, spec: SessionSpec, progress: Progress) -> Ending:

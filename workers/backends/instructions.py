@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import PurePosixPath
 
 from workers.agent import context_limit
-from workers.backends.programs.home import folders_down_to
 from workers.backends.room import room_beside
 from workers.session import SessionSpec
 from workers.tokens import estimate_tokens
@@ -44,6 +44,12 @@ def repository_instructions(
             sections[path] = heading + text
             room -= estimate_tokens(sections[path])
     return "".join(sections.get(path, "") for path in files)
+
+
+def folders_down_to(workdir: str) -> list[PurePosixPath]:
+    """Return the folders from the top of the checkout to `workdir`, both included."""
+    here = PurePosixPath(workdir)
+    return [*here.parents[::-1], here]
 
 
 def _read(spec: SessionSpec, names: Sequence[str]) -> dict[str, str]:

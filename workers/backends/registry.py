@@ -1,4 +1,4 @@
-"""Finds a backend by its name. Each is imported only when a role uses it."""
+"""Finds a backend by its name. Each is imported only when it is asked for."""
 
 from __future__ import annotations
 
@@ -10,17 +10,26 @@ from typing import TYPE_CHECKING
 from sandbox import Box
 from workers.agent import Agent
 from workers.backends.base import Backend
-from workers.backends.programs.base import ProgramBackend
 from workers.errors import SetupError
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 _ENTRY_POINTS = "mission_engine.backends"
-_PROGRAMS = ("claude", "codex", "gemini", "opencode", "droid", "kimi", "acp", "command")
-_BUILT_IN = {  # the module of each
-    **{name: name for name in ("http", "single", "script")},
-    **{name: f"programs.{name}" for name in _PROGRAMS},
+# Each backend's module in this package, which holds it as `BACKEND`. Every other list of backends
+# and of their files is derived from this one. `engine init` prefers the earlier agent CLIs.
+_BUILT_IN = {
+    "http": "http",
+    "single": "single",
+    "script": "script",
+    "claude": "programs.claude",
+    "codex": "programs.codex",
+    "gemini": "programs.gemini",
+    "opencode": "programs.opencode",
+    "droid": "programs.droid",
+    "kimi": "programs.kimi",
+    "acp": "programs.acp",
+    "command": "programs.command",
 }
 
 
@@ -30,6 +39,7 @@ def backend_names(*, installed: bool = True) -> tuple[str, ...]:
 
 
 def backend_for(name: str) -> Backend:
+    """Return the backend of this name. Raises SetupError if it is unknown or does not load."""
     if name in _BUILT_IN:
         backend: Backend = importlib.import_module(f"workers.backends.{_BUILT_IN[name]}").BACKEND
         return backend
@@ -66,24 +76,17 @@ def agent_programs(agent: Agent) -> tuple[str, ...]:
 
 def agent_hidden(agent: Agent) -> tuple[str, ...]:
     """Names that its checkout must not hold, from the top down to the working folder."""
-    backend = backend_for(agent.backend)
-    return backend.hidden(agent) if isinstance(backend, ProgramBackend) else ()
+    return backend_for(agent.backend).hidden(agent)
 
 
 def agent_hosts(agent: Agent) -> tuple[str, ...]:
     """The hosts that its sandbox must reach, because it does not use the gateway."""
-    backend = backend_for(agent.backend)
-    return backend.hosts(agent) if isinstance(backend, ProgramBackend) else ()
+    return backend_for(agent.backend).hosts(agent)
 
 
 def check_metering(agent: Agent, *, cost: bool, tokens: bool) -> str | None:
     """A warning of what is not metered. Raises SetupError if a limit of the run cannot hold."""
-    backend = backend_for(agent.backend)
-    return (
-        backend.check_metering(agent, cost=cost, tokens=tokens)
-        if isinstance(backend, ProgramBackend)
-        else None
-    )
+    return backend_for(agent.backend).check_metering(agent, cost=cost, tokens=tokens)
 
 
 async def probe_agent(agent: Agent, box: Box) -> None:

@@ -9,6 +9,7 @@ import trio
 
 from workers.agent import Agent, context_limit
 from workers.attachments import Attachment, with_text_attachments
+from workers.backends.registry import backend_for
 from workers.errors import SessionFailed
 from workers.gateway.core import Gateway
 from workers.session import Progress
@@ -42,7 +43,7 @@ async def _served_limit(agent: Agent, gateway: Gateway) -> int | None:
     """What a local server says of its window. The session gets the same answer from memory."""
     from workers.backends.window import as_served
 
-    if agent.backend != "http" or agent.model is None:
+    if not backend_for(agent.backend).capabilities.tool_loop or agent.model is None:
         return None
     if agent.model.api == "embedded":
         return context_limit(agent) or _ASSUMED_EMBEDDED

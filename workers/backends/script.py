@@ -25,7 +25,7 @@ from workers.wire.messages import Assistant, Call, User
 
 class ScriptBackend(ToolBackend):
     name = "script"
-    capabilities = Capabilities(uses_model=False)
+    capabilities = Capabilities(uses_model=False, starts_programs=False)
     takes = ToolBackend.takes | {"script"}
     needs = "script"
 

@@ -16,7 +16,7 @@ _GIVE_UP_SECONDS = 600
 
 class SingleBackend(ModelBackend):
     name = "single"
-    capabilities = Capabilities(tools=False, media=True)
+    capabilities = Capabilities(tools=False, media=True, starts_programs=False)
 
     async def run(self, spec: SessionSpec, progress: Progress) -> Ending:
         async with open_model_client(spec, progress) as model_client:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import shlex
 from collections.abc import Mapping
 from pathlib import PurePosixPath
@@ -13,6 +12,7 @@ from sandbox import find_program
 from workers.agent import Agent
 from workers.backends.base import (
     MODEL_SETTINGS,
+    Backend,
     Capabilities,
     prompt_with_context,
     system_without_answer_tool,
@@ -20,33 +20,35 @@ from workers.backends.base import (
 from workers.backends.instructions import USUAL_NAMES, repository_instructions
 from workers.backends.programs import settings
 from workers.backends.programs.acp_client import Client
-from workers.backends.programs.base import ProgramBackend
+from workers.backends.programs.cli import CliBackend
 from workers.backends.programs.home import furnish, new_home, pinned, require_hidden
 from workers.backends.programs.line import Line, open_line, usual_variables
 from workers.backends.programs.recipe import Launch, LaunchContext, Recipe
 from workers.backends.programs.watch import Watch
+from workers.backends.registry import backend_for, backend_names
 from workers.errors import SetupError
 from workers.session import Ending, Progress, SessionSpec
 
-# Agents that need more than the usual variables to find the gateway, and the recipe that has it.
-_KNOWN = {
-    "claude-agent-acp": "claude",
-    "claude-code-acp": "claude",
-    **{name: name for name in ("gemini", "opencode", "droid", "kimi")},
-}
-# The protocol has no way to switch a repository's settings off, and any agent may be behind it.
-_HIDDEN = (
-    *(".claude", ".mcp.json", ".codex", ".gemini", ".factory", ".kimi-code", ".opencode"),
-    *("opencode.json", "opencode.jsonc"),
+# What agents without a recipe commonly read, since any of them may be behind the protocol.
+_COMMON_FILES = (
+    *USUAL_NAMES,
+    *("AGENT.md", "QWEN.md", "CRUSH.md", "WARP.md", ".agents", ".rules"),
+    *(".github/copilot-instructions.md", ".github/instructions", ".github/prompts"),
+    *(".github/agents", ".github/skills", ".github/hooks", ".github/copilot", ".github/mcp.json"),
+    *(".cursor", ".cursorrules", ".windsurf", ".windsurfrules", ".clinerules", ".cline"),
+    *(".qwen", ".goose", ".goosehints", ".augment", ".augment-guidelines", ".continue"),
+    *(".roo", ".roorules", ".kilocode", ".kiro", ".junie", ".amazonq", ".openhands", ".vibe"),
+    *(".aider.conf.yml", "crush.json", ".crush.json", ".vscode/mcp.json"),
 )
 _SHELL_SIGNS = frozenset("$`|&;<>()*?~#\n")
 
 
-class AcpBackend(ProgramBackend):
+class AcpBackend(Backend):
     name = "acp"
     capabilities = Capabilities()
     takes = MODEL_SETTINGS | {"command", "fallback"}
     needs = "command"
+    settings_files = _COMMON_FILES
 
     def prepare(self, agent: Agent, environ: Mapping[str, str]) -> Agent:
         if recipe := _recipe_for(agent):
@@ -63,7 +65,8 @@ class AcpBackend(ProgramBackend):
         return tuple(word for word in _words(agent)[:1] if word.startswith("/"))
 
     def hidden(self, agent: Agent) -> tuple[str, ...]:
-        return _HIDDEN
+        """Return every CLI's settings, since the protocol has no way to switch them off."""
+        return tuple(name for recipe in _recipes() for name in recipe.settings)
 
     def check_metering(self, agent: Agent, *, cost: bool, tokens: bool) -> str | None:
         if agent.model:
@@ -73,7 +76,7 @@ class AcpBackend(ProgramBackend):
     async def run(self, spec: SessionSpec, progress: Progress) -> Ending:
         box, agent, recipe = spec.box, spec.agent, _recipe_for(spec.agent)
         assert box is not None
-        require_hidden(box, spec.workdir, _HIDDEN)
+        require_hidden(box, spec.workdir, self.hidden(agent))
         system = system_without_answer_tool(spec)
         system += repository_instructions(spec, recipe.instruction_files if recipe else USUAL_NAMES)
         progress.turns = 0 if agent.model else 1
@@ -119,12 +122,16 @@ def _plain_words(agent: Agent) -> list[str]:
     return [] if words and "=" in words[0] else words
 
 
+def _recipes() -> list[Recipe]:
+    backends = map(backend_for, backend_names(installed=False))
+    return [backend.recipe for backend in backends if isinstance(backend, CliBackend)]
+
+
 def _recipe_for(agent: Agent) -> Recipe | None:
+    """Return the recipe of the CLI that the command names, which knows its way to the gateway."""
+    known = {program: recipe for recipe in _recipes() for program in recipe.acp_programs}
     names = (PurePosixPath(word).name for word in _words(agent))
-    if known := next((_KNOWN[name] for name in names if name in _KNOWN), None):
-        recipe: Recipe = importlib.import_module(f"{__package__}.{known}").BACKEND.recipe
-        return recipe
-    return None
+    return next((known[name] for name in names if name in known), None)
 
 
 BACKEND = AcpBackend()

@@ -127,6 +127,10 @@ BACKEND = CliBackend(
         },
         denies_commands=True,
         instruction_files=("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"),
+        own_instructions=("CLAUDE.local.md",),
+        settings=(".claude", ".mcp.json"),
+        ignores_settings=True,
+        acp_programs=("claude-agent-acp", "claude-code-acp"),
         record=".claude/projects/*/*.jsonl",
         sign_in=SignIn(
             how="run `claude setup-token`, and export the token as CLAUDE_CODE_OAUTH_TOKEN",

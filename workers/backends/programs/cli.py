@@ -12,13 +12,13 @@ from sandbox import Box, find_program, open_helpers
 from workers.agent import Agent
 from workers.backends.base import (
     MODEL_SETTINGS,
+    Backend,
     Capabilities,
     prompt_with_context,
     system_without_answer_tool,
 )
 from workers.backends.instructions import repository_instructions
 from workers.backends.programs import login, settings
-from workers.backends.programs.base import ProgramBackend
 from workers.backends.programs.home import furnish, new_home, pinned, require_hidden
 from workers.backends.programs.line import Line, open_line
 from workers.backends.programs.recipe import LaunchContext, Recipe, Resumed
@@ -33,11 +33,17 @@ _SAVE_EVERY = 1
 _RESUMING = "Your session was interrupted. Check what is done, and go on. The task, once more:\n\n"
 
 
-class CliBackend(ProgramBackend):
+class CliBackend(Backend):
     def __init__(self, recipe: Recipe) -> None:
         self.name = recipe.name
         self.recipe = recipe
-        self.capabilities = Capabilities(resume=recipe.record is not None)
+        self.capabilities = Capabilities(resume=recipe.record is not None, agent_cli=True)
+        self.settings_files = (
+            *recipe.instruction_files,
+            *recipe.own_instructions,
+            *recipe.settings,
+        )
+        self.suggests_login = recipe.sign_in.suggested
         optional = {"effort": recipe.efforts, "tools": recipe.tools}
         self.takes = MODEL_SETTINGS.union(
             ("command", "fallback", "login"), (key for key in optional if optional[key])

@@ -27,7 +27,7 @@ _GRACE_SECONDS = 3  # to leave its files in order once its model is gone
 
 class CommandBackend(Backend):
     name = "command"
-    capabilities = Capabilities(uses_model=False)
+    capabilities = Capabilities(uses_model=False, plain_command=True)
     takes = MODEL_SETTINGS | {"command", "fallback"}
     needs = "command"
 

@@ -83,7 +83,9 @@ BACKEND = CliBackend(
             "edit_file": ("Edit", "ApplyPatch"),
             "write_file": ("Create", "ApplyPatch"),
         },
-        hidden=(".factory",),
+        own_instructions=("AGENTS.md", "CLAUDE.md", ".agents"),
+        settings=(".factory",),
+        acp_programs=("droid",),
         sign_in=SignIn(
             how="run `droid` and sign in, with FACTORY_DISABLE_KEYRING=1 so that it uses a file",
             files=(".factory/auth.v2.file", ".factory/auth.v2.key"),

@@ -82,13 +82,17 @@ BACKEND = CliBackend(
             "write_file": ("write_file",),
         },
         instruction_files=("GEMINI.md", "AGENTS.md", "CLAUDE.md"),
-        hidden=(".gemini",),
+        settings=(".gemini",),
+        acp_programs=("gemini",),
         record=".gemini/tmp/*/chats/session-*.jsonl",
         sign_in=SignIn(
             how="run `gemini`, and sign in with an organisation's account. Google no longer serves "
             "personal ones, which need GEMINI_API_KEY in place of `login`",
             files=(".gemini/oauth_creds.json", ".gemini/google_accounts.json"),
             hosts=tuple(f"{name}.googleapis.com:443" for name in ("cloudcode-pa", "oauth2", "www")),
+            # Google no longer serves personal accounts, and another of its programs writes the
+            # same file.
+            suggested=False,
         ),
         launch=_launch,
         translator=_Translator,

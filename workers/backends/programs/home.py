@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from sandbox import Box, find_program, remove_tree
+from workers.backends.instructions import folders_down_to
 from workers.errors import SessionFailed
 
 # What `setup` installed for the project's tools. None of it holds an agent's settings.
@@ -41,11 +42,6 @@ def furnish(box: Box, home: PurePosixPath, files: Mapping[str, str], *, writes: 
     except OSError:
         remove_tree(folder)
         raise
-
-
-def folders_down_to(workdir: str) -> list[PurePosixPath]:
-    here = PurePosixPath(workdir)
-    return [*here.parents[::-1], here]
 
 
 def require_hidden(box: Box, workdir: str, names: Sequence[str]) -> None:

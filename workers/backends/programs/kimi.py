@@ -103,7 +103,9 @@ BACKEND = CliBackend(
             "write_file": ("Write",),
         },
         instruction_files=("CLAUDE.md",),
-        hidden=(".kimi-code",),
+        own_instructions=("AGENTS.md", ".agents"),
+        settings=(".kimi-code",),
+        acp_programs=("kimi",),
         sign_in=SignIn(
             how="run `kimi login`",
             files=(".kimi-code/credentials/*.json", ".kimi-code/config.toml"),

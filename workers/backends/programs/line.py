@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
 import attrs
 import trio
@@ -12,11 +13,12 @@ from sandbox import open_helpers
 from workers.backends.base import ending_of
 from workers.backends.programs.recipe import Address, Final
 from workers.errors import SessionFailed
-from workers.gateway.client.client import open_gateway_client
-from workers.gateway.server.listener import Listener
 from workers.models import Model
 from workers.session import Ending, Progress, SessionSpec
 from workers.wire.jsontext import clean
+
+if TYPE_CHECKING:  # `engine check` loads the backends, and should not wait for httpx
+    from workers.gateway.server.listener import Listener
 
 _LOOPBACK = "localhost,127.0.0.1,::1"
 
@@ -75,6 +77,9 @@ async def open_line(
     if not served or spec.agent.model is None:
         yield Line(spec)
         return
+    from workers.gateway.client.client import open_gateway_client
+    from workers.gateway.server.listener import Listener
+
     assert spec.box is not None
     async with open_gateway_client(spec, progress.emit) as link, open_helpers() as helpers:
         listener, socket = Listener(spec, link, progress), await spec.box.listen()

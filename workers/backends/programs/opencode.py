@@ -118,7 +118,8 @@ BACKEND = CliBackend(
         },
         denies_commands=True,
         instruction_files=("AGENTS.md", "CLAUDE.md"),
-        hidden=(".opencode", "opencode.json", "opencode.jsonc"),
+        settings=(".opencode", "opencode.json", "opencode.jsonc"),
+        acp_programs=("opencode",),
         sign_in=SignIn(
             how="run `opencode auth login`, and list the provider in `sandbox.allow_hosts`",
             files=(".local/share/opencode/auth.json",),

@@ -131,6 +131,7 @@ class SignIn:
     how: str  # what a person does to sign in
     files: tuple[str, ...]  # in the user's home; globs, of which the first must match
     hosts: tuple[str, ...] = ()  # that it then reaches by itself
+    suggested: bool = True  # by `engine init`, when the files are there
     # Finds a token that the gateway can send in its place, from the variables and those files.
     token: Callable[[Mapping[str, str], Mapping[str, str]], str | None] | None = None
 
@@ -146,8 +147,16 @@ class Recipe:
     tools: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict)
     denies_commands: bool = False  # it takes `run(PATTERN)` in `tools.deny`
     instruction_files: tuple[str, ...] = ()  # of the repository, which it does not read itself
-    hidden: tuple[str, ...] = ()  # of the repository, which it cannot be told to ignore
+    own_instructions: tuple[str, ...] = ()  # instruction files and skills that it may read itself
+    settings: tuple[str, ...] = ()  # of the repository: hooks, servers, the API's address
+    ignores_settings: bool = False  # `launch` switches those off, so they can stay in the checkout
+    acp_programs: tuple[str, ...] = ()  # the programs that run it behind the `acp` backend
     record: str | None = None  # a glob in its home for the file that it resumes from
     sign_in: SignIn
     launch: Callable[[LaunchContext], Launch]
     translator: Callable[[], Translator]
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        """The settings that must be taken out of its checkout."""
+        return () if self.ignores_settings else self.settings
