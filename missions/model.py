@@ -244,6 +244,7 @@ class Limits:
 class SandboxSettings:
     """What sessions and checks can reach."""
 
+    # `auto`, then the names in `sandbox.KINDS`, which this package may not import.
     kind: Literal["auto", "bwrap", "landlock", "none"] = _key(
         "The kind of sandbox. `auto` never falls to `none`.", "auto"
     )

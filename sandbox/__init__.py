@@ -11,16 +11,18 @@ if TYPE_CHECKING:
     from sandbox.access import SetupAccess as SetupAccess
     from sandbox.access import setup_access as setup_access
     from sandbox.box import Box as Box
+    from sandbox.box import Process as Process
+    from sandbox.box import Sandbox as Sandbox
     from sandbox.hosts import is_loopback as is_loopback
-    from sandbox.kinds import Sandbox as Sandbox
+    from sandbox.kinds import KINDS as KINDS
     from sandbox.kinds import choose_sandbox as choose_sandbox
     from sandbox.nursery import open_helpers as open_helpers
     from sandbox.nursery import open_nursery as open_nursery
     from sandbox.policy import Completed as Completed
     from sandbox.policy import Layer as Layer
+    from sandbox.policy import NamespacesBarred as NamespacesBarred
     from sandbox.policy import Policy as Policy
     from sandbox.policy import SandboxError as SandboxError
-    from sandbox.process import Process as Process
     from sandbox.removal import remove_tree as remove_tree
     from sandbox.toolchains import find_program as find_program
     from sandbox.upstream import upstream_proxy as upstream_proxy

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import attrs
 
-from sandbox.launch import NOBODY, Launch, Places, identity, interpreter
+from sandbox.launch import NOBODY, Places, SupervisorLaunch, identity, interpreter
 from sandbox.paths import lineage, listing, real, within, within_any
 from sandbox.policy import Layer, Policy, SandboxError
 from sandbox.view import View
@@ -30,10 +30,8 @@ _ISOLATION = [
 @attrs.frozen
 class Mount:
     at: str
-    options: list[str]
-    """bubblewrap's option and its arguments, but for the destination."""
-    source: str | None = None
-    """The host folder that shows through."""
+    options: list[str]  # bubblewrap's option and its arguments, but for the destination.
+    source: str | None = None  # The host folder that shows through.
 
 
 @attrs.frozen
@@ -43,7 +41,7 @@ class Bubblewrap:
     def places(self, policy: Policy, home: Path, temporary: Path) -> Places:
         return Places(Path(_root(policy)), Path(_HOME), Path("/tmp"))
 
-    def launch(self, policy: Policy, view: View, ports: list[int]) -> Launch:
+    def launch(self, policy: Policy, view: View, ports: list[int]) -> SupervisorLaunch:
         root = _root(policy)
         mounts = _mounts(view, root) + [_overlay(layer, root) for layer in policy.layers]
         python, options = interpreter(), _ISOLATION
@@ -79,7 +77,7 @@ class Bubblewrap:
             argv += ["--symlink", to, at]
         for folder in (*(mask.at for mask in masks if mask.options == ["--tmpfs"]), "/"):
             argv += ["--remount-ro", folder]
-        return Launch(
+        return SupervisorLaunch(
             argv=[*argv, "--", python],
             settings={"kind": "bwrap"},
             modules=("kernel",),

@@ -1,22 +1,23 @@
-"""Chooses a kind of sandbox by trying it."""
+"""The table of the kinds of sandbox, and the choice of one by trying it."""
 
 import os
 import sys
 import tempfile
-from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
 import attrs
 
 from sandbox import landlock
-from sandbox.box import Box, open_box
+from sandbox.box import Sandbox
 from sandbox.bwrap import Bubblewrap
 from sandbox.launch import Launcher, Unconfined, interpreter
-from sandbox.policy import Layer, Policy, SandboxError
+from sandbox.local import LocalSandbox
+from sandbox.policy import Layer, NamespacesBarred, Policy, SandboxError
 from sandbox.removal import remove_tree
 from sandbox.toolchains import Needs, find_program, survey
 
+_LAST_RESORT = "To run with no sandbox at all, pass `--sandbox none`."
 _NAMESPACE_REMEDY = (
     "This machine seems to bar user namespaces. On Ubuntu 24.04 and later, give bwrap an AppArmor "
     "profile with the rule `userns,` (see the sandbox page of the manual); in a container, allow "
@@ -29,103 +30,143 @@ _PROC_REMEDY = (
 
 
 @attrs.frozen(kw_only=True)
-class Sandbox:
-    """A way to confine processes that has been seen to work on this machine."""
+class Kind:
+    """A way to confine commands. Its capabilities are a `Sandbox`'s, at their best."""
 
-    kind: str
+    name: str
+    platform: str | None  # The `sys.platform` that it needs, or None for any.
+    # Tries the kind on this machine, and returns the `Sandbox` that opens its boxes.
+    _probe: Callable[["Kind", Mapping[str, str]], Awaitable[Sandbox]]
+    confines: bool = True
     mounts: bool = False
-    """Whether a workspace can appear at another path."""
     overlays: bool = False
-    """Whether a policy may have layers."""
     private_network: bool = False
-    """Whether each box has a loopback, and so ports, of its own."""
-    warnings: tuple[str, ...] = ()
-    """Where this kind is weaker, and why a stronger one was passed over."""
-    _launcher: Launcher = attrs.field(repr=False)
-    _needs: Needs = attrs.field(repr=False, eq=False)
 
-    def open(self, policy: Policy) -> AbstractAsyncContextManager[Box]:
-        """A box for the length of the block. Leaving it ends every process in it."""
-        return open_box(self, policy)
+    async def probe(self, environ: Mapping[str, str]) -> Sandbox:
+        """Return this kind as it works here, or raise SandboxError with the cause and remedy."""
+        if not self.suits_platform():
+            raise SandboxError(_needs_platform([self]))
+        return await self._probe(self, dict(environ))
+
+    def suits_platform(self) -> bool:
+        return self.platform in (None, sys.platform)
 
 
 async def choose_sandbox(kind: str, environ: Mapping[str, str] = os.environ) -> Sandbox:
-    """The sandbox of that kind, or for `auto` the strongest that works, but never `none`."""
-    environ = dict(environ)
-    if kind == "none":
-        warning = "there is no sandbox: commands can read, write and reach all that you can"
-        return Sandbox(kind=kind, warnings=(warning,), launcher=Unconfined(), needs=survey(environ))
-    if kind not in ("auto", *_CANDIDATES):
-        raise SandboxError(f"there is no sandbox {kind!r}: use auto, bwrap, landlock or none")
-    last_resort = "To run with no sandbox at all, pass `--sandbox none`."
-    if sys.platform != "linux":
-        raise SandboxError(f"sandboxes need Linux. {last_resort}")
-    try:
-        import _ctypes  # noqa: F401
-    except ImportError:
-        raise SandboxError("this Python was built without ctypes: use one that has it") from None
-
-    needs = survey(environ)
-    needs.add_program(interpreter())
+    """Return the sandbox of that kind, or for `auto` the strongest that works and confines."""
+    candidates = _candidates(kind)
+    if not any(candidate.suits_platform() for candidate in candidates):
+        raise SandboxError(f"{_needs_platform(candidates)}. {_LAST_RESORT}")
     faults: list[str] = []
-    for name in _CANDIDATES if kind == "auto" else [kind]:
+    for candidate in filter(Kind.suits_platform, candidates):
         try:
-            sandbox = await _CANDIDATES[name](needs)
+            sandbox = await candidate.probe(environ)
         except SandboxError as error:
-            faults.append(f"{name} cannot be used: {error}")
+            faults.append(f"{candidate.name} cannot be used: {error}")
         else:
             return attrs.evolve(sandbox, warnings=(*faults, *sandbox.warnings))
-    advice = last_resort if kind == "auto" else "`--sandbox auto` takes any kind that works."
+    advice = _LAST_RESORT if kind == "auto" else "`--sandbox auto` takes any kind that works."
     raise SandboxError(".\n".join([*faults, advice]))
 
 
-async def _try_bwrap(needs: Needs) -> Sandbox:
-    program = find_program("bwrap", needs.environ)
+def _candidates(name: str) -> list[Kind]:
+    if name == "auto":
+        return [kind for kind in KINDS if kind.confines]
+    named = [kind for kind in KINDS if kind.name == name]
+    if not named:
+        *others, last = (kind.name for kind in KINDS)
+        raise SandboxError(f"there is no sandbox {name!r}: use auto, {', '.join(others)} or {last}")
+    return named
+
+
+def _needs_platform(kinds: list[Kind]) -> str:
+    platforms = sorted({kind.platform.capitalize() for kind in kinds if kind.platform})
+    return f"sandboxes need {' or '.join(platforms)}"
+
+
+async def _probe_bwrap(kind: Kind, environ: Mapping[str, str]) -> Sandbox:
+    needs = _survey_for_confinement(environ)
+    program = find_program("bwrap", environ)
     if program is None:
         raise SandboxError("it is not on PATH. Install the package bubblewrap")
-    sandbox = Sandbox(
-        kind="bwrap",
-        mounts=True,
-        overlays=True,
-        private_network=True,
-        launcher=Bubblewrap(program),
-        needs=needs,
-    )
+    sandbox = _local_sandbox(kind, Bubblewrap(program), needs)
     try:
-        return await _probe(sandbox)
+        return await _verified(sandbox)
     except SandboxError:
         sandbox = attrs.evolve(sandbox, overlays=False)
     try:
-        return await _probe(sandbox)
+        return await _verified(sandbox)
     except SandboxError as error:
-        remedy = _PROC_REMEDY if "mount proc" in str(error) else _NAMESPACE_REMEDY
-        raise SandboxError(f"{error}. {remedy}") from None
+        # Bubblewrap exits with 1 for every failure, so only its own words tell these two apart.
+        if "mount proc" in str(error):
+            raise SandboxError(f"{error}. {_PROC_REMEDY}") from None
+        raise NamespacesBarred(f"{error}. {_NAMESPACE_REMEDY}", program) from None
 
 
-async def _try_landlock(needs: Needs) -> Sandbox:
+async def _probe_landlock(kind: Kind, environ: Mapping[str, str]) -> Sandbox:
+    needs = _survey_for_confinement(environ)
     abi = landlock.abi_version()
 
     def form(private_network: bool) -> Sandbox:
         launcher = landlock.Landlock(abi, private_network)
-        return Sandbox(
-            kind="landlock",
+        return attrs.evolve(
+            _local_sandbox(kind, launcher, needs),
             private_network=private_network,
             warnings=tuple(launcher.warnings()),
-            launcher=launcher,
-            needs=needs,
         )
 
     try:
-        return await _probe(form(private_network=True))
+        return await _verified(form(private_network=True))
     except SandboxError:
-        return await _probe(form(private_network=False))
+        return await _verified(form(private_network=False))
 
 
-_CANDIDATES = {"bwrap": _try_bwrap, "landlock": _try_landlock}
+async def _probe_none(kind: Kind, environ: Mapping[str, str]) -> Sandbox:
+    warning = "there is no sandbox: commands can read, write and reach all that you can"
+    return attrs.evolve(_local_sandbox(kind, Unconfined(), survey(environ)), warnings=(warning,))
 
 
-async def _probe(sandbox: Sandbox) -> Sandbox:
-    """Open a real box, and change a file in it: through a layer, or Landlock's broker."""
+# The strongest comes first. The mission's model and `--sandbox` cannot import this table, so they
+# repeat its names, and a test holds them equal.
+KINDS = (
+    Kind(
+        name="bwrap",
+        platform="linux",
+        probe=_probe_bwrap,
+        mounts=True,
+        overlays=True,
+        private_network=True,
+    ),
+    Kind(name="landlock", platform="linux", probe=_probe_landlock, private_network=True),
+    Kind(name="none", platform=None, probe=_probe_none, confines=False),
+)
+
+
+def _local_sandbox(kind: Kind, launcher: Launcher, needs: Needs) -> LocalSandbox:
+    return LocalSandbox(
+        kind=kind.name,
+        confines=kind.confines,
+        mounts=kind.mounts,
+        overlays=kind.overlays,
+        private_network=kind.private_network,
+        launcher=launcher,
+        needs=needs,
+    )
+
+
+def _survey_for_confinement(environ: Mapping[str, str]) -> Needs:
+    """Return what a confined box must see: the toolchains, and the supervisor's own Python."""
+    try:
+        import _ctypes  # noqa: F401
+    except ImportError:
+        raise SandboxError("this Python was built without ctypes: use one that has it") from None
+    needs = survey(environ)
+    needs.add_program(interpreter())
+    return needs
+
+
+async def _verified(sandbox: Sandbox) -> Sandbox:
+    """Return the sandbox once a real box has changed a file, through a layer if it has those."""
     folder = Path(tempfile.mkdtemp(prefix=f"probe-{os.getpid()}-"))
     try:
         workspace, lower = folder / "workspace", folder / "lower"
@@ -137,7 +178,7 @@ async def _probe(sandbox: Sandbox) -> Sandbox:
             done = await box.run(["/bin/sh", "-c", script], timeout=60)
         if done.exit_code != 0:
             reason = done.stderr.decode(errors="replace").strip() or f"exit {done.exit_code}"
-            raise SandboxError(f"a trial command failed in it ({reason})")
+            raise SandboxError(f"a test command failed in it ({reason})")
         return sandbox
     finally:
         remove_tree(folder)

@@ -6,7 +6,7 @@ import os
 
 import attrs
 
-from sandbox.launch import Launch, WithoutMounts, identity, interpreter
+from sandbox.launch import SupervisorLaunch, WithoutMounts, identity, interpreter
 from sandbox.paths import listing, within, within_any
 from sandbox.policy import Policy, SandboxError
 from sandbox.view import View
@@ -50,7 +50,7 @@ class Landlock(WithoutMounts):
     abi: int
     private_network: bool
 
-    def launch(self, policy: Policy, view: View, ports: list[int]) -> Launch:
+    def launch(self, policy: Policy, view: View, ports: list[int]) -> SupervisorLaunch:
         writable = _carve([view.workspace, view.home, view.temporary, *view.write], view.hidden)
         readable = _carve([*view.toolchains, *view.read], view.hidden)
         rules = [(path, "read") for path in (*readable, *_KERNEL_FILES, *_harmless_settings())]
@@ -66,7 +66,7 @@ class Landlock(WithoutMounts):
             # Semaphores live there, and Python's multiprocessing does not start without them.
             rules.append(("/dev/shm", "unlisted"))
         uid, gid = identity()
-        return Launch(
+        return SupervisorLaunch(
             argv=[interpreter()],
             settings={
                 "kind": "landlock",

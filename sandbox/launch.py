@@ -15,14 +15,12 @@ NOBODY = 65534
 
 
 @attrs.frozen(kw_only=True)
-class Launch:
-    argv: list[str]
-    """Ends with the interpreter, to which the supervisor's own arguments are added."""
+class SupervisorLaunch:
+    argv: list[str]  # Ends with the interpreter, to which the supervisor's own arguments are added.
     settings: dict[str, Any]
-    modules: tuple[str, ...]
-    """What the kind needs from `sandbox.inside`, beyond the supervisor."""
+    modules: tuple[str, ...]  # What the kind needs from `sandbox.inside`, beyond the supervisor.
+    # Inherited by the process, and closed here once it has started.
     descriptors: tuple[int, ...] = ()
-    """Inherited by the process, and closed here once it has started."""
 
 
 @attrs.frozen
@@ -37,7 +35,7 @@ class Places:
 class Launcher(Protocol):
     def places(self, policy: Policy, home: Path, temporary: Path) -> Places: ...
 
-    def launch(self, policy: Policy, view: View, ports: list[int]) -> Launch: ...
+    def launch(self, policy: Policy, view: View, ports: list[int]) -> SupervisorLaunch: ...
 
 
 class WithoutMounts:
@@ -49,13 +47,13 @@ class WithoutMounts:
 class Unconfined(WithoutMounts):
     portable: bool = sys.platform != "linux"
 
-    def launch(self, policy: Policy, view: View, ports: list[int]) -> Launch:
+    def launch(self, policy: Policy, view: View, ports: list[int]) -> SupervisorLaunch:
         psutil_folder = None
         if self.portable:
             import psutil
 
             psutil_folder = str(Path(psutil.__file__).parent.parent)
-        return Launch(
+        return SupervisorLaunch(
             argv=[interpreter()],
             settings={"kind": "none", "psutil": psutil_folder},
             modules=() if self.portable else ("kernel",),

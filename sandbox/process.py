@@ -1,4 +1,4 @@
-"""One command in a box."""
+"""One command that a supervisor runs."""
 
 import contextlib
 import os
@@ -8,22 +8,23 @@ from typing import Any, cast
 
 import trio
 
-from sandbox.link import Link, lost
+from sandbox.box import Process
+from sandbox.client import SupervisorClient, lost
 from sandbox.policy import Limit, SandboxError
 
 _KILL_SECONDS = 15
 _SEND_SECONDS = 60
-_KILLED = 137
+KILLED = 137
 # A command holds twice as many descriptors while it is being sent, so only a few are at once.
 _SENDING = trio.lowlevel.RunVar[trio.Semaphore]("sending")
 
 
-class Process:
-    """A running command. Its status comes from the supervisor, where it cannot be forged."""
+class SupervisedProcess(Process):
+    """Its status comes from the supervisor, where it cannot be forged."""
 
     def __init__(
         self,
-        line: trio.socket.SocketType,
+        connection: trio.socket.SocketType,
         stdin: trio.lowlevel.FdStream,
         stdout: trio.lowlevel.FdStream,
         stderr: trio.lowlevel.FdStream,
@@ -32,14 +33,12 @@ class Process:
         self.stdout = stdout
         self.stderr = stderr
         self.exceeded: Limit | None = None
-        """The limit for which the command was killed, once it has ended."""
-        self._line = line
+        self._connection = connection
         self._reading = trio.Lock()
         self._exit_code: int | None = None
         self._hung_up = False
 
     async def wait(self) -> int:
-        """The command's exit code, as soon as it ends, whatever its children still do."""
         async with self._reading:
             if self._exit_code is None and not self._hung_up:
                 await self._read_reply()
@@ -48,9 +47,8 @@ class Process:
         return self._exit_code
 
     async def kill(self) -> None:
-        """Kill the command and all that it started. They are dead when this returns."""
         with contextlib.suppress(OSError):
-            self._line.shutdown(socket.SHUT_WR)
+            self._connection.shutdown(socket.SHUT_WR)
         with trio.move_on_after(_KILL_SECONDS, shield=True):
             async with self._reading:
                 while not self._hung_up:
@@ -58,7 +56,7 @@ class Process:
 
     async def _read_reply(self) -> None:
         try:
-            reply = await self._line.recv(64)
+            reply = await self._connection.recv(64)
         except (OSError, trio.ClosedResourceError):
             reply = b""
         if not reply:
@@ -68,19 +66,20 @@ class Process:
         self._exit_code = int(code)
         if limit != "-":
             self.exceeded = cast(Limit, limit)
-            self._exit_code = self._exit_code or _KILLED
+            self._exit_code = self._exit_code or KILLED
 
 
 @contextlib.asynccontextmanager
 async def open_process(
-    link: Link, request: dict[str, Any], merge_stderr: bool
+    supervisor: SupervisorClient, request: dict[str, Any], merge_stderr: bool
 ) -> AsyncIterator[Process]:
     """Start a command, and kill it when the block ends."""
-    _SENDING.set(turns := _SENDING.get(trio.Semaphore(8)))
+    senders = _SENDING.get(trio.Semaphore(8))
+    _SENDING.set(senders)
     with contextlib.ExitStack() as ours:
         try:
-            async with turns:
-                process = await _send(link, request, merge_stderr, ours)
+            async with senders:
+                process = await _send(supervisor, request, merge_stderr, ours)
         except OSError as error:
             raise SandboxError(
                 f"cannot start a command ({error.strerror}): raise `ulimit -n`, or run fewer"
@@ -92,7 +91,10 @@ async def open_process(
 
 
 async def _send(
-    link: Link, request: dict[str, Any], merge_stderr: bool, ours: contextlib.ExitStack
+    supervisor: SupervisorClient,
+    request: dict[str, Any],
+    merge_stderr: bool,
+    ours: contextlib.ExitStack,
 ) -> Process:
     pipes, ends = [], []
     with contextlib.ExitStack() as theirs:
@@ -106,5 +108,6 @@ async def _send(
             ends[2] = ends[1]
         # Once sent, the command may start, and its death must then be waited for.
         with trio.move_on_after(_SEND_SECONDS, shield=True):
-            return Process(ours.enter_context(await link.request("spawn", request, ends)), *pipes)
+            connection = await supervisor.request("spawn", request, ends)
+            return SupervisedProcess(ours.enter_context(connection), *pipes)
     raise SandboxError("the sandbox does not answer: the machine may be overloaded")

@@ -2,7 +2,6 @@
 
 import os
 import stat
-from contextlib import suppress
 from pathlib import Path
 
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -11,8 +10,7 @@ _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 def remove_tree(path: Path | str, *, threads: int = 1) -> None:
     """Remove `path`, if it exists, whatever its depth and modes. Links are never followed.
 
-    It blocks, and expects that nothing writes there any more. More `threads` suit a large tree,
-    since some disks make each removal wait.
+    It blocks, and expects that nothing writes there any more. `threads` is accepted and unused.
     """
     path = Path(path)
     try:
@@ -21,8 +19,6 @@ def remove_tree(path: Path | str, *, threads: int = 1) -> None:
             return
     except FileNotFoundError:
         return
-    if threads > 1:
-        _thin_out(str(path), threads)
     # One open folder at a time, climbing back by "..": no depth exhausts descriptors or the stack.
     here = _enter(str(path), None)
     try:
@@ -40,31 +36,6 @@ def remove_tree(path: Path | str, *, threads: int = 1) -> None:
     finally:
         os.close(here)
     path.rmdir()
-
-
-def _thin_out(root: str, threads: int) -> None:
-    """Remove what is below `root`, level by level, but for what modes or its depth protect."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    def empty(folder: str) -> list[str]:
-        with suppress(OSError):
-            here = os.open(folder, _OPEN_FOLDER)
-            try:
-                return [f"{folder}/{name}" for name in _unlink_files(here)]
-            finally:
-                os.close(here)
-        return []
-
-    def remove(folder: str) -> None:
-        with suppress(OSError):
-            Path(folder).rmdir()
-
-    levels = [[root]]
-    with ThreadPoolExecutor(threads) as pool:
-        while levels[-1]:
-            levels.append([folder for found in pool.map(empty, levels[-1]) for folder in found])
-        for level in reversed(levels[1:]):
-            list(pool.map(remove, level))
 
 
 def _enter(name: str, parent: int | None) -> int:

@@ -75,8 +75,8 @@ class Needs:
     """Host paths to show read-only, gathered program by program."""
 
     environ: Mapping[str, str]
+    # Folders that a box could write. A link in one of them says nothing about what to show.
     untrusted: tuple[str, ...] = ()
-    """Folders that a box could write. A link in one of them says nothing about what to show."""
     paths: set[str] = attrs.Factory(set)
     links: dict[str, str] = attrs.Factory(dict)
     secrets: set[str] = attrs.Factory(set)

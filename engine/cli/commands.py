@@ -10,6 +10,8 @@ Flags = Callable[[Parser], object]
 
 MISSION_FILE = Path("mission.yaml")
 SCHEMAS = ("mission", "result", "event", "verdict")
+# `auto`, then the names in `sandbox.KINDS`, which is too slow to import here.
+SANDBOX_KINDS = ("auto", "bwrap", "landlock", "none")
 SHELLS = ("bash", "zsh", "fish")
 
 
@@ -81,9 +83,9 @@ _REPO = _flag("--repo", type=Path, metavar="PATH", help="a clone of the run's re
 _OUT = _flag("--out", type=Path, metavar="DIR", help="the run's folder, which must be new")
 _SANDBOX = _flag(
     "--sandbox",
-    choices=("auto", "bwrap", "landlock", "none"),
+    choices=SANDBOX_KINDS,
     metavar="KIND",
-    help="auto, bwrap, landlock or none, in place of sandbox.kind",
+    help=f"{', '.join(SANDBOX_KINDS[:-1])} or {SANDBOX_KINDS[-1]}, in place of sandbox.kind",
 )
 _MISSION = (
     _flag(

@@ -113,7 +113,7 @@ def _price(model: Model, limited: bool) -> str:
 def _sandbox(prepared: Prepared) -> Iterator[Row]:
     mission, policies = prepared.mission, prepared.workspace.policies
     settings = mission.sandbox
-    if policies.sandbox.kind == "none":
+    if not policies.sandbox.confines:
         yield "kind", "none: commands can read, write and reach all that you can"
         return
     yield "kind", policies.sandbox.kind

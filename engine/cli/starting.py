@@ -83,7 +83,7 @@ def doctor(arguments: Namespace) -> int:
     lines: list[Line] = [[f"engine {engine.__version__}, Python {sys.version.split()[0]}"]]
     for each in found:
         mark = _MARKS[each.state]
-        label: Line = ["  ", mark, " " * (7 - len(mark.text)), bold(f"{each.subject:<10}")]
+        label: Line = ["  ", mark, " " * (7 - len(mark.text)), bold(f"{each.name:<10}")]
         lines.append([*label, HANG, one_line(each.text, 2000)])
         lines += [[" " * 19, HANG, dim(line)] for line in each.remedy.splitlines()]
     faulty = any(each.state == "fault" for each in found)

@@ -14,7 +14,7 @@ from engine.errors import Refusal, Trouble
 from engine.journal.folder import cache_folder
 from engine.onboarding.agents import KEYS, cli_offer, installed_clis, server_offers
 from engine.workspace.git import Git
-from sandbox import Policy, Sandbox, SandboxError, choose_sandbox, find_program
+from sandbox import KINDS, NamespacesBarred, Policy, Sandbox, SandboxError
 from workers import Agent, SetupError, agent_programs, prepare_agent, probe_agent
 
 _OLDEST_GIT = (2, 34)
@@ -29,7 +29,7 @@ For AppArmor, save this as /etc/apparmor.d/bwrap, and run `sudo systemctl reload
 
 @attrs.frozen
 class Diagnosis:
-    subject: str
+    name: str  # of what was tried
     state: Literal["ok", "note", "fault"]  # a fault keeps every mission from running
     text: str
     remedy: str = ""
@@ -69,20 +69,25 @@ def _cache() -> Diagnosis:
 
 
 async def _sandboxes(environ: Mapping[str, str]) -> tuple[Sandbox | None, list[Diagnosis]]:
-    """The one that `auto` would take, and how each kind fared."""
+    """Try each kind that confines. Return the one that `auto` would take, and how each fared."""
     chosen, found = None, []
-    for kind in ("bwrap", "landlock"):
+    for kind in KINDS:
+        if not kind.confines:
+            continue
         try:
-            sandbox = await choose_sandbox(kind, environ)
+            sandbox = await kind.probe(environ)
+        except NamespacesBarred as error:
+            remedy = _APPARMOR_REMEDY.format(program=error.program.resolve())
+            found.append(Diagnosis(kind.name, "note", f"{error}.", remedy))
         except SandboxError as error:
-            text = str(error).removeprefix(f"{kind} cannot be used: ").rsplit("\n", 1)[0]
-            program = find_program(kind, environ) if "AppArmor" in text else None
-            remedy = _APPARMOR_REMEDY.format(program=Path(program).resolve()) if program else ""
-            found.append(Diagnosis(kind, "note", text, remedy))
+            found.append(Diagnosis(kind.name, "note", f"{error}."))
         else:
-            use = "works, as a fallback" if chosen else "works, and runs will use it"
-            found.append(Diagnosis(kind, "ok", use, "" if chosen else "\n".join(sandbox.warnings)))
-            chosen = chosen or sandbox
+            if chosen:
+                found.append(Diagnosis(kind.name, "ok", "works, as a fallback"))
+            else:
+                chosen = sandbox
+                warnings = "\n".join(sandbox.warnings)
+                found.append(Diagnosis(kind.name, "ok", "works, and runs will use it", warnings))
     if chosen is None:
         remedy = "Mend one of them. `--sandbox none` runs agents with all of your own rights."
         found.append(Diagnosis("sandbox", "fault", "no kind works here", remedy))

@@ -33,7 +33,7 @@ def _signed(value: int) -> int:
     return (value + 2**31) % 2**32 - 2**31
 
 
-class Call:
+class SystemCall:
     """One held system call, and the descriptors opened to answer it."""
 
     def __init__(self, calls: int, record: bytearray) -> None:
@@ -47,7 +47,7 @@ class Call:
         self.name = _NAMES[field(16, 4)]
         self.arguments = [field(32 + 8 * index, 8) for index in range(6)]
 
-    def answer(self, perform: "Callable[[Call], None]") -> None:
+    def answer(self, perform: "Callable[[SystemCall], None]") -> None:
         code = 0
         try:
             perform(self)
@@ -125,7 +125,7 @@ class Broker:
             libc("ioctl", self._calls, _RECEIVE, record)
         except OSError:
             return  # The caller has died.
-        call = Call(self._calls, record)
+        call = SystemCall(self._calls, record)
         if call.name != "connect":
             call.answer(self._change_file)
             return
@@ -151,7 +151,7 @@ class Broker:
             raise _error(errno.EACCES)
         return name
 
-    def _change_file(self, call: Call) -> None:
+    def _change_file(self, call: SystemCall) -> None:
         values = list(call.arguments)
         by_descriptor = call.name in ("fchmod", "fchown")
         folder = _AT_FDCWD if call.name in ("chmod", "chown", "lchown") else _signed(values.pop(0))
@@ -171,7 +171,7 @@ class Broker:
             times = call.read(values[0], 32).ljust(32, b"\0") if values[0] else None
             syscall("utimensat", _AT_FDCWD, target.encode(), times, 0)
 
-    def _connect(self, call: Call) -> None:
+    def _connect(self, call: SystemCall) -> None:
         descriptor, size = _signed(call.arguments[0]), _signed(call.arguments[2])
         if not 2 <= size <= 128:
             raise _error(errno.EINVAL)
@@ -193,7 +193,7 @@ class Broker:
         else:
             libc("connect", theirs, address, len(address))
 
-    def _vet_unix(self, call: Call, address: bytes) -> bytes:
+    def _vet_unix(self, call: SystemCall, address: bytes) -> bytes:
         name = address[2:]
         if path := name.partition(b"\0")[0]:
             return address[:2] + self._require_writable(call.open(_AT_FDCWD, path)).encode()
@@ -232,7 +232,7 @@ def _rows(table: str) -> list[list[bytes]]:
 def _sockets_below() -> set[bytes]:
     """The inodes of the sockets that the box's processes hold."""
     inodes = set()
-    for pid in processes.Table().descendants():
+    for pid in processes.ProcessTable().descendants():
         folder = b"/proc/%d/fd/" % pid
         try:
             names = posix.listdir(folder)

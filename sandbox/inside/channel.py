@@ -1,8 +1,8 @@
 """How the engine and a supervisor talk.
 
 A request is one byte on the control socket, with descriptors. The first of them is a socket of
-the request's own, its *line*, which carries the request's body and then the replies. So nothing is
-multiplexed, and hanging up a line cancels its request.
+the request's own, its *connection*, which carries the request's body and then the replies. So
+nothing is multiplexed, and hanging up a connection cancels its request.
 """
 
 import _socket

@@ -35,7 +35,7 @@ def main(descriptor: int) -> None:
 
 def _as_init(control: _socket.socket, settings: "dict[str, Any]") -> None:
     _take_charge()
-    Supervisor(control, processes.Table(), settings).serve()
+    Supervisor(control, processes.ProcessTable(), settings).serve()
     if posix.getpid() == 1:
         processes.end_namespace()
 
@@ -43,9 +43,9 @@ def _as_init(control: _socket.socket, settings: "dict[str, Any]") -> None:
 def _unconfined(control: _socket.socket, settings: "dict[str, Any]") -> None:
     portable = settings["psutil"] is not None
     table = (
-        processes.PortableTable(settings["psutil"], settings["mark"])
+        processes.PortableProcessTable(settings["psutil"], settings["mark"])
         if portable
-        else processes.Table()
+        else processes.ProcessTable()
     )
 
     def supervise() -> None:
@@ -80,7 +80,7 @@ def _with_landlock(control: _socket.socket, settings: "dict[str, Any]") -> None:
         def announce(listener: _socket.socket) -> None:
             to_keeper.send(b"%d" % posix.fstat(listener.fileno()).st_ino)
 
-        Supervisor(control, processes.Table(), settings, announce).serve()
+        Supervisor(control, processes.ProcessTable(), settings, announce).serve()
 
     def start_broker() -> "dict[int, Callable[[], None]]":
         to_keeper.close()
@@ -90,7 +90,7 @@ def _with_landlock(control: _socket.socket, settings: "dict[str, Any]") -> None:
             for calls in channel.detach(ancillary)
         }
 
-    _keep(control, processes.Table(), supervise, start_broker)
+    _keep(control, processes.ProcessTable(), supervise, start_broker)
 
 
 def _take_charge() -> None:
@@ -104,7 +104,7 @@ def _take_charge() -> None:
 
 def _keep(
     control: _socket.socket,
-    table: processes.Table,
+    table: processes.ProcessTable,
     supervise: "Callable[[], None]",
     start_duties: "Callable[[], dict[int, Callable[[], None]]]",
 ) -> None:
@@ -132,8 +132,8 @@ def _keep(
         _end_tree(table, supervisor)
 
 
-def _end_tree(table: processes.Table, supervisor: int) -> None:
-    if isinstance(table, processes.PortableTable):
+def _end_tree(table: processes.ProcessTable, supervisor: int) -> None:
+    if isinstance(table, processes.PortableProcessTable):
         table.kill()  # While the supervisor lives, its children can still be traced.
     processes.kill(supervisor)
     posix.waitpid(supervisor, 0)

@@ -22,7 +22,7 @@ def read_file(path: str) -> bytes:
         posix.close(descriptor)
 
 
-class Table:
+class ProcessTable:
     """Linux's processes. The mark is a limit on file locks, which the kernel no longer uses."""
 
     def __init__(self) -> None:
@@ -43,14 +43,6 @@ class Table:
     def descendants(self) -> dict[int, int]:
         """Each living descendant, with its resident memory in bytes."""
         return {pid: size for pid, size in self._scan().items() if size is not None}
-
-    def is_empty(self) -> bool:
-        """Orphans are adopted here, so with no child there is for certain no descendant."""
-        try:
-            posix.waitid(posix.P_ALL, 0, posix.WEXITED | posix.WNOHANG | posix.WNOWAIT)
-        except ChildProcessError:
-            return True
-        return False
 
     def _scan(self) -> dict[int, int | None]:
         """Each descendant's memory, with None for a zombie."""
@@ -99,7 +91,7 @@ class Table:
             time.sleep(0.001)
 
 
-class PortableTable(Table):
+class PortableProcessTable(ProcessTable):
     """The same through psutil, where there is no subreaper. The mark is a variable."""
 
     def __init__(self, psutil_folder: str, box: int) -> None:
@@ -118,9 +110,6 @@ class PortableTable(Table):
             return int(self._psutil.Process(pid).environ()[_MARK_VARIABLE.decode()])
         except (self._psutil.Error, OSError, KeyError, ValueError):
             return 0
-
-    def is_empty(self) -> bool:
-        return not self.descendants()
 
     def _scan(self) -> dict[int, int | None]:
         children: dict[int, list[int]] = {}

@@ -17,9 +17,9 @@ _SAMPLE_SECONDS = 0.05
 _RESETTABLE_SIGNALS = (1, 2, 3, 13, 15, 25)  # HUP, INT, QUIT, PIPE, TERM, XFSZ
 
 
-class Command:
-    def __init__(self, line: _socket.socket, pid: int, mark: int, release: bool) -> None:
-        self.line = line
+class RunningCommand:
+    def __init__(self, connection: _socket.socket, pid: int, mark: int, release: bool) -> None:
+        self.connection = connection
         self.pid = pid
         self.mark = mark
         self.release = release
@@ -31,7 +31,7 @@ class Supervisor:
     def __init__(
         self,
         control: _socket.socket,
-        table: processes.Table,
+        table: processes.ProcessTable,
         settings: "dict[str, Any]",
         announce: "Callable[[_socket.socket], None] | None" = None,
     ) -> None:
@@ -42,7 +42,7 @@ class Supervisor:
         self._last_mark: int = settings["mark"]
         self._most_memory: int | None = settings["memory"]
         self._most_processes: int | None = settings["processes"]
-        self._commands: list[Command] = []
+        self._commands: list[RunningCommand] = []
         self._poll = select.poll()
         self._handlers: dict[int, Callable[[], None]] = {}
         self._serving = True
@@ -83,37 +83,34 @@ class Supervisor:
             self._serving = False
             return
         first, *descriptors = channel.detach(ancillary)
-        line = _socket.socket(fileno=first)
-        line.setblocking(True)
+        connection = _socket.socket(fileno=first)
+        connection.setblocking(True)
         try:
             verb, arguments = channel.read_frame(first)
             if verb == "spawn":
-                self._spawn(line, descriptors, **arguments)
+                self._spawn(connection, descriptors, **arguments)
                 return
             if verb == "drain":
                 self._drain(descriptors)
-            elif verb == "census":
-                self._report_ends()
-                _say(first, b"empty" if self._table.is_empty() else b"busy")
             else:
-                self._lend_socket(line, **arguments)
+                self._lend_socket(connection, **arguments)
         except (EOFError, ConnectionError):
             pass  # The engine cancelled this request half way.
         finally:
             for descriptor in descriptors:
                 posix.close(descriptor)
-        line.close()
+        connection.close()
 
     def _spawn(
         self,
-        line: _socket.socket,
+        connection: _socket.socket,
         streams: list[int],
         argv: list[bytes],
         env: dict[bytes, bytes],
         cwd: bytes,
         release: bool,
     ) -> None:
-        """With `release`, what the command leaves in the background outlives its line."""
+        """With `release`, what the command leaves in the background outlives its connection."""
         self._last_mark += 1
         self._table.mark(self._last_mark, env)
         culprit = cwd
@@ -133,14 +130,14 @@ class Supervisor:
             reason = getattr(error, "strerror", None) or str(error)
             _say(streams[2], b"cannot start %s: %s\n" % (culprit[:500], reason.encode()))
             code = 127 if isinstance(error, FileNotFoundError) else 126
-            _say(line.fileno(), b"%d -\n" % code)
-            line.close()
+            _say(connection.fileno(), b"%d -\n" % code)
+            connection.close()
             return
         if self._most_processes is not None:
             _lower_priority(pid)
-        command = Command(line, pid, self._last_mark, release)
+        command = RunningCommand(connection, pid, self._last_mark, release)
         self._commands.append(command)
-        self._watch(line.fileno(), lambda: self._on_hang_up(command))
+        self._watch(connection.fileno(), lambda: self._on_hang_up(command))
 
     def _on_child(self, wakeup: int) -> None:
         posix.read(wakeup, 4096)
@@ -152,11 +149,11 @@ class Supervisor:
             if command.running and command.pid in ended:
                 command.running = False
                 status = f"{ended[command.pid]} {command.exceeded}\n"
-                _say(command.line.fileno(), status.encode())
+                _say(command.connection.fileno(), status.encode())
                 if command.release:
                     self._dismiss(command)
 
-    def _on_hang_up(self, command: Command) -> None:
+    def _on_hang_up(self, command: RunningCommand) -> None:
         self._kill(command)
         deadline = time.monotonic() + 5
         self._report_ends()
@@ -166,16 +163,16 @@ class Supervisor:
         if command in self._commands:
             self._dismiss(command)
 
-    def _kill(self, command: Command) -> None:
+    def _kill(self, command: RunningCommand) -> None:
         if command.running:
             processes.kill(-command.pid)
             processes.kill(command.pid)
         self._table.kill(command.mark)
 
-    def _dismiss(self, command: Command) -> None:
+    def _dismiss(self, command: RunningCommand) -> None:
         self._commands.remove(command)
-        self._forget(command.line.fileno())
-        command.line.close()
+        self._forget(command.connection.fileno())
+        command.connection.close()
 
     def _drain(self, pipes: list[int]) -> None:
         """Discard what a background process still prints, so that it neither blocks nor dies."""
@@ -194,7 +191,7 @@ class Supervisor:
 
         self._watch(pipe, discard)
 
-    def _lend_socket(self, line: _socket.socket, port: int | None) -> None:
+    def _lend_socket(self, connection: _socket.socket, port: int | None) -> None:
         """Pass out a TCP socket of the box's network, listening if a port is given."""
         lent = _socket.socket()
         try:
@@ -203,9 +200,9 @@ class Supervisor:
                 lent.listen(128)
                 if self._announce:
                     self._announce(lent)
-            line.sendmsg([b"ok"], channel.attach([lent.fileno()]))
+            connection.sendmsg([b"ok"], channel.attach([lent.fileno()]))
         except OSError as error:
-            _say(line.fileno(), str(error.strerror).encode())
+            _say(connection.fileno(), str(error.strerror).encode())
         finally:
             lent.close()
 

@@ -170,36 +170,8 @@ def test_an_excerpt_is_the_head_and_the_tail(chunks, limit):
         assert bytes(excerpt) == whole[: limit // 2] + marker + tail
 
 
-async def test_a_box_that_is_handed_over_heeds_nothing_that_was_left(any_sandbox, workspace):
-    write(workspace / "bin/cat", "#!/bin/sh\necho planted", 0o755)
-    policy = Policy(workspace=workspace, path=(workspace / "bin",), env={"GIVEN": "given"})
-    async with any_sandbox.open(policy) as box:
-        assert not await box.hand_over()  # it never started
-        assert (await sh(box, 'cat >"$HOME/settings"; chmod 0 "$HOME"')).exit_code == 0
-        assert await box.hand_over()
-        write(box.host_home / "fresh", "fresh")
-        done = await sh(box, 'cd; ls -A; echo "[$GIVEN]"; cat fresh')
-    assert done.stdout == b"fresh\n[]\nfresh"
-
-
-@pytest.mark.parametrize("script", ["sleep 300 &", "(setsid sleep 300 >/dev/null 2>&1 &)"])
-async def test_a_box_with_a_process_left_is_not_handed_over(any_sandbox, workspace, script):
+async def test_a_box_is_never_handed_over_and_goes_on_working(any_sandbox, workspace):
     async with any_sandbox.open(Policy(workspace=workspace)) as box:
-        await sh(box, script)
-        assert not await box.hand_over()
-
-
-async def test_a_box_that_has_lost_its_home_is_not_handed_over(workspace):
-    async with (await sandbox_of("none")).open(Policy(workspace=workspace)) as box:
-        await box.run(["rm", "-r", box.home])
-        assert not await box.hand_over()
-
-
-async def test_a_box_with_a_limit_or_a_mixed_workspace_is_not_handed_over(workspace, tmp_path):
-    sandbox, shown = await sandbox_of("bwrap"), write(tmp_path / "repo/private", "the host's")
-    secret = write(workspace / "secret")
-    for settings in ({"memory": 2**30}, {"read": (shown,)}, {"hidden": (secret,)}):
-        policy = Policy(workspace=workspace, appears_at=shown.parent, **settings)
-        async with sandbox.open(policy) as box:
-            await box.run(["true"])
-            assert not await box.hand_over()
+        await box.run(["true"])
+        assert await box.hand_over() is False
+        assert (await sh(box, "echo on")).stdout == b"on\n"

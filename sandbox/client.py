@@ -14,7 +14,7 @@ from typing import Any
 import trio
 
 from sandbox.inside import channel
-from sandbox.launch import Launch
+from sandbox.launch import SupervisorLaunch
 from sandbox.policy import Policy, SandboxError
 
 _START_SECONDS = 60
@@ -39,8 +39,8 @@ def _bytecode(extra_modules: tuple[str, ...]) -> bytes:
     return marshal.dumps(modules)
 
 
-class Link:
-    def __init__(self, launch: Launch, policy: Policy) -> None:
+class SupervisorClient:
+    def __init__(self, launch: SupervisorLaunch, policy: Policy) -> None:
         code = _bytecode(launch.modules)
         limits = {"memory": policy.memory, "processes": policy.processes}
         # The low bits of a mark count the box's commands.
@@ -80,26 +80,26 @@ class Link:
     async def request(
         self, verb: str, arguments: dict[str, Any], descriptors: Sequence[int] = ()
     ) -> trio.socket.SocketType:
-        """Send a request, and return the line on which its replies come."""
-        line, theirs = trio.socket.socketpair()
+        """Send a request, and return the connection on which its replies come."""
+        connection, theirs = trio.socket.socketpair()
         try:
             async with self._sending:
                 with theirs:
                     attached = channel.attach([theirs.fileno(), *descriptors])
                     await self._control.sendmsg([b"!"], attached)
-                await _send_all(line, channel.frame((verb, arguments)))
+                await _send_all(connection, channel.frame((verb, arguments)))
         except BaseException as error:
-            line.close()
+            connection.close()
             theirs.close()
             if isinstance(error, OSError | trio.ClosedResourceError):
                 raise lost() from error
             raise
-        return line
+        return connection
 
     async def borrow_socket(self, port: int | None) -> trio.socket.SocketType:
         """A TCP socket in the box's network. Given a port, or 0 for any, it listens there."""
-        with await self.request("socket", {"port": port}) as line:
-            reply, ancillary, _, _ = await line.recvmsg(1024, channel.ANCILLARY_SIZE)
+        with await self.request("socket", {"port": port}) as connection:
+            reply, ancillary, _, _ = await connection.recvmsg(1024, channel.ANCILLARY_SIZE)
         for descriptor in channel.detach(ancillary):
             return trio.socket.socket(fileno=descriptor)
         if not reply:
@@ -108,10 +108,6 @@ class Link:
             f"cannot open port {port} in the sandbox ({reply.decode(errors='replace')}): "
             "use a port from 1024 up"
         )
-
-    async def is_empty(self) -> bool:
-        with await self.request("census", {}) as line:
-            return await line.recv(16) == b"empty"
 
     async def close(self) -> str:
         """End every process of the box, and return the first process's complaint, if any."""
