@@ -57,6 +57,11 @@ def checks_of(ran, stage="attempt"):
     return [event for event in ran.events("check.ended") if event["stage"] == stage]
 
 
+def codes_of(ran):
+    """Why each attempt failed: None for one that passed."""
+    return [event.get("code") for event in ran.events("attempt.ended")]
+
+
 def in_turn(*scripts):
     """A worker that runs one script in each attempt, each time from the base's files."""
     arms = "".join(f"{number}) {script}\n;;\n" for number, script in enumerate(scripts, 1))

@@ -2,8 +2,7 @@
 
 import pytest
 
-from engine.checks.result import FEEDBACK_LIMIT
-from tests.engine.gate.kit import ONCE, checks_of, try_each, writes
+from tests.engine.gate.kit import ONCE, checks_of, codes_of, try_each, writes
 from tests.support.missions import CHECK, MEND, PYTEST, TEST
 
 pytestmark = pytest.mark.slow
@@ -37,7 +36,7 @@ def tally(project):
 
 def test_any_runners_report_must_be_fresh_and_hold_the_old_tests(project):
     project.commit({"tests/run.sh": RUNNER, "results": "a\nb failure\n"})
-    ran, reasons = try_each(
+    ran, _ = try_each(
         project,
         "rm results",
         writes({"results": None, "report.xml": STALE}),
@@ -47,9 +46,8 @@ def test_any_runners_report_must_be_fresh_and_hold_the_old_tests(project):
         results("a", "b", "new skipped"),
         checks=[REPORTED],
     )
-    assert reasons[:2] == ["check `unit`: exited with 0, but wrote no test report"] * 2
-    assert all("1 test that ran on the base went missing or skipped" in r for r in reasons[2:4])
-    assert "1 test failed" in reasons[4]
+    missing, vanished = ["report_missing"] * 2, ["tests_vanished"] * 2
+    assert codes_of(ran) == [*missing, *vanished, "tests_failed", None]
     assert ran.code == 0
     assert ran.task["checks"][0]["tests"] == {"passed": 2, "skipped": 1}
 
@@ -72,13 +70,13 @@ def test_allow_preexisting_excuses_the_old_failures_and_nothing_else(project):
 
 def test_proof_needs_a_test_that_fails_without_the_fix(project):
     project.commit({"tests/test_calc.py": TEST.replace("(2, 3) == 5", "(2, 0) == 2")})
-    ran, reasons = try_each(
+    ran, _ = try_each(
         project,
         MEND,
         f"{MEND}; " + writes({"tests/test_new.py": TEST}),
         checks=[{"run": PYTEST, "proof": True}],
     )
-    assert "no proof of the change" in reasons[0]
+    assert codes_of(ran) == ["no_proof", None]
     assert ran.code == 0, ran
 
 
@@ -106,7 +104,7 @@ def test_add(n):
     feedback = ran.events("attempt.ended")[0]["feedback"]
     assert "40 tests failed" in feedback
     assert "tests/test_calc.py::test_add[1]" in feedback
-    assert len(feedback) < FEEDBACK_LIMIT + 1000
+    assert len(feedback) < 7000
     assert ran.code == 0
 
 
@@ -134,7 +132,7 @@ def test_a_tree_is_checked_once_and_the_same_failure_twice_ends_the_task(project
         limits={"attempts": 5},
     )
     assert (ran.code, ran.task["attempts"]) == (1, 2)
-    assert ran.task["reason"].startswith("stuck")
+    assert ran.events("task.ended")[0]["code"] == "stuck"
     assert (tally / "runs").read_text() == "\n\n"  # the base, and the change
 
 

@@ -138,7 +138,7 @@ def test_a_diff_too_large_to_hold_is_not_cut_for_a_command(project):
     huge = f"{MEND}; yes $(seq -s , 300) | head -c 34000000 > huge.txt"
     ran = project.run(huge, roles={"validator": command(says("pass"))})
     assert ran.code == 3
-    assert "needs the whole diff" in ran.task["reason"]
+    assert ran.events("task.ended")[0]["code"] == "diff_too_large"
 
 
 def test_validators_sit_side_by_side_and_each_has_its_record(project, server):
@@ -205,7 +205,7 @@ def test_a_validator_that_dies_after_a_preamble_passes_nothing(
 def test_the_same_files_and_the_same_judges_fail_are_stuck(project):
     ran = project.run(MEND, roles={"validator": command(says("fail"))}, limits={"attempts": 5})
     assert (ran.code, ran.task["attempts"]) == (1, 2)
-    assert ran.task["reason"].startswith("stuck")
+    assert ran.events("task.ended")[0]["code"] == "stuck"
 
 
 def test_a_judges_hooks_and_linked_settings_come_from_the_base(project, server):

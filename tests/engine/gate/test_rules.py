@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.engine.gate.kit import ONCE, checks_of, reencodes, try_each
+from tests.engine.gate.kit import ONCE, checks_of, codes_of, reencodes, try_each
 from tests.support.missions import MEND
 from tests.support.model_server import call
 
@@ -25,10 +25,12 @@ def test_protected_files_and_the_tasks_paths(project):
         protect=["ci/"],
         tasks=[{"id": "fix", "prompt": "Fix.", "paths": ["calc.py", ".gitattributes"]}],
     )
-    assert reasons[0].startswith("the change touches protected files: ci/new")
-    assert reasons[1].startswith("the change touches protected files: ci/run.sh")
-    assert reasons[2].endswith("elsewhere")
-    assert reasons[3] == "the change's .gitattributes alter protected files: ci/run.sh"
+    protected, outside = "protected_path", "outside_paths"
+    assert codes_of(ran) == [protected, protected, outside, protected, None]
+    for name, reason in zip(
+        ["ci/new", "ci/run.sh", "elsewhere", "ci/run.sh"], reasons, strict=False
+    ):
+        assert name in reason
     assert (ran.code, len(checks_of(ran))) == (0, 1)
 
 
@@ -37,7 +39,7 @@ def test_a_known_secret_fails_and_what_only_looks_like_one_is_a_note(project):
     lookalike = "ghp_" + "a1B2" * 9
     project.commit({"old.txt": f"{SECRET}\n{lookalike}\n"})
     leak = "head -n 1 old.txt"
-    ran, reasons = try_each(
+    ran, _ = try_each(
         project,
         f"(head -c 3000000 /dev/zero; {leak}) > large.bin",
         f"{leak} > copy; cat copy >> old.txt; rm copy",
@@ -45,7 +47,7 @@ def test_a_known_secret_fails_and_what_only_looks_like_one_is_a_note(project):
         f"{MEND}; echo more >> old.txt; sed -n 2p old.txt > 'a key.txt'",
         gateway={"mask": ["TOKEN"]},
     )
-    assert all("adds a key or a masked secret" in reason for reason in reasons[:3])
+    assert codes_of(ran)[:3] == ["secret_added"] * 3
     assert ran.code == 0
     assert "Added lines look like a secret: a key.txt (github-token)" in ran.task["notes"]
 
@@ -63,4 +65,4 @@ def test_a_placeholder_may_not_take_a_secrets_place(project, server):
     roles = {"worker": {"model": "worker"}}
     ran = project.run(models=server, roles=roles, gateway={"mask": ["TOKEN"]}, limits=ONCE)
     assert ran.code == 1, ran
-    assert "placeholder was written into settings" in ran.task["reason"]
+    assert codes_of(ran) == ["placeholder_added"]
