@@ -15,7 +15,7 @@ from engine.text import dollars, duration, one_line, tail
 from engine.workspace.store import Store
 from engine.workspace.workspace import Setup, Workspace
 from missions import Mission, Tests
-from workers import Gateway, estimate_tokens, spare_tokens
+from workers import Gateway, backend_for, estimate_tokens, spare_tokens
 
 _Seconds = Mapping[tuple[str | None, str], float]  # by a check's owner and name
 
@@ -127,7 +127,7 @@ class Briefer:
                 has_checks=bool(results),
                 old_tests=tests.paths != () and tests.may_change is not True,
                 turns=role.agent.max_turns,
-                calls_in_order=role.agent.backend == "http",
+                calls_in_order=role.capabilities.tool_loop,
             ),
             self._surroundings(room, setup, role="judge"),
             _times(room, checks, _seconds(results), where="this change"),
@@ -142,7 +142,7 @@ class Briefer:
         return room.take(
             "surroundings",
             role=role,
-            is_confined=self.workspace.policies.sandbox.kind != "none",
+            is_confined=self.workspace.policies.sandbox.confines,
             hosts=mission.sandbox.allow_hosts,
             ports=mission.sandbox.ports,
             workdir=mission.workdir,
@@ -205,7 +205,7 @@ def _limits(role: ResolvedRole, room: Room, briefing: Briefing, attempt: int) ->
         attempt=attempt,
         last_attempt=briefing.last_attempt,
         turns=agent.max_turns if agent.model else None,
-        calls_in_order=agent.backend == "http",
+        calls_in_order=backend_for(agent.backend).capabilities.tool_loop,
         time=duration(agent.timeout),
         cost=None if agent.max_cost is None else dollars(agent.max_cost),
         run_time=duration(limits.time),
