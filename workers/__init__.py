@@ -40,10 +40,10 @@ if TYPE_CHECKING:
     from workers.gateway.budget.ledger import Ledger, Reserved, Settled
     from workers.gateway.client.lookup import look_up
     from workers.gateway.core import Gateway, open_gateway
-    from workers.gateway.receipts import Receipt
     from workers.gateway.secrets.cutting import Cutter
     from workers.gateway.secrets.keys import could_be_key
     from workers.gateway.server.service import Grant, Service, open_service
+    from workers.gateway.shared.receipts import Receipt
     from workers.makers import MAKERS, default_label
     from workers.models import Model, resolve_model
     from workers.prices import Price
@@ -143,7 +143,7 @@ _NAMES_IN = {
     "gateway.secrets.keys": ("could_be_key",),
     "gateway.budget.ledger": ("Ledger", "Reserved", "Settled"),
     "gateway.client.lookup": ("look_up",),
-    "gateway.receipts": ("Receipt",),
+    "gateway.shared.receipts": ("Receipt",),
     "gateway.server.service": ("Grant", "Service", "open_service"),
     "makers": ("MAKERS", "default_label"),
     "models": ("Model", "resolve_model"),

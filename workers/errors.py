@@ -1,7 +1,5 @@
 """What can go wrong before a session, and what ends one."""
 
-from __future__ import annotations
-
 from workers.events import Cause
 
 
@@ -24,3 +22,7 @@ class SessionFailed(Exception):
         super().__init__(reason)
         self.cause: Cause = cause
         self.reason = reason
+
+
+def out_of_turns(turns: int) -> SessionFailed:
+    return SessionFailed("turns", f"the session used all its {turns} turns; `max_turns` sets that")

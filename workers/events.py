@@ -1,7 +1,5 @@
 """What a session reports, in the same words on every backend."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 import attrs
@@ -17,7 +15,7 @@ class Usage:
     cost_usd: float | None = 0.0  # None when some of it has no known price
     estimated: bool = False  # some of it was not reported by the provider
 
-    def __add__(self, other: Usage) -> Usage:
+    def __add__(self, other: "Usage") -> "Usage":
         unpriced = self.cost_usd is None or other.cost_usd is None
         return Usage(
             self.input_tokens + other.input_tokens,

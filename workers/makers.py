@@ -4,8 +4,6 @@ Model names go stale, so no other source file names a default model. An old tabl
 model is known by the form of its name, and prices are read from the installed price list.
 """
 
-from __future__ import annotations
-
 import functools
 import re
 from urllib.parse import urlsplit

@@ -1,7 +1,5 @@
 """A model: where it is, how to speak to it, and what it costs."""
 
-from __future__ import annotations
-
 import importlib.util
 import ipaddress
 import re
@@ -87,7 +85,7 @@ class Model:
         """Whether a cost limit can hold it. A CLI's own pick is priced request by request."""
         return not self.name or self.under_cost_limit().price is not None
 
-    def under_cost_limit(self) -> Model:
+    def under_cost_limit(self) -> "Model":
         """Return the model as a cost limit holds it: with no price, at its maker's dearest."""
         if self.price is not None or self.maker is None or not self.name:
             return self
@@ -109,12 +107,24 @@ class Model:
     def room_to_answer(self) -> int:
         return self.max_output or min(USUAL_OUTPUT, (self.context or 4 * USUAL_OUTPUT) // 4)
 
+    def input_limit(self, context_budget: int | None) -> int | None:
+        """Return the most input tokens of one request.
+
+        That is the budget if it fits in the model's context, and else the context less a reply.
+        """
+        if self.context is None:
+            return context_budget
+        most = min(self.context, self.quirks.max_input or self.context)
+        if context_budget is not None and context_budget < most:
+            return context_budget
+        return min(most, self.context - min(self.room_to_answer, self.context // 2))
+
     def sees(self, attachment: Attachment) -> bool:
         return attachment.is_text or (
             self.quirks.images if attachment.is_image else self.quirks.pdf
         )
 
-    def named(self, name: str) -> Model:
+    def named(self, name: str) -> "Model":
         """The model that a CLI picked at this address."""
         maker = maker_named(name) or self.maker
         price = self.price or _listed_price(self.base_url, name, maker)
@@ -314,3 +324,11 @@ def _is_loopback(url: str) -> bool:
     except ValueError:
         return host == "localhost"
     return address.is_loopback or address.is_unspecified
+
+
+def apis_of(model: Model) -> tuple[str, ...]:
+    """Return the APIs that reach the model.
+
+    Every server of the Responses API has Chat Completions too.
+    """
+    return {"responses": ("responses", "chat"), "embedded": ("chat",)}.get(model.api, (model.api,))

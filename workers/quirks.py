@@ -1,7 +1,5 @@
 """The ways in which servers and models of one API differ. A model's entry can override each."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any

@@ -1,8 +1,6 @@
 """One session, on any backend: what it is asked, and how it is watched and steered."""
 
-from __future__ import annotations
-
-from collections import deque
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -14,8 +12,10 @@ from sandbox import Box
 from workers.agent import Agent
 from workers.answers import Answer
 from workers.attachments import Attachment
-from workers.errors import SessionFailed, SteeringRefused
+from workers.errors import SteeringRefused
+from workers.errors import out_of_turns as out_of_turns
 from workers.events import Event, Outcome, Reset, Spent, Usage
+from workers.gateway.client.settings import ClientSettings
 from workers.gateway.core import Gateway
 
 _BACKLOG = 256
@@ -39,6 +39,19 @@ class SessionSpec:
     history: Path | None = None  # the conversation is kept here, and resumed from here
     headroom: float = 0.0  # the fraction of each run limit to leave unspent
 
+    @property
+    def client_settings(self) -> ClientSettings:
+        """The part of this that the gateway's client needs."""
+        return ClientSettings(
+            session=self.id,
+            models=self.agent.models,
+            max_cost=self.agent.max_cost,
+            context_budget=self.agent.context_budget,
+            headroom=self.headroom,
+            effort=self.agent.effort,
+            idle_timeout=self.agent.idle_timeout,
+        )
+
 
 @attrs.frozen
 class Ending:
@@ -59,19 +72,21 @@ class Progress:
         self.exit_code: int | None = None
         self.inbox: list[str] = []
         self._clocks: list[trio.CancelScope] = []
-        self._events: deque[Event] = deque()
-        self._readers = trio.lowlevel.ParkingLot()
-        self._writers = trio.lowlevel.ParkingLot()
+        # Unbounded, since `emit` cannot wait. `pace` is what bounds it.
+        self._sender, self._receiver = trio.open_memory_channel[Event](math.inf)
+        self._caught_up = trio.Event()
 
     def emit(self, event: Event) -> None:
-        """Never waits, so that clean-up can report too. A loop that emits must also `pace`."""
+        """Report an event.
+
+        It never waits, so that clean-up can report too. A loop that emits must also `pace`.
+        """
         if isinstance(event, Spent):
             self.usage += event.usage
         elif isinstance(event, Reset):
             for clock in self._clocks:
                 clock.deadline += event.wait + event.lost
-        self._events.append(event)
-        self._readers.unpark_all()
+        self._sender.send_nowait(event)
 
     def time_limit(self, seconds: float) -> trio.CancelScope:
         """A timeout that does not count the waits for a provider."""
@@ -80,15 +95,19 @@ class Progress:
 
     async def pace(self) -> None:
         """Wait while the reader is far behind."""
-        while len(self._events) > _BACKLOG:
-            await self._writers.park()
+        while self._backlog() > _BACKLOG:
+            await self._caught_up.wait()
 
     async def take(self) -> Event:
-        await trio.lowlevel.checkpoint_if_cancelled()
-        while not self._events:
-            self._writers.unpark_all()
-            await self._readers.park()
-        return self._events.popleft()
+        """Wait for the next event, and return it."""
+        event = await self._receiver.receive()
+        if not self._backlog():
+            self._caught_up.set()
+            self._caught_up = trio.Event()
+        return event
+
+    def _backlog(self) -> int:
+        return self._receiver.statistics().current_buffer_used
 
 
 class Session:
@@ -122,7 +141,3 @@ class Session:
 
     def abort(self) -> None:
         self._scope.cancel()
-
-
-def out_of_turns(turns: int) -> SessionFailed:
-    return SessionFailed("turns", f"the session used all its {turns} turns; `max_turns` sets that")

@@ -1,7 +1,5 @@
 """What all sessions of a run share: keys, the masking policy, the ledger, and each model's lane."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
@@ -10,13 +8,14 @@ from contextlib import asynccontextmanager
 import trio
 
 from workers.errors import SetupError
+from workers.events import Event, Notice
 from workers.gateway.budget.ledger import Ledger
-from workers.gateway.receipts import Mode, Receipt
-from workers.gateway.retries import Lane
 from workers.gateway.secrets.cutting import Cutter
 from workers.gateway.secrets.keys import could_be_key, keys_in_entry, read_key
 from workers.gateway.secrets.masking import PLACEHOLDER, Masker
 from workers.gateway.secrets.references import References
+from workers.gateway.shared.lanes import Lane
+from workers.gateway.shared.receipts import Mode, Receipt
 from workers.models import Model
 
 
@@ -60,6 +59,21 @@ class Gateway:
     def limit_time(self, seconds: float) -> None:
         """Set `deadline`, for a caller that learns how much time is left only after opening."""
         self.deadline = trio.current_time() + seconds
+
+    def warn_once(self, warning: str, emit: Callable[[Event], None]) -> None:
+        """Give a warning once in the run: to `warn`, or without one as a notice to `emit`."""
+        if warning in self.warned:
+            return
+        self.warned.add(warning)
+        if self.warn:
+            self.warn(warning)
+        else:
+            emit(Notice(warning))
+
+    async def give_receipt(self, receipt: Receipt) -> None:
+        """Record a request, even while its session is being cancelled."""
+        with trio.CancelScope(shield=True):
+            await self.on_receipt(receipt)
 
     def mask(self, text: str) -> str:
         return self.masker.mask(text)

@@ -1,7 +1,5 @@
 """Whether a failed send goes again, and when."""
 
-from __future__ import annotations
-
 import math
 import random
 from datetime import UTC, datetime, timedelta
@@ -11,6 +9,7 @@ import trio
 
 from workers.errors import SessionFailed
 from workers.events import Reset
+from workers.gateway.shared.lanes import Lane
 from workers.models import Model
 from workers.wire.failures import SendFailure
 
@@ -46,25 +45,6 @@ class Interrupted(ProviderFailed):
     def __init__(self, failure: SendFailure, reason: str, reset: Reset) -> None:
         super().__init__(failure, reason)
         self.reset = reset  # the wait before it may
-
-
-class Lane:
-    """What all sessions on one model share, such as its slots and the pause after a 429."""
-
-    def __init__(self) -> None:
-        self.slots = trio.CapacityLimiter(math.inf)
-        self.reason = ""
-        self.refused_fields: set[str] = set()  # optional ones, which its server does not take
-        self._opens_at = -math.inf
-
-    def pause(self, seconds: float, reason: str) -> None:
-        if (until := trio.current_time() + seconds) > self._opens_at:
-            self._opens_at, self.reason = until, reason
-
-    def wait(self) -> float:
-        """Seconds to hold back, drawn out a little so that sessions do not return as one."""
-        left = self._opens_at - trio.current_time()
-        return left + random.uniform(0, min(left / 4, 2)) if left > 0 else 0
 
 
 @attrs.define

@@ -1,16 +1,15 @@
 """Anthropic's Messages API."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workers.attachments import Attachment
 from workers.models import USUAL_OUTPUT, Model
-from workers.wire.base import Draft, Reader, Request, Wire, count, position
+from workers.wire.base import Draft, Reader, Request, count, position
 from workers.wire.composer import Composer, present, thinking_budget
 from workers.wire.failures import SendFailure
+from workers.wire.format import Wire
 from workers.wire.jsontext import Json, encode
 from workers.wire.media import in_base64
 from workers.wire.messages import Call, Counts, Finish, Piece, Result

@@ -1,27 +1,20 @@
-"""What each wire format provides, and the part of reading a reply that they share."""
-
-from __future__ import annotations
+"""What all wire formats share: a request, and the common part of reading a reply."""
 
 import abc
 import itertools
 import json
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import attrs
 
 from workers.events import Text
-from workers.models import Model
 from workers.tokens import estimate_tokens
 from workers.wire.failures import SendFailure, classify
 from workers.wire.jsontext import TooDeep, clean, encode, parse_object
-from workers.wire.messages import Assistant, Call, Counts, Finish, Piece, Reply, Setting
+from workers.wire.messages import Assistant, Call, Counts, Finish, Piece, Reply
 from workers.wire.sse import SSEDecoder
-
-if TYPE_CHECKING:
-    from workers.wire.composer import Composer
-    from workers.wire.passthrough import Passthrough
 
 MAX_REPLY = 8 * 2**20
 MAX_CALLS = 256
@@ -64,7 +57,7 @@ class Draft:
 
 
 class Reader(abc.ABC):
-    """Bytes in, a `Reply` out. It fails closed: whatever is not a whole reply is a Failure."""
+    """Bytes in, a `Reply` out. It fails closed: whatever is not a whole reply is a SendFailure."""
 
     def __init__(self) -> None:
         self.data_events = 0
@@ -223,14 +216,6 @@ def position(value: object) -> int:
     if type(value) is not int or not 0 <= value < _MAX_PIECES:
         raise ValueError("not an index")
     return value
-
-
-@attrs.frozen(kw_only=True)
-class Wire:
-    headers: Callable[[str | None], dict[str, str]]  # given the key
-    reader: Callable[[], Reader]
-    composer: Callable[[Model, Setting], Composer]
-    passthrough: Passthrough
 
 
 def members(**fields: object) -> bytes:

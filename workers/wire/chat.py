@@ -1,16 +1,15 @@
 """OpenAI's Chat Completions, which most other servers speak too."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workers.attachments import Attachment
 from workers.models import Model
 from workers.wire import openai
-from workers.wire.base import Draft, Reader, Request, Wire, position
+from workers.wire.base import Draft, Reader, Request, position
 from workers.wire.composer import FOREIGN_SIGNATURE, Composer
 from workers.wire.failures import SendFailure
+from workers.wire.format import Wire
 from workers.wire.jsontext import Json, decode_object
 from workers.wire.media import data_url
 from workers.wire.messages import Call, Finish, Piece, Reply, Result

@@ -1,7 +1,5 @@
 """The part of writing a conversation's requests that all wires share."""
 
-from __future__ import annotations
-
 import abc
 import hashlib
 import re

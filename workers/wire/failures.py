@@ -1,7 +1,5 @@
 """Why a send failed, in classes that mean the same for every provider."""
 
-from __future__ import annotations
-
 import re
 from typing import Any, Literal
 

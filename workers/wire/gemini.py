@@ -1,7 +1,5 @@
 """Google's Gemini API: generateContent."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -10,9 +8,10 @@ from urllib.parse import quote, unquote
 
 from workers.attachments import Attachment
 from workers.models import Model
-from workers.wire.base import Reader, Request, Wire, count
+from workers.wire.base import Reader, Request, count
 from workers.wire.composer import FOREIGN_SIGNATURE, Composer, present, thinking_budget
 from workers.wire.failures import SendFailure, identifier
+from workers.wire.format import Wire
 from workers.wire.jsontext import Json, encode
 from workers.wire.media import in_base64
 from workers.wire.messages import Call, Counts, Finish, Piece, Result, Setting

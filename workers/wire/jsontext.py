@@ -1,7 +1,5 @@
 """JSON to and from parties that cannot be trusted to write it well."""
 
-from __future__ import annotations
-
 import json
 import math
 import re
@@ -15,9 +13,6 @@ MAX_DEPTH = 64
 _MAX_DOCUMENT_DEPTH = MAX_DEPTH + 36
 
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-# `json.dumps` makes an encoder at each call, and a third of `json.loads` goes on blank space.
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-_decode = json.JSONDecoder().raw_decode
 
 
 class TooDeep(ValueError):
@@ -35,7 +30,7 @@ def clean(text: str) -> str:
 
 
 def encode(value: object) -> bytes:
-    return clean(_encode(value)).encode()
+    return clean(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
 
 
 def decode_strictly(text: str, max_depth: int = MAX_DEPTH) -> Any:
@@ -63,12 +58,12 @@ def is_torn(text: str) -> bool:
 
 def parse_object(data: bytes | bytearray) -> Json:
     """Parse a document that holds one object. Raises ValueError, which may be TooDeep."""
-    text = data.decode(errors="replace").strip(" \t\r\n")
+    text = data.decode(errors="replace")
     try:
-        value, end = _decode(text)
+        value = json.loads(text)
     except RecursionError:
         raise TooDeep(_MAX_DOCUMENT_DEPTH) from None
-    if end != len(text) or not isinstance(value, dict):
+    if not isinstance(value, dict):
         raise ValueError("it is not one JSON object")
     # Counting is much quicker than walking, and clears nearly every event of a stream.
     if text.count("{") + text.count("[") > _MAX_DOCUMENT_DEPTH:

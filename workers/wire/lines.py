@@ -1,7 +1,5 @@
 """Splits a stream of bytes into lines, in bounded memory."""
 
-from __future__ import annotations
-
 
 class LineSplitter:
     """Only CR, LF and CRLF end a line. One longer than `limit` comes out as None."""

@@ -1,7 +1,5 @@
 """Images and PDF in a request: how they are written, and what they count for."""
 
-from __future__ import annotations
-
 import base64
 import binascii
 import functools

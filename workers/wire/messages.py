@@ -1,7 +1,5 @@
 """A conversation, in no provider's format."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 import attrs

@@ -1,7 +1,5 @@
 """What OpenAI's two APIs have in common."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from workers.wire.base import count

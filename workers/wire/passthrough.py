@@ -1,7 +1,5 @@
 """How the gateway relays a client that speaks a wire itself."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from typing import Literal

@@ -2,7 +2,7 @@
 
 from workers.models import Model
 from workers.wire import anthropic, chat, gemini, openai, responses
-from workers.wire.base import Wire
+from workers.wire.format import Wire
 
 WIRES: dict[str, Wire] = {
     "chat": chat.WIRE,

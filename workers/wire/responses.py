@@ -1,7 +1,5 @@
 """OpenAI's Responses API, which xAI speaks too. Every request carries its whole history."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,9 +8,10 @@ import attrs
 from workers.attachments import Attachment
 from workers.models import Model
 from workers.wire import openai
-from workers.wire.base import Draft, Reader, Request, Wire, position
+from workers.wire.base import Draft, Reader, Request, position
 from workers.wire.composer import Composer, present
 from workers.wire.failures import SendFailure, classify, identifier
+from workers.wire.format import Wire
 from workers.wire.jsontext import Json, encode
 from workers.wire.media import data_url
 from workers.wire.messages import Call, Finish, Piece, Result

@@ -1,7 +1,5 @@
 """JSON Schema, reduced to what every provider and every chat template can take."""
 
-from __future__ import annotations
-
 from typing import Any
 
 _MAX_REFERENCES = 200

@@ -1,7 +1,5 @@
 """Server-sent events. Every wire names an event's type in its data, so only data is kept."""
 
-from __future__ import annotations
-
 from workers.wire.failures import SendFailure
 from workers.wire.lines import LineSplitter
 

@@ -11,8 +11,8 @@ from sandbox import open_helpers
 from tests.support.model_server import Reply, Status, Tokens
 from tests.workers.rig import KEY
 from workers import Agent, Settled
-from workers.gateway.client.client import open_gateway_client
-from workers.gateway.server.listener import Listener
+from workers.gateway.client.client import open_client
+from workers.gateway.server.listener import ListenerSettings, SessionListener
 from workers.session import Progress
 
 PRICE = {"input": 3, "output": 15, "cached": 0.3}
@@ -32,9 +32,11 @@ async def listening(rig, agent=None, outage=0, **settings):
     [socket] = await trio.open_tcp_listeners(0, host="127.0.0.1")
     url = f"http://127.0.0.1:{socket.socket.getsockname()[1]}/v1"
     async with rig.gateway(agent, outage=outage) as gateway:
-        spec = rig.spec(agent, gateway)
-        async with open_gateway_client(spec, progress.emit) as link, open_helpers() as helpers:
-            listener = Listener(spec, link, progress)
+        opening = open_client(gateway, rig.spec(agent, gateway).client_settings, progress.emit)
+        async with opening as sender, open_helpers() as helpers:
+            listener = SessionListener(
+                sender, ListenerSettings(max_turns=agent.max_turns), progress
+            )
             helpers.start_soon(listener.serve, socket)
             headers = {"x-api-key": listener.token}
             options = {"headers": headers, "trust_env": False, "verify": False, "timeout": 60}

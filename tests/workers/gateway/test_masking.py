@@ -1,6 +1,7 @@
 """Secrets in text and in bodies, with no server."""
 
 import base64
+import copy
 import hashlib
 import json
 from urllib.parse import quote
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.workers.gateway.door import GITHUB, SECRET
 from workers import SetupError
-from workers.gateway.secrets.bodies import BodyMasker, mask_value
+from workers.gateway.secrets.bodies import mask_value, screen_body
 from workers.gateway.secrets.masking import PLACEHOLDER, Masker
 from workers.gateway.secrets.references import References
 from workers.gateway.secrets.restoring import Vault, Withheld
@@ -39,7 +40,7 @@ def masker(patterns=(), secrets=(SECRET,), environ=()):
 
 
 def screen(body, made=None):
-    return BodyMasker().screen(encode(body), made or masker(), None)
+    return screen_body(encode(body), made or masker())
 
 
 @pytest.mark.parametrize("kind", SHAPES)
@@ -133,60 +134,70 @@ VALUES = st.recursive(
 )
 
 
-@pytest.mark.parametrize("memory", [1, 4])
 @given(st.lists(st.tuples(st.integers(0, 4), st.lists(VALUES, max_size=3), VALUES), max_size=6))
-def test_reusing_earlier_work_never_changes_the_result(memory, steps):
-    made, following, messages = masker(), BodyMasker(memory), []
+def test_the_cache_never_changes_the_result(steps):
+    unused, messages = masker(), []
+    unused.mask(KEY)  # makes the key of its placeholders, for its copies to share
+    made = copy.deepcopy(unused)
     for kept, more, system in steps:
         messages = messages[:kept] + more
-        body = {"messages": messages, "system": system, "a key": 1} if kept == 4 else {}
-        body = body or {"system": system, "messages": messages}
-        screened = following.screen(encode(body), made, "route")
+        body = {"system": system, "messages": messages, "a key": 1}
+        screened = screen(body, made)
         assert screened.inspection == "full"
-        assert screened.body == encode(mask_value(body, made))
-        assert screened.findings == screen(body, made).findings
+        assert screened.body == encode(mask_value(body, copy.deepcopy(unused)))
+        assert screened.findings == screen(body, copy.deepcopy(unused)).findings
 
 
-def test_only_what_is_new_is_read_unless_the_route_or_the_policy_changes(monkeypatch):
+def test_clean_text_is_searched_once_until_the_cache_is_full(monkeypatch):
     read, mask = [], Masker.mask
     monkeypatch.setattr(Masker, "mask", lambda *given: read.append(given[1]) or mask(*given))
-    made, following = masker(), BodyMasker()
+    monkeypatch.setattr("workers.gateway.secrets.masking._MOST_CACHED", 6)
+    made = masker()
 
-    def texts_read(count, tools="t", route="a", policy=made):
+    def texts_read(who, count):
         read.clear()
-        messages = [{"content": f"turn {n} {GITHUB}"} for n in range(count)]
-        body = following.screen(
-            encode({"tools": [tools], "messages": messages}), policy, route
-        ).body
-        assert GITHUB.encode() not in body
-        assert json.loads(body)["tools"] == [tools]
+        screen({"messages": [{"content": f"{who} {n}"} for n in range(count)]}, made)
         return len(read)
 
-    assert [texts_read(count) for count in (50, 51, 52)] == [51, 1, 1]
-    assert texts_read(52, tools="other") == 1
-    assert texts_read(52, route="b") == texts_read(52, route="b", policy=masker(["x"])) == 53
+    assert [texts_read(who, count) for count in (2, 3, 3) for who in "ab"] == [2, 2, 1, 1, 0, 0]
+    assert (texts_read("c", 1), texts_read("a", 3)) == (1, 3)
 
 
-def test_conversations_that_take_turns_are_each_read_once(monkeypatch):
-    read, mask = [], Masker.mask
-    monkeypatch.setattr(Masker, "mask", lambda *given: read.append(given[1]) or mask(*given))
-    made, following = masker(), BodyMasker(memory=3)
-    for count in range(1, 6):
-        for who in "abc":
-            body = {"messages": [{"content": f"{who} {n} {GITHUB}"} for n in range(count)]}
-            assert following.screen(encode(body), made, "route").body.count(b"[masked:") == count
-    assert len(read) == len(set(read)) == 15
+def test_text_that_was_clean_is_masked_once_it_is_learned_to_be_a_secret():
+    made, findings = masker(), []
+    made.mask(PEM, findings)
+    assert not screen({"system": LINES[1]}, made).findings
+    made.learn(findings[1])
+    assert screen({"system": LINES[1]}, made).findings == [findings[1]]
 
 
-def test_a_busy_conversation_does_not_push_a_quiet_one_out(monkeypatch):
-    read, mask = [], Masker.mask
-    monkeypatch.setattr(Masker, "mask", lambda *given: read.append(given[1]) or mask(*given))
-    made, following = masker(), BodyMasker(memory=2)
-    for who, count in [("quiet", 3), *(("busy", count) for count in range(1, 9)), ("quiet", 4)]:
-        messages = [{"content": f"{who} {n} {GITHUB}"} for n in range(count)]
-        body = encode({"messages": messages, "max_tokens": 1000 - count})
-        assert following.screen(body, made, "route").body.count(b"[masked:") == count
-    assert len(read) == len(set(read)) == 12
+def test_a_body_with_no_secret_keeps_its_bytes():
+    body = b' { "a" : [1.10, 1e400, 12345678901234567890123], "b": "\\u00e9" }\n'
+    assert screen_body(body, masker()).body == body
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f'{{"system":"{KEY}","system":"x"}}',
+        f'{{"messages":[{{"content":"{KEY}","content":"x"}}]}}',
+        json.dumps({"arguments": f'{{"a":"{KEY}","a":"x"}}'}),
+        json.dumps({KEY: 1}),
+        json.dumps({"type": "redacted_thinking", "system": KEY}),
+    ],
+)
+def test_a_key_leaves_in_no_odd_place_of_a_body(body):
+    screened = screen_body(body.encode(), masker())
+    assert (KEY.encode() in screened.body, screened.inspection) == (False, "full")
+    assert json.loads(screened.body).keys()
+
+
+@pytest.mark.parametrize(
+    "call", [{"arguments": '{"pin":73914682,"n":2.5}'}, {"input": {"pin": 73914682, "n": 2.5}}]
+)
+def test_a_secret_that_a_tool_call_holds_as_a_number_is_masked(call):
+    body = screen({"messages": [call]}, masker(secrets=["73914682"])).body
+    assert (b"73914682" in body, b":2.5}" in body) == (False, True)
 
 
 @pytest.mark.parametrize(
@@ -239,5 +250,5 @@ def test_attachments(part):
 
 @given(st.binary(max_size=30), st.sampled_from([b"", b'{"a":["', b'{"a":1}', b"[", b'{"a":[]']))
 def test_a_secret_leaves_in_no_body_however_broken(noise, start):
-    screened = BodyMasker().screen(start + noise + KEY.encode() + noise, masker(), None)
+    screened = screen_body(start + noise + KEY.encode() + noise, masker())
     assert KEY.encode() not in screened.body

@@ -15,7 +15,8 @@ from tests.workers.gateway.door import open_door, until
 from tests.workers.rig import KEY, finish, keep
 from workers import Notice, Reset, SetupError
 from workers.gateway.client.resets import seconds_until_reset
-from workers.gateway.retries import Lane, ProviderFailed, Retries
+from workers.gateway.retries import ProviderFailed, Retries
+from workers.gateway.shared.lanes import Lane
 from workers.wire.failures import SendFailure, classify
 
 TEN_DAYS = 864_000

@@ -1,7 +1,5 @@
 """A limit on cost or tokens, and the arithmetic of what it still covers."""
 
-from __future__ import annotations
-
 import math
 
 import attrs

@@ -1,7 +1,5 @@
 """The most output tokens that a session's requests ask for."""
 
-from __future__ import annotations
-
 import attrs
 
 from workers.models import Model

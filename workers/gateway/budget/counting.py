@@ -1,7 +1,5 @@
 """Asks a provider how many tokens a request holds. That is free, and far tighter than our bound."""
 
-from __future__ import annotations
-
 from workers.gateway.budget.gauge import TEMPLATE_TOKENS, Size
 from workers.models import Model
 from workers.wire.jsontext import decode_object, encode

@@ -1,7 +1,5 @@
 """How many tokens a request holds, judged before it is sent."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import attrs

@@ -1,7 +1,5 @@
 """Reserve, send, settle: how a limit holds across parallel sessions, retries and crashes."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager

@@ -1,7 +1,5 @@
 """One session's dealings with the ledger: how large its requests are, and what it may reserve."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager

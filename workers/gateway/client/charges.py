@@ -1,7 +1,5 @@
 """What one send is charged, however it ended."""
 
-from __future__ import annotations
-
 import attrs
 
 from workers.events import Usage

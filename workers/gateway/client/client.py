@@ -1,21 +1,22 @@
-"""The one send path. In-process backends and the listeners all go through `GatewayClient.send`."""
+"""The one send path. In-process backends and the servers all go through `GatewayClient.send`.
 
-from __future__ import annotations
+send                 asks again if an output cap of our own was wrong
+  _deliver           one request: its policy and its receipt
+    _send_with_retries
+      _send_once     waits for the model's lane, reserves, and settles
+        _exchange    the HTTP exchange, and its charge
+"""
 
-import hashlib
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 from typing import Any
 
 import attrs
 import trio
 
-from workers.agent import context_limit
-from workers.errors import SessionFailed, SetupError
+from workers.errors import SessionFailed
 from workers.events import Event, Notice, Reset, Spent
 from workers.gateway.budget.account import Account
-from workers.gateway.budget.caps import Cap
-from workers.gateway.budget.counting import count_request, counted
 from workers.gateway.budget.gauge import Gauge
 from workers.gateway.budget.ledger import Hold, Spender
 from workers.gateway.budget.session import SessionBudget
@@ -23,42 +24,43 @@ from workers.gateway.client.charges import charge
 from workers.gateway.client.delivery import Delivery
 from workers.gateway.client.fallbacks import Fallbacks
 from workers.gateway.client.idle import timeouts_for
-from workers.gateway.client.optional_fields import Field, hint_for, refused_field, without
-from workers.gateway.client.refusals import describe
-from workers.gateway.client.upstream import Exchange, Sink, Upstream
-from workers.gateway.retries import Interrupted, ProviderFailed, Retries
-from workers.gateway.secrets.bodies import BodyMasker, Screened
+from workers.gateway.client.optional_fields import without
+from workers.gateway.client.recovery import Backoff, Recovery
+from workers.gateway.client.refusals import Barred
+from workers.gateway.client.settings import ClientSettings
+from workers.gateway.client.upstream import Sink, Upstream
+from workers.gateway.core import Gateway
+from workers.gateway.retries import Interrupted, ProviderFailed
 from workers.gateway.secrets.restoring import Vault
 from workers.models import Model
-from workers.session import SessionSpec
 from workers.wire.base import Request
 from workers.wire.failures import SendFailure
 from workers.wire.messages import Reply
-from workers.wire.registry import WIRES
 
 
 class GatewayClient:
-    """One session's line to the gateway. It masks only what its last `memory` bodies lack."""
+    """Sends one session's requests."""
 
     def __init__(
-        self, spec: SessionSpec, emit: Callable[[Event], None], upstream: Upstream, memory: int = 1
+        self,
+        gateway: Gateway,
+        settings: ClientSettings,
+        emit: Callable[[Event], None],
+        upstream: Upstream,
     ) -> None:
-        self.gateway = spec.gateway
-        self.vault = Vault(lambda: self.gateway.masker)
-        self.caller: str | None = None  # for receipts
+        self.gateway = gateway
+        self.session = settings.session
+        self.vault = Vault(lambda: gateway.masker)
         self.held_up: str | None = None  # why a request is waiting for its provider
-        self._agent = spec.agent
-        self._fallbacks = Fallbacks(spec.agent.models, spec.gateway)
+        self._settings = settings
         self._emit = emit
         self._upstream = upstream
-        self._spender = Spender(spec.id, Account(spec.agent.max_cost), spec.headroom)
-        self._budget = SessionBudget(spec.gateway.ledger, self._spender, spec.agent.effort, emit)
+        self._caller: str | None = None
+        self._fallbacks = Fallbacks(settings.models, gateway)
+        self._account = Account(settings.max_cost)
+        spender = Spender(settings.session, self._account, settings.headroom)
+        self._budget = SessionBudget(gateway.ledger, spender, settings.effort, emit)
         self._gauge = Gauge()
-        self._bodies = BodyMasker(memory)
-
-    @property
-    def session(self) -> str:
-        return self._spender.session
 
     @property
     def model(self) -> Model:
@@ -74,17 +76,23 @@ class GatewayClient:
         return True
 
     def measure(self, request: Request) -> int:
-        """The estimate of its tokens that the context budget is held against."""
+        """Return the estimate of its tokens that the context budget is held against."""
         return self._gauge.measure(request.parts).estimate
 
     def unmask(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """A tool call's arguments with the real values put back. Raises Withheld."""
+        """Return a tool call's arguments with the real values put back. Raises Withheld."""
         restored: dict[str, Any] = self.vault.restore(arguments)
         return restored
 
+    def set_caller(self, reference: str) -> None:
+        """Have receipts name the token that a program's requests come with."""
+        self._caller = reference
+
     def set_limits(self, max_cost: float | None, context_budget: int | None) -> None:
-        self._spender.account.cost = max_cost
-        self._agent = attrs.evolve(self._agent, context_budget=context_budget)
+        self._account.cost = max_cost
+        self._settings = attrs.evolve(
+            self._settings, max_cost=max_cost, context_budget=context_budget
+        )
 
     def is_limited(self, model: Model) -> bool:
         return self._budget.limits(model)
@@ -106,7 +114,11 @@ class GatewayClient:
         model = self._priced(model)
         while True:
             request = without(request, self.gateway.lane_for(model).refused_fields)
-            delivery = self._prepare(model, request, allowed)
+            size = self._gauge.measure(request.parts)
+            cap = self._budget.cap_for(model, request, size)
+            delivery = Delivery(
+                self.gateway, self.vault, model, request, size=size, cap=cap, allowed=allowed
+            )
             try:
                 reply = await self._deliver(delivery, sink, allow_empty)
             except ProviderFailed as failed:
@@ -121,9 +133,9 @@ class GatewayClient:
 
     async def _deliver(self, delivery: Delivery, sink: Sink, allow_empty: bool) -> Reply:
         try:
-            delivery.apply_policy(self.gateway, self._agent)
+            delivery.apply_policy(self._settings.context_budget)
             if self._budget.wants_count(delivery.model, delivery.size, delivery.cap):
-                await self._count(delivery)
+                await delivery.count_input(self._upstream, self.session, self._caller)
             reply = await self._send_with_retries(delivery, sink, allow_empty)
             if reply.finish == "length" and delivery.shortened:
                 spent = "the run's budget" if delivery.shortened == "budget" else "`max_cost`"
@@ -132,202 +144,115 @@ class GatewayClient:
                     f"{spent} ran out: the reply was cut at the {delivery.output} tokens left",
                 )
             return reply
+        except ProviderFailed:
+            raise  # each failed send has given its reason
         except SessionFailed as failed:
-            if not isinstance(failed, ProviderFailed):
-                delivery.reasons.append(getattr(failed, "objection", failed.cause))
+            delivery.reasons.append(
+                failed.objection if isinstance(failed, Barred) else failed.cause
+            )
             raise
-        except BaseException:  # cancelled, or the client of a listener left
+        except BaseException:  # cancelled, or the program that asked has left
             delivery.reasons.append("cancelled")
             raise
         finally:
-            await self._account_for(delivery)
-
-    async def _count(self, delivery: Delivery) -> None:
-        """Tighten the bound on the input by the provider's own count, if that can be had."""
-        model, request, screened = delivery.model, delivery.request, delivery.screened
-        counting = count_request(model, request.path, screened.body)
-        if counting is None:
-            return
-        path, body = counting
-        headers = delivery.headers(self.gateway)
-        try:
-            with suppress(SendFailure):
-                page = await self._upstream.get(model, path, headers, body)
-                delivery.size = counted(delivery.size, page)
-        finally:
-            # The same text left, under the same policy, but nothing was generated or charged.
-            receipt = attrs.evolve(
-                delivery.receipt(self.session, self.caller, self.gateway.mode),
-                route=path,
-                sha256=hashlib.sha256(body).hexdigest(),
-                decision="sent",
-                reasons=(),
-            )
-            with trio.CancelScope(shield=True):
-                await self.gateway.on_receipt(receipt)
-
-    def _priced(self, model: Model) -> Model:
-        """Under a cost limit, give a model with no known price its maker's dearest."""
-        gateway = self.gateway
-        if not gateway.ledger.limits_cost and self._spender.account.cost is None:
-            return model
-        model = model.under_cost_limit()
-        # A model that the role names was warned of before the run.
-        picked_by_program = any(not own.name for own in self._agent.models)
-        warning = model.price_warning
-        if picked_by_program and warning and warning not in gateway.warned:
-            gateway.warned.add(warning)
-            if gateway.warn:
-                gateway.warn(warning)
-            else:
-                self._emit(Notice(warning))
-        return model
-
-    def _prepare(self, model: Model, request: Request, allowed: Callable[[], bool]) -> Delivery:
-        size = self._gauge.measure(request.parts)
-        cap = self._budget.cap_for(model, request, size)
-        output = cap.wanted if cap else None
-        plain = request.render(output)
-        screened = self._screen(model, request, plain)
-        size = attrs.evolve(size, bound=size.bound + max(0, len(screened.body) - len(plain)))
-        return Delivery(model, request, allowed, size, cap, output, self.gateway.masker, screened)
-
-    def _screen(self, model: Model, request: Request, body: bytes) -> Screened:
-        route = model.base_url, request.path, model.name
-        screened = self._bodies.screen(body, self.gateway.masker, route)
-        self.vault.keep(screened.findings)
-        return screened
+            if delivery.attempts:
+                limit = delivery.model.input_limit(self._settings.context_budget)
+                self._emit(Spent(delivery.model.label, delivery.usage, limit))
+            await self.gateway.give_receipt(delivery.receipt(self.session, self._caller))
 
     async def _send_with_retries(self, delivery: Delivery, sink: Sink, allow_empty: bool) -> Reply:
-        model, gateway = delivery.model, self.gateway
-        outage = self._fallbacks.outage_of(model)
-        retries = Retries(model, gateway.lane_for(model), gateway.deadline, outage)
-        may_renew = model.key_command is not None
+        outage = self._fallbacks.outage_of(delivery.model)
+        recovery = Recovery(delivery, self.gateway, outage)
         if outage and outage.next_send > trio.current_time():  # after an `Interrupted`
             await self._sleep(outage.next_send - trio.current_time(), outage.reason)
         while True:
             try:
                 reply = await self._send_once(delivery, sink, allow_empty)
+                break
             except SendFailure as error:
                 failure = error
-            else:
-                self._learn_from_reply(delivery)
-                return reply
             delivery.reasons.append(failure.kind)
-            if failure.kind == "auth" and may_renew and not sink.committed:
-                may_renew = False
-                if await self._renew_key(delivery, failure):
-                    sink.discard()
-                    continue
-            reason = describe(model, failure, gateway)
-            if field := refused_field(delivery.request, failure):
-                if not field.dispensable:
-                    raise ProviderFailed(failure, f"{reason}; {field.remedy}")
-                self._leave_out(delivery, field)
-                sink.discard()
-                continue
-            if hint := hint_for(delivery.request, failure):
-                reason += f"; {hint}"
             try:
-                wait, reason = retries.after(failure, reason, can_resend=not sink.committed)
+                backoff = await recovery.after(failure, can_resend=not sink.committed)
             except Interrupted as interrupted:
                 self._emit(interrupted.reset)
                 raise
             sink.discard()
-            lost = failure.seconds if outage else 0
-            await self._wait(wait, reason, lost)
-
-    def _leave_out(self, delivery: Delivery, field: Field) -> None:
-        delivery.left_out.append(field)
-        request = delivery.request = without(delivery.request, [field.path])
-        delivery.screened = self._screen(delivery.model, request, request.render(delivery.output))
-
-    def _learn_from_reply(self, delivery: Delivery) -> None:
-        """The model is up, and what was left out is now known to be what it refused."""
-        model = delivery.model
-        self._fallbacks.note_reply(model)
-        refused = self.gateway.lane_for(model).refused_fields
-        for field in delivery.left_out:
-            if field.path not in refused:
-                refused.add(field.path)
-                going_on = f"model {model.label} refuses `{field.path}`, so it is no longer sent"
-                self._emit(Notice(f"{going_on}; {field.remedy} from the start"))
-
-    async def _renew_key(self, delivery: Delivery, failure: SendFailure) -> bool:
-        try:
-            return await self.gateway.renew_key(delivery.model, delivery.key)
-        except SetupError as error:
-            raise ProviderFailed(failure, f"a key was refused, and {error}") from None
-
-    async def _wait(self, seconds: float, reason: str, lost: float = 0) -> None:
-        self._emit(Reset(reason, round(seconds, 1), lost))
-        await self._sleep(seconds, reason)
-
-    async def _sleep(self, seconds: float, reason: str) -> None:
-        self.held_up = reason
-        await trio.sleep(seconds)
-        self.held_up = None
+            if backoff:
+                await self._wait(backoff)
+        self._fallbacks.note_reply(delivery.model)
+        for notice in delivery.remember_left_out():
+            self._emit(notice)
+        return reply
 
     async def _send_once(self, delivery: Delivery, sink: Sink, allow_empty: bool) -> Reply:
-        model, request = delivery.model, delivery.request
-        lane = self.gateway.lane_for(model)
+        lane = self.gateway.lane_for(delivery.model)
         async with lane.slots:
-            while wait := lane.wait():
-                await self._wait(wait, lane.reason)
-            async with self._budget.reserve(model, delivery.size, delivery.cap) as hold:
+            while seconds := lane.wait():
+                await self._wait(Backoff(seconds, lane.reason))
+            async with self._budget.reserve(delivery.model, delivery.size, delivery.cap) as hold:
                 await trio.lowlevel.checkpoint_if_cancelled()
-                delivery.apply_policy(self.gateway, self._agent)
-                if hold.output != delivery.output:
-                    delivery.output, delivery.shortened = hold.output, hold.shortened
-                    delivery.screened = self._screen(model, request, request.render(hold.output))
-                # A retry sends the same bytes, unless what is left no longer covers their cap.
-                delivery.cap = Cap(hold.output, hold.output) if hold.output else None
+                delivery.apply_policy(self._settings.context_budget)  # it may have changed
+                delivery.fit_to(hold)
                 return await self._exchange(delivery, hold, sink, allow_empty)
 
     async def _exchange(
         self, delivery: Delivery, hold: Hold, sink: Sink, allow_empty: bool
     ) -> Reply:
         model, request = delivery.model, delivery.request
-        delivery.key, self.held_up = self.gateway.key_for(model), None
-        exchange = Exchange(
-            model.url(request.path),
-            delivery.headers(self.gateway),
-            delivery.screened.body,
-            WIRES[model.api].reader(),
-        )
-        patience = timeouts_for(model, self._agent.idle_timeout, stream=request.stream)
+        self.held_up = None
+        exchange = delivery.new_exchange()
+        timeouts = timeouts_for(model, self._settings.idle_timeout, stream=request.stream)
         try:
-            await self._upstream.run(model, exchange, sink, patience)
+            await self._upstream.run(model, exchange, sink, timeouts)
             if exchange.reader.counts:
                 self._gauge.learn(request.parts, exchange.reader.counts)
             reply = exchange.reader.reply()
-            said = reply.message.text.strip() or reply.message.calls
-            if not (said or allow_empty or reply.finish != "stop"):
+            said_nothing = not reply.message.text.strip() and not reply.message.calls
+            if said_nothing and reply.finish == "stop" and not allow_empty:
                 raise SendFailure("broken", "the reply was empty")
             exchange.outcome = "ok"
             return reply
         except SendFailure as failure:
-            exchange.outcome = hold.failure = failure.kind
-            failure.request_id = exchange.request_id
-            failure.billed, failure.seconds = exchange.reached, exchange.elapsed()
+            hold.failure = failure.kind
+            exchange.note_failure(failure)
             raise
         finally:
             hold.used = charge(model, exchange, delivery.size, hold)
             delivery.usage += hold.used
             delivery.attempts.append(exchange.record())
 
-    async def _account_for(self, delivery: Delivery) -> None:
-        if delivery.attempts:
-            limit = context_limit(self._agent, delivery.model)
-            self._emit(Spent(delivery.model.label, delivery.usage, limit))
-        receipt = delivery.receipt(self.session, self.caller, self.gateway.mode)
-        with trio.CancelScope(shield=True):
-            await self.gateway.on_receipt(receipt)
+    async def _wait(self, backoff: Backoff) -> None:
+        self._emit(Reset(backoff.reason, round(backoff.seconds, 1), backoff.lost))
+        await self._sleep(backoff.seconds, backoff.reason)
+
+    async def _sleep(self, seconds: float, reason: str) -> None:
+        self.held_up = reason
+        await trio.sleep(seconds)
+        self.held_up = None
+
+    def _priced(self, model: Model) -> Model:
+        """Under a cost limit, give a model with no known price its maker's dearest."""
+        if not self.gateway.ledger.limits_cost and self._account.cost is None:
+            return model
+        model = model.under_cost_limit()
+        # A model that the role names was warned of before the run.
+        picked_by_program = any(not own.name for own in self._settings.models)
+        if picked_by_program and model.price_warning:
+            self.gateway.warn_once(model.price_warning, self._emit)
+        return model
 
 
 @asynccontextmanager
-async def open_gateway_client(
-    spec: SessionSpec, emit: Callable[[Event], None]
+async def open_client(
+    gateway: Gateway, settings: ClientSettings, emit: Callable[[Event], None]
 ) -> AsyncIterator[GatewayClient]:
-    async with aclosing(Upstream(spec.gateway.environ)) as upstream:
-        yield GatewayClient(spec, emit, upstream)
+    """Yield a client with connections of its own, which are closed at the end."""
+    async with aclosing(Upstream(gateway.environ)) as upstream:
+        yield GatewayClient(gateway, settings, emit, upstream)
+
+
+def open_gateway_client(
+    spec: Any, emit: Callable[[Event], None]
+) -> AbstractAsyncContextManager[GatewayClient]:
+    return open_client(spec.gateway, spec.client_settings, emit)

@@ -1,7 +1,5 @@
 """Which of its models a session uses, and how long it waits for one that is down."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from workers.gateway.core import Gateway

@@ -1,7 +1,5 @@
 """How long a provider may bring nothing before it counts as down."""
 
-from __future__ import annotations
-
 import math
 
 import attrs
@@ -36,10 +34,10 @@ def timeouts_for(model: Model, idle_timeout: float | None, *, stream: bool) -> T
 class IdleTimer:
     """Cancels its `scope` when data, or any sign of life, is overdue."""
 
-    def __init__(self, patience: Timeouts) -> None:
+    def __init__(self, timeouts: Timeouts) -> None:
         self.scope = trio.CancelScope()
-        self._patience = patience
-        self._expect_data_in(patience.first)
+        self._timeouts = timeouts
+        self._expect_data_in(timeouts.first)
         self.heard()
 
     def stop(self) -> None:
@@ -47,16 +45,16 @@ class IdleTimer:
 
     def heard(self) -> None:
         """Go on after bytes that held no data, such as a ping."""
-        self._sign_due = trio.current_time() + self._patience.silence
+        self._sign_due = trio.current_time() + self._timeouts.silence
         self.scope.deadline = min(self._data_due, self._sign_due)
 
     def got_data(self, next_in: float | None = None) -> None:
-        self._expect_data_in(next_in or self._patience.later)
+        self._expect_data_in(next_in or self._timeouts.later)
         self.heard()
 
     def complaint(self) -> str:
         if self._sign_due < self._data_due:
-            return f"nothing came for {self._patience.silence:g}s, not even a ping (`idle_timeout`)"
+            return f"nothing came for {self._timeouts.silence:g}s, not even a ping (`idle_timeout`)"
         return f"no data came for {self._allowed:g}s (`idle_timeout`)"
 
     def _expect_data_in(self, seconds: float) -> None:

@@ -4,8 +4,6 @@ A false alarm would bar a run that could work. So only a maker's own plain words
 other answer, or none, proves nothing.
 """
 
-from __future__ import annotations
-
 import re
 from urllib.parse import quote, urlsplit
 

@@ -1,7 +1,5 @@
 """The fields that the engine adds to its own requests unasked, and that a server may refuse."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Sequence
 

@@ -1,10 +1,8 @@
 """How a request that came to nothing is explained to a person."""
 
-from __future__ import annotations
-
 from workers.errors import SessionFailed
 from workers.gateway.core import Gateway
-from workers.gateway.receipts import Objection
+from workers.gateway.shared.receipts import Objection
 from workers.models import Model
 from workers.wire.failures import Kind, SendFailure
 

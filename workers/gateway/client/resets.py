@@ -1,7 +1,5 @@
 """When a provider that turned a request away says that it will take one again."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Mapping

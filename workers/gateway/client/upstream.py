@@ -1,7 +1,5 @@
 """One HTTP exchange with a provider. It knows nothing of budgets or retries."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import os
@@ -19,10 +17,10 @@ import trio
 from sandbox import SandboxError, is_loopback, open_helpers, upstream_proxy
 from workers.errors import SessionFailed
 from workers.events import Text
-from workers.gateway.client.batches import Batches, chunks_of
+from workers.gateway.client.chunks import ReadAhead, chunks_of
 from workers.gateway.client.idle import IdleTimer, Timeouts
 from workers.gateway.client.resets import seconds_until_reset
-from workers.gateway.receipts import Attempt, timestamp
+from workers.gateway.shared.receipts import Attempt, timestamp
 from workers.models import Model
 from workers.wire.base import Reader
 from workers.wire.failures import Kind, SendFailure, classify, identifier
@@ -72,6 +70,13 @@ class Exchange:
         ids = (response.headers.get(name, "") for name in ("x-request-id", "request-id"))
         self.request_id = identifier(*ids)
 
+    def note_failure(self, failure: SendFailure) -> None:
+        """Take the failure as the outcome, and add to it what only the exchange knows."""
+        self.outcome = failure.kind
+        failure.request_id = self.request_id
+        failure.billed = self.reached
+        failure.seconds = self.elapsed()
+
     def record(self) -> Attempt:
         return Attempt(
             at=self._at,
@@ -100,12 +105,12 @@ class Upstream:
             for transport in self._transports:
                 await transport.aclose()
 
-    async def run(self, model: Model, exchange: Exchange, sink: Sink, patience: Timeouts) -> None:
-        """Feed the response to the exchange's reader and to the sink. Raises Failure."""
+    async def run(self, model: Model, exchange: Exchange, sink: Sink, timeouts: Timeouts) -> None:
+        """Feed the response to the exchange's reader and to the sink. Raises SendFailure."""
         request = httpx.Request(
             "POST", exchange.url, headers=exchange.headers, content=exchange.body
         )
-        idle = IdleTimer(patience)
+        idle = IdleTimer(timeouts)
         with self._borrow(model) as transport, idle.scope:
             try:
                 exchange.reached = True
@@ -129,7 +134,7 @@ class Upstream:
     async def get(
         self, model: Model, path: str, headers: Mapping[str, str], body: bytes | None = None
     ) -> bytes:
-        """Return one of the provider's pages, by POST if there is a `body`. Raises Failure."""
+        """Return one of the provider's pages, by POST if there is a `body`. Raises SendFailure."""
         method = "GET" if body is None else "POST"
         request = httpx.Request(method, model.url(path), headers=headers, content=body)
         with self._borrow(model) as transport, trio.move_on_after(_GET_SECONDS):
@@ -194,7 +199,7 @@ class Upstream:
 async def get_page(model: Model, path: str, key: str | None, environ: Mapping[str, str]) -> bytes:
     """GET a path under the model's base URL, once, with its key, headers, proxy and certificates.
 
-    Raises Failure, or SessionFailed where the machine's proxy or certificates cannot be used.
+    Raises SendFailure, or SessionFailed where the machine's proxy or certificates cannot be used.
     """
     headers = {
         "accept": "application/json",
@@ -210,12 +215,12 @@ async def get_page(model: Model, path: str, key: str | None, environ: Mapping[st
 async def _read_reply(
     response: httpx.Response, exchange: Exchange, sink: Sink, idle: IdleTimer
 ) -> None:
-    reader, batches = exchange.reader, Batches(response)
+    reader, body = exchange.reader, ReadAhead(response)
     idle.heard()
     try:
         async with open_helpers() as helpers:
-            helpers.start_soon(batches.fill)
-            while chunk := await batches.take():
+            helpers.start_soon(body.run)
+            while chunk := await body.take():
                 seen = reader.data_events
                 text = reader.feed(chunk)
                 idle.stop()  # a slow sink is not an idle provider

@@ -1,18 +1,15 @@
-"""Masks the body of a request, whatever its wire, and reads only what is new in it."""
-
-from __future__ import annotations
+"""Masks the body of a request, whatever its wire."""
 
 import base64
 import binascii
 import json
 import re
-from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import attrs
 
-from workers.gateway.secrets.masking import MIN_SECRET_LENGTH, Finding, Masker
+from workers.gateway.secrets.masking import Finding, Masker
 from workers.wire.jsontext import encode
 
 Inspection = Literal["full", "partial", "none"]
@@ -27,13 +24,6 @@ _TOOL_DATA = frozenset({"args", "arguments", "input", "response"})
 _MEDIA_HOLDERS = frozenset({"inlineData", "inline_data", "input_audio", "source"})
 _MEDIA_URLS = frozenset({"url", "image_url", "file_data"})
 _DATA_URL = re.compile(r"data:[\w.+/=;-]{0,100};base64,")
-_DECODER = json.JSONDecoder()
-_MEMBER = re.compile(r'\s*[{,]\s*("[\w.-]*")\s*:\s*', re.ASCII)
-_ELEMENT = re.compile(r"\s*[\[,]\s*(?=[^\]\s])")
-_ARRAY_END = re.compile(r"\[?\s*\]")
-_MOST_REMEMBERED = 16 * 2**20  # bytes, of the bodies before the last
-# Only a value that ends so cannot be the beginning of a longer one.
-_CLOSERS = ("}", "]", '"')
 
 
 @attrs.frozen
@@ -54,6 +44,10 @@ class _Walk:
     findings: list[Finding] = attrs.Factory(list)
     partial: bool = False
     leaks: bool = False
+
+    def body(self, members: dict[str, Any]) -> dict[str, Any]:
+        """Mask a whole request. Unlike a block in it, it can never pass for signed."""
+        return {self._name(name): self.member(name, value) for name, value in members.items()}
 
     def member(self, key: str, value: Any) -> Any:
         if isinstance(value, str):
@@ -76,8 +70,13 @@ class _Walk:
         )
 
     def data(self, value: Any) -> Any:
+        """Mask a tool's own value, in which nothing is the protocol's."""
         if isinstance(value, str):
-            return self.masker.mask(value, self.findings)
+            return self.masker.mask_cached(value, self.findings)
+        if isinstance(value, int | float):
+            digits = str(value)
+            masked = self.masker.mask_known(digits, self.findings)
+            return value if masked == digits else masked
         if isinstance(value, list):
             return [self.data(item) for item in value]
         if isinstance(value, dict):
@@ -93,7 +92,7 @@ class _Walk:
             return self._nested(text)
         if key in _MEDIA_URLS and (head := _DATA_URL.match(text)):
             return head[0] + self._media(text[head.end() :])
-        return self.masker.mask(text, self.findings)
+        return self.masker.mask_cached(text, self.findings)
 
     def _name(self, text: str) -> str:
         return self.masker.mask_known(text, self.findings)
@@ -103,25 +102,25 @@ class _Walk:
         try:
             value = json.loads(text)
         except ValueError:
-            return self.masker.mask(text, self.findings)
+            return self.masker.mask_cached(text, self.findings)
         before = len(self.findings)
         masked = self.data(value)
         if len(self.findings) > before:
             text = encode(masked).decode()
-        return self.masker.mask_known(text, self.findings)  # as a number, or under a repeated key
+        return self.masker.mask_known(text, self.findings)  # under a repeated key
 
     def _media(self, encoded: str) -> str:
         try:
             content = base64.b64decode(encoded, altchars=b"-_", validate=True)
         except (binascii.Error, ValueError):
             self.partial = True
-            return self.masker.mask(encoded, self.findings)
+            return self.masker.mask_cached(encoded, self.findings)
         text = content.decode(errors="surrogateescape")
         if content.startswith(b"%PDF") or not _is_text(text):
             self.partial = True
             self.leaks |= self.masker.mask_known(text) != text
             return encoded
-        masked = self.masker.mask(text, self.findings)
+        masked = self.masker.mask_cached(text, self.findings)
         return encoded if masked == text else base64.b64encode(masked.encode()).decode()
 
 
@@ -146,141 +145,35 @@ def mask_value(value: Any, masker: Masker) -> Any:
     return _Walk(masker).member("", value)
 
 
-@attrs.frozen
-class _Piece:
-    """A stretch of a body, and what masking made of it."""
-
-    text: str
-    masked: str
-    findings: tuple[Finding, ...] = ()
-    partial: bool = False
-    leaks: bool = False
-
-
-def _joined(pieces: Sequence[_Piece]) -> _Piece:
-    text = "".join(piece.text for piece in pieces)
-    findings = tuple(finding for piece in pieces for finding in piece.findings)
-    return _Piece(
-        text,
-        "".join(piece.masked for piece in pieces) if findings else text,
-        findings,
-        any(piece.partial for piece in pieces),
-        any(piece.leaks for piece in pieces),
-    )
-
-
-_Members = dict[str, list[_Piece]]
-
-
-@attrs.define(eq=False)
-class _Remembered:
-    context: Hashable
-    size: int
-    members: _Members
-    repeated: int = 0  # how many of its pieces the body that is being read has too
-
-    @property
-    def is_superseded(self) -> bool:
-        pieces = (piece for own in self.members.values() for piece in own)
-        return self.repeated == sum(piece.text.endswith(_CLOSERS) for piece in pieces)
-
-    def repeats(self, key: str, text: str, position: int) -> list[_Piece]:
-        """The first pieces of a member, as far as the text has them too."""
-        again = []
-        for piece in self.members.get(key, ()):
-            if not piece.text.endswith(_CLOSERS) or not text.startswith(piece.text, position):
-                break
-            again.append(piece)
-            position += len(piece.text)
-        self.repeated += len(again)
-        return again
-
-
-class BodyMasker:
-    """Reuses its work on the last `memory` bodies, but only where the text is the very same."""
-
-    def __init__(self, memory: int = 1) -> None:
-        self._earlier: deque[_Remembered] = deque(maxlen=memory)
-
-    def screen(self, body: bytes, masker: Masker, route: Hashable) -> Screened:
-        earlier = [each for each in self._earlier if each.context == (masker, route)]
-        for each in earlier:
-            each.repeated = 0
-        try:
-            pieces, members = _split(body.decode(), masker, earlier)
-        except (ValueError, RecursionError):
-            return _screen_opaque(body, masker)
-        for each in earlier:  # so one body is kept for a conversation, and not one for each turn
-            if each.is_superseded:
-                self._earlier.remove(each)
-        while sum(each.size for each in self._earlier) > _MOST_REMEMBERED:
-            self._earlier.popleft()
-        self._earlier.append(_Remembered((masker, route), len(body), members))
-        findings = [finding for piece in pieces for finding in piece.findings]
-        return Screened(
-            "".join(piece.masked for piece in pieces).encode() if findings else body,
-            findings,
-            "partial" if any(piece.partial for piece in pieces) else "full",
-            any(piece.leaks for piece in pieces),
-        )
-
-
-def _split(text: str, masker: Masker, earlier: list[_Remembered]) -> tuple[list[_Piece], _Members]:
-    """Raises ValueError unless the text is one JSON object."""
-    pieces: list[_Piece] = []
-    members, position = {}, 0
-    while head := _MEMBER.match(text, position):
-        key, position = head[1][1:-1], head.end()
-        members[key] = own = _member(key, text, position, masker, earlier)
-        pieces += [_plain(head[0], masker), *own]
-        position += _length(own)
-        if text.startswith("[", head.end()):
-            if not (end := _ARRAY_END.match(text, position)):
-                raise ValueError("an array does not end")
-            pieces.append(_plain(end[0], masker))
-            position = end.end()
-    if text[position:].strip() != "}":
-        return [_read("", text, 0, len(text) - len(text.lstrip()), masker, whole=True)], {}
-    return [*pieces, _plain(text[position:], masker)], members
-
-
-def _member(
-    key: str, text: str, position: int, masker: Masker, earlier: list[_Remembered]
-) -> list[_Piece]:
-    """Its value, or the elements of its array. Those that came again are joined into one."""
-    repeats = [each.repeats(key, text, position) for each in earlier]
-    again = max(repeats, key=_length) if repeats else []
-    pieces = [_joined(again)] if len(again) > 1 else again
-    if not text.startswith("[", position):
-        return pieces or [_read(key, text, position, position, masker)]
-    position += _length(again)
-    while lead := _ELEMENT.match(text, position):
-        pieces.append(_read(key, text, position, lead.end(), masker))
-        position += len(pieces[-1].text)
-    return pieces
-
-
-def _length(pieces: Sequence[_Piece]) -> int:
-    return sum(len(piece.text) for piece in pieces)
-
-
-def _read(
-    key: str, text: str, start: int, value_at: int, masker: Masker, *, whole: bool = False
-) -> _Piece:
-    value, end = _DECODER.raw_decode(text, value_at)
-    if whole and (text[end:].strip() or not isinstance(value, dict)):
-        raise ValueError("not one object")
+def screen_body(body: bytes, masker: Masker) -> Screened:
+    """Mask a request's body. One that holds no secret keeps its very bytes."""
     walk = _Walk(masker)
-    masked, own = walk.member(key, value), text[start:end]
-    shown = text[start:value_at] + encode(masked).decode() if walk.findings else own
-    return _Piece(own, shown, tuple(walk.findings), walk.partial, walk.leaks)
+    try:
+        members, repeats_a_key = _parse(body)
+        masked = walk.body(members)
+        # Parsing drops the first value of a repeated key unread, so that value must not be sent.
+        if walk.findings or repeats_a_key:
+            body = encode(masked)
+    except (ValueError, RecursionError):
+        return _screen_opaque(body, masker)
+    return Screened(body, walk.findings, "partial" if walk.partial else "full", walk.leaks)
 
 
-def _plain(text: str, masker: Masker) -> _Piece:
-    if len(text) < MIN_SECRET_LENGTH:
-        return _Piece(text, text)
-    findings: list[Finding] = []
-    return _Piece(text, masker.mask_known(text, findings), tuple(findings))
+def _parse(body: bytes) -> tuple[dict[str, Any], bool]:
+    """Return the body's one JSON object, and whether it repeats a key. Raises ValueError."""
+    repeats_a_key = False
+
+    def make_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        nonlocal repeats_a_key
+        members = dict(pairs)
+        if len(members) < len(pairs):
+            repeats_a_key = True
+        return members
+
+    value = json.loads(body.decode(), object_pairs_hook=make_object)
+    if not isinstance(value, dict):
+        raise ValueError("it is not one JSON object")
+    return value, repeats_a_key
 
 
 def _screen_opaque(body: bytes, masker: Masker) -> Screened:

@@ -1,7 +1,5 @@
 """Cuts text so that masking what is left hides as much as masking the whole would have."""
 
-from __future__ import annotations
-
 import bisect
 import itertools
 from collections.abc import Callable, Sequence

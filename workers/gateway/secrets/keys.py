@@ -1,7 +1,5 @@
 """Each model's key: from a variable, or from a command that is run again when the key expires."""
 
-from __future__ import annotations
-
 import os
 import re
 import signal

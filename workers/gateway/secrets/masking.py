@@ -1,12 +1,12 @@
 """Finds secrets in text, and puts a stable placeholder in the place of each."""
 
-from __future__ import annotations
-
 import bisect
+import hashlib
 import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
+from typing import Self
 from urllib.parse import quote
 
 import attrs
@@ -22,8 +22,9 @@ OPENING = "[masked:"
 PLACEHOLDER = re.compile(rf"\[masked:(?:{_KINDS}):[0-9a-f]{{{_DIGITS}}}\]")
 MIN_SECRET_LENGTH = 8  # a shorter value could be any word
 # Of a secret with several lines, those this long are masked on their own too.
-_TELLING_LINE = 20
+_MIN_LINE_LENGTH = 20
 _MOST_PASSES = 8
+_MOST_CACHED = 50_000  # texts, at about 100 bytes each
 _WORD = re.compile(r"\w")
 # A token or a pattern's match that is longer than this may go unrecognised beside a cut.
 _LONGEST_MATCH = 20_000
@@ -60,6 +61,7 @@ class Masker:
         self._spaced = [(_any_spacing(v), kinds[v]) for v in self.secrets if len(v.split()) > 1]
         self._line_pairs = [(pair, kinds[v]) for v in self.secrets for pair in _line_pairs(v)]
         self._learned: dict[str, str] = {}
+        self._found_clean: set[bytes] = set()  # the digests of texts with nothing to mask
         self.issued: set[str] = set()  # placeholders
         self._patterns = [_compile(pattern) for pattern in patterns]
         self._shortest = 1 if self._patterns else min([MIN_SECRET_LENGTH, *map(len, self._known)])
@@ -68,23 +70,40 @@ class Masker:
         self.may_span_lines = bool(self._patterns) or any("\n" in form for form in self._known)
 
     def mask(self, text: str, findings: list[Finding] | None = None) -> str:
-        """Masking twice is masking once. What was masked is added to `findings`."""
+        """Return the text with a placeholder for each secret, and add those to `findings`.
+
+        Masking twice is masking once.
+        """
         if len(text) < self._shortest:
             return text
         # A placeholder ends a word, and so can bring to light a secret that touches it.
         for _ in range(_MOST_PASSES):
             spans = self._find_all(text)
-            if not spans or (masked := self.replace(text, spans, findings)) == text:
+            masked = self.replace(text, spans, findings) if spans else text
+            if masked == text:
                 break
             text = masked
         return text
+
+    def mask_cached(self, text: str, findings: list[Finding]) -> str:
+        """As `mask`, for text that will come again: each request repeats its conversation."""
+        digest = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
+        if digest in self._found_clean:
+            return text
+        masked = self.mask(text, findings)
+        if masked == text:
+            if len(self._found_clean) >= _MOST_CACHED:
+                self._found_clean.clear()
+            self._found_clean.add(digest)
+        return masked
 
     def spans(self, text: str) -> list[Span]:
         """Where `mask` would put its placeholders, in order."""
         found: list[Span] = []
         for _ in range(_MOST_PASSES):
             new = _outside_placeholders(text, self._find_all(blanked(text, found)))
-            if (widened := _merged(found + new)) == found:
+            widened = _merged(found + new)
+            if widened == found:
                 break
             found = widened
         return found
@@ -101,9 +120,10 @@ class Masker:
     def learn(self, finding: Finding) -> None:
         """Mask this value from now on, even without the surroundings that gave it away."""
         self._learned[finding.value] = finding.kind
+        self._found_clean.clear()
         self._shortest = min(self._shortest, len(finding.value))
 
-    def inherit(self, earlier: Masker) -> None:
+    def inherit(self, earlier: Self) -> None:
         self.issued = earlier.issued
         for value, kind in earlier._learned.items():
             self.learn(Finding(kind, "", value))
@@ -181,7 +201,7 @@ def _line_pairs(value: str) -> Iterator[re.Pattern[str]]:
     lines = [line.strip() for line in value.splitlines()]
     lines = [line for line in lines if line and not line.startswith("-----")]
     for first, second in itertools.pairwise(lines):
-        has_short_line = min(len(first), len(second)) < _TELLING_LINE
+        has_short_line = min(len(first), len(second)) < _MIN_LINE_LENGTH
         if has_short_line and len(first + second) >= MIN_SECRET_LENGTH:
             yield re.compile(f"({re.escape(first)}){_LINE_BREAK_AND_MARGIN}({re.escape(second)})")
 
@@ -203,7 +223,7 @@ def _spellings(value: str) -> set[str]:
         json.dumps(value)[1:-1],
         json.dumps(value, ensure_ascii=False)[1:-1],
         quote(value, safe="", errors="replace"),
-        *(line for line in lines if len(line) >= _TELLING_LINE and not line.startswith("-----")),
+        *(line for line in lines if len(line) >= _MIN_LINE_LENGTH and not line.startswith("-----")),
     }
 
 

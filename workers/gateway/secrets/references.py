@@ -1,7 +1,5 @@
 """Stable names for secrets, from which nobody can test a guess at the secret."""
 
-from __future__ import annotations
-
 import functools
 import hmac
 import os

@@ -1,7 +1,5 @@
 """Puts real values back where a model wrote their placeholders, so that no file is corrupted."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,31 +1,36 @@
 """What well-known secrets look like."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 
 # Kind, the literal text that each of its tokens can begin with, and the rest.
+#
+# Beside a row are the rules of gitleaks (its config/gitleaks.toml) that confirm how the token
+# begins. The rest is our own, and errs on the short side. GitHub also gives its prefixes in its
+# changelog of 2021-03-31. A row marked "unconfirmed" has not been checked against a source.
 _TOKENS = (
-    ("anthropic-key", ("sk-ant-",), r"[\w-]{20,}"),
-    ("openrouter-key", ("sk-or-",), r"[\w-]{20,}"),
-    ("openai-key", ("sk-proj-", "sk-svcacct-", "sk-admin-"), r"[\w-]{20,}"),
-    ("openai-key", ("sk-",), r"[A-Za-z0-9]{20,}"),
-    ("xai-key", ("xai-",), r"[A-Za-z0-9]{32,}"),
-    ("groq-key", ("gsk_",), r"[A-Za-z0-9]{32,}"),
-    ("google-key", ("AIza",), r"[\w-]{30,}"),
-    ("google-token", ("ya29.", "GOCSPX-"), r"[\w-]{24,}"),
-    ("aws-key", ("AKIA", "ASIA"), r"[A-Z0-9]{16}(?![A-Za-z0-9])"),
+    ("anthropic-key", ("sk-ant-",), r"[\w-]{20,}"),  # anthropic-api-key
+    ("openrouter-key", ("sk-or-",), r"[\w-]{20,}"),  # unconfirmed
+    ("openai-key", ("sk-proj-", "sk-svcacct-", "sk-admin-"), r"[\w-]{20,}"),  # openai-api-key
+    ("openai-key", ("sk-",), r"[A-Za-z0-9]{20,}"),  # openai-api-key
+    ("xai-key", ("xai-",), r"[A-Za-z0-9]{32,}"),  # unconfirmed
+    ("groq-key", ("gsk_",), r"[A-Za-z0-9]{32,}"),  # unconfirmed
+    ("google-key", ("AIza",), r"[\w-]{30,}"),  # gcp-api-key
+    ("google-token", ("ya29.", "GOCSPX-"), r"[\w-]{24,}"),  # unconfirmed
+    ("aws-key", ("AKIA", "ASIA"), r"[A-Z0-9]{16}(?![A-Za-z0-9])"),  # aws-access-token
+    # github-pat, github-oauth, github-app-token, github-refresh-token
     ("github-token", ("ghp_", "gho_", "ghu_", "ghs_", "ghr_"), r"[A-Za-z0-9]{30,}"),
-    ("github-token", ("github_pat_",), r"\w{30,}"),
-    ("gitlab-token", ("glpat-",), r"[\w-]{20,}"),
+    ("github-token", ("github_pat_",), r"\w{30,}"),  # github-fine-grained-pat
+    ("gitlab-token", ("glpat-",), r"[\w-]{20,}"),  # gitlab-pat
+    # slack-bot-token, slack-user-token, slack-legacy-*, slack-app-token
     ("slack-token", ("xoxb-", "xoxp-", "xoxa-", "xoxs-", "xapp-"), r"[A-Za-z0-9-]{16,}"),
+    # stripe-access-token; `whsec_` is unconfirmed
     ("stripe-key", ("sk_live_", "rk_live_", "whsec_"), r"[A-Za-z0-9]{20,}"),
-    ("sendgrid-key", ("SG.",), r"[\w-]{20,24}\.[\w-]{40,}"),
-    ("huggingface-token", ("hf_",), r"[A-Za-z0-9]{30,}"),
-    ("npm-token", ("npm_",), r"[A-Za-z0-9]{36,}"),
-    ("pypi-token", ("pypi-AgE",), r"[\w-]{40,}"),
-    ("jwt", ("eyJ",), r"[\w-]{8,2000}+\.eyJ[\w-]{8,}+\.[\w-]{16,}"),
+    ("sendgrid-key", ("SG.",), r"[\w-]{20,24}\.[\w-]{40,}"),  # sendgrid-api-token
+    ("huggingface-token", ("hf_",), r"[A-Za-z0-9]{30,}"),  # huggingface-access-token
+    ("npm-token", ("npm_",), r"[A-Za-z0-9]{36,}"),  # npm-access-token
+    ("pypi-token", ("pypi-AgE",), r"[\w-]{40,}"),  # pypi-upload-token
+    ("jwt", ("eyJ",), r"[\w-]{8,2000}+\.eyJ[\w-]{8,}+\.[\w-]{16,}"),  # jwt
 )
 _PRIVATE_KEY = r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 _PRIVATE_KEY_END = _PRIVATE_KEY.replace("BEGIN", "END")

@@ -1,7 +1,5 @@
 """The server's side of one HTTP connection."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from contextlib import suppress
 

@@ -1,17 +1,15 @@
 """Serves one session's model to the program that runs it, with a token for a key."""
 
-from __future__ import annotations
-
 import hmac
 import re
 import secrets
-from typing import Any
+from typing import Any, Protocol
 
 import attrs
 import trio
 
-from workers.errors import SessionFailed
-from workers.events import Notice
+from workers.errors import SessionFailed, out_of_turns
+from workers.events import Event, Notice
 from workers.gateway.client.client import GatewayClient
 from workers.gateway.retries import Interrupted, ProviderFailed, StillDown
 from workers.gateway.server.inbound import Inbound
@@ -22,11 +20,9 @@ from workers.gateway.server.server import (
     ClientRequest,
     GatewayServer,
     Refused,
-    apis_of,
     spoken_as,
 )
-from workers.models import Model
-from workers.session import Progress, SessionSpec, out_of_turns
+from workers.models import Model, apis_of
 from workers.wire.base import Request
 from workers.wire.messages import Reply
 
@@ -35,36 +31,56 @@ _WEB_TOOL = re.compile(
     r"|plugins|search_parameters",  # OpenRouter's and xAI's, which are keys of the body
     re.IGNORECASE,
 )
-_ENDED_BY_A_BROKEN_STREAM = ("gemini",)
 _MOST_REFUSALS_IN_A_ROW = 8
 _MOST_UNANSWERED = 200  # requests that were turned away or abandoned, in the whole session
 
 
-class Listener(GatewayServer, Caller):
-    """Its record of what the model really did is what a program's own account is held against.
+@attrs.frozen(kw_only=True)
+class ListenerSettings:
+    """All that a listener knows of the program that it serves."""
+
+    max_turns: int
+    login: bool = False  # it runs on a subscription, so its requests have no price
+    retries_broken_streams: bool = True  # if not, it gets a hosted model's reply only when whole
+
+
+class TurnCounter(Protocol):
+    """Where a listener counts the session's turns, and reports."""
+
+    turns: int
+
+    def emit(self, event: Event) -> None: ...
+
+
+class SessionListener(GatewayServer, Caller):
+    """Serves one session's program, and records what its model really did.
+
+    That record is what the program's own account is held against.
 
     A request with no tools, from a program that has offered some, is an aside: a title or a
     summary. It is metered like any other, but its success says nothing of the session's.
     """
 
-    def __init__(self, spec: SessionSpec, link: GatewayClient, progress: Progress) -> None:
-        super().__init__(spec.gateway, spec.id)
-        self.link = link
+    def __init__(
+        self, client: GatewayClient, settings: ListenerSettings, progress: TurnCounter
+    ) -> None:
+        super().__init__(client.gateway, client.session)
+        self.client = client
         self.token = f"session-{secrets.token_hex(24)}"
         self.last_reply: Reply | None = None
         self.failure: SessionFailed | None = None  # of the last request
         self.gave_up = trio.Event()  # set when `failure` is final
-        self._agent = spec.agent
+        self._settings = settings
         self._progress = progress
         self._uses_tools = False
         self._failures_in_a_row = 0
         self._unanswered = 0
         self._open_turns = 0
-        link.caller = self.reference_to(self.token)
+        client.set_caller(self.reference_to(self.token))
 
     @property
     def models(self) -> list[Model]:
-        return [self.link.model]
+        return [self.client.model]
 
     def fault(self) -> SessionFailed | None:
         """Why a program that ends now has not succeeded."""
@@ -81,7 +97,7 @@ class Listener(GatewayServer, Caller):
 
     def choose(self, api: str, name: str | None) -> Model:
         """Whatever it asks for, a role that names a model gets that model."""
-        model = self.link.model
+        model = self.client.model
         if api not in apis_of(model):
             raise Refused(404, "route", f"this session's model speaks the `{model.api}` API")
         model = spoken_as(model, api)
@@ -90,28 +106,31 @@ class Listener(GatewayServer, Caller):
         if not name or not re.fullmatch(r"[\w.:/@\[\]-]{1,200}", name, re.ASCII):
             raise Refused(400, "model", "the request names no model")
         named = model.named(name)
-        return attrs.evolve(named, price=None) if self._agent.login else named
+        return attrs.evolve(named, price=None) if self._settings.login else named
 
-    async def converse(self, model: Model, asking: ClientRequest, client: Inbound) -> None:
+    async def serve_request(
+        self, model: Model, incoming: ClientRequest, connection: Inbound
+    ) -> None:
         if self.failure and self.gave_up.is_set():
             raise Refused(402, "session_over", self.failure.reason)
-        if self._progress.turns >= self._agent.max_turns:
-            self._give_up(spent := out_of_turns(self._progress.turns))
+        if self._progress.turns >= self._settings.max_turns:
+            spent = out_of_turns(self._progress.turns)
+            self._give_up(spent)
             raise Refused(402, "session_over", spent.reason)
-        if _asks_for_the_web(asking.body or {}):
+        if _asks_for_the_web(incoming.body or {}):
             raise Refused(
                 400, "provider_tool", "a session may not use a provider's web or MCP tools"
             )
-        has_tools = bool(_tools_in(asking.body or {}))
+        has_tools = bool(_tools_in(incoming.body or {}))
         self._uses_tools |= has_tools
-        while await self._relay(model, *self.prepare(model, asking, client), has_tools):
-            model = self.choose(asking.api, None)
+        while await self._relay(model, *self.prepare(model, incoming, connection), has_tools):
+            model = self.choose(incoming.api, None)
 
     async def _relay(self, model: Model, request: Request, relay: Relay, has_tools: bool) -> bool:
         """Returns whether the request should go again, to a fallback."""
-        own_model = self.link.model
+        own_model = self.client.model
         # Programs put up with few broken streams, so the gateway sees the rest of an outage out.
-        takes_none = model.hosted and self._agent.backend in _ENDED_BY_A_BROKEN_STREAM
+        takes_none = model.hosted and not self._settings.retries_broken_streams
         relay.holds_all = takes_none or isinstance(self.failure, Interrupted)
         try:
             reply = await self._send(model, request, relay, has_tools)
@@ -139,15 +158,17 @@ class Listener(GatewayServer, Caller):
 
     async def _send(self, model: Model, request: Request, relay: Relay, has_tools: bool) -> Reply:
         is_turn = has_tools or not self._uses_tools
-        self._open_turns += is_turn
+        if is_turn:
+            self._open_turns += 1
         try:
-            return await self.link.send(model, request, relay, allow_empty=True)
+            return await self.client.send(model, request, relay, allow_empty=True)
         finally:
-            self._open_turns -= is_turn
+            if is_turn:
+                self._open_turns -= 1
 
     def _turn_from(self, model: Model, failed: ProviderFailed) -> bool:
         """Another request may have turned to the fallback already."""
-        if self.link.model is model and not self.link.fall_back(failed):
+        if self.client.model is model and not self.client.fall_back(failed):
             return False
         self._failures_in_a_row = 0
         return True
@@ -161,8 +182,8 @@ class Listener(GatewayServer, Caller):
             self.failure = result
 
     def _abandoned(self) -> SessionFailed:
-        if self.link.held_up:
-            return SessionFailed("provider", f"the program stopped waiting: {self.link.held_up}")
+        if self.client.held_up:
+            return SessionFailed("provider", f"the program stopped waiting: {self.client.held_up}")
         return SessionFailed("crashed", "the program left before its model had answered")
 
     def _is_final(self, failed: SessionFailed, mid_stream: bool, has_tools: bool) -> bool:
@@ -174,10 +195,10 @@ class Listener(GatewayServer, Caller):
         upstream = failed.failure if isinstance(failed, ProviderFailed) else None
         if upstream and mid_stream and upstream.worth_retrying:
             self._progress.emit(Notice(failed.reason))
-            return self._failures_in_a_row > self.link.model.most_retries
+            return self._failures_in_a_row > self.client.model.most_retries
         mendable = failed.cause == "context" or (upstream and upstream.kind in MENDABLE)
         # A program that picks its own models may pick another for an aside, and do without it.
-        picked_for_aside = not has_tools and not self.link.model.name
+        picked_for_aside = not has_tools and not self.client.model.name
         if mendable or (picked_for_aside and upstream and upstream.kind == "no_model"):
             return self._failures_in_a_row > _MOST_REFUSALS_IN_A_ROW
         return True
@@ -186,6 +207,17 @@ class Listener(GatewayServer, Caller):
         if not self.gave_up.is_set():
             self.failure = failed
             self.gave_up.set()
+
+
+class Listener(SessionListener):
+    def __init__(self, spec: Any, client: GatewayClient, progress: TurnCounter) -> None:
+        agent = spec.agent
+        settings = ListenerSettings(
+            max_turns=agent.max_turns,
+            login=agent.login,
+            retries_broken_streams=agent.backend != "gemini",
+        )
+        super().__init__(client, settings, progress)
 
 
 def _tools_in(body: dict[str, Any]) -> list[dict[str, Any]]:

@@ -1,7 +1,5 @@
 """Carries a reply, or the reason why there is none, to a client in the client's own protocol."""
 
-from __future__ import annotations
-
 import math
 
 from workers.errors import SessionFailed
@@ -24,18 +22,18 @@ class Relay:
 
     def __init__(
         self,
-        client: Inbound,
+        connection: Inbound,
         wire: Passthrough,
-        link: GatewayClient,
+        client: GatewayClient,
         *,
         stream: bool,
         placeholders: bool,
     ) -> None:
         self.committed = False
         self.holds_all = False  # pass nothing on until the reply is whole, so it can be retried
-        self._client = client
+        self._connection = connection
         self._wire = wire
-        self._link = link
+        self._client = client
         self._stream = stream
         self._placeholders = placeholders  # the client's own request held one
         self._rewriter: Rewriter | None = None
@@ -43,8 +41,8 @@ class Relay:
         self._taken = 0
 
     async def take(self, chunk: bytes, text: list[Text], *, whole: bool) -> None:
-        if not self._taken and (self._placeholders or self._link.vault.in_use):
-            self._rewriter = Rewriter(self._link.vault)
+        if not self._taken and (self._placeholders or self._client.vault.in_use):
+            self._rewriter = Rewriter(self._client.vault)
         self._taken += len(chunk)
         if self._taken > 16 * MAX_REPLY:
             raise SendFailure("oversized", "the reply does not end")
@@ -73,18 +71,18 @@ class Relay:
         elif isinstance(failed, ProviderFailed):
             failure = failed.failure
             if failure.kind in (*MENDABLE, "no_model") and failure.status >= 400:
-                body = masked_body(failure, self._link.gateway)
-                await self._client.answer(failure.status, body.encode())
+                body = masked_body(failure, self._client.gateway)
+                await self._connection.answer(failure.status, body.encode())
                 return
             status = {"rate": 429, "quota": 402}.get(failure.kind, 502)
             if failure.retry_after:
                 headers = [("retry-after", str(math.ceil(failure.retry_after)))]
-        await self._client.answer(status, self._wire.error(status, message), headers)
+        await self._connection.answer(status, self._wire.error(status, message), headers)
 
     async def _flush(self, *, last: bool = False) -> None:
         if not self.committed:
             self.committed = True
-            self._client.begin(200, "text/event-stream" if self._stream else "application/json")
+            self._connection.begin(200, "text/event-stream" if self._stream else "application/json")
         data = bytes(self._held)
         self._held.clear()
-        await self._client.write(data, last=last)
+        await self._connection.write(data, last=last)

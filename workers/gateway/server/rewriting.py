@@ -1,7 +1,5 @@
 """Restores placeholders in a reply that is relayed, in any of the wires and however it is split."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable, Iterator
 from typing import Literal

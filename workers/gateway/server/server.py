@@ -1,7 +1,5 @@
 """Takes requests over HTTP in all four protocols, and lets through what a token is good for."""
 
-from __future__ import annotations
-
 import abc
 import hashlib
 import re
@@ -17,11 +15,12 @@ import trio
 from sandbox import open_helpers
 from workers.gateway.client.client import GatewayClient
 from workers.gateway.core import Gateway
-from workers.gateway.receipts import Objection, Receipt
 from workers.gateway.secrets.masking import OPENING
 from workers.gateway.server.inbound import MAX_BODY, ClientGone, Head, Inbound
 from workers.gateway.server.relay import Relay
+from workers.gateway.shared.receipts import Objection, Receipt
 from workers.models import Model
+from workers.models import apis_of as apis_of
 from workers.tokens import estimate_tokens
 from workers.wire.base import Request
 from workers.wire.jsontext import TooDeep, encode, parse_object
@@ -58,7 +57,7 @@ class Refused(Exception):
 class Caller(abc.ABC):
     """Whoever holds one token."""
 
-    link: GatewayClient
+    client: GatewayClient
 
     @property
     @abc.abstractmethod
@@ -70,14 +69,16 @@ class Caller(abc.ABC):
         """The model that serves a request for `name`, or for none. Raises Refused."""
 
     @abc.abstractmethod
-    async def converse(self, model: Model, asking: ClientRequest, client: Inbound) -> None:
+    async def serve_request(
+        self, model: Model, incoming: ClientRequest, connection: Inbound
+    ) -> None:
         """Send the request, and relay what comes of it. Raises Refused."""
 
     def prepare(
-        self, model: Model, asking: ClientRequest, client: Inbound
+        self, model: Model, incoming: ClientRequest, connection: Inbound
     ) -> tuple[Request, Relay]:
-        wire, body = WIRES[asking.api].passthrough, asking.body
-        if self.link.is_limited(model) and (body is None or any(map(body.get, _STORED_INPUT))):
+        wire, body = WIRES[incoming.api].passthrough, incoming.body
+        if self.client.is_limited(model) and (body is None or any(map(body.get, _STORED_INPUT))):
             raise Refused(
                 400,
                 "malformed",
@@ -85,14 +86,14 @@ class Caller(abc.ABC):
             )
         try:
             if body is None:
-                request = _opaque(asking)
+                request = _opaque(incoming)
             else:
-                request = wire.request(asking.path, body, asking.head.headers, model)
+                request = wire.request(incoming.path, body, incoming.head.headers, model)
         except (AttributeError, LookupError, TypeError, ValueError):
             raise _malformed() from None
-        placeholders = OPENING.encode() in asking.raw
+        placeholders = OPENING.encode() in incoming.raw
         return request, Relay(
-            client, wire, self.link, stream=request.stream, placeholders=placeholders
+            connection, wire, self.client, stream=request.stream, placeholders=placeholders
         )
 
 
@@ -120,11 +121,11 @@ class GatewayServer(abc.ABC):
         async def serve_connection(stream: trio.SocketStream) -> None:
             try:
                 async with stream:
-                    client = Inbound(stream, keep_alive=self.keep_alive)
+                    connection = Inbound(stream, keep_alive=self.keep_alive)
                     with suppress(ClientGone):
-                        await self._serve_request(client)
-                        while client.go_on():
-                            await self._serve_request(client)
+                        await self._serve_request(connection)
+                        while connection.go_on():
+                            await self._serve_request(connection)
             finally:
                 slots.release()
 
@@ -133,8 +134,8 @@ class GatewayServer(abc.ABC):
                 await slots.acquire()
                 connections.start_soon(serve_connection, await _accept(socket))
 
-    async def _serve_request(self, client: Inbound) -> None:
-        head = await client.read_head()
+    async def _serve_request(self, connection: Inbound) -> None:
+        head = await connection.read_head()
         if self.before_request:
             await self.before_request()
         path, _, query = _VERSION.sub("", head.target).partition("?")
@@ -145,46 +146,48 @@ class GatewayServer(abc.ABC):
         offered = list(filter(None, offered + parse_qs(query).get("key", [])))
         token = next(filter(self.admit, offered), offered[0] if offered else "")
         caller = self.admit(token)
-        raw = await client.read_body() if caller else b""
+        raw = await connection.read_body() if caller else b""
         try:
             # The token may have been withdrawn while the body came.
             if caller is None or self.admit(token) is not caller:
                 raise Refused(401, "unauthorised", "the gateway does not know that token")
             if head.method == "GET" and path == "/models":
-                return await client.answer(200, _listing(caller.models))
+                return await connection.answer(200, _listing(caller.models))
             if head.method != "POST" or api is None:
                 raise Refused(404, "route", "the gateway does not serve this route")
-            await self._serve_caller(caller, _read(api, target, head, raw), client)
+            await self._serve_caller(caller, _read(api, target, head, raw), connection)
         except Refused as refused:
             if head.method == "POST":
                 await self._give_receipt(refused, token, api, raw)
             error = WIRES[api or "chat"].passthrough.error(refused.status, str(refused))
-            await client.answer(refused.status, error)
-            await client.discard_body()
+            await connection.answer(refused.status, error)
+            await connection.discard_body()
         return None
 
-    async def _serve_caller(self, caller: Caller, asking: ClientRequest, client: Inbound) -> None:
-        wire = WIRES[asking.api].passthrough
+    async def _serve_caller(
+        self, caller: Caller, incoming: ClientRequest, connection: Inbound
+    ) -> None:
+        wire = WIRES[incoming.api].passthrough
         name = None
         with suppress(LookupError, TypeError, ValueError):
-            name = wire.picked(asking.path, asking.body or {})
-        model = caller.choose(asking.api, name if isinstance(name, str) else None)
-        if wire.route(asking.path) == "count":  # answered here: nothing unmetered may leave
-            text = with_stand_ins(asking.raw).decode(errors="replace")
-            return await client.answer(200, wire.counted(estimate_tokens(text)))
+            name = wire.picked(incoming.path, incoming.body or {})
+        model = caller.choose(incoming.api, name if isinstance(name, str) else None)
+        if wire.route(incoming.path) == "count":  # answered here: nothing unmetered may leave
+            text = with_stand_ins(incoming.raw).decode(errors="replace")
+            return await connection.answer(200, wire.counted(estimate_tokens(text)))
         async with open_helpers() as helpers:
-            helpers.start_soon(_cancel_when_gone, client, helpers.cancel_scope)
-            await caller.converse(model, asking, client)
+            helpers.start_soon(_cancel_when_gone, connection, helpers.cancel_scope)
+            await caller.serve_request(model, incoming, connection)
         return None
 
     async def _give_receipt(
         self, refused: Refused, token: str, api: str | None, raw: bytes
     ) -> None:
-        """Of a request that never reached a link. Nothing that the client wrote goes in it."""
+        """Record a request that was turned away here. Nothing that its client wrote goes in."""
         self.note_refusal()
         caller = self.admit(token)
         receipt = Receipt(
-            session=caller.link.session if caller else self._name,
+            session=caller.client.session if caller else self._name,
             caller=self.reference_to(token) if token else None,
             model="",
             route=WIRES[api].passthrough.path if api else "",
@@ -193,13 +196,7 @@ class GatewayServer(abc.ABC):
             decision="refused",
             reasons=(refused.objection,),
         )
-        with trio.CancelScope(shield=True):
-            await self.gateway.on_receipt(receipt)
-
-
-def apis_of(model: Model) -> tuple[str, ...]:
-    """Every server of the Responses API has Chat Completions too."""
-    return {"responses": ("responses", "chat"), "embedded": ("chat",)}.get(model.api, (model.api,))
+        await self.gateway.give_receipt(receipt)
 
 
 def spoken_as(model: Model, api: str) -> Model:
@@ -227,15 +224,15 @@ def _read(api: str, path: str, head: Head, raw: bytes) -> ClientRequest:
     return ClientRequest(api, path, head, raw, body)
 
 
-def _opaque(asking: ClientRequest) -> Request:
+def _opaque(incoming: ClientRequest) -> Request:
     described = ("content-type", "content-encoding")
     return Request(
-        path=asking.path,
-        parts=(b"." * len(asking.raw),),
-        render=lambda cap: asking.raw,
+        path=incoming.path,
+        parts=(b"." * len(incoming.raw),),
+        render=lambda cap: incoming.raw,
         max_output=None,
         stream=False,
-        headers={k: v for k, v in asking.head.headers.items() if k in described},
+        headers={k: v for k, v in incoming.head.headers.items() if k in described},
         relayed=True,
     )
 
@@ -260,6 +257,6 @@ async def _accept(socket: trio.SocketListener) -> trio.SocketStream:
             await trio.sleep(0.1)
 
 
-async def _cancel_when_gone(client: Inbound, scope: trio.CancelScope) -> None:
-    await client.wait_until_gone()
+async def _cancel_when_gone(connection: Inbound, scope: trio.CancelScope) -> None:
+    await connection.wait_until_gone()
     scope.cancel()

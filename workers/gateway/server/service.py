@@ -1,34 +1,29 @@
 """The gateway on its own, for agents that are run by hand."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 
 import attrs
 
-from workers.agent import Agent
 from workers.errors import SessionFailed, SetupError
 from workers.gateway.budget.ledger import Ledger
 from workers.gateway.client.client import GatewayClient
+from workers.gateway.client.settings import ClientSettings
 from workers.gateway.client.upstream import Upstream
 from workers.gateway.core import Gateway, open_gateway
-from workers.gateway.receipts import Mode, Receipt
 from workers.gateway.server.inbound import Inbound
 from workers.gateway.server.server import (
     Caller,
     ClientRequest,
     GatewayServer,
     Refused,
-    apis_of,
     spoken_as,
 )
-from workers.models import Model
-from workers.session import SessionSpec
+from workers.gateway.shared.receipts import Mode, Receipt
+from workers.models import Model, apis_of
 
 _SHORTEST_TOKEN = 16
-_BODIES_REMEMBERED = 64  # one token may serve many conversations at once
 
 
 @attrs.frozen(kw_only=True)
@@ -47,10 +42,8 @@ class _Guest(Caller):
 
     def __init__(self, grant: Grant, gateway: Gateway, upstream: Upstream) -> None:
         self.grant: Grant | None = grant
-        spec = SessionSpec(
-            id=grant.name, agent=Agent(), gateway=gateway, box=None, system="", prompt=""
-        )
-        self.link = GatewayClient(spec, lambda event: None, upstream, _BODIES_REMEMBERED)
+        settings = ClientSettings(session=grant.name)
+        self.client = GatewayClient(gateway, settings, lambda event: None, upstream)
 
     @property
     def models(self) -> list[Model]:
@@ -69,18 +62,20 @@ class _Guest(Caller):
             raise Refused(403, "model", f"on this route the token is good only for: {labels}")
         return spoken_as(by_name[name], api)
 
-    async def converse(self, model: Model, asking: ClientRequest, client: Inbound) -> None:
-        request, relay = self.prepare(model, asking, client)
+    async def serve_request(
+        self, model: Model, incoming: ClientRequest, connection: Inbound
+    ) -> None:
+        request, relay = self.prepare(model, incoming, connection)
         grant = self.grant
 
         def still_allowed() -> bool:
             now = self.grant
             if not (now and grant and now.token == grant.token):
                 return False
-            return any(spoken_as(other, asking.api) == model for other in now.models)
+            return any(spoken_as(other, incoming.api) == model for other in now.models)
 
         try:
-            await self.link.send(model, request, relay, allow_empty=True, allowed=still_allowed)
+            await self.client.send(model, request, relay, allow_empty=True, allowed=still_allowed)
         except SessionFailed as failed:
             await relay.fail(failed)
         else:
@@ -121,8 +116,9 @@ class Service(GatewayServer):
         for grant in grants:
             guest = self._guests.get(grant.name) or _Guest(grant, self.gateway, self._upstream)
             self._guests[grant.name] = self._by_digest[_digest(grant.token)] = guest
-            guest.grant, guest.link.caller = grant, self.reference_to(grant.token)
-            guest.link.set_limits(grant.max_cost, grant.context_budget)
+            guest.grant = grant
+            guest.client.set_caller(self.reference_to(grant.token))
+            guest.client.set_limits(grant.max_cost, grant.context_budget)
 
 
 @asynccontextmanager

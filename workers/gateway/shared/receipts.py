@@ -1,7 +1,5 @@
 """The record of one request to a model, however often it was sent."""
 
-from __future__ import annotations
-
 import uuid
 from collections import Counter
 from collections.abc import Iterable
