@@ -3,11 +3,11 @@
 import graphlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from missions.collector import FaultCollector
 from missions.fanout import MAX_TASKS, expand
 from missions.faults import KeyPath, nearest, shorten, suggest
-from missions.findings import Findings
 from missions.model import BACKENDS, CLI_BACKENDS, PROVIDERS, Check, Mission, ModelEntry, Role, Task
-from missions.tree import Items, Node, as_list, child
+from missions.tree import Node, SequenceNode, as_list, child
 
 _WITH_TOOLS = ("http", "script", *CLI_BACKENDS)
 _WITH_SAMPLING = ("http", "single", *CLI_BACKENDS)
@@ -30,32 +30,32 @@ _PLAIN_ROLE = Role()
 RESERVED_ID = "`repair` is the id of the engine's own last task; rename this one"
 
 
-def lint_mission(mission: Mission, findings: Findings) -> None:
-    _lint_gate(mission, findings)
-    _lint_check_names(mission.checks, child(findings.root, "checks"), (), findings)
-    lint_models(mission.models, findings)
+def lint_mission(mission: Mission, collector: FaultCollector) -> None:
+    _lint_gate(mission, collector)
+    _lint_check_names(mission.checks, child(collector.root, "checks"), (), collector)
+    lint_models(mission.models, collector)
     labels = set()
     for keys, role in roles_of(mission):
-        _lint_role(role, keys, findings)
-        _lint_model_names(role, keys, mission, findings)
+        _lint_role(role, keys, collector)
+        _lint_model_names(role, keys, mission, collector)
         if role.name and role.name in labels:
-            findings.at((*keys, "name"), f"another validator is named {shorten(role.name)}")
+            collector.at((*keys, "name"), f"another validator is named {shorten(role.name)}")
         labels.add(role.name)
 
 
-def _lint_gate(mission: Mission, findings: Findings) -> None:
+def _lint_gate(mission: Mission, collector: FaultCollector) -> None:
     """Each task is merged by itself, so the checks of another do not serve it."""
-    is_in_doubt = findings.misspelt & {"checks", "roles", "validator", "tasks"}
+    is_in_doubt = collector.misspelt & {"checks", "roles", "validator", "tasks"}
     if mission.checks or mission.roles.validators or is_in_doubt:
         return
     lack = "has neither checks nor a validator, so nothing could judge the work"
     if not any(task.checks for task in mission.tasks):
-        findings.at(("checks",), f"the mission {lack}; add `checks` or `roles.validator`")
+        collector.at(("checks",), f"the mission {lack}; add `checks` or `roles.validator`")
         return
     for index, task in enumerate(mission.tasks):
         if not task.checks:
             remedy = "add `checks` here or to the mission, or `roles.validator`"
-            findings.at(("tasks", index), f"this task {lack}; {remedy}")
+            collector.at(("tasks", index), f"this task {lack}; {remedy}")
 
 
 def roles_of(mission: Mission) -> Iterator[tuple[KeyPath, Role]]:
@@ -66,56 +66,56 @@ def roles_of(mission: Mission) -> Iterator[tuple[KeyPath, Role]]:
         yield ("roles", "validator", index), role
 
 
-def lint_tasks(tasks: Sequence[Task], mission: Mission, findings: Findings) -> None:
-    """`tasks` were built from the `tasks` key of the document that `findings` is about."""
+def lint_tasks(tasks: Sequence[Task], mission: Mission, collector: FaultCollector) -> None:
+    """`tasks` were built from the `tasks` key of the document that `collector` is about."""
     mission_checks = {check.name for check in mission.checks}
-    nodes = as_list(child(findings.root, "tasks"))
+    nodes = as_list(child(collector.root, "tasks"))
     total = 0
     for index, (task, node) in enumerate(zip(tasks, nodes, strict=True)):
         keys = ("tasks", index)
         if task.checks:
-            _lint_check_names(task.checks, child(node, "checks"), mission_checks, findings)
-        if isinstance(paths := child(node, "paths"), Items) and not paths.nodes:
-            findings.at_node(paths, "an empty list allows no change; leave it out to allow any")
-        expanded = _try_items(task, keys, findings) if task.for_each else (task,)
+            _lint_check_names(task.checks, child(node, "checks"), mission_checks, collector)
+        if isinstance(paths := child(node, "paths"), SequenceNode) and not paths.nodes:
+            collector.at_node(paths, "an empty list allows no change; leave it out to allow any")
+        expanded = _try_items(task, keys, collector) if task.for_each else (task,)
         total += len(expanded)
         if total > MAX_TASKS:
-            findings.at(keys, f"there are more tasks than the limit of {MAX_TASKS:,}")
+            collector.at(keys, f"there are more tasks than the limit of {MAX_TASKS:,}")
             return
         if task.worker:
-            _lint_role(task.worker, (*keys, "worker"), findings)
+            _lint_role(task.worker, (*keys, "worker"), collector)
             for each in expanded:
-                _lint_model_names(each.worker or task.worker, (*keys, "worker"), mission, findings)
+                _lint_model_names(each.worker or task.worker, (*keys, "worker"), mission, collector)
         if task.id == "repair" and (len(tasks) > 1 or task.for_each):
-            findings.at((*keys, "id"), RESERVED_ID)
-    _lint_graph(tasks, findings)
+            collector.at((*keys, "id"), RESERVED_ID)
+    _lint_graph(tasks, collector)
 
 
-def _try_items(task: Task, keys: KeyPath, findings: Findings) -> tuple[Task, ...]:
+def _try_items(task: Task, keys: KeyPath, collector: FaultCollector) -> tuple[Task, ...]:
     """Expands a fan-out over its list or, where the items come later, over a line of text."""
     assert task.for_each is not None
     items = task.for_each.items
     if items == ():
-        findings.at((*keys, "for_each"), "the list has no items")
+        collector.at((*keys, "for_each"), "the list has no items")
     try:
         return expand(task, ["ITEM"] if items is None else items)
     except ValueError as error:
-        findings.at((*keys, "for_each"), str(error))
+        collector.at((*keys, "for_each"), str(error))
         return ()
 
 
-def _lint_graph(tasks: Sequence[Task], findings: Findings) -> None:
+def _lint_graph(tasks: Sequence[Task], collector: FaultCollector) -> None:
     places: dict[str, int] = {}
     for index, task in enumerate(tasks):
         if places.setdefault(task.id, index) != index and task.id:
-            findings.at(("tasks", index, "id"), f"duplicate task id {shorten(task.id)}")
+            collector.at(("tasks", index, "id"), f"duplicate task id {shorten(task.id)}")
     suggestions_left = 10  # Each one compares against every id.
     for index, task in enumerate(tasks):
         for position, need in enumerate(task.needs):
             if need and need not in places:
                 suggestions_left -= 1
                 hint = suggest(need, filter(None, places)) if suggestions_left >= 0 else ""
-                findings.at(
+                collector.at(
                     ("tasks", index, "needs", position), f"unknown task {shorten(need)}{hint}"
                 )
     graph = {task.id: task.needs for task in tasks if task.needs and task.id}
@@ -126,34 +126,36 @@ def _lint_graph(tasks: Sequence[Task], findings: Findings) -> None:
         except graphlib.CycleError as error:
             cycle = error.args[1][::-1]
         shown = " -> ".join(cycle if len(cycle) < 12 else [*cycle[:10], "..."])
-        findings.at(("tasks", places[cycle[0]], "needs"), f"these tasks form a cycle: {shown}")
+        collector.at(("tasks", places[cycle[0]], "needs"), f"these tasks form a cycle: {shown}")
         for member in cycle:
             graph.pop(member, None)
 
 
 def _lint_check_names(
-    checks: Sequence[Check], written: Node | None, taken: Collection[str], findings: Findings
+    checks: Sequence[Check], written: Node | None, taken: Collection[str], collector: FaultCollector
 ) -> None:
     seen = set(taken)
     for check, node in zip(checks, as_list(written), strict=True):
         if (name := child(node, "name")) and check.name:
             if check.name in seen:
                 owner = "one of the mission's checks" if check.name in taken else "another check"
-                findings.at_node(name, f"{owner} is named {shorten(check.name)}; rename this one")
+                collector.at_node(name, f"{owner} is named {shorten(check.name)}; rename this one")
             seen.add(check.name)
 
 
-def lint_models(models: Mapping[str, ModelEntry], findings: Findings) -> None:
+def lint_models(models: Mapping[str, ModelEntry], collector: FaultCollector) -> None:
     for name, entry in models.items():
         if entry.key_env and entry.key_command:
-            findings.at(
+            collector.at(
                 ("models", name, "key_command"), "give `key_env` or `key_command`, not both"
             )
         if entry.context and entry.max_output and entry.max_output > entry.context:
-            findings.at(("models", name, "max_output"), "this is larger than the model's `context`")
+            collector.at(
+                ("models", name, "max_output"), "this is larger than the model's `context`"
+            )
 
 
-def _lint_role(role: Role, keys: KeyPath, findings: Findings) -> None:
+def _lint_role(role: Role, keys: KeyPath, collector: FaultCollector) -> None:
     kind = keys[1] if keys[0] == "roles" else "worker"
 
     def is_set(key: str) -> bool:
@@ -161,33 +163,37 @@ def _lint_role(role: Role, keys: KeyPath, findings: Findings) -> None:
 
     for key, owner in _ONLY_ROLE_THAT_TAKES.items():
         if is_set(key) and kind != owner:
-            findings.at((*keys, key), f"only a {owner} takes `{key}`")
-    if role.backend not in BACKENDS or "backend" in findings.misspelt:
+            collector.at((*keys, key), f"only a {owner} takes `{key}`")
+    if role.backend not in BACKENDS or "backend" in collector.misspelt:
         return
     for key, backends in _BACKENDS_THAT_TAKE.items():
         if is_set(key) and role.backend not in backends:
             message = f"the `{role.backend}` backend takes no `{key}`"
-            findings.at(
+            collector.at(
                 (*keys, key), f"{message}; remove it, or set `backend` to {_any_of(backends)}"
             )
     needed = _BACKEND_NEEDS.get(role.backend)
-    if needed and not is_set(needed) and needed not in findings.misspelt:
-        findings.at((*keys, "backend"), f"the `{role.backend}` backend needs the key `{needed}`")
+    if needed and not is_set(needed) and needed not in collector.misspelt:
+        collector.at((*keys, "backend"), f"the `{role.backend}` backend needs the key `{needed}`")
     if role.backend == "single" and kind == "worker":
-        findings.at((*keys, "backend"), "`single` has no tools, so it cannot work; use `http`")
+        collector.at((*keys, "backend"), "`single` has no tools, so it cannot work; use `http`")
     if role.login and role.max_cost is not None:
-        findings.at((*keys, "max_cost"), "with `login` the cost is unknown, so it cannot be capped")
+        collector.at(
+            (*keys, "max_cost"), "with `login` the cost is unknown, so it cannot be capped"
+        )
 
 
 def _any_of(names: Sequence[str]) -> str:
     return names[0] if len(names) == 1 else f"one of {', '.join(names)}"
 
 
-def _lint_model_names(role: Role, keys: KeyPath, mission: Mission, findings: Findings) -> None:
+def _lint_model_names(
+    role: Role, keys: KeyPath, mission: Mission, collector: FaultCollector
+) -> None:
     uses: list[tuple[KeyPath, str | None]] = [(("model",), role.model)]
     uses += [(("fallback", index), name) for index, name in enumerate(role.fallback)]
     for place, name in uses:
-        if not name or name in mission.models or "models" in findings.misspelt:
+        if not name or name in mission.models or "models" in collector.misspelt:
             continue
         provider, slash, model = name.partition("/")
         if provider in PROVIDERS and model:
@@ -197,4 +203,4 @@ def _lint_model_names(role: Role, keys: KeyPath, mission: Mission, findings: Fin
         if slash and not nearest(provider, PROVIDERS):
             known = list(mission.models)
         hint = suggest(name, known, otherwise=remedy)
-        findings.at((*keys, *place), f"unknown model {shorten(name)}{hint}")
+        collector.at((*keys, *place), f"unknown model {shorten(name)}{hint}")

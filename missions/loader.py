@@ -8,14 +8,14 @@ from types import MappingProxyType
 import attrs
 
 from missions import templates
+from missions.collector import FaultCollector
 from missions.fanout import MAX_TASKS, name_uniquely
 from missions.faults import shorten, suggest
-from missions.findings import Findings
 from missions.lint import lint_mission, lint_tasks
 from missions.model import Limits, Mission, Task
 from missions.reader import read_bytes, read_tree
 from missions.structure import Builder, check_text
-from missions.tree import Scalar, Table, as_list, child, is_null
+from missions.tree import MappingNode, ScalarNode, as_list, child, is_null
 
 _NO_INPUTS: Mapping[str, str] = MappingProxyType({})
 
@@ -28,7 +28,8 @@ def load_mission(
 ) -> Mission:
     """Reads a mission file. Raises MissionError, with every fault.
 
-    `inputs` replace the file's defaults, and `backends` lists those that other packages add.
+    `inputs` replace the file's defaults, and `backends` lists the names that a role may use
+    besides the usual ones.
     """
     return parse_mission(read_bytes(Path(path)), path, inputs=inputs, backends=backends)
 
@@ -43,19 +44,19 @@ def parse_mission(
     """As `load_mission`, for bytes from elsewhere. `path` places faults and relative paths."""
     path = Path(path)
     root, faults = read_tree(data, str(path))
-    findings = Findings(str(path), root, faults)
-    if not isinstance(root, Table):
-        findings.at((), "expected a mission: a mapping with keys such as `goal` and `checks`")
-        findings.raise_any()
-    refuse_too_many_tasks(findings)
-    values = _input_values(inputs, findings)
-    builder = Builder(findings, folder=path.parent.resolve(), inputs=values, backends=backends)
+    collector = FaultCollector(str(path), root, faults)
+    if not isinstance(root, MappingNode):
+        collector.at((), "expected a mission: a mapping with keys such as `goal` and `checks`")
+        collector.raise_any()
+    refuse_too_many_tasks(collector)
+    values = _input_values(inputs, collector)
+    builder = Builder(collector, folder=path.parent.resolve(), inputs=values, backends=backends)
     mission = builder.build(root, Mission)
-    lint_mission(mission, findings)
+    lint_mission(mission, collector)
     models = {key: attrs.evolve(m, name=m.name or key) for key, m in mission.models.items()}
     mission = attrs.evolve(mission, checks=name_uniquely(mission.checks, ()), models=models)
-    lint_tasks(mission.tasks, mission, findings)
-    findings.raise_any()
+    lint_tasks(mission.tasks, mission, collector)
+    collector.raise_any()
     return attrs.evolve(mission, tasks=finish_tasks(mission.tasks, mission), path=path, source=root)
 
 
@@ -65,22 +66,22 @@ def override_limits(limits: Limits, changes: Mapping[str, str]) -> Limits:
     Raises MissionError.
     """
     lifted = [key for key in ("cost", "tokens") if changes.get(key) == "none"]
-    table = Table(0, 0)
+    table = MappingNode(0, 0)
     for key, text in changes.items():
         if key not in lifted:
-            table.keys[key] = Scalar(0, 0, key, False)
+            table.keys[key] = ScalarNode(0, 0, key, False)
             # As text, `null` is refused like any other word.
-            table.nodes[key] = Scalar(0, 0, text, not is_null(Scalar(0, 0, text, True)))
-    findings = Findings("--limit", table)
-    parsed = Builder(findings).build(table, Limits)
-    findings.raise_any()
+            table.nodes[key] = ScalarNode(0, 0, text, not is_null(ScalarNode(0, 0, text, True)))
+    collector = FaultCollector("--limit", table)
+    parsed = Builder(collector).build(table, Limits)
+    collector.raise_any()
     return attrs.evolve(limits, **{key: getattr(parsed, key) for key in changes})
 
 
-def refuse_too_many_tasks(findings: Findings) -> None:
-    if len(as_list(child(findings.root, "tasks"))) > MAX_TASKS:
-        findings.at(("tasks",), f"there are more tasks than the limit of {MAX_TASKS:,}")
-        findings.raise_any()
+def refuse_too_many_tasks(collector: FaultCollector) -> None:
+    if len(as_list(child(collector.root, "tasks"))) > MAX_TASKS:
+        collector.at(("tasks",), f"there are more tasks than the limit of {MAX_TASKS:,}")
+        collector.raise_any()
 
 
 def finish_tasks(tasks: Sequence[Task], mission: Mission) -> tuple[Task, ...]:
@@ -104,25 +105,25 @@ def finish_tasks(tasks: Sequence[Task], mission: Mission) -> tuple[Task, ...]:
     return tuple(map(finish, tasks))
 
 
-def _input_values(given: Mapping[str, str], findings: Findings) -> dict[str, str]:
-    declared = child(findings.root, "inputs") or Table(0, 0)
-    if not isinstance(declared, Table):
-        findings.at_node(declared, "expected a mapping of each input's name to its default")
-        declared = Table(0, 0)
+def _input_values(given: Mapping[str, str], collector: FaultCollector) -> dict[str, str]:
+    declared = child(collector.root, "inputs") or MappingNode(0, 0)
+    if not isinstance(declared, MappingNode):
+        collector.at_node(declared, "expected a mapping of each input's name to its default")
+        declared = MappingNode(0, 0)
     for name in given:
         if name not in declared.nodes:
             hint = suggest(name, declared.nodes) or "; the mission has no `inputs`"
-            findings.at(("inputs",), f"--input names the unknown input {shorten(name)}{hint}")
+            collector.at(("inputs",), f"--input names the unknown input {shorten(name)}{hint}")
     values = dict.fromkeys(declared.nodes, "")
     for name, node in declared.nodes.items():
         try:
             if not re.fullmatch(templates.NAME, name):
                 raise ValueError("a name has letters, digits, _ and -, and starts with no digit")
-            if not isinstance(node, Scalar):
+            if not isinstance(node, ScalarNode):
                 raise ValueError("expected the default value: text or a number")
             if name not in given and is_null(node):
                 raise ValueError(f"this input has no default; give --input {name}=VALUE")
             values[name] = check_text(given.get(name, node.text))
         except ValueError as error:
-            findings.at(("inputs", name), str(error))
+            collector.at(("inputs", name), str(error))
     return values

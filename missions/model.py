@@ -29,6 +29,8 @@ Variables = Annotated[Mapping[str, str | None], "variables"]
 
 Item = str | Mapping[str, str]
 
+# The backends that a mission may name when the caller lists none. A new one is not added here: the
+# engine passes its registry's names to the loader and the schema, and the backend checks its keys.
 CLI_BACKENDS = ("claude", "codex", "gemini", "opencode", "droid", "kimi", "acp")
 BACKENDS = ("http", "single", *CLI_BACKENDS, "command", "script")
 PROVIDERS = ("openai", "anthropic", "gemini", "xai", "openrouter", "ollama", "embedded")

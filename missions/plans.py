@@ -8,13 +8,13 @@ import attrs
 import yaml
 
 from missions import templates
+from missions.collector import FaultCollector
 from missions.faults import Fault, MissionError
-from missions.findings import Findings
 from missions.lint import RESERVED_ID, lint_tasks, roles_of
 from missions.loader import finish_tasks, refuse_too_many_tasks
 from missions.model import Mission, Task, Tests
 from missions.structure import Builder
-from missions.tree import Items, Node, Scalar, Table, as_list, child, from_data
+from missions.tree import MappingNode, Node, ScalarNode, SequenceNode, as_list, child, from_data
 
 _MAY_BE_BLANK = ("needs", "checks", "paths", "lock", "for_each", "setup", "name")
 
@@ -27,14 +27,16 @@ def parse_plan(tasks: object, mission: Mission) -> tuple[Task, ...]:
         nodes = from_data(_without_blanks(tasks))
     except RecursionError:
         raise MissionError([Fault("plan", 0, 0, "the plan is nested too deeply")]) from None
-    findings = Findings("plan", Table(0, 0, {"tasks": nodes}, {"tasks": _text("tasks")}))
-    refuse_too_many_tasks(findings)
-    built = Builder(findings, inputs=mission.inputs).build(nodes, tuple[Task, ...])
-    lint_tasks(built, mission, findings)
+    collector = FaultCollector(
+        "plan", MappingNode(0, 0, {"tasks": nodes}, {"tasks": _text("tasks")})
+    )
+    refuse_too_many_tasks(collector)
+    built = Builder(collector, inputs=mission.inputs).build(nodes, tuple[Task, ...])
+    lint_tasks(built, mission, collector)
     for index, task in enumerate(built):
         for *keys, message in _refusals(task, mission):
-            findings.at(("tasks", index, *keys), str(message))
-    findings.raise_any()
+            collector.at(("tasks", index, *keys), str(message))
+    collector.raise_any()
     return finish_tasks([attrs.evolve(task, tests=None) for task in built], mission)
 
 
@@ -63,17 +65,17 @@ def render_plan(mission: Mission, raw_tasks: object) -> str:
     if mission.source is None:
         raise ValueError("only a mission that was loaded from a file can be rendered")
     root = _copy(mission.source)
-    assert isinstance(root, Table)
+    assert isinstance(root, MappingNode)
     root.nodes["repo"] = _path(mission.repo or _repository_of(mission.path))
     if mission.inputs:
         root.nodes["inputs"] = from_data(mission.inputs)
     _put_paths(root, "context", mission.context)
     _put_paths(child(root, "sandbox"), "read", mission.sandbox.read)
     _put_paths(child(root, "sandbox"), "write", mission.sandbox.write)
-    if isinstance(roles := child(root, "roles"), Table):
+    if isinstance(roles := child(root, "roles"), MappingNode):
         for (_, name, *index), role in roles_of(mission):
             node = as_list(child(roles, str(name)))[int(index[0]) if index else 0]
-            if role.script and isinstance(node, Table):
+            if role.script and isinstance(node, MappingNode):
                 node.nodes["script"] = _path(role.script)
         roles.nodes.pop("planner", None)
     root.nodes = {k: v for k, v in root.nodes.items() if k != "tasks" and not k.startswith("x-")}
@@ -83,17 +85,17 @@ def render_plan(mission: Mission, raw_tasks: object) -> str:
     return str(yaml.emit([*start, *_events(root), *end], allow_unicode=True, width=100))
 
 
-def _text(text: str) -> Scalar:
-    return Scalar(0, 0, text, False)
+def _text(text: str) -> ScalarNode:
+    return ScalarNode(0, 0, text, False)
 
 
-def _path(path: Path) -> Scalar:
+def _path(path: Path) -> ScalarNode:
     return _text(templates.quote(str(path)))
 
 
 def _put_paths(table: Node | None, key: str, paths: tuple[Path, ...]) -> None:
-    if paths and isinstance(table, Table):
-        table.nodes[key] = Items(0, 0, [_path(path) for path in paths])
+    if paths and isinstance(table, MappingNode):
+        table.nodes[key] = SequenceNode(0, 0, [_path(path) for path in paths])
 
 
 def _repository_of(file: Path) -> Path:
@@ -103,9 +105,11 @@ def _repository_of(file: Path) -> Path:
 
 def _copy(node: Node) -> Node:
     """A copy in which no two places share a node, as aliases do."""
-    if isinstance(node, Table):
-        return Table(0, 0, {key: _copy(value) for key, value in node.nodes.items()})
-    return Items(0, 0, list(map(_copy, node.nodes))) if isinstance(node, Items) else node
+    if isinstance(node, MappingNode):
+        return MappingNode(0, 0, {key: _copy(value) for key, value in node.nodes.items()})
+    return (
+        SequenceNode(0, 0, list(map(_copy, node.nodes))) if isinstance(node, SequenceNode) else node
+    )
 
 
 def _without_blanks(data: object) -> object:
@@ -123,19 +127,19 @@ def _without_blanks(data: object) -> object:
 
 
 def _events(node: Node) -> Iterator[yaml.Event]:
-    if isinstance(node, Table):
+    if isinstance(node, MappingNode):
         yield yaml.MappingStartEvent(None, None, True)
         for key, value in node.nodes.items():
             yield from _events(_text(key))
             yield from _events(value)
         yield yaml.MappingEndEvent()
-    elif isinstance(node, Items):
+    elif isinstance(node, SequenceNode):
         yield yaml.SequenceStartEvent(None, None, True)
         for value in node.nodes:
             yield from _events(value)
         yield yaml.SequenceEndEvent()
     else:
-        is_text = node.text != "<<" and isinstance(Scalar(0, 0, node.text, True).value, str)
+        is_text = node.text != "<<" and isinstance(ScalarNode(0, 0, node.text, True).value, str)
         style = '"' if re.search("[\x85\u2028\u2029]", node.text) else "|" * ("\n" in node.text)
         yield yaml.ScalarEvent(
             None, None, (node.plain or is_text, True), node.text, style=style or None

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import attrs
 
-from missions.findings import Findings
+from missions.collector import FaultCollector
 from missions.lint import lint_models
 from missions.model import Count, GatewaySettings, ModelEntry, Name, Variable, _key
 from missions.reader import read_bytes, read_tree
 from missions.structure import Builder
-from missions.tree import Table
+from missions.tree import MappingNode
 
 
 @attrs.frozen(kw_only=True)
@@ -36,18 +36,18 @@ class GatewayPolicy:
 def load_gateway_policy(path: Path) -> GatewayPolicy:
     """Raises MissionError, with every fault."""
     root, faults = read_tree(read_bytes(path), str(path))
-    findings = Findings(str(path), root, faults)
-    if not isinstance(root, Table):
-        findings.at((), "expected a policy: a mapping with the keys `callers` and `models`")
-        findings.raise_any()
-    policy = Builder(findings, folder=path.parent.resolve()).build(root, GatewayPolicy)
-    findings.raise_any()
+    collector = FaultCollector(str(path), root, faults)
+    if not isinstance(root, MappingNode):
+        collector.at((), "expected a policy: a mapping with the keys `callers` and `models`")
+        collector.raise_any()
+    policy = Builder(collector, folder=path.parent.resolve()).build(root, GatewayPolicy)
+    collector.raise_any()
     for name, caller in policy.callers.items():
         if (caller.token_env is None) == (caller.token_file is None):
-            findings.at(("callers", name), "give one of `token_env` and `token_file`")
+            collector.at(("callers", name), "give one of `token_env` and `token_file`")
         if caller.models is None and not policy.models:
-            findings.at(("callers", name), "it has no model; give it `models`, or list some above")
-    lint_models(policy.models, findings)
-    findings.raise_any()
+            collector.at(("callers", name), "it has no model; give it `models`, or list some above")
+    lint_models(policy.models, collector)
+    collector.raise_any()
     models = {key: attrs.evolve(m, name=m.name or key) for key, m in policy.models.items()}
     return attrs.evolve(policy, models=models)

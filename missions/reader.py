@@ -9,7 +9,7 @@ import yaml
 
 from missions.decoding import decode_text
 from missions.faults import Fault, MissionError, shorten
-from missions.tree import Items, Node, Scalar, Table, as_list, is_null, to_data
+from missions.tree import MappingNode, Node, ScalarNode, SequenceNode, as_list, is_null, to_data
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 50
@@ -154,12 +154,12 @@ class _Composer:
                 documents.append(node)
                 if len(documents) > 1:
                     self._stop(node, "a second document starts here; remove the `---` above it")
-        return documents[0] if documents else Scalar(1, 1, "", True)
+        return documents[0] if documents else ScalarNode(1, 1, "", True)
 
     def _node(self, event: Any, depth: int) -> Node:
         line, column = event.start_mark.line + 1, event.start_mark.column + 1
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(Scalar(line, column, event.anchor or "", True), depth)
+            return self._alias(ScalarNode(line, column, event.anchor or "", True), depth)
         if event.anchor is None:
             return self._value(event, line, column, depth)
         values, characters, deepest = self.values, self.characters, self.deepest
@@ -177,15 +177,15 @@ class _Composer:
             text = event.value
             if self.stand_ins:
                 text = text.translate(str.maketrans(_STAND_INS, _BREAKS))
-            node = Scalar(line, column, text, not event.style and not event.tag)
+            node = ScalarNode(line, column, text, not event.style and not event.tag)
             self._count(node, 1, len(text), depth)
         elif isinstance(event, yaml.SequenceStartEvent):
-            node = Items(line, column)
+            node = SequenceNode(line, column)
             self._count(node, 1, 0, depth)
             while not isinstance(entry := self.next_event(), yaml.SequenceEndEvent):
                 node.nodes.append(self._node(entry, depth + 1))
         else:
-            node = Table(line, column)
+            node = MappingNode(line, column)
             self._count(node, 1, 0, depth)
             self._fill(node, depth + 1)
         if event.tag and event.tag != "tag:yaml.org,2002:str":
@@ -195,27 +195,27 @@ class _Composer:
             )
         return node
 
-    def _fill(self, table: Table, depth: int) -> None:
+    def _fill(self, mapping: MappingNode, depth: int) -> None:
         merged: list[Node] = []
         while not isinstance(event := self.next_event(), yaml.MappingEndEvent):
             key, value = self._node(event, depth), self._node(self.next_event(), depth)
-            if not isinstance(key, Scalar):
+            if not isinstance(key, ScalarNode):
                 self._fault(key, "a key must be text; quote a value that starts with { or [")
             elif key.plain and key.text == "<<":
                 merged += as_list(value)
-            elif first := table.keys.get(key.text):
+            elif first := mapping.keys.get(key.text):
                 self._fault(key, f"duplicate key {shorten(key.text)}, first on line {first.line}")
             else:
-                table.keys[key.text], table.nodes[key.text] = key, value
+                mapping.keys[key.text], mapping.nodes[key.text] = key, value
         for source in merged:
-            if not isinstance(source, Table):
+            if not isinstance(source, MappingNode):
                 self._fault(source, "`<<` merges a mapping, or a list of mappings")
                 continue
             for name in source.nodes:
-                table.keys.setdefault(name, source.keys[name])
-                table.nodes.setdefault(name, source.nodes[name])
+                mapping.keys.setdefault(name, source.keys[name])
+                mapping.nodes.setdefault(name, source.nodes[name])
 
-    def _alias(self, alias: Scalar, depth: int) -> Node:
+    def _alias(self, alias: ScalarNode, depth: int) -> Node:
         anchor = self.anchors.get(alias.text)
         if anchor is None:
             name = shorten("*" + alias.text)

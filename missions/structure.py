@@ -14,8 +14,8 @@ import attrs
 import cattrs
 
 from missions import scalars, templates
+from missions.collector import FaultCollector
 from missions.faults import nearest, shorten, suggest
-from missions.findings import Findings
 from missions.model import (
     BACKENDS,
     Check,
@@ -29,7 +29,7 @@ from missions.model import (
     file_keys,
 )
 from missions.shell import build_command, build_program
-from missions.tree import Items, Node, Scalar, Table, as_list, child, is_null
+from missions.tree import MappingNode, Node, ScalarNode, SequenceNode, as_list, child, is_null
 
 T = TypeVar("T")
 Hook = Callable[[Node, Any], Any]
@@ -70,11 +70,11 @@ def _is_single(kind: Any) -> bool:
 
 
 def _expected(what: str, node: Node) -> ValueError:
-    if isinstance(node, Scalar):
+    if isinstance(node, ScalarNode):
         found = "nothing" if is_null(node) else shorten(node.text)
         return ValueError(f"expected {what}, found {found}{'' if node.plain else ' as text'}")
     return ValueError(
-        f"expected {what}, found {'a list' if isinstance(node, Items) else 'a mapping'}"
+        f"expected {what}, found {'a list' if isinstance(node, SequenceNode) else 'a mapping'}"
     )
 
 
@@ -89,13 +89,13 @@ class Builder:
 
     def __init__(
         self,
-        findings: Findings,
+        collector: FaultCollector,
         *,
         folder: Path = Path(),
         inputs: Mapping[str, str] | None = None,
         backends: Callable[[], Collection[str]] = tuple,
     ) -> None:
-        self._findings = findings
+        self._findings = collector
         self._folder = folder
         self._inputs = inputs or {}
         self._backends = backends
@@ -144,9 +144,9 @@ class Builder:
     # Single values
 
     def _pieces(self, node: Node, what: str = "text") -> list[templates.Piece]:
-        if isinstance(node, Table):
+        if isinstance(node, MappingNode):
             raise ValueError(f"{_expected(what, node)}; {_QUOTE_COLON}")
-        if isinstance(node, Items):
+        if isinstance(node, SequenceNode):
             raise ValueError(f"{_expected(what, node)}; text that starts with [ needs quotes")
         if is_null(node):
             raise _expected(what, node)
@@ -157,15 +157,15 @@ class Builder:
     def _text(self, node: Node) -> str:
         return templates.join(self._pieces(node), has_item=self._has_item)
 
-    def _settled(self, node: Node, what: str) -> Scalar:
+    def _settled(self, node: Node, what: str) -> ScalarNode:
         """A value that must be known at load. With an input in it, it counts as unquoted."""
-        if not isinstance(node, Scalar):
+        if not isinstance(node, ScalarNode):
             raise _expected(what, node)
         pieces = self._pieces(node, what)
         if any(isinstance(piece, templates.Mark) and piece.value is None for piece in pieces):
             raise ValueError(f"expected {what}; an item can only be put into text")
         text = templates.join(pieces, has_item=False)
-        return Scalar(node.line, node.column, text, node.plain or len(pieces) > 1)
+        return ScalarNode(node.line, node.column, text, node.plain or len(pieces) > 1)
 
     def _boolean(self, node: Node) -> bool:
         scalar = self._settled(node, "true or false")
@@ -199,7 +199,7 @@ class Builder:
 
     def _backend(self, node: Node) -> str:
         """Other packages' backends can be slow to list, so they are asked for last."""
-        if isinstance(node, Scalar) and node.text in BACKENDS:
+        if isinstance(node, ScalarNode) and node.text in BACKENDS:
             return node.text
         return self._choice(node, tuple(dict.fromkeys((*BACKENDS, *self._backends()))))
 
@@ -217,16 +217,16 @@ class Builder:
         return command
 
     def _program(self, node: Node) -> Command:
-        if not isinstance(node, Items):
+        if not isinstance(node, SequenceNode):
             return self._command(node)
         if not node.nodes:
             raise ValueError("this may not be empty")
         return build_program([self._pieces(word) for word in node.nodes], has_item=self._has_item)
 
     def _anything(self, node: Node, kind: Any) -> object:
-        if isinstance(node, Table):
+        if isinstance(node, MappingNode):
             return {key: self._anything(value, kind) for key, value in node.nodes.items()}
-        if isinstance(node, Items):
+        if isinstance(node, SequenceNode):
             return [self._anything(value, kind) for value in node.nodes]
         return self.build(node, str) if isinstance(node.value, str) else node.value
 
@@ -254,7 +254,7 @@ class Builder:
 
     def _variables(self, node: Node, _: Any) -> dict[str, str | None]:
         name_of = self._hook(Variable)
-        if not isinstance(node, Table):
+        if not isinstance(node, MappingNode):
             return dict.fromkeys(name_of(name, Variable) for name in as_list(node))
         return {
             name_of(node.keys[name], Variable): None if is_null(value) else self.build(value, str)
@@ -271,13 +271,13 @@ class Builder:
         def hook(node: Node, _: Any) -> Any:
             if first is bool:
                 # `may_change: no` is surely not a glob.
-                is_first = isinstance(node, Scalar) and bool(
+                is_first = isinstance(node, ScalarNode) and bool(
                     re.fullmatch("(?i)true|false|yes|no|on|off", self.build(node, str))
                 )
             elif first is Role:
-                is_first = not isinstance(node, Scalar)
+                is_first = not isinstance(node, ScalarNode)
             else:
-                is_first = not isinstance(node, Table)
+                is_first = not isinstance(node, MappingNode)
             return usual(node, first) if is_first else other(node, others[0])
 
         return hook
@@ -292,7 +292,7 @@ class Builder:
         key_hook, value_hook = self._hook(key_kind), self._hook(value_kind)
 
         def parse(node: Node) -> dict[str, Any]:
-            if not isinstance(node, Table):
+            if not isinstance(node, MappingNode):
                 raise _expected("a mapping", node)
             values = {}
             for name, key in node.keys.items():
@@ -335,16 +335,16 @@ class Builder:
 
         return self._for_each_hook(hook) if cls is ForEach else hook
 
-    def _as_table(self, node: Node, cls: type) -> Table:
-        if isinstance(node, Table):
+    def _as_table(self, node: Node, cls: type) -> MappingNode:
+        if isinstance(node, MappingNode):
             return node
         if cls is Check:
-            return Table(node.line, node.column, {"run": node})
+            return MappingNode(node.line, node.column, {"run": node})
         keys = ", ".join(list(file_keys(cls))[:4])
         self._findings.at_node(node, str(_expected(f"a mapping (with keys such as {keys})", node)))
-        return Table(node.line, node.column)
+        return MappingNode(node.line, node.column)
 
-    def _unknown_key(self, key: Scalar, cls: type) -> str | None:
+    def _unknown_key(self, key: ScalarNode, cls: type) -> str | None:
         """Reports it, and returns the key that was probably meant."""
         if cls is Mission and key.text.startswith("x-"):
             return None
@@ -368,7 +368,7 @@ class Builder:
         listed = self._hook(tuple[Item, ...])
 
         def hook(node: Node, kind: Any) -> Any:
-            if not isinstance(node, Table):
+            if not isinstance(node, MappingNode):
                 return ForEach(items=listed(node, None))
             source = from_table(node, kind)
             if (source.glob is None) == (source.run is None) and node.keys.keys() <= {

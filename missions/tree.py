@@ -17,7 +17,7 @@ _DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]{0,30})(\.[0-9]*)?|\.[0-9]+)([eE][-+]
 
 
 @attrs.define(eq=False)
-class Scalar:
+class ScalarNode:
     line: int
     column: int
     text: str
@@ -36,37 +36,37 @@ class Scalar:
 
 
 @attrs.define(eq=False)
-class Items:
+class SequenceNode:
     line: int
     column: int
     nodes: list["Node"] = attrs.Factory(list)
 
 
 @attrs.define(eq=False)
-class Table:
+class MappingNode:
     line: int
     column: int
     nodes: dict[str, "Node"] = attrs.Factory(dict)
-    keys: dict[str, Scalar] = attrs.Factory(dict)
+    keys: dict[str, ScalarNode] = attrs.Factory(dict)
 
 
-Node = Scalar | Items | Table
+Node = ScalarNode | SequenceNode | MappingNode
 
 
 def is_null(node: Node) -> bool:
-    return isinstance(node, Scalar) and node.plain and _WORDS.get(node.text, False) is None
+    return isinstance(node, ScalarNode) and node.plain and _WORDS.get(node.text, False) is None
 
 
 def as_list(node: Node | None) -> list[Node]:
     """Where a list is expected, one value will do."""
     if node is None or is_null(node):
         return []
-    return node.nodes if isinstance(node, Items) else [node]
+    return node.nodes if isinstance(node, SequenceNode) else [node]
 
 
 def child(node: Node | None, key: str) -> Node | None:
     """The value that `node` gives to `key`, if it is a mapping and gives one."""
-    found = node.nodes.get(key) if isinstance(node, Table) else None
+    found = node.nodes.get(key) if isinstance(node, MappingNode) else None
     return None if found is None or is_null(found) else found
 
 
@@ -76,7 +76,7 @@ def locate(root: Node, keys: KeyPath) -> Node:
     for key in keys:
         if isinstance(key, int) and 0 <= key < len(as_list(node)):
             node = place = as_list(node)[key]
-        elif isinstance(key, str) and isinstance(node, Table) and key in node.nodes:
+        elif isinstance(key, str) and isinstance(node, MappingNode) and key in node.nodes:
             place, node = node.keys[key], node.nodes[key]
         else:
             break
@@ -86,19 +86,19 @@ def locate(root: Node, keys: KeyPath) -> Node:
 def walk(node: Node, keys: KeyPath = ()) -> Iterator[tuple[KeyPath, Node]]:
     """Every node, with the keys that lead to it."""
     yield keys, node
-    if isinstance(node, Table):
+    if isinstance(node, MappingNode):
         for key, value in node.nodes.items():
             yield from walk(value, (*keys, key))
-    elif isinstance(node, Items):
+    elif isinstance(node, SequenceNode):
         for index, value in enumerate(node.nodes):
             yield from walk(value, (*keys, index))
 
 
 def to_data(node: Node) -> object:
     """The node as dicts, lists and scalars."""
-    if isinstance(node, Table):
+    if isinstance(node, MappingNode):
         return {key: to_data(value) for key, value in node.nodes.items()}
-    if isinstance(node, Items):
+    if isinstance(node, SequenceNode):
         return [to_data(value) for value in node.nodes]
     return node.value
 
@@ -107,9 +107,9 @@ def from_data(data: object) -> Node:
     """Nodes, without places, for parsed JSON."""
     if isinstance(data, Mapping):
         nodes = {str(key): from_data(value) for key, value in data.items()}
-        return Table(0, 0, nodes, {key: Scalar(0, 0, key, False) for key in nodes})
+        return MappingNode(0, 0, nodes, {key: ScalarNode(0, 0, key, False) for key in nodes})
     if isinstance(data, list | tuple):
-        return Items(0, 0, [from_data(value) for value in data])
+        return SequenceNode(0, 0, [from_data(value) for value in data])
     if data is None or isinstance(data, bool):
-        return Scalar(0, 0, {None: "null", True: "true", False: "false"}[data], True)
-    return Scalar(0, 0, str(data), isinstance(data, int | float))
+        return ScalarNode(0, 0, {None: "null", True: "true", False: "false"}[data], True)
+    return ScalarNode(0, 0, str(data), isinstance(data, int | float))

@@ -3,11 +3,11 @@
 import attrs
 
 from missions.faults import Fault, KeyPath, MissionError
-from missions.tree import Node, Table, locate, walk
+from missions.tree import MappingNode, Node, locate, walk
 
 
 @attrs.define
-class Findings:
+class FaultCollector:
     file: str
     root: Node
     faults: list[Fault] = attrs.Factory(list)
@@ -28,7 +28,7 @@ class Findings:
         paths: dict[Node, KeyPath] = {}
         for keys, node in walk(self.root):
             paths.setdefault(node, keys)
-            if isinstance(node, Table):
+            if isinstance(node, MappingNode):
                 for name, key in node.keys.items():
                     paths.setdefault(key, (*keys, name))
         for node, message in self._notes:
@@ -45,6 +45,6 @@ class Findings:
             if isinstance(key, str):
                 text += f".{key[:40]}"
             else:
-                label = node.nodes.get("id") if isinstance(node, Table) else None
+                label = node.nodes.get("id") if isinstance(node, MappingNode) else None
                 text += f"[{getattr(label, 'text', '')[:40] or key}]"
         return text.removeprefix(".")
