@@ -1,7 +1,5 @@
 """The `engine` command."""
 
-import atexit
-import gc
 import importlib
 import os
 import sys
@@ -16,12 +14,11 @@ REFUSED, UNVERIFIED, BUG, INTERRUPTED = 2, 3, 70, 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None and sys.getfilesystemencoding() != "utf-8":
-        # Missions and models write any character into commands and paths, whatever the locale.
+        # Missions and models write any character into commands and paths, which a locale such as
+        # Latin-1 cannot encode. Python's UTF-8 mode can be turned on only as it starts.
         os.execv(
             sys.executable, [sys.executable, "-X", "utf8", "-P", "-m", "engine", *sys.argv[1:]]
         )
-    if argv is None:
-        _collect_seldom()
     open_closed_streams()
     try:
         arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
@@ -35,12 +32,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         emit_bytes(b"", sys.stderr)  # what the live view left unwritten, if its terminal hung up
     return code
-
-
-def _collect_seldom() -> None:
-    """Imports and replays make many objects and few cycles, so the search for those is wasted."""
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)  # or the interpreter looks through everything on its way out
 
 
 def _explain(error: Exception) -> int:

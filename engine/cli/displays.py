@@ -5,18 +5,17 @@ import os
 import sys
 
 from engine.cli.output import at_worst_a_warning, emit, is_terminal, show, takes_colour
+from engine.cli.timeline import timed_lines
 from engine.journal.codec import time_of, to_event
-from engine.journal.events import Event
 from engine.reports.follow import Display
-from engine.reports.progress import describe_event
-from engine.reports.styled import HANG, Line, dim
-from engine.text import clock, inert_json
+from engine.text import inert_json
 
 
 def choose_display(*, as_json: bool = False, plain: bool = False) -> Display:
     if as_json:
         return JsonLines()
-    if plain or os.environ.get("CI") or not (is_terminal(sys.stderr) and takes_colour(sys.stderr)):
+    can_redraw = is_terminal(sys.stderr) and takes_colour(sys.stderr)
+    if plain or os.environ.get("CI") or not can_redraw:
         return PlainLines()
     from engine.cli.live import LiveView
 
@@ -39,9 +38,5 @@ class PlainLines(Display):
             at = time_of(record)
             self._began = self._began or at
             if event := to_event(record):
-                shown += timed(event, at - self._began)
+                shown += timed_lines(event, at - self._began)
         show(shown, sys.stderr)
-
-
-def timed(event: Event, seconds: float) -> list[Line]:
-    return [[dim(f"{clock(seconds):>6}  "), HANG, *line] for line in describe_event(event)]

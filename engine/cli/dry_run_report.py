@@ -17,7 +17,7 @@ _LONGEST = 300
 Row = tuple[str, str]
 
 
-def describe_outlook(found: DryRun) -> list[Line]:
+def describe_dry_run(found: DryRun) -> list[Line]:
     prepared, mission = found.prepared, found.prepared.mission
     start = f"{prepared.base.commit[:8]} of {prepared.source.origin.top}"
     makers = [role for role in prepared.roles.all if role.kind in ("planner", "worker")]

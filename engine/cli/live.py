@@ -8,7 +8,7 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from engine.cli.displays import timed
+from engine.cli.timeline import timed_lines
 from engine.journal import events as e
 from engine.journal.codec import advance, time_of, to_event
 from engine.journal.state import RunState
@@ -49,7 +49,7 @@ class LiveView(Display):
             if record["type"] != e.SessionText.type and (event := to_event(record)):
                 self._board.take(event, time_of(record))
                 if _is_news(event, few=len(state.tasks) <= _FEW_TASKS):
-                    self._news += timed(event, state.elapsed)
+                    self._news += timed_lines(event, state.elapsed)
 
     def refresh(self) -> None:
         if self._state and self._state.ended:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
-from engine.cli.commands import COMMANDS, GROUPS, MISSION_FILE, Command
+from engine.cli.commands import COMMANDS, GROUPS, MISSION_FILE, Subcommand
 from engine.cli.output import show
 from engine.reports.styled import Line, Styled, bold
 
@@ -19,18 +19,18 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
-    """Leaves, as argparse does, after help or a fault."""
+    """Return the arguments, with the `handler` that takes them. Help or a fault exits."""
     match argv:
         case [] | ["-h" | "--help", *_] | ["help"]:
             show(_overview(), sys.stdout if argv else sys.stderr)
             sys.exit(0 if argv else 2)
         case ["-V" | "--version", *_]:
-            return argparse.Namespace(handler="describing:version")
+            return argparse.Namespace(handler="version:version")
         case ["help", name, *_]:
             argv = [name, "--help"]
     name, *rest = argv
     if name == COMPLETE:
-        return argparse.Namespace(handler="completion:complete", words=rest)
+        return argparse.Namespace(handler="commands.completion:complete", words=rest)
     if name not in COMMANDS:
         is_file = name.endswith((".yaml", ".yml", ".json"))
         hint = f" Did you mean `engine run {name}`?" if is_file else _suggestion(name, COMMANDS)
@@ -42,16 +42,14 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     if extra:
         hint = _suggestion(extra[0].partition("=")[0], flags_of(parser))
         parser.error(f"it does not take `{extra[0]}`.{hint}")
-    if (
-        name != "review"
-        and vars(arguments).get("file") == MISSION_FILE
-        and not MISSION_FILE.exists()
-    ):
+    # A review reads its mission from a commit, so the file need not be here.
+    needs_default_file = name != "review" and vars(arguments).get("file") == MISSION_FILE
+    if needs_default_file and not MISSION_FILE.exists():
         parser.error(f"there is no {MISSION_FILE} here. Name a file, or write one: engine init")
     return arguments
 
 
-def parser_for(command: Command) -> argparse.ArgumentParser:
+def parser_for(command: Subcommand) -> argparse.ArgumentParser:
     parser = _Parser(
         prog=f"engine {command.name}",
         description=f"{command.summary}.",

@@ -1,4 +1,4 @@
-"""`say`, `approve`, `reject` and `cancel`."""
+"""Leaves a message for a run, for the commands that steer it."""
 
 from argparse import Namespace
 
@@ -9,23 +9,9 @@ from engine.journal.inbox import leave_message
 from engine.reports.final_summary import name_of
 
 
-def say(arguments: Namespace) -> int:
-    return _send(arguments, "say", arguments.task, arguments.text)
-
-
-def approve(arguments: Namespace) -> int:
-    return _send(arguments, "approve", arguments.task)
-
-
-def reject(arguments: Namespace) -> int:
-    return _send(arguments, "reject", arguments.task, arguments.text)
-
-
-def cancel(arguments: Namespace) -> int:
-    return _send(arguments, "cancel")
-
-
-def _send(arguments: Namespace, kind: MessageKind, task: str | None = None, text: str = "") -> int:
+def send_message(
+    arguments: Namespace, kind: MessageKind, task: str | None = None, text: str = ""
+) -> int:
     folder = RunFolder.find(arguments.folder)
     live = leave_message(folder, kind, task, text)
     saved = f"Saved. It takes effect with: engine resume {name_of(folder)}"

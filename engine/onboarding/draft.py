@@ -23,7 +23,7 @@ _NO_ROLES = f"""\
 #   confirmer: {{model: {default_label("ollama")}}}  # with Ollama running"""
 
 
-def cast_roles(offers: Sequence[Offer]) -> dict[str, Offer]:
+def choose_roles(offers: Sequence[Offer]) -> dict[str, Offer]:
     """The best offer works. Judges come from other makers where that is possible."""
     if not offers:
         return {}

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.onboarding.agents import KEYS, find_offers
-from engine.onboarding.draft import cast_roles, draft_mission
+from engine.onboarding.draft import choose_roles, draft_mission
 from engine.onboarding.project import Suite, find_suites
 from missions import load_mission, parse_mission
 from tests.support.missions import FIX, FIXED, MEND, PASS, TEST, command
@@ -78,7 +78,7 @@ def test_each_suggested_model_has_a_list_price():
 def test_judges_come_from_other_makers(newcomer):
     newcomer.write({"bin/claude": "#!/bin/sh\n"})
     keys = dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "XAI_API_KEY"), "made-up")
-    roles = cast_roles(find_offers(newcomer.env | keys | {"PATH": str(newcomer.path / "bin")}))
+    roles = choose_roles(find_offers(newcomer.env | keys | {"PATH": str(newcomer.path / "bin")}))
     assert {name: offer.role for name, offer in roles.items()} == {
         "worker": {"backend": "claude"},
         "validator": {"model": "openai/gpt-6.2-sol"},
@@ -98,7 +98,7 @@ def test_a_local_server_is_found_and_is_sent_nothing(newcomer):
     assert find_offers(newcomer.env) == []
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-        roles = cast_roles(find_offers(newcomer.env | {"LLAMA_ARG_PORT": str(port)}))
+        roles = choose_roles(find_offers(newcomer.env | {"LLAMA_ARG_PORT": str(port)}))
         with listener.accept()[0] as visitor:
             assert visitor.recv(1) == b""
     text = draft_mission("Go.", [Suite("true")], roles, {})

@@ -37,7 +37,7 @@ complete -c engine -f -a '(__engine_words)'""",
 }
 
 
-def script(arguments: Namespace) -> int:
+def completion(arguments: Namespace) -> int:
     emit(_SCRIPTS[arguments.shell], sys.stdout)
     return 0
 

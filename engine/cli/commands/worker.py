@@ -1,4 +1,4 @@
-"""`worker`."""
+"""`engine worker`: runs other machines' attempts."""
 
 import signal
 import sys

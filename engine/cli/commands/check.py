@@ -1,4 +1,4 @@
-"""`check`."""
+"""`engine check`: a dry run, which calls no model."""
 
 from argparse import Namespace
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 import trio
 
 from engine.app.dry_run import dry_run
-from engine.cli.dry_run_report import describe_outlook
+from engine.cli.dry_run_report import describe_dry_run
 from engine.cli.output import show
 from engine.preflight.prepare import Options
 from engine.reports.styled import Styled
@@ -24,5 +24,5 @@ def check(arguments: Namespace) -> int:
     found = trio.run(partial(dry_run, file, options, with_setup=arguments.setup))
     roles = found.prepared.roles
     use = "to run" if roles.worker or any(task.worker for task in found.tasks) else "for a review"
-    show([*describe_outlook(found), [Styled(f"{file} is ready {use}.", "green")]])
+    show([*describe_dry_run(found), [Styled(f"{file} is ready {use}.", "green")]])
     return 0

@@ -20,7 +20,7 @@ from workers import Grant, Model, Receipt, Service, SetupError, open_service, re
 _LOOK_EVERY = 0.2
 
 
-def serve(arguments: argparse.Namespace) -> int:
+def gateway(arguments: argparse.Namespace) -> int:
     return trio.run(_serve, arguments)
 
 

@@ -1,4 +1,4 @@
-"""`init` and `doctor`."""
+"""`engine init`: writes a first mission file."""
 
 import os
 import shlex
@@ -8,25 +8,17 @@ from pathlib import Path
 
 import trio
 
-import engine
 from engine.cli.commands import MISSION_FILE
 from engine.cli.output import emit, show
 from engine.errors import Refusal
 from engine.onboarding.agents import find_offers
-from engine.onboarding.doctor import examine
-from engine.onboarding.draft import DEFAULT_GOAL, cast_roles, draft_mission
+from engine.onboarding.draft import DEFAULT_GOAL, choose_roles, draft_mission
 from engine.onboarding.project import find_suites
 from engine.reports.final_summary import next_steps
-from engine.reports.styled import HANG, Line, Styled, bold, dim, table
+from engine.reports.styled import Line, Styled, bold, dim, table
 from engine.text import one_line
 from engine.workspace.repository import Repository
 from missions import parse_mission
-
-_MARKS = {
-    "ok": Styled("ok", "green"),
-    "note": Styled("note", "yellow"),
-    "fault": Styled("FAULT", "red"),
-}
 
 
 def init(arguments: Namespace) -> int:
@@ -44,7 +36,7 @@ def init(arguments: Namespace) -> int:
         place["repo"] = os.path.relpath(top, home)
     if folder != top:
         place["workdir"] = folder.relative_to(top).as_posix()
-    roles = cast_roles(find_offers(os.environ))
+    roles = choose_roles(find_offers(os.environ))
     text = draft_mission(goal or DEFAULT_GOAL, suites, roles, place).encode()
     parse_mission(text, file, inputs={})
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -76,19 +68,3 @@ def _ask_for_goal() -> str:
 
 def _missing(what: str) -> Line:
     return [Styled(f"found no {what}", "yellow"), ": see the file"]
-
-
-def doctor(arguments: Namespace) -> int:
-    found = trio.run(examine, os.environ)
-    lines: list[Line] = [[f"engine {engine.__version__}, Python {sys.version.split()[0]}"]]
-    for each in found:
-        mark = _MARKS[each.state]
-        label: Line = ["  ", mark, " " * (7 - len(mark.text)), bold(f"{each.name:<10}")]
-        lines.append([*label, HANG, one_line(each.text, 2000)])
-        lines += [[" " * 19, HANG, dim(line)] for line in each.remedy.splitlines()]
-    faulty = any(each.state == "fault" for each in found)
-    verdict = (
-        "Mend the faults before running a mission." if faulty else "This machine can run missions."
-    )
-    show([*lines, [Styled(verdict, "red" if faulty else "green")]])
-    return 2 if faulty else 0

@@ -1,4 +1,7 @@
-"""Every command, with its help and its flags. It imports nothing heavy, so help is quick."""
+"""Every command, with its help and its flags. Each one's code is in the module of its name.
+
+This table imports nothing heavy, so help is quick.
+"""
 
 import argparse
 from collections.abc import Callable
@@ -15,12 +18,16 @@ SANDBOX_KINDS = ("auto", "bwrap", "landlock", "none")
 SHELLS = ("bash", "zsh", "fish")
 
 
-class Command(NamedTuple):
+class Subcommand(NamedTuple):
     name: str
-    handler: str  # MODULE:FUNCTION, in this package
     summary: str
     flags: tuple[Flags, ...]
     examples: tuple[str, ...]
+
+    @property
+    def handler(self) -> str:
+        """Return MODULE:FUNCTION below `engine.cli`. Both have the command's own name."""
+        return f"commands.{self.name}:{self.name}"
 
 
 def _flag(*names: str, **settings: object) -> Flags:
@@ -74,7 +81,7 @@ _RUN_AND_TASK = (
     _flag("folder", type=Path, metavar="DIR", help="a run's folder or id"),
     _flag("task", metavar="TASK", help="a task's id, or `plan`"),
 )
-_PART_OF_A_RUN = (
+_SELECTION = (
     _LATEST,
     _flag("task", metavar="TASK", nargs="?", help="one task, or all of one fan-out"),
     _flag("--attempt", type=int, metavar="N", help="one attempt"),
@@ -114,9 +121,8 @@ _OUTPUT = (
 )
 
 _STARTING = (
-    Command(
+    Subcommand(
         "init",
-        "starting:init",
         "Write a mission file for this project",
         (
             _flag("goal", metavar="GOAL", nargs="?", help="what is wanted"),
@@ -128,22 +134,20 @@ _STARTING = (
         ),
         ('init "Make slugify keep accented letters"',),
     ),
-    Command(
+    Subcommand(
         "check",
-        "checking:check",
         "Show what a mission would do and spend, calling no model",
         (*_MISSION, *_START, _switch("--setup", "run `setup` too, and try what it installs")),
         ("check", "check fix.yaml --model ollama/qwen3-coder"),
     ),
-    Command(
-        "doctor", "starting:doctor", "Try this machine's git, sandbox, agents and keys", (),
+    Subcommand(
+        "doctor", "Try this machine's git, sandbox, agents and keys", (),
         ("doctor",),
     ),
 )  # fmt: skip
 _RUNNING = (
-    Command(
+    Subcommand(
         "run",
-        "running:run",
         "Run a mission",
         (
             *_MISSION,
@@ -160,9 +164,8 @@ _RUNNING = (
             "run --json --out run > events.jsonl",
         ),
     ),
-    Command(
+    Subcommand(
         "review",
-        "running:review",
         "Run the gate alone, on HEAD: a pull request's review",
         (
             *_MISSION,
@@ -172,9 +175,8 @@ _RUNNING = (
         ),
         ("review review.yaml --base origin/main",),
     ),
-    Command(
+    Subcommand(
         "resume",
-        "running:resume",
         "Go on with whatever a run left unfinished",
         (
             _LATEST,
@@ -187,9 +189,8 @@ _RUNNING = (
         ),
         ("resume", "resume --limit cost=20", "resume downloads/run --repo ."),
     ),
-    Command(
+    Subcommand(
         "worker",
-        "working:worker",
         "Carry out attempts for runs on other machines",
         (
             *_machines(required=True),
@@ -199,9 +200,8 @@ _RUNNING = (
     ),
 )
 _READING = (
-    Command(
+    Subcommand(
         "status",
-        "reading:status",
         "Say how a run stands, live or ended",
         (
             _LATEST,
@@ -210,39 +210,35 @@ _READING = (
         ),
         ("status", "status --watch", "status --json | jq .usage"),
     ),
-    Command(
+    Subcommand(
         "show",
-        "reading:show",
         "Print what the sessions said and did",
         (
-            *_PART_OF_A_RUN,
+            *_SELECTION,
             _flag("--role", metavar="ROLE", help="one role's sessions, or one session by its id"),
         ),
         ("show", "show main --attempt 2 --role confirmer"),
     ),
-    Command(
+    Subcommand(
         "diff",
-        "changing:diff",
         "Print a run's change, and the work that did not pass",
         (
-            *_PART_OF_A_RUN,
+            *_SELECTION,
             _switch("--stat", "list the files, with the size of each change"),
             _switch("--raw", "print the exact bytes, control codes and all"),
             _REPO,
         ),
         ("diff", "diff --stat", "diff main --attempt 1"),
     ),
-    Command(
+    Subcommand(
         "verdicts",
-        "reading:verdicts",
         "Print the judges' verdicts, as one JSON object a line",
-        _PART_OF_A_RUN,
+        _SELECTION,
         ("verdicts | jq -r .findings[].message",),
     ),
-    Command("report", "pages:report", "Write a run's report.html", (_LATEST,), ("report",)),
-    Command(
+    Subcommand("report", "Write a run's report.html", (_LATEST,), ("report",)),
+    Subcommand(
         "ui",
-        "pages:ui",
         "Watch and steer a run in a browser",
         (
             _LATEST,
@@ -251,9 +247,8 @@ _READING = (
         ),
         ("ui", "ui --port 8765 --no-open"),
     ),
-    Command(
+    Subcommand(
         "apply",
-        "changing:apply",
         "Bring a run's change into your files",
         (
             _LATEST,
@@ -264,36 +259,32 @@ _READING = (
     ),
 )
 _STEERING = (
-    Command(
+    Subcommand(
         "say",
-        "steering:say",
         "Send a message to a task's worker",
         (*_RUN_AND_TASK, _flag("text", metavar="TEXT", help="the message")),
         ('say RUN main "Leave the public API as it is"',),
     ),
-    Command(
+    Subcommand(
         "approve",
-        "steering:approve",
         "Let a held task merge, or a held plan run",
         _RUN_AND_TASK,
         ("approve RUN migrate", "approve RUN plan"),
     ),
-    Command(
+    Subcommand(
         "reject",
-        "steering:reject",
         "Fail a held task, or a held plan",
         (*_RUN_AND_TASK, _flag("text", metavar="WHY", nargs="?", default="", help="the reason")),
         ('reject RUN migrate "It drops a column"',),
     ),
-    Command(
-        "cancel", "steering:cancel", "Stop a live run, which can be resumed", (_LATEST,),
+    Subcommand(
+        "cancel", "Stop a live run, which can be resumed", (_LATEST,),
         ("cancel",),
     ),
 )  # fmt: skip
 _OTHER = (
-    Command(
+    Subcommand(
         "clean",
-        "cleaning:clean",
         "Remove finished runs, and what dead engines left",
         (
             _flag("folders", type=Path, metavar="DIR", nargs="*", help="only these runs"),
@@ -302,9 +293,8 @@ _OTHER = (
         ),
         ("clean --dry-run", "clean", "clean --force RUN"),
     ),
-    Command(
+    Subcommand(
         "gateway",
-        "gateway:serve",
         "Serve the gateway alone, to mask and meter other programs",
         (
             _flag(
@@ -323,16 +313,14 @@ _OTHER = (
         ),
         ("gateway policy.yaml --port 8787",),
     ),
-    Command(
+    Subcommand(
         "schema",
-        "describing:schema",
         "Print the JSON Schema of the mission file, or of an output",
         (_flag("of", choices=SCHEMAS, nargs="?", default="mission", help="which one (mission)"),),
         ("schema > mission.schema.json", "schema result"),
     ),
-    Command(
+    Subcommand(
         "completion",
-        "completion:script",
         "Print a script that completes commands, runs and tasks",
         (_flag("shell", choices=SHELLS, help="your shell"),),
         (

@@ -1,8 +1,6 @@
-"""`diff` and `apply`."""
+"""`engine apply`: brings a run's change into the working tree."""
 
-import os
 import shlex
-import stat
 import sys
 from argparse import Namespace
 from contextlib import suppress
@@ -10,8 +8,7 @@ from pathlib import Path
 
 import trio
 
-from engine.cli.output import at_worst_a_warning, emit_bytes, is_terminal, page, show
-from engine.cli.reading import find_part
+from engine.cli.output import at_worst_a_warning, show
 from engine.errors import Refusal
 from engine.journal.codec import replay
 from engine.journal.folder import RunFolder
@@ -19,67 +16,14 @@ from engine.journal.state import RunState
 from engine.reports.changes import open_changes
 from engine.reports.final_summary import name_of, shown
 from engine.reports.selection import Selection
-from engine.reports.styled import Line, Style, Styled
+from engine.reports.styled import Styled
 from engine.reports.work import Work, work_of
-from engine.text import counted, inert, listing, one_line
+from engine.text import counted, listing, one_line
 from engine.upkeep.apply import applied_mark, apply_change
 from engine.upkeep.transaction import Transaction
 from engine.workspace.repository import Repository
 
-_STYLES: dict[tuple[str, ...], Style] = {
-    ("diff ", "--- a/", "+++ b/", "--- /dev/null", "+++ /dev/null"): "bold",
-    ("+",): "green",
-    ("-",): "red",
-    ("@@",): "cyan",
-    ("#",): "yellow",
-}
 _MOST_FILES = 20
-
-
-def diff(arguments: Namespace) -> int:
-    folder, state, selection = find_part(arguments)
-    works = work_of(state, selection)
-    # Git skips the titles, which are left out only where they would say nothing new.
-    titled = len(works) > 1 or not (state.ended and state.ended.status == "passed")
-    titled = titled or selection != Selection()
-    options = [] if is_terminal(sys.stdout) and not arguments.raw else ["--binary"]
-
-    async def read() -> bytes:
-        parts = []
-        async with open_changes(folder, state, arguments.repo) as changes:
-            for work in works:
-                patch = await changes.exact_patch(work.old, work.new, *options)
-                if arguments.stat and patch:
-                    patch = await changes.store.git.run("apply", "--stat", stdin=patch)
-                parts.append(f"# {work.title}\n".encode() + patch if titled else patch)
-        return b"".join(parts)
-
-    if not works or not (patch := trio.run(read)):
-        show(["There is no change to show."], sys.stderr)
-    elif arguments.raw or stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
-        emit_bytes(patch, sys.stdout)
-    elif is_terminal(sys.stdout):
-        page(map(_coloured, patch.decode(errors="replace").removesuffix("\n").split("\n")))
-    else:
-        _pipe(patch)
-    return 0
-
-
-def _coloured(line: str) -> Line:
-    text = line.removesuffix("\r")
-    styled = (Styled(text, style) for starts, style in _STYLES.items() if text.startswith(starts))
-    return [next(styled, text)]
-
-
-def _pipe(patch: bytes) -> None:
-    """A pipe may lead to `git apply` or to a CI log. The bytes are exact unless that is unsafe."""
-    text = patch.decode(errors="replace")
-    if inert(text) == text.replace("\r\n", "\n"):
-        emit_bytes(patch, sys.stdout)
-        return
-    show([text.removesuffix("\n")])
-    note = "Control codes or CI commands in this diff were defused. For the exact patch, add --raw."
-    show([note], sys.stderr)
 
 
 def apply(arguments: Namespace) -> int:
@@ -94,8 +38,7 @@ def apply(arguments: Namespace) -> int:
                 raise Refusal("That work holds a secret, so only its masked diff was kept.")
             await found.fetch(work.old, work.new)
             made = await apply_change(found.store, found.origin, work.old, work.new)
-            marks = [f"{'A' if not c.old else 'M' if c.new else 'D'} {c.path}" for c in made]
-            return found.origin.top, marks
+            return found.origin.top, [f"{_letter(c.old, c.new)} {c.path}" for c in made]
 
     top, marks = trio.run(bring)
     if leftovers := Transaction(top).leftovers():
@@ -112,11 +55,19 @@ def apply(arguments: Namespace) -> int:
     return 0
 
 
+def _letter(old: object, new: object) -> str:
+    """Return git's letter for a file that was added, deleted or modified."""
+    if not old:
+        return "A"
+    return "M" if new else "D"
+
+
 def _list_changes(top: Path, marks: list[str]) -> None:
     if marks:
         show([f"Changed {counted(len(marks), 'file')} in {_place(top)}:"])
         show(f"  {one_line(mark)}" for mark in marks[:_MOST_FILES])
-        show([f"  and {len(marks) - _MOST_FILES} more"] if marks[_MOST_FILES:] else [])
+        if len(marks) > _MOST_FILES:
+            show([f"  and {len(marks) - _MOST_FILES} more"])
     else:
         show([f"The change is in {_place(top)} already."])
 

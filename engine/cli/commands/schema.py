@@ -1,9 +1,8 @@
-"""`schema` and `--version`."""
+"""`engine schema`: prints a JSON Schema."""
 
 from argparse import Namespace
 
-import engine
-from engine.cli.output import show, show_json
+from engine.cli.output import show_json
 
 
 def schema(arguments: Namespace) -> int:
@@ -16,9 +15,4 @@ def schema(arguments: Namespace) -> int:
         from engine.reports import schemas
 
         show_json(getattr(schemas, f"{arguments.of}_schema")(), indent=2)
-    return 0
-
-
-def version(arguments: Namespace) -> int:
-    show([f"engine {engine.__version__}"])
     return 0

@@ -1,0 +1,23 @@
+"""`engine resume`: goes on with an unfinished run."""
+
+from argparse import Namespace
+from functools import partial
+
+from engine.app.launch import resume_run
+from engine.cli.foreground import run_and_report
+from engine.journal.folder import RunFolder
+
+
+def resume(arguments: Namespace) -> int:
+    launch = partial(
+        resume_run,
+        RunFolder.find(arguments.folder),
+        repo=arguments.repo,
+        limits=dict(arguments.limit),
+        retry_failed=arguments.retry_failed,
+        on=arguments.on,
+        store=arguments.store,
+        sandbox=arguments.sandbox,
+        show_provider_errors=arguments.show_provider_errors,
+    )
+    return run_and_report(launch, arguments)
