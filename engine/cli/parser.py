@@ -30,7 +30,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
             argv = [name, "--help"]
     name, *rest = argv
     if name == COMPLETE:
-        return argparse.Namespace(handler="commands.completion:complete", words=rest)
+        return argparse.Namespace(handler="handlers.completion:complete", words=rest)
     if name not in COMMANDS:
         is_file = name.endswith((".yaml", ".yml", ".json"))
         hint = f" Did you mean `engine run {name}`?" if is_file else _suggestion(name, COMMANDS)

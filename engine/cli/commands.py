@@ -1,4 +1,4 @@
-"""Every command, with its help and its flags. Each one's code is in the module of its name.
+"""Every command, with its help and its flags. Each one's code is in `handlers/NAME.py`.
 
 This table imports nothing heavy, so help is quick.
 """
@@ -27,7 +27,7 @@ class Subcommand(NamedTuple):
     @property
     def handler(self) -> str:
         """Return MODULE:FUNCTION below `engine.cli`. Both have the command's own name."""
-        return f"commands.{self.name}:{self.name}"
+        return f"handlers.{self.name}:{self.name}"
 
 
 def _flag(*names: str, **settings: object) -> Flags:
