@@ -16,7 +16,7 @@ async def readable_diff(store: Store, old: str, new: str, changes: Sequence[Chan
 
     One NUL byte makes git call a source file binary. Such a file is shown all the same.
     """
-    diff = await store.patch(old, new, LARGEST_DIFF)
+    diff = await _diff_within(store, LARGEST_DIFF, old, new, "--")
     if diff and b"\nBinary files " in diff:
         async with open_blobs(store, (e for c in changes for e in (c.old, c.new))) as blobs:
             hidden = [
@@ -26,7 +26,8 @@ async def readable_diff(store: Store, old: str, new: str, changes: Sequence[Chan
                 if _is_text(change.path, blobs.head(change.new, 2**16))
             ]
         if hidden:
-            more = await _as_text(store, old, new, hidden, LARGEST_DIFF - len(diff))
+            room = LARGEST_DIFF - len(diff)
+            more = await _diff_within(store, room, "--text", old, new, "--", *hidden)
             diff = None if more is None else diff + more
     return None if diff is None else diff.decode(errors="replace").replace("\0", "\u2400")
 
@@ -39,9 +40,10 @@ def added_text(diff: str) -> Iterator[tuple[str, str]]:
             yield name[1], "\n".join(re.findall(r"\n\+(.*)", hunks))
 
 
-async def _as_text(store: Store, old: str, new: str, paths: list[str], most: int) -> bytes | None:
+async def _diff_within(store: Store, most: int, *arguments: str) -> bytes | None:
+    """Return a diff, or None if it has more than `most` bytes, which are then never read."""
     with store.scratch_file() as file:
-        await store.git.run(*PATCH, "--text", old, new, "--", *paths, stdout=file)
+        await store.git.run(*PATCH, *arguments, stdout=file)
         return file.read_bytes() if file.stat().st_size <= most else None
 
 

@@ -18,6 +18,7 @@ from engine.gate.context import JobContext
 from engine.gate.gate import run_gate
 from engine.gate.input import GateInput
 from engine.gate.rules import files_adding
+from engine.jobs.conflicts import show_conflicts, unresolved_conflicts
 from engine.journal.codec import plain
 from engine.journal.events import AttemptSaved, CheckEnded
 from engine.journal.failures import Failure
@@ -44,7 +45,7 @@ class AttemptSpec:
     said: Sequence[str] = ()
     history: Path | None = None
     resumed: bool = False
-    conflicts: tuple[str, ...] = ()  # with no markers, in the commit that the worker starts from
+    conflicts: tuple[str, ...] = ()  # files of the commit that the worker starts from
 
 
 async def run_attempt(context: JobContext, spec: AttemptSpec, place: Path) -> Failure | None:
@@ -53,6 +54,9 @@ async def run_attempt(context: JobContext, spec: AttemptSpec, place: Path) -> Fa
     worker = context.roles.worker_for(task)
     checkout = await workspace.create(gate.commit, gate.setup, place)
     checkout = await hide_agent_settings(workspace, worker, checkout)
+    checkout = attrs.evolve(checkout, conflicts=spec.conflicts)
+    if advice := await show_conflicts(workspace.store, checkout, spec.onto):
+        spec = attrs.evolve(spec, feedback=f"{spec.feedback}\n\n{advice}".strip())
     system = render("worker-system", role=worker)
     prompt = await _prompt(context, spec, checkout, system)
     checkout.mark_ready(gate.commit)
@@ -111,6 +115,7 @@ async def save_work(
                 "usage": plain(outcome.usage),
             },
             withheld=withheld,
+            unresolved=await unresolved_conflicts(context.workspace, checkout, onto, tree),
             last_message=tail(mask(outcome.text).strip(), _MESSAGE_KEPT),
         )
         await context.recorder.record(saved)

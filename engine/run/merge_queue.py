@@ -30,7 +30,7 @@ async def merge_batch(run: ActiveRun, batch: Sequence[Candidate]) -> list[Candid
     for candidate in batch:
         commit = candidate.commit
         if candidate.onto != tip:
-            merged = await merge(store, candidate.onto, await store.tree_of(tip), commit)
+            merged = await merge(store, candidate.onto, tip, commit)
             if merged.conflicts and included:
                 postponed.append(candidate)  # what it conflicts with may yet fail
                 continue

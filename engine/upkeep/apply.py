@@ -8,7 +8,7 @@ from engine.errors import MACHINE_FAULTS, Refusal
 from engine.journal.folder import RunFolder
 from engine.text import listing
 from engine.upkeep.transaction import Transaction, fingerprint, is_folder
-from engine.workspace.git import Git, terminated
+from engine.workspace.git import terminated
 from engine.workspace.merge import merge
 from engine.workspace.origin import Origin
 from engine.workspace.snapshot import import_paths
@@ -56,7 +56,8 @@ async def _merge_with_edits(
     theirs = await import_paths(store, top, await store.edit(old, absent), present)
     merged = await merge(store, old, theirs, new)
     needed = await store.changes(theirs, merged.tree)
-    if clashes := list(dict.fromkeys([*merged.conflicts, *_obstructed(top, needed)])):
+    clashes = list(dict.fromkeys([*merged.conflicts, *_obstructed(top, needed)]))
+    if clashes:
         raise Refusal(
             f"Nothing was changed, since the change clashes with yours in {listing(clashes)}. "
             "Set those edits aside and apply again, or merge by hand from `engine diff`."
@@ -69,7 +70,7 @@ async def _stage(
 ) -> Path:
     """A new folder with the changed files, as git would write them under the user's attributes."""
     staged = scratch / "files"
-    git = Git(store.git.with_env(GIT_WORK_TREE=top, GIT_INDEX_FILE=scratch / "index").env, cwd=top)
+    git = store.git.in_work_tree(top, scratch / "index")
     await git.run("read-tree", tree)
     paths = terminated(change.path for change in changes if change.new)
     await git.run("checkout-index", f"--prefix={staged}/", "-z", "--stdin", stdin=paths)

@@ -10,8 +10,8 @@ from engine.workspace.store import SUBMODULE, Entry, Store
 
 
 @attrs.frozen
-class Blobs:
-    """No entry, or a submodule's, counts as an empty file."""
+class MappedBlobs:
+    """The contents of some entries. No entry, or a submodule's, counts as an empty file."""
 
     _data: mmap.mmap | bytes
     _spans: dict[str, tuple[int, int]]
@@ -21,11 +21,13 @@ class Blobs:
         return self._data[start : min(end, start + size)]
 
     def count(self, entry: Entry | None, value: bytes) -> int:
-        """A value that begins with a newline is also found at the file's start."""
-        (start, end), found = self._span(entry), 0
-        at = max(start - 1, 0)
-        while (at := self._data.find(value, at, end)) >= 0:
-            at, found = at + (len(value) or 1), found + 1
+        """Count a value in a file. One that begins with a newline is also found at its start."""
+        start, end = self._span(entry)
+        found = 0
+        at = self._data.find(value, max(start - 1, 0), end)  # git's header ends with a newline
+        while at >= 0:
+            found += 1
+            at = self._data.find(value, at + max(len(value), 1), end)
         return found
 
     def _span(self, entry: Entry | None) -> tuple[int, int]:
@@ -33,13 +35,10 @@ class Blobs:
 
 
 @asynccontextmanager
-async def open_blobs(store: Store, entries: Iterable[Entry | None]) -> AsyncIterator[Blobs]:
-    names = list({entry.blob for entry in entries if entry and entry.mode != SUBMODULE})
+async def open_blobs(store: Store, entries: Iterable[Entry | None]) -> AsyncIterator[MappedBlobs]:
+    names = {entry.blob for entry in entries if entry and entry.mode != SUBMODULE}
     if not names:
-        yield Blobs(b"", {})
+        yield MappedBlobs(b"", {})
         return
-    with store.scratch_file() as path, path.open("w+b") as file:
-        spans = await store.spill(names, file)
-        file.flush()
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            yield Blobs(data, spans)
+    async with store.mapped(names) as (data, spans):
+        yield MappedBlobs(data, spans)

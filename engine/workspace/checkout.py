@@ -7,7 +7,6 @@ from pathlib import Path
 
 import attrs
 
-from engine.workspace.git import Git
 from engine.workspace.start_fault import StartFault
 from engine.workspace.store import SUBMODULE, Store, lay_out
 
@@ -24,6 +23,7 @@ class Checkout:
     layered: tuple[str, ...] = ()  # carried by overlay
     programs: tuple[str, ...] = ()  # folders for PATH
     setup_fault: StartFault | None = None
+    conflicts: tuple[str, ...] = ()  # files that a merge left for the worker to resolve
 
     @property
     def folder(self) -> Path:
@@ -39,22 +39,26 @@ class Checkout:
         return self.place / "index"
 
     def mark_ready(self, commit: str) -> None:
-        """From here on the folder may hold work, which `found_at` can salvage after a crash."""
-        (self.place / "ready.json").write_text(json.dumps([commit, self.tree, self.prepared]))
+        """Note that the folder may now hold work, which `found_at` can salvage after a crash."""
+        note = [commit, self.tree, self.prepared, *self.conflicts]
+        (self.place / "ready.json").write_text(json.dumps(note))
 
     @classmethod
     def found_at(cls, place: Path, commit: str) -> "Checkout | None":
-        """None too for one of another commit, as when the run has gone on elsewhere since."""
+        """Return the checkout of this commit that was marked ready at `place`, if there is one.
+
+        One of another commit is left from before the run went on elsewhere.
+        """
         try:
-            began, *trees = json.loads((place / "ready.json").read_bytes())
+            began, tree, prepared, *conflicts = json.loads((place / "ready.json").read_bytes())
         except (FileNotFoundError, ValueError):  # a torn one is from before any work
             return None
-        return cls(place, *trees) if began == commit else None
+        return cls(place, tree, prepared, conflicts=tuple(conflicts)) if began == commit else None
 
 
 async def write_files(store: Store, commit: str, folder: Path, index: Path) -> None:
     """Fill a new, empty folder with a commit's files and those of its submodules."""
-    git = Git(store.git.with_env(GIT_WORK_TREE=folder, GIT_INDEX_FILE=index).env, cwd=folder)
+    git = store.git.in_work_tree(folder, index)
     await git.run("read-tree", "--reset", "-u", commit)
     if has_submodules(folder):
         await write_submodules(store, commit, folder)

@@ -5,7 +5,6 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import partial
 from pathlib import Path, PurePosixPath
 
 import trio
@@ -29,7 +28,7 @@ async def copy(source: Path, target: Path) -> None:
 
 async def discard(path: Path, *, large: bool = False) -> None:
     with trio.CancelScope(shield=True):
-        await trio.to_thread.run_sync(partial(remove_tree, path, threads=16 if large else 1))
+        await trio.to_thread.run_sync(remove_tree, path)
 
 
 async def transplant(

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import attrs
 import trio
@@ -55,6 +55,10 @@ class Git:
     def with_env(self, **variables: str | Path) -> "Git":
         return attrs.evolve(self, env={**self.env, **{k: str(v) for k, v in variables.items()}})
 
+    def in_work_tree(self, folder: Path, index: Path) -> "Git":
+        """Return a git that works in `folder`, which must be one that no worker wrote."""
+        return attrs.evolve(self.with_env(GIT_WORK_TREE=folder, GIT_INDEX_FILE=index), cwd=folder)
+
     async def run(
         self,
         *args: str | Path,
@@ -89,25 +93,6 @@ class Git:
             raise Trouble(f"git {args[0]} listed more files than the engine can take")
         return done.exit_code, done.stdout, done.stderr
 
-    def start(self, *args: str, stderr: IO[bytes]) -> subprocess.Popen[bytes]:
-        """On the host, to talk to through its pipes."""
-        return subprocess.Popen(
-            ["git", *_QUIET, *args],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=stderr,
-            **self._host_options(),
-        )
-
-    def _host_options(self) -> dict[str, Any]:
-        return {
-            "executable": _program(self.env.get("PATH", os.defpath)),
-            "env": self.env,
-            "cwd": self.cwd,
-            # Ctrl-C is the engine's to handle, so git must not get it from the terminal.
-            "start_new_session": True,
-        }
-
     async def _on_host(
         self, argv: list[str], stdin: bytes | Path, stdout: Path | None
     ) -> tuple[int, bytes, bytes]:
@@ -121,7 +106,15 @@ class Git:
                     "capture_stdout": False,
                 }
             done = await trio.run_process(
-                argv, capture_stderr=True, check=False, **self._host_options(), **streams
+                argv,
+                executable=_program(self.env.get("PATH", os.defpath)),
+                env=self.env,
+                cwd=self.cwd,
+                # Ctrl-C is the engine's to handle, so git must not get it from the terminal.
+                start_new_session=True,
+                capture_stderr=True,
+                check=False,
+                **streams,
             )
         return done.returncode, done.stdout or b"", done.stderr
 

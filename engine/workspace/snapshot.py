@@ -37,7 +37,7 @@ async def snapshot_checkout(
 async def import_folder(store: Store, folder: Path, ignored: Sequence[str]) -> str:
     """The tree of a user's plain folder."""
     with store.scratch() as scratch:
-        git = _working_in(store, folder, scratch)
+        git = store.git.in_work_tree(folder, scratch / "index")
         await _stage_changes(git, ignored)
         return await git.line("write-tree")
 
@@ -45,7 +45,7 @@ async def import_folder(store: Store, folder: Path, ignored: Sequence[str]) -> s
 async def import_paths(store: Store, folder: Path, commit: str, paths: Sequence[str]) -> str:
     """The commit's tree, with some paths as they are in the user's folder."""
     with store.scratch() as scratch:
-        git = _working_in(store, folder, scratch)
+        git = store.git.in_work_tree(folder, scratch / "index")
         await git.run("read-tree", commit)
         await _stage(git, paths)
         return await git.line("write-tree")
@@ -54,18 +54,13 @@ async def import_paths(store: Store, folder: Path, commit: str, paths: Sequence[
 async def untracked(store: Store, folder: Path, commit: str, ignored: Sequence[str]) -> list[str]:
     """What git ignores in a user's plain folder. A folder's name ends with a slash."""
     with store.scratch() as scratch:
-        git = _working_in(store, folder, scratch)
+        git = store.git.in_work_tree(folder, scratch / "index")
         await git.run("read-tree", commit)
         return await list_ignored(git, ignored)
 
 
 async def list_ignored(git: Git, ignored: Sequence[str]) -> list[str]:
     return await git.records("ls-files", "-z", "-oi", "--directory", *_excluding(ignored))
-
-
-def _working_in(store: Store, folder: Path, scratch: Path) -> Git:
-    git = store.git.with_env(GIT_WORK_TREE=folder, GIT_INDEX_FILE=scratch / "index")
-    return Git(git.env, cwd=folder)
 
 
 def _excluding(ignored: Sequence[str]) -> list[str]:

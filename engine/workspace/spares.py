@@ -66,7 +66,7 @@ class Spares:
                 await discard(part)
             self._idle.append(_Written(spare, written.stamps))
         else:
-            await discard(place, large=written is not None)
+            await discard(place)
 
     async def _complete(self, checkout: Checkout, commit: str, *, used: bool) -> None:
         """A new folder is filled in a sandbox too, so that its index has the owners seen there."""

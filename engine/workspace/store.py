@@ -1,33 +1,40 @@
 """The engine's own bare repository, where every tree is compared, edited and committed."""
 
-import math
+import mmap
 import os
 import secrets
 import shutil
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import IO
 
 import attrs
 import trio
 
 from engine.recent import Recent
-from engine.workspace.batch import Batch, TooLong
-from engine.workspace.git import Git
-from engine.workspace.objects import REGULAR as REGULAR
-from engine.workspace.objects import SUBMODULE as SUBMODULE
-from engine.workspace.objects import Edits as Edits
-from engine.workspace.objects import Entry as Entry
-from engine.workspace.objects import Objects
+from engine.workspace.git import Git, GitError, terminated
 from sandbox import remove_tree
 
+REGULAR, SUBMODULE = "100644", "160000"
 DEFAULT_AUTHOR = ("engine", "engine@localhost")
-_COMPARE = ("diff-tree", "--stdin", "-r", "-z", "--no-renames", "--ignore-submodules=none")
 PATCH = ("diff-tree", "-r", "-p", "-M", "--ignore-submodules=none")
-_MOST_CHANGES_KEPT = 16
-_NOT_IN_IDENTITY = str.maketrans("", "", "<>\n")
+_COMPARE = ("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none")
+
+
+@attrs.frozen
+class Entry:
+    """What a tree holds at one path."""
+
+    mode: str
+    blob: str
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+
+Edits = Mapping[str, Entry | None]
 
 
 @attrs.frozen
@@ -38,7 +45,7 @@ class Change:
 
 
 def lay_out(git_dir: Path, object_format: str, *, bare: bool, extra: str = "") -> None:
-    """What `git init` puts in a folder, without its process, its templates or its hooks."""
+    """Make a folder a repository, as `git init` would, but with no templates and no hooks."""
     for folder in ("objects", "objects/info", "refs"):
         (git_dir / folder).mkdir(exist_ok=True)
     (git_dir / "HEAD").write_text("ref: refs/heads/work\n")
@@ -58,19 +65,12 @@ class Store:
         self.object_format = object_format
         self.author = author
         self.git = Git.isolated(path)
-        self._objects = Objects(self.git, self.objects, object_format)
-        self._comparer = Batch(self.git, *_COMPARE)
-        self._patcher = Batch(self.git, *PATCH, "--stdin")
         self._trees: Recent[str, str] = Recent(4096)  # by commit
-        self._changes: Recent[tuple[str, str], list[Change]] = Recent(1024)  # by their trees
         path.mkdir(parents=True, exist_ok=True)
         lay_out(path, object_format, bare=True)
 
     def close(self) -> None:
-        """End the git processes that wait for requests. They would end with the store anyway."""
-        self._objects.close()
-        self._comparer.close()
-        self._patcher.close()
+        """Do nothing: the store holds no process."""
 
     @property
     def objects(self) -> Path:
@@ -91,7 +91,7 @@ class Store:
 
     @contextmanager
     def scratch_file(self) -> Iterator[Path]:
-        """A name for one file, which costs less than a folder."""
+        """Lend a name for one file, which is removed after the block."""
         file = self.path / f"scratch-{secrets.token_hex(6)}"
         try:
             yield file
@@ -99,17 +99,23 @@ class Store:
             file.unlink(missing_ok=True)
 
     async def has(self, commit: str) -> bool:
-        return await self._objects.find(f"{commit}^{{tree}}") is not None
+        return await self._find_tree(commit) is not None
 
     async def tree_of(self, commit: str) -> str:
-        """A tree is its own."""
-        if (tree := self._trees.get(commit)) is None:
-            tree, _ = await self._objects.get(f"{commit}^{{tree}}")
-            self._trees[commit] = tree
+        """Return a commit's tree. Given a tree, return that."""
+        tree = self._trees.get(commit) or await self._find_tree(commit)
+        if tree is None:
+            raise _absent(commit)
+        self._trees[commit] = tree
         return tree
 
+    async def _find_tree(self, commit: str) -> str | None:
+        request = os.fsencode(f"{commit}^{{tree}}\n")
+        answer = await self.git.line("cat-file", "--batch-check=%(objectname)", stdin=request)
+        return None if answer.endswith(" missing") else answer
+
     async def empty_tree(self) -> str:
-        return self._objects.put("tree", b"")
+        return await self.git.line("hash-object", "-w", "-t", "tree", "--stdin")
 
     async def files(self, tree: str) -> dict[str, Entry]:
         found = {}
@@ -120,18 +126,10 @@ class Store:
         return found
 
     async def changes(self, old: str, new: str) -> list[Change]:
-        """Every path that differs. A rename is a deletion and an addition."""
-        old, new = await self.tree_of(old), await self.tree_of(new)
+        """List the paths that differ. A rename is a deletion and an addition."""
         if old == new:
             return []
-        if (changes := self._changes.get((old, new))) is None:
-            changes = await self._compare(old, new)
-            if len(changes) <= _MOST_CHANGES_KEPT:
-                self._changes[old, new] = changes
-        return list(changes)
-
-    async def _compare(self, old: str, new: str) -> list[Change]:
-        records = os.fsdecode(await _ask_about(self._comparer, old, new)).split("\0")[:-1]
+        records = await self.git.records(*_COMPARE, "--end-of-options", old, new, "--")
         found = []
         for about, path in zip(records[::2], records[1::2], strict=True):
             old_mode, new_mode, old_blob, new_blob, status = about[1:].split()
@@ -139,53 +137,79 @@ class Store:
             found.append(Change(path, before, None if status == "D" else Entry(new_mode, new_blob)))
         return found
 
-    async def patch(self, old: str, new: str, most: int) -> bytes | None:
-        """The plain `diff`, with no process started. None if it has more than `most` bytes."""
-        old, new = await self.tree_of(old), await self.tree_of(new)
-        try:
-            patch = b"" if old == new else await _ask_about(self._patcher, old, new, most)
-        except TooLong:
-            return None
-        return patch if len(patch) <= most else None
-
     async def diff(self, old: str, new: str, *options: str) -> bytes:
         return await self.git.run(*PATCH, *options, old, new, "--")
 
     async def read(self, entry: Entry | None) -> bytes | None:
         if entry is None or entry.mode == SUBMODULE:
             return None
-        return (await self._objects.get(entry.blob))[1]
+        return await self.git.run("cat-file", "blob", entry.blob)
 
     async def read_all(self, entries: Sequence[Entry]) -> list[bytes]:
-        return [await self.read(entry) or b"" for entry in entries]
+        """Read many files with one git. A submodule reads as empty."""
+        blobs = {entry.blob for entry in entries if entry.mode != SUBMODULE}
+        if not blobs:
+            return [b"" for _ in entries]
+        async with self.mapped(blobs) as (data, spans):
+            return [data[slice(*spans.get(entry.blob, (0, 0)))] for entry in entries]
 
-    async def spill(self, blobs: Sequence[str], to: IO[bytes]) -> dict[str, tuple[int, int]]:
-        return await self._objects.spill(blobs, to)
+    @asynccontextmanager
+    async def mapped(
+        self, blobs: Collection[str]
+    ) -> AsyncIterator[tuple[mmap.mmap, dict[str, tuple[int, int]]]]:
+        """Map one or more blobs of any size from disk, with where each starts and ends."""
+        request = "".join(f"{blob}\n" for blob in blobs).encode()
+        with self.scratch_file() as path:
+            await self.git.run("cat-file", "--batch", "--buffer", stdin=request, stdout=path)
+            with (
+                path.open("rb") as file,
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+            ):
+                spans = {}
+                for blob in blobs:
+                    size = data.readline().split()[-1]
+                    if not size.isdigit():
+                        raise _absent(blob)
+                    spans[blob] = (data.tell(), data.tell() + int(size))
+                    data.seek(int(size) + 1, os.SEEK_CUR)
+                yield data, spans
 
     async def write(self, content: bytes, mode: str = REGULAR) -> Entry:
-        return Entry(mode, self._objects.put("blob", content))
+        return Entry(mode, await self.git.line("hash-object", "-w", "--stdin", stdin=content))
 
     async def edit(self, tree: str, edits: Edits) -> str:
-        """The tree with some paths replaced, or removed where the entry is None."""
-        if edits:
-            tree = await self._objects.edit(tree, edits)
-            self._trees[tree] = tree
-        return tree
+        """Return the tree with some paths replaced, or removed where the entry is None.
+
+        A new file or folder displaces what is in its way.
+        """
+        if not edits:
+            return tree
+        nothing = "0" * len(await self.tree_of(tree))
+        removals = [f"0 {nothing}\t{path}" for path, entry in edits.items() if entry is None]
+        writes = [f"{entry.mode} {entry.blob}\t{path}" for path, entry in edits.items() if entry]
+        with self.scratch_file() as index:
+            git = self.git.with_env(GIT_INDEX_FILE=index)
+            await git.run("read-tree", tree)
+            await git.run("update-index", "-z", "--index-info", stdin=terminated(removals + writes))
+            return await git.line("write-tree")
 
     async def commit(
         self, tree: str, parent: str | None, message: str, *, dated: bool = True
     ) -> str:
-        """Without a date, the same content always gives the same commit."""
-        author = self.author if dated else DEFAULT_AUTHOR
-        name, email = (part.translate(_NOT_IN_IDENTITY).strip() for part in author)
-        date = f"{int(time.time())} {time.strftime('%z')}" if dated else "0 +0000"
-        tree = await self.tree_of(tree)  # so no commit names a tree that is not here
-        lines = [f"tree {tree}", *([f"parent {parent}"] if parent else [])]
-        lines += [f"{who} {name} <{email}> {date}" for who in ("author", "committer")]
-        text = "\n".join([*lines, "", message.replace("\0", "")])
-        commit = self._objects.put("commit", text.encode(errors="replace"))
-        self._trees[commit] = tree
-        return commit
+        """Commit a tree. Without a date, the same content always gives the same commit."""
+        name, email = self.author if dated else DEFAULT_AUTHOR
+        date = f"@{int(time.time())} {time.strftime('%z')}" if dated else "@0 +0000"
+        git = self.git.with_env(
+            GIT_AUTHOR_NAME=name,
+            GIT_AUTHOR_EMAIL=email,
+            GIT_AUTHOR_DATE=date,
+            GIT_COMMITTER_NAME=name,
+            GIT_COMMITTER_EMAIL=email,
+            GIT_COMMITTER_DATE=date,
+        )
+        parents = ["-p", parent] if parent else []
+        text = message.replace("\0", "").encode(errors="replace")
+        return await git.line("commit-tree", f"{tree}^{{tree}}", *parents, stdin=text)
 
     async def export(self, wanted: Iterable[str], known: Iterable[str], to: Path) -> None:
         """Write a pack of all that `wanted` needs and `known` does not have."""
@@ -196,7 +220,7 @@ class Store:
 
     @asynccontextmanager
     async def exported(self, wanted: Iterable[str], known: Iterable[str]) -> AsyncIterator[Path]:
-        """The same, in a file that lasts as long as the block."""
+        """Export to a file that lasts as long as the block."""
         with self.scratch_file() as pack:
             await self.export(wanted, known, pack)
             yield pack
@@ -206,14 +230,8 @@ class Store:
         await self.git.run("unpack-objects", "-q", "--strict", stdin=pack)
 
 
-async def _ask_about(differ: Batch, old: str, new: str, most: float = math.inf) -> bytes:
-    # Git repeats the pair if it has both trees, and any line that names no object.
-    pair, end = f"{old} {new}\n", f"the end {secrets.token_hex(16)}\n"
-    async with differ.ask(pair + end) as answer:
-        printed = await answer.until(end.encode(), most + len(pair))
-        if not printed.startswith(pair.encode()):
-            raise answer.failure()
-    return printed[len(pair) :]
+def _absent(name: str) -> GitError:
+    return GitError("cat-file", os.fsencode(f"there is no object {name}"))
 
 
 def _link_objects(source: Path, target: Path) -> None:

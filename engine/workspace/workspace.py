@@ -5,7 +5,7 @@ import shutil
 import uuid
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from pathlib import Path, PurePosixPath
 
 import attrs
@@ -14,18 +14,18 @@ import trio
 from engine.errors import Trouble
 from engine.globs import literal
 from engine.text import duration, tail
-from engine.workspace.boxed_git import open_git_box
+from engine.workspace.boxed_git import boxed_git, open_git_box
 from engine.workspace.carry import DEPENDENCIES, bring
 from engine.workspace.checkout import Checkout, add_repository
 from engine.workspace.copying import copy, discard, mentions, relocate, transplant
-from engine.workspace.merge import merge_file
+from engine.workspace.git import GitError
+from engine.workspace.merge import index_entries, merge_file
 from engine.workspace.policies import SandboxPolicies, layer_of
 from engine.workspace.snapshot import snapshot_checkout
 from engine.workspace.spares import Spares
 from engine.workspace.start_fault import StartFault
 from engine.workspace.store import Entry, Store
 from missions import Command
-from sandbox import Box
 
 Setup = tuple[Command, ...]
 
@@ -124,12 +124,9 @@ class Workspace:
         layered = tuple(p for p in checkout.layered if p in made.layered or not chosen(f"{p}/"))
         return attrs.evolve(checkout, layered=layered, prepared=await self._snapshot(checkout))
 
-    async def snapshot_changes(self, checkout: Checkout, box: Box | None = None) -> str:
-        """The checkout's tree as it is now, less whatever `setup` wrote.
-
-        A `box` is the checkout's own, once it has been handed over.
-        """
-        now = await self._snapshot(checkout, box)
+    async def snapshot_changes(self, checkout: Checkout) -> str:
+        """Return the checkout's tree as it is now, less whatever `setup` wrote."""
+        now = await self._snapshot(checkout)
         if checkout.prepared == checkout.tree:
             return now
         written = {c.path: c for c in await self.store.changes(checkout.tree, checkout.prepared)}
@@ -138,19 +135,36 @@ class Workspace:
             if (by_setup := written.get(change.path)) is None:
                 edits[change.path] = change.new
             elif by_setup.old is not None:
-                entry, clean = await merge_file(self.store, change, by_setup.old)
-                edits[change.path] = entry if clean and change.new else change.new
+                merged = await merge_file(self.store, change, by_setup.old)
+                edits[change.path] = merged or change.new
         return await self.store.edit(checkout.tree, edits)
 
+    async def unmerged_paths(self, checkout: Checkout, paths: set[str]) -> set[str]:
+        """Return those of the paths that are still unmerged in the worker's own index.
+
+        An index that is gone or unreadable shows no decision, so then all are.
+        """
+        if not os.path.isfile(checkout.folder / ".git/index"):  # noqa: PTH113  it never raises
+            return paths
+        async with (
+            open_git_box(self.store, self.policies.sandbox, checkout.folder) as box,
+            boxed_git(self.store, box, None) as git,
+        ):
+            try:
+                entries = await index_entries(git.with_env(GIT_INDEX_FILE=box.root / ".git/index"))
+            except GitError:
+                return paths
+        return paths & {path for path, stage in entries if stage != 0}
+
     def ensure_room(self) -> None:
-        """Called on a failure, which says nothing of the work if the disk was full."""
+        """Raise Trouble if the disk is full, since a failure then says nothing of the work."""
         if shutil.disk_usage(self.folder).free < _LEAST_FREE:
             raise Trouble(f"the disk that holds {self.folder} is full")
 
-    async def _snapshot(self, checkout: Checkout, box: Box | None = None) -> str:
-        store, sandbox = self.store, self.policies.sandbox
-        async with nullcontext(box) if box else open_git_box(store, sandbox, checkout.folder) as it:
-            return await snapshot_checkout(store, it, checkout.tree, checkout.index, self._ignored)
+    async def _snapshot(self, checkout: Checkout) -> str:
+        store = self.store
+        async with open_git_box(store, self.policies.sandbox, checkout.folder) as box:
+            return await snapshot_checkout(store, box, checkout.tree, checkout.index, self._ignored)
 
     async def _fresh(self, commit: str, tree: str, place: Path) -> Checkout:
         checkout, policies = Checkout(place, tree, tree), self.policies

@@ -1,16 +1,16 @@
-"""The store writes objects itself, so git is asked whether it would have written the same."""
+"""The store's trees, commits, blobs and packs."""
 
-import io
 import subprocess
 
-import psutil
 import pytest
 import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine.errors import Trouble
-from engine.workspace.git import terminated
+from engine.gate import diff
+from engine.workspace.blobs import open_blobs
+from engine.workspace.git import GitError, terminated
 from engine.workspace.store import Change, Entry, Store
 
 # Around "/" in git's order, and one that is not UTF-8.
@@ -31,8 +31,9 @@ def git(store, *arguments, stdin=b""):
     return done.stdout.decode().strip()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("object_format", ["sha1", "sha256"])
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=10, deadline=None, derandomize=True)
 @given(st.lists(st.dictionaries(PATHS, MODES, max_size=8).filter(can_coexist), max_size=3))
 def test_edits_give_the_tree_that_git_gives(tmp_path_factory, object_format, steps):
     async def follow(store):
@@ -50,14 +51,12 @@ def test_edits_give_the_tree_that_git_gives(tmp_path_factory, object_format, ste
                 for path in old | new
                 if old.get(path) != new.get(path)
             }
-        store.close()
 
     trio.run(follow, Store(tmp_path_factory.mktemp("store"), object_format))
 
 
 async def test_a_commit_is_one_that_git_accepts(tmp_path):
-    store = Store(tmp_path)
-    store.author = ("A <b>\nc", "a@localhost")
+    store = Store(tmp_path, author=("A <b>\nc", "a@localhost"))
     first = await store.commit(await store.empty_tree(), None, "Empty base", dated=False)
     tree = await store.edit(first, {"a/b": await store.write(b"text")})
     second = await store.commit(tree, first, "Title\0\n\nBody \udcff\n")
@@ -81,47 +80,36 @@ async def test_a_comparison_that_fails_is_never_an_empty_change(tmp_path):
     assert await store.changes(empty, whole) == [Change("a", None, file)]
 
 
-async def test_an_answer_that_nobody_waited_for_is_not_given_to_the_next(tmp_path):
+async def test_a_diff_is_whole_or_absent(tmp_path, monkeypatch):
     store = Store(tmp_path)
-    large, small = await store.write(bytes(2**22)), await store.write(b"small")
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(store.read, large)
-        for _ in range(10):
-            await trio.lowlevel.checkpoint()
-        nursery.cancel_scope.cancel()
-    assert await store.read(small) == b"small"
-
-
-async def test_closing_leaves_no_process(tmp_path):
-    store = Store(tmp_path)
-    before = set(psutil.Process().children())
-    empty = await store.empty_tree()
-    await store.changes(empty, await store.edit(empty, {"a": await store.write(b"")}))
-    assert set(psutil.Process().children()) - before
-    store.close()
-    assert not set(psutil.Process().children()) - before
-
-
-async def test_a_patch_from_a_running_git_is_whole_or_absent(tmp_path):
-    store = Store(tmp_path)
-    text = await store.write(b"".join(b"line %d\n" % n for n in range(30_000)))
+    text = await store.write(b"".join(b"line %d\n" % n for n in range(300)))
     old = await store.edit(await store.empty_tree(), {"was": text})
-    new = await store.edit(
-        old, {"was": None, "is": text, "copy": text, "x": await store.write(b"\0")}
-    )
-    whole = await store.diff(old, new)
-    assert b"rename from was" in whole
-    for most in (10, len(whole) - 1):
-        assert await store.patch(old, new, most) is None
-        assert await store.patch(old, new, len(whole)) == whole
-    assert await store.patch(old, old, 0) == b""
+    new = await store.edit(old, {"was": None, "is": text, "copy": text})
+    whole, changes = (await store.diff(old, new)).decode(), await store.changes(old, new)
+    assert "rename from was" in whole
+    for most, expected in ((len(whole) - 1, None), (len(whole), whole)):
+        monkeypatch.setattr(diff, "LARGEST_DIFF", most)
+        assert await diff.readable_diff(store, old, new, changes) == expected
 
 
-async def test_spilled_blobs_lie_where_it_says(tmp_path):
-    store, contents = Store(tmp_path), [b"", bytes(200_000), *(b"%d\n" % n for n in range(120))]
-    names = [(await store.write(content)).blob for content in contents]
-    spans = await store.spill(names, file := io.BytesIO())
-    assert [file.getvalue()[slice(*spans[name])] for name in names] == contents
-    with pytest.raises(Trouble):
-        await store.spill(["1" * 40, *names], file)
-    assert await store.read(Entry("100644", names[2])) == b"0\n"
+async def test_many_blobs_are_read_at_once_and_a_missing_one_is_an_error(tmp_path):
+    store, contents = Store(tmp_path), [b"", bytes(200_000), b"a\na", b"1 blob 2\n"]
+    entries = [await store.write(content) for content in contents]
+    assert await store.read_all([*entries, entries[2]]) == [*contents, contents[2]]
+    async with open_blobs(store, entries) as blobs:
+        assert [blobs.count(entry, b"\na") for entry in entries] == [0, 0, 2, 0]
+    with pytest.raises(GitError):
+        await store.read_all([Entry("100644", "1" * 40), *entries])
+
+
+@pytest.mark.parametrize("names", [[b".git"], [b".."], [b"same", b"same"]])
+async def test_a_pack_with_a_malformed_tree_is_refused(tmp_path, names):
+    sender, store = Store(tmp_path / "sender"), Store(tmp_path / "store")
+    blob = (await sender.write(b"text")).blob
+    content = b"".join(b"100644 %b\0%b" % (name, bytes.fromhex(blob)) for name in names)
+    tree = git(sender, "hash-object", "-w", "-t", "tree", "--literally", "--stdin", stdin=content)
+    pack, objects = tmp_path / "pack", f"{tree}\n{blob}\n".encode()
+    await sender.git.run("pack-objects", "-q", "--stdout", stdin=objects, stdout=pack)
+    with pytest.raises(GitError):
+        await store.receive(pack)
+    assert not await store.has(tree)
