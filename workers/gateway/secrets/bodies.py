@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import attrs
 
-from workers.gateway.secrets.masking import Finding, Masker
+from workers.gateway.secrets.masking import MaskedValue, Masker
 from workers.wire.jsontext import encode
 
 Inspection = Literal["full", "partial", "none"]
@@ -31,7 +31,7 @@ class Screened:
     """A body as it may leave."""
 
     body: bytes = attrs.field(repr=False)
-    findings: Sequence[Finding]
+    findings: Sequence[MaskedValue]
     inspection: Inspection
     leaks: bool = False  # a known secret is in a binary attachment, where it cannot be masked
 
@@ -41,7 +41,7 @@ class _Walk:
     """Masks parsed JSON, and notes what it met."""
 
     masker: Masker
-    findings: list[Finding] = attrs.Factory(list)
+    findings: list[MaskedValue] = attrs.Factory(list)
     partial: bool = False
     leaks: bool = False
 
@@ -178,6 +178,6 @@ def _parse(body: bytes) -> tuple[dict[str, Any], bool]:
 
 def _screen_opaque(body: bytes, masker: Masker) -> Screened:
     """What can be read in it is masked, but nobody can say what else it holds."""
-    findings: list[Finding] = []
+    findings: list[MaskedValue] = []
     masked = masker.mask(body.decode(errors="surrogateescape"), findings)
     return Screened(masked.encode(errors="surrogateescape"), findings, "none")

@@ -37,7 +37,7 @@ Span = tuple[int, int, str]  # start, end and kind
 
 
 @attrs.frozen
-class Finding:
+class MaskedValue:
     kind: str
     placeholder: str
     value: str = attrs.field(repr=False)
@@ -69,7 +69,7 @@ class Masker:
         self.reach = _LONGEST_MATCH + max(map(len, self._known), default=0)
         self.may_span_lines = bool(self._patterns) or any("\n" in form for form in self._known)
 
-    def mask(self, text: str, findings: list[Finding] | None = None) -> str:
+    def mask(self, text: str, findings: list[MaskedValue] | None = None) -> str:
         """Return the text with a placeholder for each secret, and add those to `findings`.
 
         Masking twice is masking once.
@@ -85,7 +85,7 @@ class Masker:
             text = masked
         return text
 
-    def mask_cached(self, text: str, findings: list[Finding]) -> str:
+    def mask_cached(self, text: str, findings: list[MaskedValue]) -> str:
         """As `mask`, for text that will come again: each request repeats its conversation."""
         digest = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
         if digest in self._found_clean:
@@ -108,7 +108,7 @@ class Masker:
             found = widened
         return found
 
-    def mask_known(self, text: str, findings: list[Finding] | None = None) -> str:
+    def mask_known(self, text: str, findings: list[MaskedValue] | None = None) -> str:
         """Only keys and named secrets, and none so short that it could be an ordinary word."""
         if len(text) < MIN_SECRET_LENGTH:
             return text
@@ -117,7 +117,7 @@ class Masker:
         ]
         return self.replace(text, spans, findings) if spans else text
 
-    def learn(self, finding: Finding) -> None:
+    def learn(self, finding: MaskedValue) -> None:
         """Mask this value from now on, even without the surroundings that gave it away."""
         self._learned[finding.value] = finding.kind
         self._found_clean.clear()
@@ -126,7 +126,7 @@ class Masker:
     def inherit(self, earlier: Self) -> None:
         self.issued = earlier.issued
         for value, kind in earlier._learned.items():
-            self.learn(Finding(kind, "", value))
+            self.learn(MaskedValue(kind, "", value))
 
     def likely_kinds(self, text: str) -> list[str]:
         spans = _outside_placeholders(text, list(self._find_likely(text)))
@@ -166,7 +166,9 @@ class Masker:
         for pattern in self._patterns:
             yield from ((*match.span(), PATTERN) for match in pattern.finditer(text) if match[0])
 
-    def replace(self, text: str, spans: list[Span], findings: list[Finding] | None = None) -> str:
+    def replace(
+        self, text: str, spans: list[Span], findings: list[MaskedValue] | None = None
+    ) -> str:
         """The text with a placeholder in each of these places."""
         pieces: list[str] = []
         position = 0
@@ -175,7 +177,7 @@ class Masker:
             placeholder = f"{OPENING}{kind}:{self._references.to(value, _DIGITS)}]"
             self.issued.add(placeholder)
             if findings is not None:
-                findings.append(Finding(kind, placeholder, value))
+                findings.append(MaskedValue(kind, placeholder, value))
             pieces += (text[position:start], placeholder)
             position = end
         return "".join(pieces) + text[position:]

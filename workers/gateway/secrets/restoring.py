@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from workers.gateway.secrets.masking import KEY, PLACEHOLDER, Finding, Masker
+from workers.gateway.secrets.masking import KEY, PLACEHOLDER, MaskedValue, Masker
 
 
 class Withheld(Exception):
@@ -24,9 +24,9 @@ class Vault:
     def __init__(self, masker: Callable[[], Masker]) -> None:
         self.in_use = False  # its model has been shown a placeholder
         self._masker = masker
-        self._findings: dict[str, Finding] = {}
+        self._findings: dict[str, MaskedValue] = {}
 
-    def keep(self, findings: Sequence[Finding]) -> None:
+    def keep(self, findings: Sequence[MaskedValue]) -> None:
         self.in_use |= bool(findings)
         self._findings.update((f.placeholder, f) for f in findings if f.kind != KEY)
 

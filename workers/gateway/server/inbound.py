@@ -68,8 +68,10 @@ class Inbound:
 
     async def write(self, data: bytes, *, last: bool = False) -> None:
         events, self._unsent = self._unsent, []
-        events += [h11.Data(data=data)] if data else []
-        events += [h11.EndOfMessage()] if last else []
+        if data:
+            events.append(h11.Data(data=data))
+        if last:
+            events.append(h11.EndOfMessage())
         with (
             suppress(h11.ProtocolError, trio.BrokenResourceError),
             trio.move_on_after(_CLIENT_SECONDS),

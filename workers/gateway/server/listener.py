@@ -16,10 +16,10 @@ from workers.gateway.server.inbound import Inbound
 from workers.gateway.server.relay import MENDABLE, Relay
 from workers.gateway.server.rewriting import objects_at
 from workers.gateway.server.server import (
-    Caller,
     ClientRequest,
     GatewayServer,
     Refused,
+    TokenHolder,
     spoken_as,
 )
 from workers.models import Model, apis_of
@@ -52,7 +52,7 @@ class TurnCounter(Protocol):
     def emit(self, event: Event) -> None: ...
 
 
-class SessionListener(GatewayServer, Caller):
+class SessionListener(GatewayServer, TokenHolder):
     """Serves one session's program, and records what its model really did.
 
     That record is what the program's own account is held against.
@@ -86,7 +86,7 @@ class SessionListener(GatewayServer, Caller):
         """Why a program that ends now has not succeeded."""
         return self.failure or (self._abandoned() if self._open_turns else None)
 
-    def admit(self, token: str) -> Caller | None:
+    def admit(self, token: str) -> TokenHolder | None:
         return self if hmac.compare_digest(token.encode(), self.token.encode()) else None
 
     def note_refusal(self) -> None:

@@ -24,7 +24,7 @@ _RESPONSES_FORMS: dict[str, tuple[Form, str]] = {
 
 
 @attrs.frozen
-class _Slot:
+class _TextSlot:
     """A place where the model's words stand. Slots of one channel hold pieces of one value."""
 
     holder: Json
@@ -37,7 +37,7 @@ class _Slot:
 class _Event:
     raw: bytes
     data: Json | None
-    slots: list[_Slot]
+    slots: list[_TextSlot]
 
 
 class Rewriter:
@@ -70,7 +70,7 @@ class Rewriter:
 
     def finish(self) -> bytes:
         self._hold(bytes(self._unended))
-        channels: dict[Hashable, list[_Slot]] = {}
+        channels: dict[Hashable, list[_TextSlot]] = {}
         for slot in (slot for event in self._held for slot in event.slots):
             alone = slot.channel is None or not isinstance(slot.holder[slot.key], str)
             channels.setdefault(id(slot) if alone else (slot.form, slot.channel), []).append(slot)
@@ -95,7 +95,7 @@ class Rewriter:
             for event in events
         )
 
-    def _restore(self, slots: list[_Slot]) -> bool:
+    def _restore(self, slots: list[_TextSlot]) -> bool:
         first, values = slots[0], [slot.holder[slot.key] for slot in slots]
         value = "".join(values) if isinstance(values[0], str) else values[0]
         if (restored := self._restored(value, first.form)) == value:
@@ -119,7 +119,7 @@ class Rewriter:
                 return value
         return encode(restored).decode() if is_json_text else restored
 
-    def _slots(self, data: Json) -> Iterator[_Slot]:
+    def _slots(self, data: Json) -> Iterator[_TextSlot]:
         match data:
             case {"choices": list()}:
                 for choice in objects_at(data, "choices"):
@@ -128,9 +128,9 @@ class Rewriter:
             case {"candidates": [{"content": dict(content)}, *_]}:
                 for part in objects_at(content, "parts"):
                     if not part.get("thought"):
-                        yield _Slot(part, "text", "prose", "text")
+                        yield _TextSlot(part, "text", "prose", "text")
                     for call in objects_at(part, "functionCall"):
-                        yield _Slot(call, "args", "arguments")
+                        yield _TextSlot(call, "args", "arguments")
             case {"type": "content_block_start" | "content_block_delta", "index": int(index)}:
                 for block in (*objects_at(data, "content_block"), *objects_at(data, "delta")):
                     yield from _anthropic_slots(block, index)
@@ -140,31 +140,35 @@ class Rewriter:
             case _:
                 yield from _responses_slots(data)
 
-    def _chat_slots(self, message: Json) -> Iterator[_Slot]:
-        yield _Slot(message, "content", "prose", "text")
+    def _chat_slots(self, message: Json) -> Iterator[_TextSlot]:
+        yield _TextSlot(message, "content", "prose", "text")
         for call in objects_at(message, "tool_calls"):
             # Some servers give every call the same index, or none.
             index, given = str(call.get("index")), call.get("id")
             if index not in self._calls or (given and given != self._calls[index][0]):
                 self._calls[index] = given, object()
             for function in objects_at(call, "function"):
-                yield _Slot(function, "arguments", "arguments", self._calls[index][1])
+                yield _TextSlot(function, "arguments", "arguments", self._calls[index][1])
 
 
-def _anthropic_slots(block: Json, index: int | None) -> Iterator[_Slot]:
-    yield _Slot(block, "text", "prose", index)
-    yield _Slot(block, "partial_json", "arguments", index)
+def _anthropic_slots(block: Json, index: int | None) -> Iterator[_TextSlot]:
+    yield _TextSlot(block, "text", "prose", index)
+    yield _TextSlot(block, "partial_json", "arguments", index)
     if block.get("type") == "tool_use":
-        yield _Slot(block, "input", "arguments")
+        yield _TextSlot(block, "input", "arguments")
 
 
-def _responses_slots(node: Json) -> Iterator[_Slot]:
+def _responses_slots(node: Json) -> Iterator[_TextSlot]:
     """Each value comes in pieces, and then whole in several events."""
     name, _, stage = str(node.get("type")).removeprefix("response.").partition(".")
     if name in _RESPONSES_FORMS:
         form, key = _RESPONSES_FORMS[name]
         place = str([node.get(key) for key in ("output_index", "item_id", "content_index")])
-        yield _Slot(node, "delta", form, place) if stage == "delta" else _Slot(node, key, form)
+        yield (
+            _TextSlot(node, "delta", form, place)
+            if stage == "delta"
+            else _TextSlot(node, key, form)
+        )
     elif name != "reasoning":
         for key in ("response", "output", "item", "content", "part"):
             for inner in objects_at(node, key):

@@ -54,7 +54,7 @@ class Refused(Exception):
         self.objection = objection
 
 
-class Caller(abc.ABC):
+class TokenHolder(abc.ABC):
     """Whoever holds one token."""
 
     client: GatewayClient
@@ -107,7 +107,7 @@ class GatewayServer(abc.ABC):
         self._name = name  # the `session` of a receipt that has no caller
 
     @abc.abstractmethod
-    def admit(self, token: str) -> Caller | None: ...
+    def admit(self, token: str) -> TokenHolder | None: ...
 
     def note_refusal(self) -> None:  # noqa: B027
         pass
@@ -115,7 +115,14 @@ class GatewayServer(abc.ABC):
     def reference_to(self, token: str) -> str:
         return self.gateway.references.to(f"caller {token}", _REFERENCE_DIGITS)
 
-    async def serve(self, socket: trio.SocketListener) -> None:
+    async def serve(
+        self,
+        socket: trio.SocketListener,
+        before_request: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """Serve until cancelled. `before_request` runs before each request's token is checked."""
+        if before_request:
+            self.before_request = before_request
         slots = trio.Semaphore(self.at_once)
 
         async def serve_connection(stream: trio.SocketStream) -> None:
@@ -165,7 +172,7 @@ class GatewayServer(abc.ABC):
         return None
 
     async def _serve_caller(
-        self, caller: Caller, incoming: ClientRequest, connection: Inbound
+        self, caller: TokenHolder, incoming: ClientRequest, connection: Inbound
     ) -> None:
         wire = WIRES[incoming.api].passthrough
         name = None

@@ -14,10 +14,10 @@ from workers.gateway.client.upstream import Upstream
 from workers.gateway.core import Gateway, open_gateway
 from workers.gateway.server.inbound import Inbound
 from workers.gateway.server.server import (
-    Caller,
     ClientRequest,
     GatewayServer,
     Refused,
+    TokenHolder,
     spoken_as,
 )
 from workers.gateway.shared.receipts import Mode, Receipt
@@ -37,7 +37,7 @@ class Grant:
     context_budget: int | None = None
 
 
-class _Guest(Caller):
+class _Grantee(TokenHolder):
     """A named caller. What it has spent outlasts any change of the policy."""
 
     def __init__(self, grant: Grant, gateway: Gateway, upstream: Upstream) -> None:
@@ -91,10 +91,10 @@ class Service(GatewayServer):
     def __init__(self, gateway: Gateway, upstream: Upstream) -> None:
         super().__init__(gateway, "")
         self._upstream = upstream
-        self._guests: dict[str, _Guest] = {}
-        self._by_digest: dict[bytes, _Guest] = {}  # so that a look-up's timing tells nothing
+        self._grantees: dict[str, _Grantee] = {}
+        self._by_digest: dict[bytes, _Grantee] = {}  # so that a look-up's timing tells nothing
 
-    def admit(self, token: str) -> Caller | None:
+    def admit(self, token: str) -> TokenHolder | None:
         return self._by_digest.get(_digest(token))
 
     async def set_policy(
@@ -110,15 +110,17 @@ class Service(GatewayServer):
         models = {model.label: model for grant in grants for model in grant.models}
         await self.gateway.set_policy(models.values(), secrets, patterns, mode)
         self.gateway.guard(grant.token for grant in grants)
-        for guest in self._guests.values():
-            guest.grant = None
+        for grantee in self._grantees.values():
+            grantee.grant = None
         self._by_digest = {}
         for grant in grants:
-            guest = self._guests.get(grant.name) or _Guest(grant, self.gateway, self._upstream)
-            self._guests[grant.name] = self._by_digest[_digest(grant.token)] = guest
-            guest.grant = grant
-            guest.client.set_caller(self.reference_to(grant.token))
-            guest.client.set_limits(grant.max_cost, grant.context_budget)
+            grantee = self._grantees.get(grant.name) or _Grantee(
+                grant, self.gateway, self._upstream
+            )
+            self._grantees[grant.name] = self._by_digest[_digest(grant.token)] = grantee
+            grantee.grant = grant
+            grantee.client.set_caller(self.reference_to(grant.token))
+            grantee.client.set_limits(grant.max_cost, grant.context_budget)
 
 
 @asynccontextmanager

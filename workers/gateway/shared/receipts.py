@@ -10,7 +10,7 @@ import attrs
 
 from workers.events import Cause, Usage
 from workers.gateway.secrets.bodies import Inspection
-from workers.gateway.secrets.masking import Finding
+from workers.gateway.secrets.masking import MaskedValue
 from workers.wire.failures import Kind
 
 Mode = Literal["developer", "governed"]
@@ -41,7 +41,7 @@ class Masked:
     count: int
 
 
-def tally(findings: Iterable[Finding]) -> tuple[Masked, ...]:
+def tally(findings: Iterable[MaskedValue]) -> tuple[Masked, ...]:
     counts = Counter(finding.kind for finding in findings)
     return tuple(Masked(kind, count) for kind, count in sorted(counts.items()))
 
