@@ -1,7 +1,5 @@
 """A role's settings."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """How a verdict or a plan is taken from a session. Prose is never searched for one."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Sequence

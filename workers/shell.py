@@ -1,7 +1,5 @@
 """A command from the mission file."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import attrs

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import attrs
 
-from engine.errors import Refusal
+from engine.agents.overrides import ModelOverrides
 from engine.journal.state import CONFIRMER
 from missions import Command, Fault, Mission, MissionError, Role, Task
 from workers import (
@@ -25,11 +25,12 @@ from workers import (
 )
 
 Keys = tuple[str | int, ...]
-_ROLES = ("worker", "validator", "confirmer", "planner")
 
 
 @attrs.frozen
 class ResolvedRole:
+    """A role of the mission, with its models found and its settings accepted by its backend."""
+
     kind: str  # worker, validator, confirmer or planner
     name: str  # the role, unless that would not tell two validators apart
     agent: Agent
@@ -50,12 +51,19 @@ class ResolvedRole:
         return self.capabilities.plain_command
 
     @property
+    def uses_model(self) -> bool:
+        return self.agent.model is not None or self.capabilities.uses_model
+
+    @property
     def has_tools(self) -> bool:
         return self.capabilities.tools
 
 
 class ResolvedRoles:
-    """Raises MissionError, with every fault that the backends and models find."""
+    """Every role of a run. Building it raises MissionError, with all the faults that it finds.
+
+    `overrides` are the values of --model, and `locate` finds a file that the mission names.
+    """
 
     def __init__(
         self,
@@ -65,38 +73,35 @@ class ResolvedRoles:
         *,
         judges_only: bool = False,
     ) -> None:
-        self._mission, self._locate = mission, locate
-        self._overrides = _read_overrides(overrides)
+        self._mission = mission
+        self._locate = locate
+        self._overrides = ModelOverrides.parse(overrides)
         self._models: dict[str, Model] = {}
-        self._own_workers: dict[str, ResolvedRole] = {}
+        self._task_workers: dict[str, ResolvedRole] = {}
         self._faults: list[Fault] = []
         self.all: list[ResolvedRole] = []
         self.warnings: list[str] = []
         self.attachments = tuple(self._read_context())
-        written = mission.roles
 
-        several = len(written.validators) > 1
-        validators = []
-        for index, settings in enumerate(written.validators or [None]):
-            name = (settings and settings.name) or (
-                f"validator {index + 1}" if several else "validator"
-            )
-            validators.append(self._add("validator", settings, ("roles", "validator", index), name))
-        self.validators = tuple(filter(None, validators))
-        self.confirmer = self._choose_confirmer()
-        self.judges = (*self.validators, *filter(None, [self.confirmer]))
+        self.validators = tuple(self._resolve_validators())
+        self.confirmer = self._resolve_confirmer()
+        self.judges = (*self.validators, self.confirmer) if self.confirmer else self.validators
         if len({judge.name for judge in self.judges}) < len(self.judges):
-            self._faults.append(mission.fault(("roles", "validator"), "two judges have one name"))
+            self._add_fault(("roles", "validator"), "two judges have one name")
 
         self.worker: ResolvedRole | None = None
         self.planner: ResolvedRole | None = None
         if not judges_only:
-            self._resolve_makers()
+            self.worker = self._resolve_default_worker()
+            self._resolve_task_workers()
+            if not mission.tasks:
+                self.planner = self._add("planner", mission.roles.planner, ("roles", "planner"))
         if self._faults:
             raise MissionError(list(dict.fromkeys(self._faults)))
 
     @property
     def models(self) -> list[Model]:
+        """Every model that a role may use, each once."""
         found = (model for role in self.all for model in role.agent.models)
         return list({model.label: model for model in found}.values())
 
@@ -108,10 +113,10 @@ class ResolvedRoles:
         if task.worker is None:
             assert self.worker is not None
             return self.worker
-        settings = repr(task.worker)  # it holds mappings, so it cannot be a key itself
-        if settings not in self._own_workers:
-            self._own_workers[settings] = self._resolve("worker", task.worker, ("tasks",), "worker")
-        return self._own_workers[settings]
+        key = _key_of(task.worker)
+        if key not in self._task_workers:
+            self._task_workers[key] = self._resolve("worker", task.worker, ("tasks",), "worker")
+        return self._task_workers[key]
 
     def is_cost_limited(self, role: ResolvedRole) -> bool:
         return self._mission.limits.cost is not None or role.agent.max_cost is not None
@@ -130,117 +135,141 @@ class ResolvedRoles:
                     raise SetupError(f"{path.name} cannot be inspected, so `governed` refuses it")
                 yield attachment
             except SetupError as error:
-                self._faults.append(self._mission.fault(("context", index), str(error)))
+                self._add_fault(("context", index), str(error))
 
-    def _resolve_makers(self) -> None:
-        mission, written = self._mission, self._mission.roles
-        needed = not mission.tasks or not all(task.worker for task in mission.tasks)
-        default = Role() if needed and None in self._overrides else None
-        self.worker = self._add("worker", written.worker or default, ("roles", "worker"))
-        if needed and not (written.worker or default or "worker" in self._overrides):
-            examples = f"{{backend: claude}} or {{model: {default_label('openai')}}}"
-            message = f"a run needs `roles.worker`, such as {examples}"
-            self._faults.append(mission.fault(("roles",), message))
-        own = {repr(task.worker): index for index, task in enumerate(mission.tasks) if task.worker}
-        for settings, index in own.items():
-            role = self._add("worker", mission.tasks[index].worker, ("tasks", index, "worker"))
+    def _resolve_validators(self) -> Iterator[ResolvedRole]:
+        written = self._mission.roles.validators
+        # Where the file has none, --model may still name one.
+        for index, settings in enumerate(written or [None]):
+            name = f"validator {index + 1}" if len(written) > 1 else "validator"
+            if settings and settings.name:
+                name = settings.name
+            role = self._add("validator", settings, ("roles", "validator", index), name)
             if role:
-                self._own_workers[settings] = role
-        if not mission.tasks:
-            self.planner = self._add("planner", written.planner, ("roles", "planner"))
+                yield role
 
-    def _choose_confirmer(self) -> ResolvedRole | None:
-        settings = self._mission.roles.confirmer
-        if isinstance(settings, Role) or CONFIRMER in self._overrides:
-            return self._add(
-                CONFIRMER, None if settings == "none" else settings, ("roles", CONFIRMER)
-            )
-        first = next((role for role in self.validators if _stands_for_a_model(role)), None)
-        if settings == "none" or first is None:
+    def _resolve_confirmer(self) -> ResolvedRole | None:
+        """Return the confirmer that is named, or else a copy of the first model validator."""
+        settings, keys = self._mission.roles.confirmer, ("roles", CONFIRMER)
+        if isinstance(settings, Role):
+            return self._add(CONFIRMER, settings, keys)
+        if CONFIRMER in self._overrides.by_role:
+            return self._add(CONFIRMER, None, keys)
+        model_validators = [role for role in self.validators if role.uses_model]
+        if settings == "none" or not model_validators:
             return None
-        self.warnings.append(
+        self._warn(
             "There is no confirmer, so a fresh session of the validator confirms. That is weaker, "
             "since it shares the validator's blind spots: set `roles.confirmer` to another model."
         )
-        return attrs.evolve(first, kind=CONFIRMER, name=CONFIRMER)
+        return attrs.evolve(model_validators[0], kind=CONFIRMER, name=CONFIRMER)
+
+    def _resolve_default_worker(self) -> ResolvedRole | None:
+        """Return the worker of the tasks that have none of their own."""
+        tasks, settings = self._mission.tasks, self._mission.roles.worker
+        is_needed = not tasks or any(task.worker is None for task in tasks)
+        if settings is None and is_needed:
+            if self._overrides.model_for("worker") is None:
+                examples = f"{{backend: claude}} or {{model: {default_label('openai')}}}"
+                self._add_fault(("roles",), f"a run needs `roles.worker`, such as {examples}")
+                return None
+            settings = Role()
+        return self._add("worker", settings, ("roles", "worker"))
+
+    def _resolve_task_workers(self) -> None:
+        """Resolve the tasks' own workers. Tasks with the same settings share one."""
+        tasks = self._mission.tasks
+        distinct = {_key_of(task.worker): index for index, task in enumerate(tasks) if task.worker}
+        for key, index in distinct.items():
+            role = self._add("worker", tasks[index].worker, ("tasks", index, "worker"))
+            if role:
+                self._task_workers[key] = role
 
     def _add(
         self, kind: str, settings: Role | None, keys: Keys, name: str = ""
     ) -> ResolvedRole | None:
-        if settings is None and kind not in self._overrides:
+        """Resolve a role, and add it to `all`. Return None if it is not set, or has faults."""
+        if settings is None and kind not in self._overrides.by_role:
             return None
         try:
-            self.all.append(self._resolve(kind, settings or Role(), keys, name or kind))
+            role = self._resolve(kind, settings or Role(), keys, name or kind)
         except MissionError as error:
             self._faults += error.faults
             return None
-        return self.all[-1]
-
-    def _resolve(self, kind: str, settings: Role, keys: Keys, name: str) -> ResolvedRole:
-        settings = self._overridden(kind, settings)
-        with self._placed(keys):
-            agent = Agent(
-                backend=settings.backend,
-                model=self._model(settings.model) if settings.model else None,
-                command=settings.command.script if settings.command else None,
-                env=settings.command.env if settings.command else {},
-                script=self._locate(settings.script) if settings.script else None,
-                context_budget=settings.context_budget,
-                timeout=settings.timeout,
-                idle_timeout=settings.idle_timeout,
-                max_turns=settings.max_turns,
-                max_cost=settings.max_cost,
-                temperature=settings.temperature,
-                effort=settings.effort,
-                allow=settings.tools.allow,
-                deny=settings.tools.deny,
-                before_tool=tuple(map(_shell, settings.hooks.before_tool)),
-                after_tool=tuple(map(_shell, settings.hooks.after_tool)),
-                mcp={name: _shell(mcp.command, mcp.env) for name, mcp in settings.mcp.items()},
-                fallback=tuple(map(self._model, settings.fallback)),
-                login=settings.login,
-            )
-            role = ResolvedRole(
-                kind, name, prepare_agent(agent, os.environ), settings.instructions, keys
-            )
-            backend_for(settings.backend).check_attachments(role.agent, self.attachments)
-            limits = self._mission.limits
-            caveat = check_metering(
-                role.agent, cost=limits.cost is not None, tokens=limits.tokens is not None
-            )
-            prices = [model.price_warning for model in self.priced_models(role)]
-            for warning in (caveat, *prices):
-                if warning and warning not in self.warnings:
-                    self.warnings.append(warning)
-            if kind == "worker" and not role.has_tools:
-                raise SetupError(
-                    f"a worker needs tools, and {settings.backend} has none", key="backend"
-                )
+        self.all.append(role)
         return role
 
-    def _overridden(self, kind: str, settings: Role) -> Role:
-        model = self._overrides.get(kind) or self._overrides.get(None)
-        if model is None:
-            return settings
-        if None not in self._overrides and (settings.model or _is_model_backend(settings.backend)):
-            return attrs.evolve(settings, model=model, login=False)
-        return attrs.evolve(
-            settings, model=model, backend="http", command=None, script=None, login=False
+    def _resolve(self, kind: str, settings: Role, keys: Keys, name: str) -> ResolvedRole:
+        """Have a role's backend check and complete its settings. Raises MissionError."""
+        settings = self._overrides.apply(kind, settings)
+        with self._faults_at(keys):
+            agent = prepare_agent(self._agent(settings), os.environ)
+            role = ResolvedRole(kind, name, agent, settings.instructions, keys)
+            backend_for(agent.backend).check_attachments(agent, self.attachments)
+            self._check_limits(role)
+            if kind == "worker" and not role.has_tools:
+                message = f"a worker needs tools, and {agent.backend} has none"
+                raise SetupError(message, key="backend")
+        return role
+
+    def _check_limits(self, role: ResolvedRole) -> None:
+        """Raise SetupError if a limit cannot hold for the role, and warn of what is a guess."""
+        limits = self._mission.limits
+        limits_cost, limits_tokens = limits.cost is not None, limits.tokens is not None
+        self._warn(check_metering(role.agent, cost=limits_cost, tokens=limits_tokens))
+        for model in self.priced_models(role):
+            self._warn(model.price_warning)
+
+    def _agent(self, settings: Role) -> Agent:
+        """Translate a role of the mission file into the settings that backends take."""
+        return Agent(
+            backend=settings.backend,
+            model=self._model(settings.model) if settings.model else None,
+            command=settings.command.script if settings.command else None,
+            env=settings.command.env if settings.command else {},
+            script=self._locate(settings.script) if settings.script else None,
+            context_budget=settings.context_budget,
+            timeout=settings.timeout,
+            idle_timeout=settings.idle_timeout,
+            max_turns=settings.max_turns,
+            max_cost=settings.max_cost,
+            temperature=settings.temperature,
+            effort=settings.effort,
+            allow=settings.tools.allow,
+            deny=settings.tools.deny,
+            before_tool=tuple(map(_shell, settings.hooks.before_tool)),
+            after_tool=tuple(map(_shell, settings.hooks.after_tool)),
+            mcp={name: _shell(mcp.command, mcp.env) for name, mcp in settings.mcp.items()},
+            fallback=tuple(map(self._model, settings.fallback)),
+            login=settings.login,
         )
 
     def _model(self, label: str) -> Model:
+        """Return the model that a role names. All roles that name it share one object."""
         if label not in self._models:
-            entry, folder = self._mission.models.get(label), self._mission.path.parent.resolve()
-            if entry is None:
-                self._models[label] = resolve_model(label, os.environ, folder=folder)
-            else:
-                settings = {k: v for k, v in attrs.asdict(entry).items() if v not in (None, {})}
-                with self._placed(("models", label)):
-                    self._models[label] = resolve_model(label, os.environ, settings, folder=folder)
+            self._models[label] = self._resolve_model(label)
         return self._models[label]
 
+    def _resolve_model(self, label: str) -> Model:
+        entry, folder = self._mission.models.get(label), self._mission.path.parent.resolve()
+        if entry is None:
+            return resolve_model(label, os.environ, folder=folder)
+        given = {
+            key: value for key, value in attrs.asdict(entry).items() if value not in (None, {})
+        }
+        with self._faults_at(("models", label)):
+            return resolve_model(label, os.environ, given, folder=folder)
+
+    def _warn(self, warning: str | None) -> None:
+        if warning and warning not in self.warnings:
+            self.warnings.append(warning)
+
+    def _add_fault(self, keys: Keys, message: str) -> None:
+        self._faults.append(self._mission.fault(keys, message))
+
     @contextmanager
-    def _placed(self, keys: Keys) -> Iterator[None]:
+    def _faults_at(self, keys: Keys) -> Iterator[None]:
+        """Turn a SetupError into a MissionError that points at its place in the file."""
         try:
             yield
         except SetupError as error:
@@ -252,22 +281,6 @@ def _shell(command: Command, env: Mapping[str, str] | None = None) -> Shell:
     return Shell(command.script, {**command.env, **(env or {})}, command.text)
 
 
-def _stands_for_a_model(role: ResolvedRole) -> bool:
-    return role.agent.model is not None or _is_model_backend(role.agent.backend)
-
-
-def _is_model_backend(name: str) -> bool:
-    return backend_for(name).capabilities.uses_model
-
-
-def _read_overrides(values: Sequence[str]) -> dict[str | None, str]:
-    """The models that --model names, by role. None stands for every role."""
-    overrides: dict[str | None, str] = {}
-    for value in values:
-        settings, is_for_role, model = value.partition("=")
-        if is_for_role and settings not in _ROLES:
-            raise Refusal(f"--model {value}: the role must be one of {', '.join(_ROLES)}.")
-        if not (model if is_for_role else value):
-            raise Refusal("--model needs a model: PROVIDER/MODEL, or an entry of `models`.")
-        overrides[settings if is_for_role else None] = model or value
-    return overrides
+def _key_of(settings: Role) -> str:
+    """Return a dictionary key for a role's settings, which hold mappings and so have no hash."""
+    return repr(settings)

@@ -9,7 +9,7 @@ from tests.support.model_server import Call, call
 from tests.workers.rig import KEY, PASS, VERDICT
 from tests.workers.wires import COMPLETED
 from workers import SetupError, Shell, resolve_model
-from workers.tools.errors import ToolError
+from workers.tools.results import ToolError
 from workers.tools.rules import Rules
 
 WRITE = call("write_file", path="a.txt", content="new")

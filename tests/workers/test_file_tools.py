@@ -114,11 +114,12 @@ async def test_a_miss_shows_the_count_or_the_nearest_match(rig):
 
 async def test_search_gives_context(rig):
     (rig.checkout / "a-1:2").write_text("one\nhit\nthree\nfour\nfive\nhit\n")
+    (rig.checkout / "b").write_text("hit\n")
     plain, around = await outputs(
         rig, ("search", {"pattern": "hit"}), ("search", {"pattern": "hit", "context": 1})
     )
-    assert plain == "a-1:2:2:hit\na-1:2:6:hit\n"
-    assert around == "a-1:2-1-one\na-1:2:2:hit\na-1:2-3-three\n--\na-1:2-5-five\na-1:2:6:hit\n"
+    assert plain == "a-1:2:2:hit\na-1:2:6:hit\nb:1:hit\n"
+    assert around == "a-1:2\n1-one\n2:hit\n3-three\n--\n5-five\n6:hit\n\nb\n1:hit\n"
 
 
 async def test_minified_files_cannot_drown_the_source(rig):

@@ -129,7 +129,7 @@ async def test_run_starts_in_the_workdir_and_is_bounded(rig):
         workdir="sub",
         env={"ENGINE_TASK": "t"},
     )
-    assert (where.output, where.failed) == ("Error: sub t\n[exit status 3]", True)
+    assert (where.output, where.failed) == ("sub t\n[exit status 3]", True)
     assert "timed out" in slow.output
     assert len(loud.output) < 31_000
     assert "1000000" in loud.output

@@ -1,7 +1,5 @@
 """What every backend has in common: its checks, its clock, and how it ends."""
 
-from __future__ import annotations
-
 import abc
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager

@@ -1,6 +1,4 @@
-"""Decides what a fold keeps, and writes the request for its summary. It does no I/O."""
-
-from __future__ import annotations
+"""Decides what a compaction keeps, and writes the request for its summary. It does no I/O."""
 
 import itertools
 from collections.abc import Sequence
@@ -14,7 +12,7 @@ from workers.wire.media import media_tokens
 from workers.wire.messages import Assistant, Call, Message, Result, User
 
 # Shares of the room: the budget, less what every request holds (system text, tools and task).
-FOLD_AT = 0.85
+COMPACT_AT = 0.85
 _RECENT = 0.3
 _LAST_TURN = 0.55
 _SUMMARY = 0.15
@@ -114,7 +112,8 @@ def _passages(message: Message) -> list[str]:
         return [f"User: {message.text}"]
     if isinstance(message, Result):
         return [f"Result of {message.name}: {message.output}"]
-    return [f"Agent: {message.text}"] * bool(message.text) + list(map(_called, message.calls))
+    said = [f"Agent: {message.text}"] if message.text else []
+    return [*said, *map(_called, message.calls)]
 
 
 def _called(call: Call) -> str:

@@ -1,13 +1,11 @@
 """What a session's model is shown: its task, a summary of old turns, and the recent ones."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import attrs
 
 from workers.attachments import Attachment
-from workers.backends.history import Entry, History, Summary
+from workers.backends.conversation_file import ConversationFile, SavedEntry, Summary
 from workers.wire.messages import Assistant, Call, Message, Result, User
 
 _LOST_RESULT = "Error: this call's result was lost. Check whether it took effect."
@@ -19,17 +17,17 @@ _DAMAGE = "[A part of the saved history was damaged, and is missing.]"
 
 
 class Conversation:
-    """It only grows, but for a fold or dropped media. With a history, each change is saved."""
+    """It only grows, but for compaction or dropped media. Given a file, each change is saved."""
 
-    def __init__(self, task: User, history: History | None = None) -> None:
+    def __init__(self, task: User, saved_in: ConversationFile | None = None) -> None:
         self.task = task
         self.summary = Summary()
         self.recent: list[Message] = []
         self.rewrites = 0
-        self._history = history
-        if history:
-            self._restore(*history.load())
-            history.replace(self._entries())
+        self._saved_in = saved_in
+        if saved_in:
+            self._restore(*saved_in.load())
+            saved_in.replace(self._entries())
 
     @property
     def opening(self) -> User:
@@ -47,7 +45,7 @@ class Conversation:
 
     @property
     def may_have_acted(self) -> bool:
-        """Whether a turn made a call, or may have made one before it was folded."""
+        """Whether a turn made a call, or may have made one before it was compacted."""
         called = any(isinstance(message, Assistant) and message.calls for message in self.recent)
         return called or self.summary.turns > 0
 
@@ -63,10 +61,10 @@ class Conversation:
 
     def add(self, message: Message) -> None:
         self.recent.append(message)
-        if self._history:
-            self._history.append(message)
+        if self._saved_in:
+            self._saved_in.append(message)
 
-    def fold(self, summary: str, old: Sequence[Message], kept: Sequence[Message]) -> None:
+    def compact(self, summary: str, old: Sequence[Message], kept: Sequence[Message]) -> None:
         """`summary` now stands for the last summary and for `old`."""
         said = [message.text for message in old if isinstance(message, User) and message.steering]
         self.summary = Summary(
@@ -92,15 +90,15 @@ class Conversation:
     def _rewrite(self, recent: Sequence[Message]) -> None:
         self.recent = list(recent)
         self.rewrites += 1
-        if self._history:
-            self._history.replace(self._entries())
+        if self._saved_in:
+            self._saved_in.replace(self._entries())
 
-    def _entries(self) -> list[Entry]:
+    def _entries(self) -> list[SavedEntry]:
         # The task's files are not saved: they are the mission's, and may be large.
         task = attrs.evolve(self.summary, task=self.task.text)
         return [task, *self.recent]
 
-    def _restore(self, entries: Sequence[Entry], damaged: bool) -> None:
+    def _restore(self, entries: Sequence[SavedEntry], damaged: bool) -> None:
         """Whatever is missing, each call is left with one result and each result with its call."""
         for entry in entries:
             if isinstance(entry, Summary):
@@ -132,4 +130,4 @@ def _without_media(message: Message) -> Message:
 
 
 def _turns_in(messages: Sequence[Message]) -> int:
-    return sum(isinstance(message, Assistant) for message in messages)
+    return len([message for message in messages if isinstance(message, Assistant)])

@@ -1,7 +1,5 @@
 """Decides whether a turn without calls ends a session, or the model is first told something."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from workers.answers import without_reasoning

@@ -1,7 +1,5 @@
 """A repository's instruction files, as a part of the system prompt."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,8 +9,8 @@ from workers.agent import context_limit
 from workers.backends.room import room_beside
 from workers.session import SessionSpec
 from workers.tokens import estimate_tokens
-from workers.tools.checkout import Checkout
-from workers.tools.errors import ToolError
+from workers.tools.confined import ConfinedFolder
+from workers.tools.results import ToolError
 
 USUAL_NAMES = ("AGENTS.md", "CLAUDE.md")
 _LARGEST_FILE = 2**20
@@ -55,7 +53,7 @@ def folders_down_to(workdir: str) -> list[PurePosixPath]:
 def _read(spec: SessionSpec, names: Sequence[str]) -> dict[str, str]:
     """Each text once, by its path, since one file is often a link to another."""
     assert spec.box is not None
-    checkout = Checkout.of(spec.box)
+    checkout = ConfinedFolder.of(spec.box)
     files: dict[str, str] = {}
     for path in (str(folder / name) for folder in folders_down_to(spec.workdir) for name in names):
         with suppress(ToolError), checkout.open(path, os.O_RDONLY) as file:

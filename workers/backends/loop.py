@@ -1,7 +1,5 @@
 """The tool loop, for every wire and for scripts: ask, run the calls, and ask again."""
 
-from __future__ import annotations
-
 import json
 import re
 import shlex
@@ -23,11 +21,10 @@ from workers.tools import repeats
 from workers.tools.dispatch import (
     Toolbox,
     check_tool_settings,
-    failed,
     parse_arguments,
     straightened,
 )
-from workers.tools.errors import ToolError
+from workers.tools.results import ToolError, failed
 from workers.wire.jsontext import clean, is_torn
 from workers.wire.messages import Assistant, Call, User
 

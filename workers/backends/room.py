@@ -1,7 +1,5 @@
 """How much of a model's context may go to text that helps, but that a session can do without."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 

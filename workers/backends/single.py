@@ -1,12 +1,11 @@
 """`single`: one request, not streamed and with no tools. It suits small local judges."""
 
-from __future__ import annotations
-
 import math
 
 from workers.backends.base import Capabilities, ending_of, system_without_answer_tool
+from workers.backends.connection import connect_model
 from workers.backends.conversation import Conversation
-from workers.backends.model_client import ModelBackend, open_model_client, task_of
+from workers.backends.model_client import HttpModelClient, ModelBackend, task_of
 from workers.errors import SessionFailed
 from workers.session import Ending, Progress, SessionSpec
 from workers.wire.messages import Setting
@@ -19,14 +18,15 @@ class SingleBackend(ModelBackend):
     capabilities = Capabilities(tools=False, media=True, starts_programs=False)
 
     async def run(self, spec: SessionSpec, progress: Progress) -> Ending:
-        async with open_model_client(spec, progress) as model_client:
-            model_client.setting = Setting(
+        async with connect_model(spec, progress, with_tools=False) as connection:
+            setting = Setting(
                 system=system_without_answer_tool(spec),
                 answer=spec.answer.tool if spec.answer else None,
                 stream=False,
             )
+            model_client = HttpModelClient(spec, progress, connection, setting)
             # A hosted model may think for longer. The session's `timeout` holds for it.
-            with progress.time_limit(math.inf if model_client.model.hosted else _GIVE_UP_SECONDS):
+            with progress.time_limit(math.inf if connection.model.hosted else _GIVE_UP_SECONDS):
                 turn = await model_client.next_turn(Conversation(task_of(spec)))
                 progress.turns = 1
                 if turn.cut:

@@ -1,7 +1,6 @@
 """What becomes of a reply's text while it arrives."""
 
-from __future__ import annotations
-
+from workers.backends.line_buffer import LineBuffer
 from workers.events import Text
 from workers.session import Progress
 from workers.wire.jsontext import clean
@@ -24,27 +23,22 @@ class TextLines:
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
-        self._pieces: list[str] = []
+        self._buffer = LineBuffer()
         self._reasoning = False
 
     async def take(self, chunk: bytes, text: list[Text], *, whole: bool) -> None:
         for delta in text:
             if delta.reasoning != self._reasoning:
-                self._flush()
+                self._emit(self._buffer.flush())
                 self._reasoning = delta.reasoning
-            ended, newline, rest = delta.text.rpartition("\n")
-            if newline:
-                self._pieces.append(ended + newline)
-                self._flush()
-            self._pieces.append(rest)
+            self._emit(self._buffer.add(delta.text))
         if whole:
-            self._flush()
+            self._emit(self._buffer.flush())
         await self._progress.pace()
 
     def discard(self) -> None:
-        self._pieces.clear()
+        self._buffer.flush()
 
-    def _flush(self) -> None:
-        if text := "".join(self._pieces):
+    def _emit(self, text: str) -> None:
+        if text:
             self._progress.emit(Text(clean(text), self._reasoning))
-        self._pieces.clear()

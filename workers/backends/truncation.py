@@ -1,7 +1,5 @@
 """Notices a server that silently cuts prompts to its window."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from workers.tokens import count_words
@@ -12,7 +10,7 @@ OLLAMA_REMEDY = "raise OLLAMA_CONTEXT_LENGTH for `ollama serve`, or the model's 
 
 
 class TruncationWatch:
-    """Follows a conversation between folds, and holds the server's counts against its words."""
+    """Follows a conversation between compactions, and checks the server's counts by its words."""
 
     def __init__(self, window: int | None, system: str) -> None:
         self._window = window

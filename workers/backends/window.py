@@ -1,7 +1,5 @@
 """Learns a local model's real context window, and what else its server can tell of it."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any

@@ -4,8 +4,6 @@ Tool calls are made by grammar and not by the model's chat template. So they wor
 and no call or verdict can break its schema.
 """
 
-from __future__ import annotations
-
 import json
 import secrets
 

@@ -1,7 +1,5 @@
 """What a tool is."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Protocol
 
@@ -10,8 +8,8 @@ import attrs
 from sandbox import Box
 from workers.attachments import Attachment
 from workers.gateway.secrets.cutting import Cutter
-from workers.tools.checkout import Checkout
-from workers.tools.errors import ToolError
+from workers.tools.confined import ConfinedFolder
+from workers.tools.results import Output, ToolError
 from workers.tools.temporary import KeptOutputs
 from workers.wire.messages import ToolSpec
 
@@ -26,7 +24,7 @@ _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
 }
 
 
-class Audience(Protocol):
+class ToolCaller(Protocol):
     """The model that makes the calls and reads their results."""
 
     @property
@@ -40,34 +38,28 @@ class Audience(Protocol):
 
 
 @attrs.frozen
-class Place:
+class ToolContext:
     """Where a session's tools act."""
 
     box: Box
-    checkout: Checkout
+    checkout: ConfinedFolder
     workdir: str
     env: Mapping[str, str]
-    audience: Audience
+    caller: ToolCaller
     cutter: Cutter  # makes every cut of a result, so that none splits a secret
     outputs: KeptOutputs
 
     @property
     def max_output(self) -> int:
         """The characters of one result: about a sixth of the context budget."""
-        budget = self.audience.budget
+        budget = self.caller.budget
         return min(MAX_OUTPUT, max(_MIN_OUTPUT, budget * 2 // 3)) if budget else MAX_OUTPUT
-
-
-@attrs.frozen
-class Output:
-    text: str
-    media: tuple[Attachment, ...] = ()
 
 
 @attrs.frozen
 class Tool:
     spec: ToolSpec
-    run: Callable[[Place, dict[str, Any]], Awaitable[Output]]  # raises ToolError
+    run: Callable[[ToolContext, dict[str, Any]], Awaitable[Output]]  # raises ToolError
     writes: bool = False
 
 
@@ -92,7 +84,7 @@ def tool(
     }
 
     def decorate(function: Function) -> Tool:
-        async def run(place: Place, arguments: dict[str, Any]) -> Output:
+        async def run(ctx: ToolContext, arguments: dict[str, Any]) -> Output:
             given = {name: value for name, value in arguments.items() if value is not None}
             faults = [f"`{name}` is required" for name in required if name not in given]
             for name, value in given.items():
@@ -104,7 +96,7 @@ def tool(
                     faults.append(f"`{name}` must be of type {kind}")
             if faults:
                 raise ToolError(f"invalid arguments: {'; '.join(faults)}")
-            output = await function(place, **given)
+            output = await function(ctx, **given)
             return Output(output) if isinstance(output, str) else output
 
         return Tool(ToolSpec(function.__name__, description, schema), run, writes)

@@ -8,7 +8,7 @@ import re
 
 import attrs
 
-from workers.tools.errors import ToolError
+from workers.tools.results import ToolError
 
 _LINE_END = re.compile(rb"\r?\n")
 _WHOLE_LINE_END = rb"(?:\r\n|(?<!\r)\n)"

@@ -1,7 +1,5 @@
 """The one path from a model's call to its result: rules, hooks, the tool, and hooks again."""
 
-from __future__ import annotations
-
 import importlib
 import importlib.util
 import posixpath
@@ -20,11 +18,11 @@ from workers.errors import SetupError
 from workers.gateway.secrets.restoring import Withheld
 from workers.session import SessionSpec
 from workers.tools import hooks
-from workers.tools.base import Audience, Place, Tool
-from workers.tools.checkout import Checkout
+from workers.tools.base import Tool, ToolCaller, ToolContext
+from workers.tools.confined import ConfinedFolder
 from workers.tools.editing import edit_file, write_file
-from workers.tools.errors import ToolError
 from workers.tools.files import list_files, read_file
+from workers.tools.results import ToolError, failed
 from workers.tools.rules import Rules
 from workers.tools.search import search
 from workers.tools.shell import run
@@ -39,9 +37,9 @@ _TAKES_A_PATH = (read_file, write_file, edit_file, search)
 class Toolbox:
     """The tools of one session."""
 
-    def __init__(self, spec: SessionSpec, place: Place, tools: Iterable[Tool]) -> None:
+    def __init__(self, spec: SessionSpec, ctx: ToolContext, tools: Iterable[Tool]) -> None:
         self._spec = spec
-        self._place = place
+        self._ctx = ctx
         self._rules = Rules(spec.agent.allow, spec.agent.deny)
         self._tools = {tool.spec.name: tool for tool in tools if spec.writes or not tool.writes}
         self.specs = tuple(t.spec for name, t in self._tools.items() if self._rules.offers(name))
@@ -53,22 +51,24 @@ class Toolbox:
         try:
             tool = self._find(call.name)
             meant = conform(parse_arguments(call), tool.spec.schema)
-            arguments = self._place.audience.unmask(meant)
+            arguments = self._ctx.caller.unmask(meant)
             if self._rules.has_patterns(call.name):
-                self._rules.check(call.name, self._subjects(tool, arguments))
+                self._rules.check(call.name, self._matched_by_rules(tool, arguments))
         except (ToolError, Withheld) as error:
             return failed(call, str(error))
-        spec, place = self._spec, self._place
+        spec, ctx = self._spec, self._ctx
         told = {"tool": call.name, "arguments": arguments, "id": call.id, "role": spec.role}
-        if why := await hooks.objection(spec.agent.before_tool, place, told):
+        if why := await hooks.objection(spec.agent.before_tool, ctx, told):
             return failed(call, f"a before_tool hook refused this call: {why}")
         try:
-            output = await tool.run(place, arguments)
-            result = Result(call.id, call.name, clean(output.text), media=output.media)
+            output = await tool.run(ctx, arguments)
+            result = Result(
+                call.id, call.name, clean(output.text), media=output.media, failed=output.failed
+            )
         except ToolError as error:
             result = failed(call, str(error))
         outcome = {"output": result.output, "failed": result.failed}
-        if why := await hooks.objection(spec.agent.after_tool, place, told | outcome):
+        if why := await hooks.objection(spec.agent.after_tool, ctx, told | outcome):
             remark = f"\n[The call was made. Then an after_tool hook failed: {why}]"
             return attrs.evolve(result, output=result.output + remark)
         return result
@@ -80,12 +80,12 @@ class Toolbox:
         state = "is not allowed" if name in self._tools else "does not exist"
         raise ToolError(f"the tool `{name}` {state} here; the tools are {names}")
 
-    def _subjects(self, tool: Tool, arguments: dict[str, Any]) -> list[str]:
+    def _matched_by_rules(self, tool: Tool, arguments: dict[str, Any]) -> list[str]:
         if tool is run:
             return [str(arguments.get("command"))]
         if tool not in _TAKES_A_PATH:
             return [value for value in arguments.values() if isinstance(value, str)]
-        checkout, path = self._place.checkout, str(arguments.get("path") or ".")
+        checkout, path = self._ctx.checkout, str(arguments.get("path") or ".")
         as_given = posixpath.relpath(checkout.inside / path, checkout.inside)
         return [as_given, checkout.resolve(path)]
 
@@ -105,15 +105,15 @@ def check_tool_settings(agent: Agent) -> None:
 
 
 @asynccontextmanager
-async def open_toolbox(spec: SessionSpec, audience: Audience) -> AsyncIterator[Toolbox]:
+async def open_toolbox(spec: SessionSpec, caller: ToolCaller) -> AsyncIterator[Toolbox]:
     """Its MCP servers last as long as the block."""
     assert spec.box is not None
-    place = Place(
+    ctx = ToolContext(
         box=spec.box,
-        checkout=Checkout.of(spec.box),
+        checkout=ConfinedFolder.of(spec.box),
         workdir=spec.workdir,
         env=spec.env,
-        audience=audience,
+        caller=caller,
         cutter=spec.gateway.cutter,
         outputs=KeptOutputs(spec.box),
     )
@@ -122,12 +122,8 @@ async def open_toolbox(spec: SessionSpec, audience: Audience) -> AsyncIterator[T
         for name, command in spec.agent.mcp.items():
             # The SDK takes most of a second to import, which other sessions must not wait for.
             mcp = await trio.to_thread.run_sync(importlib.import_module, "workers.tools.mcp")
-            tools += await servers.start(mcp.serve, name, command, place)
-        yield Toolbox(spec, place, tools)
-
-
-def failed(call: Call, why: str) -> Result:
-    return Result(call.id, call.name, f"Error: {clean(why)}", failed=True)
+            tools += await servers.start(mcp.serve, name, command, ctx)
+        yield Toolbox(spec, ctx, tools)
 
 
 def parse_arguments(call: Call) -> dict[str, Any]:

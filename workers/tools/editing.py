@@ -1,6 +1,4 @@
-"""The tools that change files. They run in the engine, confined by `Checkout`."""
-
-from __future__ import annotations
+"""The tools that change files. They run in the engine, confined by `ConfinedFolder`."""
 
 import itertools
 import os
@@ -10,12 +8,12 @@ from typing import BinaryIO
 
 import trio
 
-from workers.tools.base import Place, tool
+from workers.tools.base import ToolContext, tool
 from workers.tools.conventions import TextFile
-from workers.tools.errors import ToolError
 from workers.tools.files import PATH, contents
 from workers.tools.nearest import nearest_lines
 from workers.tools.paging import numbered_line
+from workers.tools.results import ToolError
 from workers.tools.temporary import FOLDER, name_in_temporary
 
 _MAX_PLACES = 20  # that an error lists
@@ -31,9 +29,9 @@ _NEAREST_WIDTH = 400
     path=PATH,
     content=("string", "The whole new content."),
 )
-async def write_file(place: Place, path: str, content: str) -> str:
+async def write_file(ctx: ToolContext, path: str, content: str) -> str:
     given = content.encode()
-    with _open(place, path, os.O_RDWR | os.O_CREAT) as file:
+    with _open(ctx, path, os.O_RDWR | os.O_CREAT) as file:
         data = await contents(path, file)
         if data in (b"", given):
             data = given
@@ -53,14 +51,16 @@ async def write_file(place: Place, path: str, content: str) -> str:
     new=("string", "What to put in its place."),
     replace_all=("boolean", "Replace every occurrence, however many. Default: false."),
 )
-async def edit_file(place: Place, path: str, old: str, new: str, replace_all: bool = False) -> str:
-    with _open(place, path, os.O_RDWR) as file:
+async def edit_file(
+    ctx: ToolContext, path: str, old: str, new: str, replace_all: bool = False
+) -> str:
+    with _open(ctx, path, os.O_RDWR) as file:
         data = await contents(path, file)
         text = TextFile.of(path, data)
         pattern = text.pattern_for(old, any_line_ends=replace_all)
         first = pattern.search(text.body)
         if first is None:
-            raise ToolError(await _not_found(place, text, old))
+            raise ToolError(await _not_found(ctx, text, old))
         if not replace_all and pattern.search(text.body, first.start() + 1):
             raise ToolError(await trio.to_thread.run_sync(_found_often, text, pattern))
         edited, count = await trio.to_thread.run_sync(text.replaced, pattern, new)
@@ -72,10 +72,10 @@ async def edit_file(place: Place, path: str, old: str, new: str, replace_all: bo
     return f"Edited {path}."
 
 
-def _open(place: Place, path: str, flags: int) -> AbstractContextManager[BinaryIO]:
+def _open(ctx: ToolContext, path: str, flags: int) -> AbstractContextManager[BinaryIO]:
     if name_in_temporary(path) is not None:
         raise ToolError(f"only run can write in {FOLDER}")
-    return place.checkout.open(path, flags)
+    return ctx.checkout.open(path, flags)
 
 
 def _replace(file: BinaryIO, data: bytes) -> None:
@@ -100,7 +100,7 @@ def _found_often(text: TextFile, pattern: re.Pattern[bytes]) -> str:
     )
 
 
-async def _not_found(place: Place, text: TextFile, old: str) -> str:
+async def _not_found(ctx: ToolContext, text: TextFile, old: str) -> str:
     fault = f"`old` is not in {text.path}"
     if not text.is_utf8 and not old.isascii():
         return f"{fault}, which is not UTF-8; give ASCII alone in `old`, or change it with run"
@@ -109,14 +109,12 @@ async def _not_found(place: Place, text: TextFile, old: str) -> str:
     nearest = await trio.to_thread.run_sync(nearest_lines, lines, old)
     if not nearest:
         return f"{fault}, and nothing there is like it; read the file, and copy the text exactly"
-    fitting = min(_MAX_NEAREST_LINES, place.max_output // _NEAREST_WIDTH)
+    fitting = min(_MAX_NEAREST_LINES, ctx.max_output // _NEAREST_WIDTH)
     indexes = nearest[:fitting]
     position = sum(len(line) + 1 for line in lines[: indexes.start])
     bounds = []
     for index in indexes:
         bounds.append((position, position + min(len(lines[index]), _NEAREST_WIDTH)))
         position += len(lines[index]) + 1
-    shown = map(
-        numbered_line, itertools.count(indexes.start + 1), place.cutter.parts(whole, bounds)
-    )
+    shown = map(numbered_line, itertools.count(indexes.start + 1), ctx.cutter.parts(whole, bounds))
     return "\n".join([f"{fault}. The nearest match, with line numbers:", *shown])

@@ -1,6 +1,4 @@
-"""The tools that read and list files. They run in the engine, confined by `Checkout`."""
-
-from __future__ import annotations
+"""The tools that read and list files. They run in the engine, confined by `ConfinedFolder`."""
 
 import fnmatch
 import functools
@@ -13,11 +11,11 @@ from typing import BinaryIO
 import trio
 
 from workers.attachments import MAX_IMAGE, Attachment, media_type_of
-from workers.tools.base import Output, Place, tool
-from workers.tools.checkout import Checkout
+from workers.tools.base import ToolContext, tool
+from workers.tools.confined import ConfinedFolder
 from workers.tools.conventions import is_binary
-from workers.tools.errors import ToolError
 from workers.tools.paging import Page
+from workers.tools.results import Output, ToolError
 from workers.tools.temporary import name_in_temporary, read_temporary
 
 _SMALL_FILE = 256 * 1024  # reading this much costs less than handing it to a thread
@@ -38,7 +36,7 @@ PATH = ("string", "Relative to the top of the checkout.")
     line_numbers=("boolean", "Put its number and a tab before each line. Default: false."),
 )
 async def read_file(
-    place: Place,
+    ctx: ToolContext,
     path: str,
     offset: int = 1,
     limit: int = _DEFAULT_LINES,
@@ -46,45 +44,45 @@ async def read_file(
 ) -> str | Output:
     if offset < 0 or limit < 1:
         raise ToolError("`offset` and `limit` count from 1")
-    data = await read_bytes(place, path)
+    data = await read_bytes(ctx, path)
     kind = media_type_of(data)
     if kind:
-        return _shown(place, Attachment(PurePosixPath(path).name, kind, data))
+        return _shown(ctx, Attachment(PurePosixPath(path).name, kind, data))
     # A command's output may well hold a NUL.
     if is_binary(data) and name_in_temporary(path) is None:
         raise ToolError(f"{path} is binary or UTF-16 ({len(data)} bytes); inspect it with run")
     if not data:
         return "[The file is empty.]"
-    choose = functools.partial(Page.of, data, max(offset, 1), limit, place.max_output, line_numbers)
+    choose = functools.partial(Page.of, data, max(offset, 1), limit, ctx.max_output, line_numbers)
     page = choose() if len(data) <= _SMALL_FILE else await trio.to_thread.run_sync(choose)
-    return page.shown(place.cutter)
+    return page.shown(ctx.cutter)
 
 
 @tool(
     "List files, leaving out dependency and cache folders.",
     pattern=("string", "A folder, or a glob such as *.py or src/**/test_*. Default: all files."),
 )
-async def list_files(place: Place, pattern: str = "") -> str:
+async def list_files(ctx: ToolContext, pattern: str = "") -> str:
     wanted = PurePosixPath(pattern)
-    if wanted.is_relative_to(place.checkout.inside):
-        wanted = wanted.relative_to(place.checkout.inside)
+    if wanted.is_relative_to(ctx.checkout.inside):
+        wanted = wanted.relative_to(ctx.checkout.inside)
     if wanted.is_absolute() or ".." in wanted.parts:
         raise ToolError(f"{pattern} leads outside the checkout")
 
     def find() -> list[str]:
-        matching = (path for path in _all_files(place.checkout) if _matches(path, wanted.parts))
+        matching = (path for path in _all_files(ctx.checkout) if _matches(path, wanted.parts))
         return list(itertools.islice(matching, _MAX_LISTED + 1))
 
     paths = await trio.to_thread.run_sync(find)
     lengths = itertools.accumulate(len(path) + 1 for path in paths[:_MAX_LISTED])
-    if (fitting := sum(length <= place.max_output for length in lengths)) < len(paths):
+    if (fitting := sum(length <= ctx.max_output for length in lengths)) < len(paths):
         paths[fitting:] = ["[There are more. Give a narrower pattern.]"]
     return "\n".join(paths) or "No files match."
 
 
-def _shown(place: Place, file: Attachment) -> Output:
+def _shown(ctx: ToolContext, file: Attachment) -> Output:
     what = f"{file.name} is {file.media_type} ({len(file.data)} bytes)"
-    if not place.audience.can_see(file):
+    if not ctx.caller.can_see(file):
         raise ToolError(f"{what}, which cannot be shown to you; inspect it with run")
     if file.oversize:
         raise ToolError(f"{what}, but {file.oversize}; make a smaller copy with run")
@@ -93,12 +91,12 @@ def _shown(place: Place, file: Attachment) -> Output:
     return Output(f"{what}, and is attached.", (file,))
 
 
-async def read_bytes(place: Place, path: str) -> bytes:
+async def read_bytes(ctx: ToolContext, path: str) -> bytes:
     """All of a file in the checkout or in `$TMPDIR`. Raises ToolError."""
     name = name_in_temporary(path)
     if name is not None:
-        return await read_temporary(place.box, name, _MAX_FILE)
-    with place.checkout.open(path, os.O_RDONLY) as file:
+        return await read_temporary(ctx.box, name, _MAX_FILE)
+    with ctx.checkout.open(path, os.O_RDONLY) as file:
         return await contents(path, file)
 
 
@@ -112,7 +110,7 @@ async def contents(path: str, file: BinaryIO) -> bytes:
     return await trio.to_thread.run_sync(file.read, size)
 
 
-def _all_files(checkout: Checkout) -> Iterator[str]:
+def _all_files(checkout: ConfinedFolder) -> Iterator[str]:
     with checkout.locate(".") as top:
         try:
             for folder, folders, files, descriptor in os.fwalk(".", dir_fd=top.folder):

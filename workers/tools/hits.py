@@ -10,9 +10,9 @@ import attrs
 import trio
 
 from workers.gateway.secrets.cutting import Cutter
-from workers.tools.base import Place
-from workers.tools.errors import ToolError
+from workers.tools.base import ToolContext
 from workers.tools.files import read_bytes
+from workers.tools.results import ToolError
 
 _WIDTH = 400  # characters shown of one line
 _BEFORE_MATCH = 100  # of those
@@ -23,7 +23,7 @@ Bounds = tuple[int, int]
 
 
 @attrs.frozen(kw_only=True)
-class _Line:
+class _FoundLine:
     path: str
     number: int
     matches: bool
@@ -35,24 +35,26 @@ class _Line:
     def end(self) -> int:
         return min(self.start + _WIDTH, len(self.text))
 
-    def follows(self, other: _Line) -> bool:
+    def follows(self, other: _FoundLine) -> bool:
         return self.path == other.path and self.number == other.number + 1
 
-    def labelled(self, shown: str) -> str:
+    def labelled(self, shown: str, *, with_path: bool) -> str:
         mark = ":" if self.matches else "-"
         before = "[...]" if self.start else ""
         after = "[...]" if self.end < len(self.text) else ""
-        return f"{self.path}{mark}{self.number}{mark}{before}{shown}{after}\n"
+        path = f"{self.path}{mark}" if with_path else ""
+        return f"{path}{self.number}{mark}{before}{shown}{after}\n"
 
 
 class Hits:
     """As many lines as fit in a result. Long ones get half the room, so they drown no others."""
 
-    def __init__(self, place: Place, prefix: str) -> None:
+    def __init__(self, ctx: ToolContext, prefix: str, *, grouped: bool) -> None:
         self.is_full = False
-        self._place = place
+        self._ctx = ctx
         self._prefix = prefix  # of each path
-        self._lines: list[_Line] = []
+        self._grouped = grouped  # a path stands once, above its lines
+        self._lines: list[_FoundLine] = []
         self._size = 0
         self._size_of_long = 0
         self._long_left_out = 0
@@ -61,8 +63,9 @@ class Hits:
         line = self._parsed(record)
         if line is None:
             return
-        room = self._place.max_output
-        size = len(line.labelled(line.text[line.start : line.end]).encode())
+        room = self._ctx.max_output
+        previous = self._lines[-1] if self._lines else None
+        size = len(self._formatted(line, line.text[line.start : line.end], previous).encode())
         if len(line.text) > _WIDTH:
             if self._lines and self._size_of_long + size > room // 2:
                 self._long_left_out += 1
@@ -74,23 +77,34 @@ class Hits:
         else:
             self._lines.append(line)
 
-    async def report(self, *, separated: bool) -> str:
-        """The result. With `separated`, a `--` stands between lines that are not neighbours."""
+    async def report(self) -> str:
+        """Return the text that the model is shown."""
         parts = []
         for _, lines in itertools.groupby(self._lines, key=lambda line: line.path):
-            parts += await _cut_from_file(self._place, list(lines))
+            parts += await _cut_from_file(self._ctx, list(lines))
         shown = []
-        for index, (line, part) in enumerate(zip(self._lines, parts, strict=True)):
-            if separated and index and not line.follows(self._lines[index - 1]):
-                shown.append("--\n")
-            shown.append(line.labelled(part))
+        previous = None
+        for line, part in zip(self._lines, parts, strict=True):
+            shown.append(self._formatted(line, part, previous))
+            previous = line
         if self.is_full:
             shown.append("[There are more. Narrow the pattern or the path.]\n")
         if self._long_left_out:
             shown.append(f"[{self._long_left_out} very long lines were left out.]\n")
         return "".join(shown) or "No lines match."
 
-    def _parsed(self, record: bytearray) -> _Line | None:
+    def _formatted(self, line: _FoundLine, part: str, previous: _FoundLine | None) -> str:
+        """Return a line as it is shown, after its file's heading or a `--` if one is due."""
+        text = line.labelled(part, with_path=not self._grouped)
+        if not self._grouped:
+            return text
+        if previous is None:
+            return f"{line.path}\n{text}"
+        if previous.path != line.path:
+            return f"\n{line.path}\n{text}"
+        return text if line.follows(previous) else f"--\n{text}"
+
+    def _parsed(self, record: bytearray) -> _FoundLine | None:
         fields = _RECORD.match(record)
         if fields is None:
             return None
@@ -100,9 +114,9 @@ class Hits:
         if len(text) > _WIDTH and fields["column"]:
             match_at = len(content[: int(fields["column"]) - 1].decode(errors="replace"))
             start = max(0, min(match_at - _BEFORE_MATCH, len(text) - _WIDTH))
-        margin = self._place.cutter.margin
+        margin = self._ctx.cutter.margin
         dropped = max(0, start - margin)
-        return _Line(
+        return _FoundLine(
             path=self._prefix + fields["path"].decode(errors="replace"),
             number=int(fields["number"]),
             matches=fields["column"] is not None,
@@ -112,22 +126,22 @@ class Hits:
         )
 
 
-async def _cut_from_file(place: Place, lines: Sequence[_Line]) -> list[str]:
+async def _cut_from_file(ctx: ToolContext, lines: Sequence[_FoundLine]) -> list[str]:
     """What is shown of one file's lines. Only the file can tell that a line is in a secret."""
     try:
-        data = await read_bytes(place, lines[0].path)
+        data = await read_bytes(ctx, lines[0].path)
     except ToolError:
         data = b""
     text, starts = await trio.to_thread.run_sync(_located, data, lines)
     bounds = [(at + line.start, at + line.end) for at, line in zip(starts, lines, strict=True)]
     parts = []
-    for cluster in _clusters(bounds, place.cutter):
-        parts += place.cutter.parts(text, cluster)
+    for cluster in _clusters(bounds, ctx.cutter):
+        parts += ctx.cutter.parts(text, cluster)
         await trio.lowlevel.checkpoint()
     return parts
 
 
-def _located(data: bytes, lines: Sequence[_Line]) -> tuple[str, list[int]]:
+def _located(data: bytes, lines: Sequence[_FoundLine]) -> tuple[str, list[int]]:
     """A file's text, and where the text of each line starts in it.
 
     If the file could not be read, or has changed, the lines themselves stand for it.

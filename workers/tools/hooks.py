@@ -1,28 +1,28 @@
 """A role's `hooks`: commands that read each tool call as JSON, in the sandbox."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from workers.shell import Shell
-from workers.tools.base import Place
+from workers.tools.base import ToolContext
 from workers.wire.jsontext import encode
 
 _HOOK_SECONDS = 120
 _MAX_OUTPUT = 4000
 
 
-async def objection(hooks: Sequence[Shell], place: Place, call: Mapping[str, object]) -> str | None:
+async def objection(
+    hooks: Sequence[Shell], ctx: ToolContext, call: Mapping[str, object]
+) -> str | None:
     """What the first hook that fails has to say. One that times out has failed."""
     for hook in hooks:
-        done = await place.box.run(
+        done = await ctx.box.run(
             ["sh", "-c", hook.script],
             stdin=encode(call) + b"\n",
-            cwd=place.workdir,
-            env={**place.env, **hook.env},
+            cwd=ctx.workdir,
+            env={**ctx.env, **hook.env},
             timeout=_HOOK_SECONDS,
             limit=_MAX_OUTPUT,
-            cutter=place.cutter,
+            cutter=ctx.cutter,
             merge_stderr=True,
         )
         if done.timed_out:

@@ -20,8 +20,8 @@ from workers.attachments import Attachment, media_type_of
 from workers.errors import SessionFailed
 from workers.gateway.secrets.cutting import Cutter, StreamTail
 from workers.shell import Shell
-from workers.tools.base import Output, Place, Tool
-from workers.tools.errors import ToolError
+from workers.tools.base import Tool, ToolContext
+from workers.tools.results import Output, ToolError
 from workers.wire.jsontext import clean, encode
 from workers.wire.lines import LineSplitter
 from workers.wire.messages import ToolSpec
@@ -41,17 +41,17 @@ for _logger in ("mcp", "client"):
 async def serve(
     name: str,
     command: Shell,
-    place: Place,
+    ctx: ToolContext,
     *,
     task_status: trio.TaskStatus[list[Tool]] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Start the server, hand over its tools, and keep it until cancelled."""
-    argv, env = ["sh", "-c", command.script], {**place.env, **command.env}
+    argv, env = ["sh", "-c", command.script], {**ctx.env, **command.env}
     async with (
-        place.box.spawn(argv, cwd=place.workdir, env=env) as process,
+        ctx.box.spawn(argv, cwd=ctx.workdir, env=env) as process,
         open_helpers() as pumps,
     ):
-        server = _Server(name, process, pumps, place.cutter)
+        server = _Server(name, process, pumps, ctx.cutter)
         async with server.session:
             if (tools := await server.list_tools()) is not None:
                 task_status.started(tools)
@@ -111,13 +111,13 @@ class _Server:
                 raise refusal from None
 
     def _tool(self, listed: types.Tool) -> Tool:
-        async def run(place: Place, arguments: dict[str, Any]) -> Output:
+        async def run(ctx: ToolContext, arguments: dict[str, Any]) -> Output:
             try:
                 result = await self.session.call_tool(listed.name, arguments, _CALL_SECONDS)
             except Exception as error:
                 await self._note(error)
                 raise ToolError(f"the MCP server {self._name} failed: {self.account()}") from None
-            output = _output(result, place)
+            output = _output(result, ctx)
             if result.is_error:
                 raise ToolError(output.text)
             return output
@@ -165,7 +165,7 @@ def _wire_name(name: str) -> str:
     return f"{plain[: _MAX_NAME - 7]}_{hashlib.sha256(encode(name)).hexdigest()[:6]}"
 
 
-def _output(result: types.CallToolResult, place: Place) -> Output:
+def _output(result: types.CallToolResult, ctx: ToolContext) -> Output:
     texts, media = [], []
     for block in result.content:
         if isinstance(block, types.TextContent):
@@ -174,7 +174,7 @@ def _output(result: types.CallToolResult, place: Place) -> Output:
             texts.append(f"[A link to {block.uri}]")
         elif text := getattr(getattr(block, "resource", None), "text", None):
             texts.append(text)
-        elif isinstance(block, types.ImageContent) and (image := _image(block, place)):
+        elif isinstance(block, types.ImageContent) and (image := _image(block, ctx)):
             if image.oversize:
                 texts.append(f"[An image, which cannot be shown to you: {image.oversize}.]")
             else:
@@ -185,14 +185,14 @@ def _output(result: types.CallToolResult, place: Place) -> Output:
     if not texts and result.structured_content is not None:
         texts.append(encode(result.structured_content).decode())
     whole = "\n".join(texts) or "[No output.]"
-    text = place.cutter.clip(whole, place.max_output // 4)
+    text = ctx.cutter.clip(whole, ctx.max_output // 4)
     return Output(text if text == whole else f"{text}\n[Ask for less at a time.]", tuple(media))
 
 
-def _image(block: types.ImageContent, place: Place) -> Attachment | None:
+def _image(block: types.ImageContent, ctx: ToolContext) -> Attachment | None:
     with suppress(binascii.Error, ValueError):
         data = base64.b64decode(block.data)
         if kind := media_type_of(data):
             image = Attachment("image", kind, data)
-            return image if image.is_image and place.audience.can_see(image) else None
+            return image if image.is_image and ctx.caller.can_see(image) else None
     return None

@@ -1,7 +1,5 @@
 """Finds the lines of a file that a passage, which is not in it, was most likely meant to be."""
 
-from __future__ import annotations
-
 import difflib
 from collections import Counter
 from collections.abc import Sequence

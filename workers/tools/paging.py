@@ -8,7 +8,7 @@ import itertools
 import attrs
 
 from workers.gateway.secrets.cutting import Cutter
-from workers.tools.errors import ToolError
+from workers.tools.results import ToolError
 
 
 @attrs.frozen(kw_only=True)

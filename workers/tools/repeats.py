@@ -1,7 +1,5 @@
 """Notices a session that is going round in circles."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Hashable
 

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 import attrs
 
 from workers.errors import SetupError
-from workers.tools.errors import ToolError
+from workers.tools.results import ToolError
 
 _RULE = re.compile(r"([\w*?-]+)(?:\((.+)\))?", re.DOTALL)
 _HARMLESS_REDIRECTION = re.compile(r"\s\d?>\s?(&\d|/dev/null)(?=$|[\s;&|])")
@@ -39,9 +39,9 @@ class Rule:
     def names(self, tool: str) -> bool:
         return fnmatchcase(tool, self.tool)
 
-    def matches(self, subject: str) -> bool:
+    def matches(self, value: str) -> bool:
         pattern = self.pattern
-        return pattern is None or subject == pattern or fnmatchcase(subject, pattern)
+        return pattern is None or value == pattern or fnmatchcase(value, pattern)
 
 
 class Rules:
@@ -67,18 +67,18 @@ class Rules:
     def has_patterns(self, tool: str) -> bool:
         return any(r.pattern and r.names(tool) for r in (*(self._allow or ()), *self._deny))
 
-    def check(self, tool: str, subjects: Sequence[str]) -> None:
-        """`subjects` are what the call acts on: its command, or its path in each spelling."""
-        suspects = _spellings(subjects[0]) if tool == "run" else subjects
+    def check(self, tool: str, values: Sequence[str]) -> None:
+        """`values` are what the call acts on: its command, or its path in each spelling."""
+        suspects = _spellings(values[0]) if tool == "run" else values
         for rule in self._deny:
             if rule.names(tool) and any(map(rule.matches, suspects)):
                 raise ToolError(f"this call is denied by the rule {rule.text}; do without it")
         rules = [rule for rule in self._allow or () if rule.names(tool)]
         if self._allow is None or any(rule.pattern in (None, "*") for rule in rules):
             return
-        if tool == "run" and not any(rule.pattern == subjects[0] for rule in rules):
-            subjects = _plain_commands(subjects[0])
-        if not subjects or not all(any(r.matches(subject) for r in rules) for subject in subjects):
+        if tool == "run" and not any(rule.pattern == values[0] for rule in rules):
+            values = _plain_commands(values[0])
+        if not values or not all(any(r.matches(value) for r in rules) for value in values):
             allowed = ", ".join(rule.text for rule in rules)
             raise ToolError(f"this call is not allowed; only these are: {allowed}")
 

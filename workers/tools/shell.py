@@ -1,9 +1,7 @@
 """The tool that runs a command in the sandbox."""
 
-from __future__ import annotations
-
-from workers.tools.base import Place, tool
-from workers.tools.errors import ToolError
+from workers.tools.base import ToolContext, tool
+from workers.tools.results import Output, ToolError
 from workers.tools.temporary import MAX_KEPT_BYTES
 
 _RUN_SECONDS = 300
@@ -19,37 +17,36 @@ _BEST_SHELL = 'command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1"'
     command=("string", "The command line or script."),
     timeout=("number", f"Seconds after which it is killed. Default: {_RUN_SECONDS}."),
 )
-async def run(place: Place, command: str, timeout: float = _RUN_SECONDS) -> str:
+async def run(ctx: ToolContext, command: str, timeout: float = _RUN_SECONDS) -> Output:
     if not 0 < timeout <= 10**9:
         raise ToolError("`timeout` must be a positive number of seconds")
-    done = await place.box.run(
+    done = await ctx.box.run(
         ["sh", "-c", _BEST_SHELL, "sh", as_argument("command", command)],
-        cwd=place.workdir,
-        env=place.env,
+        cwd=ctx.workdir,
+        env=ctx.env,
         timeout=timeout,
         limit=MAX_KEPT_BYTES,
-        cutter=place.cutter,
+        cutter=ctx.cutter,
         merge_stderr=True,
     )
     lines = []
-    if len(done.stdout) > place.max_output:
-        lines.append(_start_and_end(place, done.stdout, whole=not done.truncated))
-        lines.append(_where_kept(await place.outputs.keep(done.stdout), whole=not done.truncated))
+    if len(done.stdout) > ctx.max_output:
+        lines.append(_start_and_end(ctx, done.stdout, whole=not done.truncated))
+        lines.append(_where_kept(await ctx.outputs.keep(done.stdout), whole=not done.truncated))
     elif done.stdout:
         lines.append(done.stdout.decode(errors="replace").removesuffix("\n"))
     if done.timed_out:
-        raise ToolError("\n".join([*lines, f"[timed out after {timeout:g}s, and was killed]"]))
-    report = "\n".join([*lines, f"[exit status {done.exit_code}]"])
-    if done.exit_code != 0:
-        raise ToolError(report)
-    return report
+        lines.append(f"[timed out after {timeout:g}s, and was killed]")
+    else:
+        lines.append(f"[exit status {done.exit_code}]")
+    return Output("\n".join(lines), failed=done.timed_out or done.exit_code != 0)
 
 
-def _start_and_end(place: Place, output: bytes, *, whole: bool) -> str:
-    half = place.max_output // 2
+def _start_and_end(ctx: ToolContext, output: bytes, *, whole: bool) -> str:
+    half = ctx.max_output // 2
     text = output.decode(errors="replace")
-    head = place.cutter.head(text, len(output[:half].decode(errors="replace")))
-    tail = place.cutter.tail(text, len(output[-half:].decode(errors="replace")))
+    head = ctx.cutter.head(text, len(output[:half].decode(errors="replace")))
+    tail = ctx.cutter.tail(text, len(output[-half:].decode(errors="replace")))
     line = head.count("\n") + 1
     amount = f"{len(output) - 2 * half} bytes" if whole else "megabytes"
     gap = f"\n[... {amount} left out, from line {line} ...]\n"

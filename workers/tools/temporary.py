@@ -4,13 +4,11 @@ A sandboxed process can swap any name there for a link. So its files are read an
 commands in the sandbox, which can reach nothing that the model could not reach itself.
 """
 
-from __future__ import annotations
-
 import hashlib
 from pathlib import PurePosixPath
 
 from sandbox import Box
-from workers.tools.errors import ToolError
+from workers.tools.results import ToolError
 
 FOLDER = "$TMPDIR"  # never expanded for the model, so that its requests are alike in every run
 MAX_KEPT_BYTES = 4 * 2**20

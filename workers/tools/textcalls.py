@@ -3,8 +3,6 @@
 Such a call is never run: it may as well be a quotation of something that the model read.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 

@@ -66,7 +66,7 @@ async def test_a_refusal_is_never_an_answer(rig, server):
 
 
 async def test_one_that_lingers_after_its_result_is_ended(rig, monkeypatch):
-    monkeypatch.setattr("workers.backends.programs.watch._GRACE_SECONDS", 0.3)
+    monkeypatch.setattr("workers.backends.programs.monitor._GRACE_SECONDS", 0.3)
     run = await rig.run(stub(rig, result() + "sleep 1000"))
     assert (run.ended, run.outcome.text) == (("completed", None), "Done.")
 

@@ -1,7 +1,5 @@
 """`acp`: any agent that speaks the Agent Client Protocol on its standard streams."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Mapping
 from pathlib import PurePosixPath
@@ -19,12 +17,12 @@ from workers.backends.base import (
 )
 from workers.backends.instructions import USUAL_NAMES, repository_instructions
 from workers.backends.programs import settings
-from workers.backends.programs.acp_client import Client
+from workers.backends.programs.acp_client import AcpClient
 from workers.backends.programs.cli import CliBackend
-from workers.backends.programs.home import furnish, new_home, pinned, require_hidden
-from workers.backends.programs.line import Line, open_line, usual_variables
-from workers.backends.programs.recipe import Launch, LaunchContext, Recipe
-from workers.backends.programs.watch import Watch
+from workers.backends.programs.home import create_home, new_home_path, pinned, require_hidden
+from workers.backends.programs.line import ModelEndpoint, open_line, usual_variables
+from workers.backends.programs.monitor import ProcessMonitor
+from workers.backends.programs.recipe import Invocation, LaunchContext, Recipe
 from workers.backends.registry import backend_for, backend_names
 from workers.errors import SetupError
 from workers.session import Ending, Progress, SessionSpec
@@ -80,33 +78,33 @@ class AcpBackend(Backend):
         system = system_without_answer_tool(spec)
         system += repository_instructions(spec, recipe.instruction_files if recipe else USUAL_NAMES)
         progress.turns = 0 if agent.model else 1
-        async with open_line(spec, progress) as line:
-            home = new_home(box, self.name)
-            launch = _launch(line, recipe, home)
-            furnish(box, home, launch.files, writes=spec.writes)
-            prompt = line.admit(f"{system}\n\n{prompt_with_context(spec)}")
-            client = Client(str(box.root / spec.workdir), prompt, writes=spec.writes)
-            watch = Watch("the ACP agent", client, line, progress)
-            env = {**line.env, "HOME": str(home), **launch.env}
-            async with box.spawn(launch.arguments, cwd=spec.workdir, env=env) as process:
-                await watch.follow(process, client.speak)
-            return watch.ending()
+        async with open_line(spec, progress) as endpoint:
+            home = new_home_path(box, self.name)
+            invocation = _invocation(endpoint, recipe, home)
+            create_home(box, home, invocation.files, writes=spec.writes)
+            prompt = endpoint.admit(f"{system}\n\n{prompt_with_context(spec)}")
+            client = AcpClient(str(box.root / spec.workdir), prompt, writes=spec.writes)
+            monitor = ProcessMonitor("the ACP agent", client, endpoint, progress)
+            env = {**endpoint.env, "HOME": str(home), **invocation.env}
+            async with box.spawn(invocation.arguments, cwd=spec.workdir, env=env) as process:
+                await monitor.follow(process, client.write_messages)
+            return monitor.ending()
 
 
-def _launch(line: Line, recipe: Recipe | None, home: PurePosixPath) -> Launch:
-    spec, agent = line.spec, line.spec.agent
+def _invocation(endpoint: ModelEndpoint, recipe: Recipe | None, home: PurePosixPath) -> Invocation:
+    spec, agent = endpoint.spec, endpoint.spec.agent
     argv = ["/bin/sh", "-c", agent.command or ""]
     if (words := _plain_words(agent)) and words[0].startswith("/"):
         argv = [*pinned(words[0], spec.gateway.environ), *words[1:]]
-    if not (agent.model and line.address):
-        return Launch(arguments=argv, env={})
+    if not (agent.model and endpoint.address):
+        return Invocation(arguments=argv, env={})
     if recipe is None:
-        return Launch(arguments=argv, env=usual_variables(agent.model, line.address))
+        return Invocation(arguments=argv, env=usual_variables(agent.model, endpoint.address))
     tools = settings.tools_for(recipe, agent, writes=spec.writes)
     context = LaunchContext(
-        agent=agent, model=agent.model, gateway=line.address, home=home, tools=tools
+        agent=agent, model=agent.model, gateway=endpoint.address, home=home, tools=tools
     )
-    return attrs.evolve(recipe.launch(context), arguments=argv)
+    return attrs.evolve(recipe.invocation(context), arguments=argv)
 
 
 def _words(agent: Agent) -> list[str]:

@@ -1,14 +1,12 @@
 """The client's side of the Agent Client Protocol, for one prompt."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import trio
 
-from workers.backends.programs.recipe import Final, Translator, text_of
+from workers.backends.programs.recipe import FinalReport, Translator, text_of
 from workers.events import Event, Notice
 from workers.wire.jsontext import encode
 
@@ -19,7 +17,7 @@ _WRITING_KINDS = ("edit", "delete", "move")
 _BACKLOG = 1024
 
 
-class Client(Translator):
+class AcpClient(Translator):
     """It offers no files and no terminal: the agent has its own, inside the sandbox."""
 
     def __init__(self, cwd: str, prompt: str, *, writes: bool) -> None:
@@ -32,12 +30,12 @@ class Client(Translator):
         self._outbox, self._outgoing = trio.open_memory_channel[bytes](_BACKLOG)
         self._request(_INITIALIZE, "initialize", protocolVersion=_VERSION, clientCapabilities={})
 
-    async def speak(self, stdin: trio.abc.SendStream) -> None:
+    async def write_messages(self, stdin: trio.abc.SendStream) -> None:
         """Ends when the prompt has been answered. An agent exits when its input closes."""
         async for line in self._outgoing:
             await stdin.send_all(line)
 
-    def read(self, event: dict[str, Any]) -> Iterator[Event | Final]:
+    def read(self, event: dict[str, Any]) -> Iterator[Event | FinalReport]:
         match event:
             case {"method": "session/update", "params": {"update": dict(update)}}:
                 yield from self._update(update)
@@ -46,11 +44,11 @@ class Client(Translator):
             case {"method": _, "id": asked}:
                 self._send(id=asked, error={"code": _METHOD_NOT_FOUND, "message": "not offered"})
             case {"id": self._awaited, "error": error} if error:
-                yield from self._finish(Final(text_of(error), failed=True))
+                yield from self._finish(FinalReport(text_of(error), failed=True))
             case {"id": self._awaited, "result": result}:
                 yield from self._answered(result)
 
-    def _answered(self, result: object) -> Iterator[Event | Final]:
+    def _answered(self, result: object) -> Iterator[Event | FinalReport]:
         step = self._awaited
         match result:
             case {"protocolVersion": version} if step == _INITIALIZE and version == _VERSION:
@@ -61,12 +59,12 @@ class Client(Translator):
             case {"stopReason": "end_turn" | "refusal" as reason} if step == _PROMPT:
                 if refused := reason == "refusal":
                     yield Notice("the agent declined to go on")
-                yield from self._finish(Final(self.said, refused=refused))
+                yield from self._finish(FinalReport(self.said, refused=refused))
             case {"stopReason": reason}:
-                yield from self._finish(Final(f"it stopped with `{reason}`", failed=True))
+                yield from self._finish(FinalReport(f"it stopped with `{reason}`", failed=True))
             case _:
                 fault = f"it does not speak version {_VERSION} of the protocol"
-                yield from self._finish(Final(fault, failed=True))
+                yield from self._finish(FinalReport(fault, failed=True))
 
     def _update(self, update: dict[str, Any]) -> Iterator[Event]:
         match update:
@@ -96,11 +94,11 @@ class Client(Translator):
                 return {"outcome": "selected", "optionId": options[wanted]}
         return {"outcome": "cancelled"}
 
-    def _finish(self, final: Final) -> Iterator[Event | Final]:
+    def _finish(self, report: FinalReport) -> Iterator[Event | FinalReport]:
         self._awaited = -1
         self._outbox.close()
         yield from self.end_line()
-        yield final
+        yield report
 
     def _request(self, number: int, method: str, **params: object) -> None:
         self._awaited = number

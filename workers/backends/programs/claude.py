@@ -1,7 +1,5 @@
 """`claude`: Claude Code."""
 
-from __future__ import annotations
-
 import json
 import time
 from collections.abc import Iterator, Mapping
@@ -9,9 +7,9 @@ from typing import Any
 
 from workers.backends.programs.cli import CliBackend
 from workers.backends.programs.recipe import (
-    PATIENCE_MS,
-    Final,
-    Launch,
+    REQUEST_TIMEOUT_MS,
+    FinalReport,
+    Invocation,
     LaunchContext,
     Recipe,
     SignIn,
@@ -36,7 +34,7 @@ _WATCHDOGS = (
 )
 
 
-def _launch(context: LaunchContext) -> Launch:
+def _invocation(context: LaunchContext) -> Invocation:
     agent, model, gateway = context.agent, context.model, context.gateway
     assert gateway is not None
     arguments = [
@@ -59,7 +57,7 @@ def _launch(context: LaunchContext) -> Launch:
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
         "CLAUDE_CODE_MAX_RETRIES": str(max(_LEAST_RETRIES, sends)),
-        "API_TIMEOUT_MS": str(PATIENCE_MS),
+        "API_TIMEOUT_MS": str(REQUEST_TIMEOUT_MS),
         **dict.fromkeys(_WATCHDOGS, "0"),
         "IS_SANDBOX": "1",  # or it refuses to run as root
         **dict.fromkeys(_MODEL_VARIABLES if model.name else (), model.name),
@@ -67,7 +65,7 @@ def _launch(context: LaunchContext) -> Launch:
     denied = [f"Bash({pattern})" for pattern in context.denied_commands]
     settings = json.dumps({"permissions": {"deny": denied}})
     files = {"system.md": context.system, ".claude/settings.json": settings}
-    return Launch(arguments=arguments, env=env, files=files)
+    return Invocation(arguments=arguments, env=env, files=files)
 
 
 def _token(environ: Mapping[str, str], files: Mapping[str, str]) -> str | None:
@@ -80,7 +78,7 @@ def _token(environ: Mapping[str, str], files: Mapping[str, str]) -> str | None:
 
 
 class _Translator(Translator):
-    def read(self, event: dict[str, Any]) -> Iterator[Event | Final]:
+    def read(self, event: dict[str, Any]) -> Iterator[Event | FinalReport]:
         match event:
             case {"type": "system", "subtype": "init", "session_id": str(session)}:
                 self.session = session
@@ -90,7 +88,7 @@ class _Translator(Translator):
                 text = event.get("result") or (
                     failed and (event.get("errors") or event.get("subtype"))
                 )
-                yield Final(str(text or ""), failed)
+                yield FinalReport(str(text or ""), failed)
             case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:
                 if not event.get("error") and not event.get("isSynthetic"):
                     for block in blocks:
@@ -131,13 +129,13 @@ BACKEND = CliBackend(
         settings=(".claude", ".mcp.json"),
         ignores_settings=True,
         acp_programs=("claude-agent-acp", "claude-code-acp"),
-        record=".claude/projects/*/*.jsonl",
+        session_file=".claude/projects/*/*.jsonl",
         sign_in=SignIn(
             how="run `claude setup-token`, and export the token as CLAUDE_CODE_OAUTH_TOKEN",
             files=(_CREDENTIALS,),
             token=_token,
         ),
-        launch=_launch,
+        invocation=_invocation,
         translator=_Translator,
     )
 )

@@ -19,11 +19,11 @@ from workers.backends.base import (
 )
 from workers.backends.instructions import repository_instructions
 from workers.backends.programs import login, settings
-from workers.backends.programs.home import furnish, new_home, pinned, require_hidden
-from workers.backends.programs.line import Line, open_line
+from workers.backends.programs.home import create_home, new_home_path, pinned, require_hidden
+from workers.backends.programs.line import ModelEndpoint, open_line
+from workers.backends.programs.monitor import ProcessMonitor
 from workers.backends.programs.recipe import LaunchContext, Recipe, Resumed
-from workers.backends.programs.record import Record, Saved
-from workers.backends.programs.watch import Watch
+from workers.backends.programs.session_file import SavedSession, SessionFile
 from workers.errors import SetupError
 from workers.events import Notice
 from workers.session import Ending, Progress, SessionSpec
@@ -37,7 +37,7 @@ class CliBackend(Backend):
     def __init__(self, recipe: Recipe) -> None:
         self.name = recipe.name
         self.recipe = recipe
-        self.capabilities = Capabilities(resume=recipe.record is not None, agent_cli=True)
+        self.capabilities = Capabilities(resume=recipe.session_file is not None, agent_cli=True)
         self.settings_files = (
             *recipe.instruction_files,
             *recipe.own_instructions,
@@ -51,10 +51,11 @@ class CliBackend(Backend):
 
     def prepare(self, agent: Agent, environ: Mapping[str, str]) -> Agent:
         recipe = self.recipe
-        model = (login.signed_in_model if agent.login else settings.model_for)(
-            recipe, agent, environ
-        )
-        fallback = tuple(settings.spoken_by(recipe, other) for other in agent.fallback)
+        if agent.login:
+            model = login.signed_in_model(recipe, agent, environ)
+        else:
+            model = settings.model_for(recipe, agent, environ)
+        fallback = tuple(settings.with_api_of(recipe, other) for other in agent.fallback)
         agent = super().prepare(attrs.evolve(agent, model=model, fallback=fallback), environ)
         settings.check_model_settings(agent)
         settings.check_effort(recipe, agent)
@@ -104,50 +105,61 @@ class CliBackend(Backend):
         require_hidden(spec.box, spec.workdir, recipe.hidden)
         unmetered = login.is_unmetered(recipe, spec.agent)
         files = await login.begin_unmetered(recipe, spec, progress) if unmetered else {}
-        async with open_line(spec, progress, served=not unmetered) as line:
-            run = _Run(recipe, line, progress, files)
-            if saved := run.record and run.record.load():
+        async with open_line(spec, progress, served=not unmetered) as endpoint:
+            run = _CliSession(recipe, endpoint, progress, files)
+            if saved := run.session_file and run.session_file.load():
                 progress.turns = saved.turns
                 progress.emit(Notice(f"resuming after turn {saved.turns}"))
-                watch = await run.launch(saved)
-                heard = line.listener and (line.listener.last_reply or line.listener.failure)
-                if heard or (watch.final and not watch.final.failed):
-                    return watch.ending()
+                monitor = await run.run_program(saved)
+                heard = endpoint.listener and (
+                    endpoint.listener.last_reply or endpoint.listener.failure
+                )
+                if heard or (monitor.report and not monitor.report.failed):
+                    return monitor.ending()
                 progress.emit(Notice(f"{self.name} could not resume, so it begins again"))
-            return (await run.launch(None)).ending()
+            return (await run.run_program(None)).ending()
 
 
-class _Run:
+class _CliSession:
     """One session of a CLI."""
 
     def __init__(
-        self, recipe: Recipe, line: Line, progress: Progress, sign_in: Mapping[str, str]
+        self,
+        recipe: Recipe,
+        endpoint: ModelEndpoint,
+        progress: Progress,
+        sign_in: Mapping[str, str],
     ) -> None:
-        spec = self._spec = line.spec
+        spec = self._spec = endpoint.spec
         assert spec.box is not None
         self._box = spec.box
         self._recipe = recipe
-        self._line = line
+        self._endpoint = endpoint
         self._progress = progress
         self._sign_in = sign_in
-        self.record = None
-        if spec.history and recipe.record:
-            self.record = Record(spec.history, recipe.name, recipe.record, spec.gateway)
+        self.session_file = None
+        if spec.history and recipe.session_file:
+            self.session_file = SessionFile(
+                spec.history, recipe.name, recipe.session_file, spec.gateway
+            )
 
-    async def launch(self, saved: Saved | None) -> Watch:
+    async def run_program(self, saved: SavedSession | None) -> ProcessMonitor:
         spec, box, recipe, progress = self._spec, self._box, self._recipe, self._progress
-        home, translator = new_home(box, recipe.name), recipe.translator()
+        home, translator = new_home_path(box, recipe.name), recipe.translator()
         context = self._launch_context(home, saved)
-        launch = recipe.launch(context)
-        files = {**self._sign_in, **launch.files, **({saved.name: saved.text} if saved else {})}
-        furnish(box, home, files, writes=spec.writes)
-        argv = [*pinned(spec.agent.command or recipe.name, spec.gateway.environ), *launch.arguments]
-        env = {**self._line.env, "HOME": str(home), **launch.env}
-        watch = Watch(recipe.name, translator, self._line, progress)
+        invocation = recipe.invocation(context)
+        files = {**self._sign_in, **invocation.files, **({saved.name: saved.text} if saved else {})}
+        create_home(box, home, files, writes=spec.writes)
+        argv = [
+            *pinned(spec.agent.command or recipe.name, spec.gateway.environ),
+            *invocation.arguments,
+        ]
+        env = {**self._endpoint.env, "HOME": str(home), **invocation.env}
+        monitor = ProcessMonitor(recipe.name, translator, self._endpoint, progress)
 
         def save() -> None:
-            if self.record and progress.turns > (saved.turns if saved else 0):
-                self.record.save(box, home, translator.session, progress.turns)
+            if self.session_file and progress.turns > (saved.turns if saved else 0):
+                self.session_file.save(box, home, translator.session, progress.turns)
 
         try:
             async with (
@@ -155,32 +167,32 @@ class _Run:
                 open_helpers() as helpers,
             ):
                 helpers.start_soon(self._after_each_turn, save)
-                await watch.follow(process, lambda to: to.send_all(context.prompt.encode()))
+                await monitor.follow(process, lambda to: to.send_all(context.prompt.encode()))
         finally:
             save()
-        return watch
+        return monitor
 
     async def _after_each_turn(self, save: Callable[[], None]) -> None:
-        """A CLI writes its record a little after the turn, so each is saved twice."""
+        """A CLI writes its session file a little after the turn, so each is saved twice."""
         seen = [self._progress.turns] * 2
-        while self.record:
+        while self.session_file:
             await trio.sleep(_SAVE_EVERY)
             seen.append(self._progress.turns)
             if seen.pop(0) != seen[-1]:
                 save()
 
-    def _launch_context(self, home: PurePosixPath, saved: Saved | None) -> LaunchContext:
-        spec, recipe, line = self._spec, self._recipe, self._line
+    def _launch_context(self, home: PurePosixPath, saved: SavedSession | None) -> LaunchContext:
+        spec, recipe, endpoint = self._spec, self._recipe, self._endpoint
         assert spec.agent.model is not None
         system = system_without_answer_tool(spec)
         system += repository_instructions(spec, recipe.instruction_files)
         return LaunchContext(
             agent=spec.agent,
             model=spec.agent.model,
-            gateway=line.address,
+            gateway=endpoint.address,
             home=home,
-            system=line.admit(system),
-            prompt=(_RESUMING if saved else "") + line.admit(prompt_with_context(spec)),
+            system=endpoint.admit(system),
+            prompt=(_RESUMING if saved else "") + endpoint.admit(prompt_with_context(spec)),
             tools=settings.tools_for(recipe, spec.agent, writes=spec.writes),
             denied_commands=settings.denied_commands(recipe, spec.agent),
             resumed=Resumed(saved.session, home / saved.name) if saved else None,

@@ -1,16 +1,14 @@
 """`codex`: OpenAI's Codex CLI."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from workers.backends.programs.cli import CliBackend
 from workers.backends.programs.recipe import (
-    PATIENCE_MS,
-    Final,
-    Launch,
+    REQUEST_TIMEOUT_MS,
+    FinalReport,
+    Invocation,
     LaunchContext,
     Recipe,
     SignIn,
@@ -28,7 +26,7 @@ _FEATURES_OFF = (
 )
 
 
-def _launch(context: LaunchContext) -> Launch:
+def _invocation(context: LaunchContext) -> Invocation:
     agent, model = context.agent, context.model
     config: dict[str, object] = {
         "check_for_update_on_startup": False,
@@ -53,7 +51,7 @@ def _launch(context: LaunchContext) -> Launch:
             "env_key": _TOKEN_VARIABLE,
             "wire_api": "responses",
             "stream_max_retries": max(_LEAST_RETRIES, sends),
-            "stream_idle_timeout_ms": PATIENCE_MS,
+            "stream_idle_timeout_ms": REQUEST_TIMEOUT_MS,
         }
         config["model_provider"] = "gateway"
         config |= {f"model_providers.gateway.{key}": value for key, value in provider.items()}
@@ -64,7 +62,7 @@ def _launch(context: LaunchContext) -> Launch:
         *(("resume", context.resumed.session) if context.resumed else ()),
         "-",
     ]
-    return Launch(arguments=arguments, env=env, files={".codex/config.toml": _toml(config)})
+    return Invocation(arguments=arguments, env=env, files={".codex/config.toml": _toml(config)})
 
 
 def _toml(config: dict[str, object]) -> str:
@@ -75,16 +73,16 @@ def _toml(config: dict[str, object]) -> str:
 
 
 class _Translator(Translator):
-    def read(self, event: dict[str, Any]) -> Iterator[Event | Final]:
+    def read(self, event: dict[str, Any]) -> Iterator[Event | FinalReport]:
         match event:
             case {"type": "thread.started", "thread_id": str(session)}:
                 self.session = session
             case {"type": "item.started" | "item.completed" as stage, "item": dict(item)}:
                 yield from self._item(item, done=stage == "item.completed")
             case {"type": "turn.completed"}:
-                yield Final(self.said)
+                yield FinalReport(self.said)
             case {"type": "turn.failed"}:  # an `error` event may be a mere warning
-                yield Final(text_of(event.get("error")), failed=True)
+                yield FinalReport(text_of(event.get("error")), failed=True)
 
     def _item(self, item: dict[str, Any], *, done: bool) -> Iterator[Event]:
         match item:
@@ -110,13 +108,13 @@ BACKEND = CliBackend(
         instruction_files=("AGENTS.md", "CLAUDE.md"),
         own_instructions=("AGENTS.override.md", ".agents"),
         settings=(".codex",),
-        record=".codex/sessions/*/*/*/*.jsonl",
+        session_file=".codex/sessions/*/*/*/*.jsonl",
         sign_in=SignIn(
             how="run `codex login`, with credentials stored in ~/.codex/auth.json",
             files=(".codex/auth.json",),
             hosts=("chatgpt.com:443", "auth.openai.com:443"),
         ),
-        launch=_launch,
+        invocation=_invocation,
         translator=_Translator,
     )
 )

@@ -1,7 +1,5 @@
 """`command`: any program. It reads the prompt on standard input, and prints its last word."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import trio
@@ -15,7 +13,7 @@ from workers.backends.base import (
     exit_failure,
     prompt_with_context,
 )
-from workers.backends.programs.line import Line, open_line, usual_variables
+from workers.backends.programs.line import ModelEndpoint, open_line, usual_variables
 from workers.backends.programs.settings import check_model_settings
 from workers.events import Text
 from workers.session import Ending, Progress, SessionSpec
@@ -43,16 +41,16 @@ class CommandBackend(Backend):
         # A judge's input is one JSON object, which has no place for context files.
         prompt = spec.prompt if spec.answer else prompt_with_context(spec)
         async with (
-            open_line(spec, progress) as line,
+            open_line(spec, progress) as endpoint,
             open_helpers() as helpers,
         ):
-            helpers.start_soon(_stop_when_hopeless, line, helpers.cancel_scope)
-            usual = usual_variables(model, line.address) if model and line.address else {}
+            helpers.start_soon(_stop_when_given_up, endpoint, helpers.cancel_scope)
+            usual = usual_variables(model, endpoint.address) if model and endpoint.address else {}
             done = await box.run(
                 ["sh", "-c", spec.agent.command],
-                stdin=line.admit(prompt).encode(),
+                stdin=endpoint.admit(prompt).encode(),
                 cwd=spec.workdir,
-                env={**usual, **line.env},
+                env={**usual, **endpoint.env},
                 limit=_MAX_OUTPUT,
                 cutter=spec.gateway.cutter,
             )
@@ -60,7 +58,7 @@ class CommandBackend(Backend):
         progress.exit_code = done.exit_code if done else None
         if text:
             progress.emit(Text(spec.gateway.mask(text)[-_MAX_SHOWN:]))
-        line.raise_failure()
+        endpoint.raise_failure()
         assert done is not None
         if done.exit_code != 0:
             what = f"the command passed its `{done.exceeded}` limit, and"
@@ -72,8 +70,8 @@ class CommandBackend(Backend):
         return Ending(text, partial="the command printed over 1 MiB" if flooded else None)
 
 
-async def _stop_when_hopeless(line: Line, scope: trio.CancelScope) -> None:
-    await line.wait_until_given_up()
+async def _stop_when_given_up(endpoint: ModelEndpoint, scope: trio.CancelScope) -> None:
+    await endpoint.wait_until_given_up()
     scope.deadline = trio.current_time() + _GRACE_SECONDS
 
 

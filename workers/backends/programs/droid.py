@@ -1,16 +1,14 @@
 """`droid`: Factory's Droid."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from workers.backends.programs.cli import CliBackend
 from workers.backends.programs.recipe import (
-    PATIENCE_MS,
-    Final,
-    Launch,
+    REQUEST_TIMEOUT_MS,
+    FinalReport,
+    Invocation,
     LaunchContext,
     Recipe,
     SignIn,
@@ -26,7 +24,7 @@ _PROVIDERS = {
 }
 
 
-def _launch(context: LaunchContext) -> Launch:
+def _invocation(context: LaunchContext) -> Invocation:
     model, gateway = context.model, context.gateway
     settings: dict[str, object] = {"cloudSessionSync": False}
     env, name = {"FACTORY_DROID_AUTO_UPDATE_ENABLED": "false"}, model.name
@@ -41,7 +39,7 @@ def _launch(context: LaunchContext) -> Launch:
             "provider": _PROVIDERS.get(model.api, _PROVIDERS["chat"]),
         }
         settings |= {"customModels": [custom], "sessionDefaultSettings": {"model": name}}
-        settings["llmRequestTimeout"] = PATIENCE_MS
+        settings["llmRequestTimeout"] = REQUEST_TIMEOUT_MS
         env["FACTORY_AIRGAP_ENABLED"] = "true"
     arguments = [
         *("exec", "-o", "stream-json", "--skip-permissions-unsafe", "--disable-builtin-skills"),
@@ -51,11 +49,11 @@ def _launch(context: LaunchContext) -> Launch:
         *(("-m", name) if name else ()),
     ]
     files = {".factory/settings.json": json.dumps(settings), "system.md": context.system}
-    return Launch(arguments=arguments, env=env, files=files)
+    return Invocation(arguments=arguments, env=env, files=files)
 
 
 class _Translator(Translator):
-    def read(self, event: dict[str, Any]) -> Iterator[Event | Final]:
+    def read(self, event: dict[str, Any]) -> Iterator[Event | FinalReport]:
         match event:
             case {"type": "message", "role": "assistant", "text": str(text)}:
                 yield from self.message(text)
@@ -65,9 +63,9 @@ class _Translator(Translator):
                 output = event.get("value") or event.get("error")
                 yield from self.result(call, output, failed=bool(event.get("isError")))
             case {"type": "completion"}:
-                yield Final(text_of(event.get("finalText")))
+                yield FinalReport(text_of(event.get("finalText")))
             case {"type": "error"}:
-                yield Final(text_of(event), failed=True)
+                yield FinalReport(text_of(event), failed=True)
 
 
 BACKEND = CliBackend(
@@ -91,7 +89,7 @@ BACKEND = CliBackend(
             files=(".factory/auth.v2.file", ".factory/auth.v2.key"),
             hosts=("*.factory.ai:443", "api.workos.com:443"),
         ),
-        launch=_launch,
+        invocation=_invocation,
         translator=_Translator,
     )
 )

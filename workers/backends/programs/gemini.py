@@ -1,16 +1,14 @@
 """`gemini`: Google's Gemini CLI."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from workers.backends.programs.cli import CliBackend
 from workers.backends.programs.recipe import (
-    PATIENCE_MS,
-    Final,
-    Launch,
+    REQUEST_TIMEOUT_MS,
+    FinalReport,
+    Invocation,
     LaunchContext,
     Recipe,
     SignIn,
@@ -20,7 +18,7 @@ from workers.backends.programs.recipe import (
 from workers.events import Event
 
 
-def _launch(context: LaunchContext) -> Launch:
+def _invocation(context: LaunchContext) -> Invocation:
     gateway, name = context.gateway, context.model.name
     settings = {
         "security": {"auth": {"selectedType": "gemini-api-key" if gateway else "oauth-personal"}},
@@ -34,7 +32,10 @@ def _launch(context: LaunchContext) -> Launch:
         # No repository has a file of this name, so it reads only ours.
         "context": {"fileName": f"{context.home.name}.md"},
     }
-    env = {"GEMINI_CLI_NO_RELAUNCH": "true", "GEMINI_API_HEADERS_TIMEOUT_MS": str(PATIENCE_MS)}
+    env = {
+        "GEMINI_CLI_NO_RELAUNCH": "true",
+        "GEMINI_API_HEADERS_TIMEOUT_MS": str(REQUEST_TIMEOUT_MS),
+    }
     if gateway:
         env |= {"GOOGLE_GEMINI_BASE_URL": gateway.url, "GEMINI_API_KEY": gateway.token}
     arguments = [
@@ -45,11 +46,11 @@ def _launch(context: LaunchContext) -> Launch:
         ".gemini/settings.json": json.dumps(settings),
         f".gemini/{context.home.name}.md": context.system,
     }
-    return Launch(arguments=arguments, env=env, files=files)
+    return Invocation(arguments=arguments, env=env, files=files)
 
 
 class _Translator(Translator):
-    def read(self, event: dict[str, Any]) -> Iterator[Event | Final]:
+    def read(self, event: dict[str, Any]) -> Iterator[Event | FinalReport]:
         match event:
             case {"type": "init", "session_id": str(session)}:
                 self.session = session
@@ -62,9 +63,9 @@ class _Translator(Translator):
                 yield from self.result(call, output, failed=event.get("status") != "success")
             case {"type": "result", "status": "success"}:
                 yield from self.end_line()
-                yield Final(self.said)
+                yield FinalReport(self.said)
             case {"type": "result"}:  # it may still exit 0
-                yield Final(text_of(event.get("error")) or "no reason given", failed=True)
+                yield FinalReport(text_of(event.get("error")) or "no reason given", failed=True)
 
 
 BACKEND = CliBackend(
@@ -84,7 +85,7 @@ BACKEND = CliBackend(
         instruction_files=("GEMINI.md", "AGENTS.md", "CLAUDE.md"),
         settings=(".gemini",),
         acp_programs=("gemini",),
-        record=".gemini/tmp/*/chats/session-*.jsonl",
+        session_file=".gemini/tmp/*/chats/session-*.jsonl",
         sign_in=SignIn(
             how="run `gemini`, and sign in with an organisation's account. Google no longer serves "
             "personal ones, which need GEMINI_API_KEY in place of `login`",
@@ -94,7 +95,7 @@ BACKEND = CliBackend(
             # same file.
             suggested=False,
         ),
-        launch=_launch,
+        invocation=_invocation,
         translator=_Translator,
     )
 )

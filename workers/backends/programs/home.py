@@ -1,7 +1,5 @@
 """The home that a program is given, and the repository's settings that it must not find."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import shlex
@@ -22,13 +20,16 @@ _SHARED = (
 _USER_SITE = ".local/lib"  # Python runs what it finds here, so only a worker has it
 
 
-def new_home(box: Box, name: str) -> PurePosixPath:
-    """Earlier commands in the box could write to HOME, but could not foresee this name."""
+def new_home_path(box: Box, name: str) -> PurePosixPath:
+    """Name a new home. Earlier commands could write to HOME, but could not foresee this name."""
     return PurePosixPath(box.home) / f".{name}-{secrets.token_hex(8)}"
 
 
-def furnish(box: Box, home: PurePosixPath, files: Mapping[str, str], *, writes: bool) -> None:
-    """It is built out of the sandbox's reach and then moved in, so no link can lead it astray."""
+def create_home(box: Box, home: PurePosixPath, files: Mapping[str, str], *, writes: bool) -> None:
+    """Make a home that holds `files`, and links to the project's tools.
+
+    It is built out of the sandbox's reach and then moved in, so no link can lead it astray.
+    """
     folder = Path(tempfile.mkdtemp(dir=box.host_home.parent))
     try:
         for name, text in files.items():
@@ -45,7 +46,10 @@ def furnish(box: Box, home: PurePosixPath, files: Mapping[str, str], *, writes: 
 
 
 def require_hidden(box: Box, workdir: str, names: Sequence[str]) -> None:
-    """Whoever makes the checkout removes them, since only it can keep that out of the change."""
+    """Raise SessionFailed if the checkout holds any of these names.
+
+    Whoever makes the checkout removes them, since only it can keep that out of the change.
+    """
     for path in (folder / name for folder in folders_down_to(workdir) for name in names):
         if os.path.lexists(box.policy.workspace / path):
             raise SessionFailed(

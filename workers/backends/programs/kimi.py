@@ -1,15 +1,13 @@
 """`kimi`: Moonshot's Kimi Code."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from workers.backends.programs.cli import CliBackend
 from workers.backends.programs.recipe import (
-    Final,
-    Launch,
+    FinalReport,
+    Invocation,
     LaunchContext,
     Recipe,
     SignIn,
@@ -29,7 +27,7 @@ delete process.env.NODE_OPTIONS;
 """
 
 
-def _launch(context: LaunchContext) -> Launch:
+def _invocation(context: LaunchContext) -> Invocation:
     model, gateway, home = context.model, context.gateway, context.home
     env = {
         "KIMI_DISABLE_TELEMETRY": "1",
@@ -61,7 +59,7 @@ def _launch(context: LaunchContext) -> Launch:
         "preload.cjs": _PRELOAD,
         "skills/none": "",
     }
-    return Launch(arguments=arguments, env=env, files=files)
+    return Invocation(arguments=arguments, env=env, files=files)
 
 
 class _Translator(Translator):
@@ -71,7 +69,7 @@ class _Translator(Translator):
         super().__init__()
         self._done = False
 
-    def read(self, event: dict[str, Any]) -> Iterator[Event | Final]:
+    def read(self, event: dict[str, Any]) -> Iterator[Event | FinalReport]:
         match event:
             case {"role": "assistant"}:
                 if text := text_of(event.get("content")):
@@ -84,9 +82,9 @@ class _Translator(Translator):
             case {"role": "tool", "tool_call_id": call}:
                 yield from self.result(call, event.get("content"))
 
-    def end(self) -> Iterator[Event | Final]:
+    def end(self) -> Iterator[Event | FinalReport]:
         if self._done:
-            yield Final(self.said)
+            yield FinalReport(self.said)
 
 
 BACKEND = CliBackend(
@@ -111,7 +109,7 @@ BACKEND = CliBackend(
             files=(".kimi-code/credentials/*.json", ".kimi-code/config.toml"),
             hosts=tuple(f"{at}.kimi.{end}:443" for at in ("api", "auth") for end in ("com", "ai")),
         ),
-        launch=_launch,
+        invocation=_invocation,
         translator=_Translator,
     )
 )

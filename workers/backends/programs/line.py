@@ -1,4 +1,4 @@
-"""A program's line to its model: a listener inside its sandbox, and a token for it."""
+"""How a program reaches its model: a listener inside its sandbox, and a token for it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import trio
 
 from sandbox import open_helpers
 from workers.backends.base import ending_of
-from workers.backends.programs.recipe import Address, Final
+from workers.backends.programs.recipe import Address, FinalReport
 from workers.errors import SessionFailed
 from workers.models import Model
 from workers.session import Ending, Progress, SessionSpec
@@ -24,8 +24,8 @@ _LOOPBACK = "localhost,127.0.0.1,::1"
 
 
 @attrs.frozen
-class Line:
-    """Without a listener, the program has no model that the gateway serves."""
+class ModelEndpoint:
+    """What `open_line` gives. Without a listener, the gateway serves the program no model."""
 
     spec: SessionSpec
     listener: Listener | None = None
@@ -49,16 +49,19 @@ class Line:
         if self.listener and (fault := self.listener.fault()):
             raise fault
 
-    def ending(self, name: str, final: Final) -> Ending:
-        """What a program runs can write to its output, so an answer must be the model's own."""
-        text = final.text
+    def ending(self, name: str, report: FinalReport) -> Ending:
+        """Return how the session ended, going by the program's report and the gateway's record.
+
+        What a program runs can write to its output, so an answer must be the model's own.
+        """
+        text = report.text
         if self.listener is None:
-            return ending_of(text, refused=final.refused)
+            return ending_of(text, refused=report.refused)
         if (reply := self.listener.last_reply) is None:
             return Ending(text, partial=f"{name} never asked its model")
         if reply.finish == "length":
             raise SessionFailed("crashed", f"{name} stopped at a reply that was cut off")
-        if final.refused or reply.finish == "refusal":
+        if report.refused or reply.finish == "refusal":
             return ending_of(text, refused=True)
         mask, message = self.spec.gateway.mask, reply.message
         last_part = [piece.text for piece in message.pieces if piece.kind == "text"][-1:]
@@ -72,20 +75,20 @@ class Line:
 @asynccontextmanager
 async def open_line(
     spec: SessionSpec, progress: Progress, *, served: bool = True
-) -> AsyncIterator[Line]:
+) -> AsyncIterator[ModelEndpoint]:
     """The role's model, if it has one, is served for the length of the block."""
     if not served or spec.agent.model is None:
-        yield Line(spec)
+        yield ModelEndpoint(spec)
         return
     from workers.gateway.client.client import open_gateway_client
     from workers.gateway.server.listener import Listener
 
     assert spec.box is not None
-    async with open_gateway_client(spec, progress.emit) as link, open_helpers() as helpers:
-        listener, socket = Listener(spec, link, progress), await spec.box.listen()
+    async with open_gateway_client(spec, progress.emit) as client, open_helpers() as helpers:
+        listener, socket = Listener(spec, client, progress), await spec.box.listen()
         helpers.start_soon(listener.serve, socket)
         url = f"http://127.0.0.1:{socket.socket.getsockname()[1]}"
-        yield Line(spec, listener, Address(url, listener.token))
+        yield ModelEndpoint(spec, listener, Address(url, listener.token))
 
 
 def usual_variables(model: Model, gateway: Address) -> dict[str, str]:

@@ -1,7 +1,5 @@
 """`login: true`: a CLI's subscription in place of a key."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """`opencode`: OpenCode."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -9,9 +7,9 @@ from typing import Any
 from workers.backends.programs.cli import CliBackend
 from workers.backends.programs.login import MARK
 from workers.backends.programs.recipe import (
-    PATIENCE_MS,
-    Final,
-    Launch,
+    REQUEST_TIMEOUT_MS,
+    FinalReport,
+    Invocation,
     LaunchContext,
     Recipe,
     SignIn,
@@ -33,7 +31,7 @@ _SWITCHED_OFF = (
 _USUAL_OUTPUT = 32_000
 
 
-def _launch(context: LaunchContext) -> Launch:
+def _invocation(context: LaunchContext) -> Invocation:
     model, gateway = context.model, context.gateway
     permission: dict[str, object] = dict.fromkeys(("external_directory", *context.tools), "allow")
     if "bash" in permission:
@@ -57,8 +55,8 @@ def _launch(context: LaunchContext) -> Launch:
             "options": {
                 "baseURL": f"{gateway.url}/{version}",
                 "apiKey": gateway.token,
-                "headerTimeout": PATIENCE_MS,
-                "chunkTimeout": PATIENCE_MS,
+                "headerTimeout": REQUEST_TIMEOUT_MS,
+                "chunkTimeout": REQUEST_TIMEOUT_MS,
             },
             "models": {model.name: entry},
         }
@@ -70,7 +68,7 @@ def _launch(context: LaunchContext) -> Launch:
     env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
     # With a title it spends no request on making one.
     arguments = ("run", "--format", "json", "--auto", "--pure", "--title", "task")
-    return Launch(arguments=arguments, env=env, files={"system.md": context.system})
+    return Invocation(arguments=arguments, env=env, files={"system.md": context.system})
 
 
 class _Translator(Translator):
@@ -81,7 +79,7 @@ class _Translator(Translator):
         self._reason: object = None
         self._error = ""
 
-    def read(self, event: dict[str, Any]) -> Iterator[Event | Final]:
+    def read(self, event: dict[str, Any]) -> Iterator[Event | FinalReport]:
         match event:
             case {"type": "step_start"}:
                 self._reason, self._error = None, ""
@@ -96,11 +94,11 @@ class _Translator(Translator):
             case {"type": "error", "error": dict(error)}:
                 self._error = text_of(error.get("data")) or str(error.get("name"))
 
-    def end(self) -> Iterator[Event | Final]:
+    def end(self) -> Iterator[Event | FinalReport]:
         if self._error:
-            yield Final(self._error, failed=True)
+            yield FinalReport(self._error, failed=True)
         elif self._reason == "stop":
-            yield Final(self.said)
+            yield FinalReport(self.said)
 
 
 BACKEND = CliBackend(
@@ -124,7 +122,7 @@ BACKEND = CliBackend(
             how="run `opencode auth login`, and list the provider in `sandbox.allow_hosts`",
             files=(".local/share/opencode/auth.json",),
         ),
-        launch=_launch,
+        invocation=_invocation,
         translator=_Translator,
     )
 )

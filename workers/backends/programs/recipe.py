@@ -1,7 +1,5 @@
 """All that differs between agent CLIs. Each has a module that holds one `Recipe`."""
 
-from __future__ import annotations
-
 import abc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
@@ -10,11 +8,12 @@ from typing import Any
 import attrs
 
 from workers.agent import Agent, context_limit
+from workers.backends.line_buffer import LineBuffer
 from workers.events import Event, Text, ToolCall, ToolResult
 from workers.models import Model
 
 # For one request. The gateway keeps time, and may be waiting for a quota.
-PATIENCE_MS = 2**31 - 1
+REQUEST_TIMEOUT_MS = 2**31 - 1
 
 
 @attrs.frozen
@@ -27,7 +26,7 @@ class Address:
 
 @attrs.frozen
 class Resumed:
-    """A CLI's own record of the session that was interrupted."""
+    """A CLI's own file of the session that was interrupted."""
 
     session: str
     file: PurePosixPath
@@ -35,7 +34,7 @@ class Resumed:
 
 @attrs.frozen(kw_only=True)
 class LaunchContext:
-    """What a recipe may build a launch from."""
+    """What a recipe may build an invocation from."""
 
     agent: Agent
     model: Model
@@ -54,8 +53,8 @@ class LaunchContext:
 
 
 @attrs.frozen(kw_only=True)
-class Launch:
-    """The prompt goes to standard input, since an argument cannot be long."""
+class Invocation:
+    """How to start a CLI. The prompt goes to standard input, since an argument cannot be long."""
 
     arguments: Sequence[str]
     env: Mapping[str, str]
@@ -63,7 +62,7 @@ class Launch:
 
 
 @attrs.frozen
-class Final:
+class FinalReport:
     """A program's own account of how it ended."""
 
     text: str
@@ -77,14 +76,14 @@ class Translator(abc.ABC):
     def __init__(self) -> None:
         self.session = ""  # the program's own id for it
         self.said = ""  # since the last tool call
-        self._unreported = ""
+        self._buffer = LineBuffer()
         self._tool_names: dict[str, str] = {}
 
     @abc.abstractmethod
-    def read(self, event: dict[str, Any]) -> Iterator[Event | Final]: ...
+    def read(self, event: dict[str, Any]) -> Iterator[Event | FinalReport]: ...
 
-    def end(self) -> Iterator[Event | Final]:
-        """Its output has ended. One that has no final event gives its `Final` here."""
+    def end(self) -> Iterator[Event | FinalReport]:
+        """Its output has ended. One that has no final event gives its `FinalReport` here."""
         yield from self.end_line()
 
     def message(self, text: str) -> Iterator[Event]:
@@ -92,16 +91,14 @@ class Translator(abc.ABC):
         yield Text(f"{text}\n")
 
     def delta(self, text: str) -> Iterator[Event]:
-        """Reported in whole lines, so that there are fewer events."""
+        """Take a piece of streamed text, and report the lines that it completes."""
         self.said += text
-        lines, newline, self._unreported = (self._unreported + text).rpartition("\n")
-        if newline:
-            yield Text(lines + newline)
+        if lines := self._buffer.add(text):
+            yield Text(lines)
 
     def end_line(self) -> Iterator[Event]:
-        if self._unreported:
-            yield Text(f"{self._unreported}\n")
-        self._unreported = ""
+        if rest := self._buffer.flush():
+            yield Text(f"{rest}\n")
 
     def call(self, call: object, name: object, arguments: object) -> Iterator[Event]:
         yield from self.end_line()
@@ -149,11 +146,13 @@ class Recipe:
     instruction_files: tuple[str, ...] = ()  # of the repository, which it does not read itself
     own_instructions: tuple[str, ...] = ()  # instruction files and skills that it may read itself
     settings: tuple[str, ...] = ()  # of the repository: hooks, servers, the API's address
-    ignores_settings: bool = False  # `launch` switches those off, so they can stay in the checkout
+    ignores_settings: bool = (
+        False  # `invocation` switches those off, so they can stay in the checkout
+    )
     acp_programs: tuple[str, ...] = ()  # the programs that run it behind the `acp` backend
-    record: str | None = None  # a glob in its home for the file that it resumes from
+    session_file: str | None = None  # a glob in its home for the file that it resumes from
     sign_in: SignIn
-    launch: Callable[[LaunchContext], Launch]
+    invocation: Callable[[LaunchContext], Invocation]
     translator: Callable[[], Translator]
 
     @property

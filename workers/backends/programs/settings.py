@@ -1,7 +1,5 @@
 """A role's settings, held against what a program can do. What it cannot is refused by name."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 
@@ -39,13 +37,13 @@ def refuse_model_settings(agent: Agent, when: str) -> None:
 def model_for(recipe: Recipe, agent: Agent, environ: Mapping[str, str]) -> Model:
     """The role's model, with an API that the CLI speaks."""
     if agent.model:
-        return spoken_by(recipe, agent.model)
+        return with_api_of(recipe, agent.model)
     if recipe.maker is None:
         raise SetupError(f"{recipe.name} has no model of its own; give it a `model`", key="model")
-    return spoken_by(recipe, makers_model(recipe.maker, environ))
+    return with_api_of(recipe, makers_model(recipe.maker, environ))
 
 
-def spoken_by(recipe: Recipe, model: Model) -> Model:
+def with_api_of(recipe: Recipe, model: Model) -> Model:
     # `openai/NAME` at another address is taken to have only the older API, unless a CLI needs more.
     offered = (*apis_of(model), *(("responses",) if model.label.startswith("openai/") else ()))
     api = next((api for api in offered if api in recipe.apis), None)

@@ -1,6 +1,4 @@
-"""Keeps a masked copy of a CLI's own record of its session, from which it can resume."""
-
-from __future__ import annotations
+"""Keeps a masked copy of a CLI's own session file, from which it can resume."""
 
 import json
 import os
@@ -10,24 +8,25 @@ from pathlib import Path, PurePosixPath
 import attrs
 
 from sandbox import Box
+from workers.files import replace_file
 from workers.gateway.core import Gateway
 from workers.gateway.secrets.bodies import mask_value
-from workers.tools.checkout import Checkout
-from workers.tools.errors import ToolError
+from workers.tools.confined import ConfinedFolder
+from workers.tools.results import ToolError
 from workers.wire.jsontext import decode_object, encode
 
-_MAX_RECORD = 32 * 2**20
+_MAX_BYTES = 32 * 2**20
 
 
 @attrs.frozen
-class Saved:
+class SavedSession:
     session: str
     turns: int
     name: str  # from the CLI's home
     text: str
 
 
-class Record:
+class SessionFile:
     """The file at `path` is a line that says whose it is, and then the CLI's own lines."""
 
     def __init__(self, path: Path, backend: str, pattern: str, gateway: Gateway) -> None:
@@ -37,7 +36,7 @@ class Record:
         self._gateway = gateway
         self._masked: dict[bytes, bytes] = {}  # the lines of the last copy
 
-    def load(self) -> Saved | None:
+    def load(self) -> SavedSession | None:
         """None if there is none, or it is damaged, or another backend wrote it."""
         try:
             head, _, text = self._path.read_text(encoding="utf-8").partition("\n")
@@ -54,7 +53,7 @@ class Record:
                 path = PurePosixPath(name)
                 inside = not path.is_absolute() and ".." not in path.parts
                 if inside and path.match(self._pattern) and session[:1].isalnum():
-                    return Saved(session, n, name, text)
+                    return SavedSession(session, n, name, text)
         return None
 
     def save(self, box: Box, home: PurePosixPath, session: str, turns: int) -> None:
@@ -65,19 +64,19 @@ class Record:
         self._masked = {line: self._masked.get(line) or self._mask(line) for line in lines}
         about = {"backend": self._backend, "session": session, "turns": turns, "file": name}
         head = self._mask(encode(about))
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self._path.with_name(f"{self._path.name}.new")
-        draft.write_bytes(b"\n".join([head, *map(self._masked.__getitem__, lines), b""]))
-        draft.replace(self._path)
+        replace_file(self._path, b"\n".join([head, *map(self._masked.__getitem__, lines), b""]))
 
     def _read(self, box: Box, home: PurePosixPath) -> tuple[str, bytes] | None:
         """The newest match. The session can write there, so no link is followed out."""
-        folder, reader = box.host_home / home.name, Checkout(box.host_home, PurePosixPath(box.home))
+        folder, reader = (
+            box.host_home / home.name,
+            ConfinedFolder(box.host_home, PurePosixPath(box.home)),
+        )
         with suppress(OSError, ToolError, ValueError):
             newest = max(folder.glob(self._pattern), key=lambda path: path.lstat().st_mtime_ns)
             name = str(newest.relative_to(folder))
             with reader.open(f"{home.name}/{name}", os.O_RDONLY) as file:
-                if len(content := file.read(_MAX_RECORD + 1)) <= _MAX_RECORD:
+                if len(content := file.read(_MAX_BYTES + 1)) <= _MAX_BYTES:
                     return name, content
         return None
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from workers.files import replace_file
 from workers.gateway.core import Gateway
 from workers.gateway.secrets.bodies import mask_value
 from workers.wire.jsontext import decode_object, encode
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 @attrs.frozen
 class Summary:
-    """Stands for the turns that were folded. It is the first entry of a file."""
+    """Stands for the turns that were compacted. It is the first entry of a file."""
 
     text: str = ""
     turns: int = 0
@@ -30,20 +31,20 @@ class Summary:
     task: str = ""  # in a file, the prompt that the session began with
 
 
-Entry = Summary | Message
-_KINDS: dict[str, type[Entry]] = {
+SavedEntry = Summary | Message
+_KINDS: dict[str, type[SavedEntry]] = {
     kind.__name__.lower(): kind for kind in (Summary, User, Assistant, Result)
 }
 
 
 @attrs.frozen
-class History:
+class ConversationFile:
     """It is masked just as a request is, so a resumed session sends the same bytes as before."""
 
     path: Path
     gateway: Gateway
 
-    def load(self) -> tuple[list[Entry], bool]:
+    def load(self) -> tuple[list[SavedEntry], bool]:
         """The sound entries, and whether any was damaged. A torn last line was never acted on."""
         if not self.path.exists():
             return [], False
@@ -51,17 +52,14 @@ class History:
             parsed = [_parse(line) for line in file if line.endswith(b"\n")]
         return [entry for entry in parsed if entry is not None], None in parsed
 
-    def append(self, entry: Entry) -> None:
+    def append(self, entry: SavedEntry) -> None:
         with self.path.open("ab") as file:
             file.write(self._line(entry))
 
-    def replace(self, entries: Sequence[Entry]) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self.path.with_name(f"{self.path.name}.new")
-        draft.write_bytes(b"".join(map(self._line, entries)))
-        draft.replace(self.path)
+    def replace(self, entries: Sequence[SavedEntry]) -> None:
+        replace_file(self.path, b"".join(map(self._line, entries)))
 
-    def _line(self, entry: Entry) -> bytes:
+    def _line(self, entry: SavedEntry) -> bytes:
         # A file or a signed block cannot be masked, so one that holds a secret is left out.
         if isinstance(entry, User | Result) and entry.media:
             clear = tuple(file for file in entry.media if not self._holds_secret(file.data))
@@ -81,7 +79,7 @@ class History:
         return self.gateway.masker.mask_known(text) != text
 
 
-def _parse(line: bytes) -> Entry | None:
+def _parse(line: bytes) -> SavedEntry | None:
     fields = decode_object(line) or {}
     try:
         entry = _converter().structure(fields, _KINDS[fields.pop("kind")])
@@ -91,7 +89,7 @@ def _parse(line: bytes) -> Entry | None:
 
 
 def _is_sound(turn: Assistant) -> bool:
-    places = sum(piece.kind == "call" for piece in turn.pieces)
+    places = [piece.kind for piece in turn.pieces].count("call")
     return (
         (not turn.pieces or places == len(turn.calls))
         and len({call.id for call in turn.calls}) == len(turn.calls)

@@ -1,7 +1,5 @@
 """Drains a program that prints JSON lines, in bounded memory, until it is done."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from typing import Any
@@ -11,8 +9,8 @@ import trio
 
 from sandbox import Process, open_helpers
 from workers.backends.base import exit_failure
-from workers.backends.programs.line import Line
-from workers.backends.programs.recipe import Final, Translator
+from workers.backends.programs.line import ModelEndpoint
+from workers.backends.programs.recipe import FinalReport, Translator
 from workers.errors import SessionFailed
 from workers.events import Event, Notice, ToolResult
 from workers.gateway.secrets.cutting import StreamTail
@@ -27,24 +25,26 @@ _KEPT_STDERR = 16 * 1024
 _MAX_RESULT = 30_000
 
 
-class Watch:
-    def __init__(self, name: str, translator: Translator, line: Line, progress: Progress) -> None:
-        self.final: Final | None = None
+class ProcessMonitor:
+    def __init__(
+        self, name: str, translator: Translator, endpoint: ModelEndpoint, progress: Progress
+    ) -> None:
+        self.report: FinalReport | None = None
         self._name = name
         self._translator = translator
-        self._line = line
+        self._endpoint = endpoint
         self._progress = progress
-        self._cutter = line.spec.gateway.cutter
+        self._cutter = endpoint.spec.gateway.cutter
         self._stderr = StreamTail(self._cutter, _KEPT_STDERR)
         self._exceeded: str | None = None
-        self._patience = trio.CancelScope()
+        self._wait_for_exit = trio.CancelScope()
 
     async def follow(
         self, process: Process, feed: Callable[[trio.abc.SendStream], Awaitable[None]]
     ) -> None:
-        async def stop_when_hopeless() -> None:
-            await self._line.wait_until_given_up()
-            self._patience.cancel()
+        async def stop_when_given_up() -> None:
+            await self._endpoint.wait_until_given_up()
+            self._wait_for_exit.cancel()
 
         async def write_input() -> None:
             with suppress(trio.BrokenResourceError):
@@ -54,11 +54,11 @@ class Watch:
         drained = [trio.Event(), trio.Event()]
         self._progress.exit_code = None
         async with open_helpers() as helpers:
-            helpers.start_soon(stop_when_hopeless)
+            helpers.start_soon(stop_when_given_up)
             helpers.start_soon(write_input)
             helpers.start_soon(self._read_events, process.stdout, drained[0])
             helpers.start_soon(self._read_stderr, process.stderr, drained[1])
-            with self._patience:
+            with self._wait_for_exit:
                 self._progress.exit_code = await process.wait()
                 self._exceeded = process.exceeded
             await process.kill()  # what it left running would hold the pipes open
@@ -68,17 +68,17 @@ class Watch:
 
     def ending(self) -> Ending:
         """It succeeded only if the gateway's record, its final event and its exit code agree."""
-        spec, final, code = self._line.spec, self.final, self._progress.exit_code
-        self._line.raise_failure()
-        if final and final.failed:
-            said = spec.gateway.mask(final.text)[:2000]
+        spec, report, code = self._endpoint.spec, self.report, self._progress.exit_code
+        self._endpoint.raise_failure()
+        if report and report.failed:
+            said = spec.gateway.mask(report.text)[:2000]
             raise SessionFailed("crashed", f"{self._name} reported an error: {said}")
-        if code or not final:
-            what = self._name if final else f"{self._name} gave no final result, and"
+        if code or not report:
+            what = self._name if report else f"{self._name} gave no final result, and"
             if self._exceeded:
                 what = f"{self._name} passed its `{self._exceeded}` limit, and"
             raise exit_failure(spec, what, code, str(self._stderr).encode())
-        return self._line.ending(self._name, final)
+        return self._endpoint.ending(self._name, report)
 
     async def _read_events(self, stdout: trio.abc.ReceiveStream, drained: trio.Event) -> None:
         lines = LineSplitter(_MAX_LINE)
@@ -107,16 +107,16 @@ class Watch:
         except (AttributeError, LookupError, TypeError, ValueError):
             self._progress.emit(Notice(f"skipped an event of unknown form from {self._name}"))
 
-    def _take(self, items: Iterable[Event | Final]) -> None:
+    def _take(self, items: Iterable[Event | FinalReport]) -> None:
         for item in items:
             if isinstance(item, ToolResult):
                 output = self._cutter.head(item.output, _MAX_RESULT)
                 self._progress.emit(attrs.evolve(item, output=output))
-            elif not isinstance(item, Final):
+            elif not isinstance(item, FinalReport):
                 self._progress.emit(item)
-            elif not (self.final and self.final.failed):
-                self.final = item
-                self._patience.deadline = trio.current_time() + _GRACE_SECONDS
+            elif not (self.report and self.report.failed):
+                self.report = item
+                self._wait_for_exit.deadline = trio.current_time() + _GRACE_SECONDS
 
     async def _read_stderr(self, stderr: trio.abc.ReceiveStream, drained: trio.Event) -> None:
         async for chunk in stderr:

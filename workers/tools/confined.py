@@ -19,7 +19,7 @@ from typing import BinaryIO
 import attrs
 
 from sandbox import Box
-from workers.tools.errors import ToolError
+from workers.tools.results import ToolError
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _MAX_LINKS = 40
@@ -28,7 +28,7 @@ _MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno
 
 
 @attrs.frozen
-class Entry:
+class FolderEntry:
     """A name in an open folder of the checkout. It was no link when it was found."""
 
     folder: int
@@ -37,16 +37,16 @@ class Entry:
 
 
 @attrs.frozen
-class Checkout:
+class ConfinedFolder:
     host: Path
     inside: PurePosixPath  # where the sandbox shows it
 
     @classmethod
-    def of(cls, box: Box) -> Checkout:
+    def of(cls, box: Box) -> ConfinedFolder:
         return cls(box.policy.workspace, PurePosixPath(box.root))
 
     @contextmanager
-    def locate(self, path: str, *, make_folders: bool = False) -> Iterator[Entry]:
+    def locate(self, path: str, *, make_folders: bool = False) -> Iterator[FolderEntry]:
         """Errors of the path, in here or in the block, leave as ToolError."""
         try:
             with ExitStack() as descriptors:
@@ -80,7 +80,7 @@ class Checkout:
                 return posixpath.normpath(entry.path / ahead.relative_to(folder))
         raise _outside(path)
 
-    def _walk(self, path: str, make_folders: bool, descriptors: ExitStack) -> Entry:
+    def _walk(self, path: str, make_folders: bool, descriptors: ExitStack) -> FolderEntry:
         def enter(name: str | Path, parent: int | None, flags: int = _FOLDER) -> int:
             descriptor = os.open(name, flags, dir_fd=parent)
             descriptors.callback(os.close, descriptor)
@@ -106,7 +106,7 @@ class Checkout:
                     raise ToolError(f"{path}: too many symbolic links")
                 ahead += self._steps(target, path)
             elif not ahead:
-                return Entry(folders[-1], name, "/".join([*names, name]))
+                return FolderEntry(folders[-1], name, "/".join([*names, name]))
             else:
                 if len(ahead) + len(names) > _MAX_DEPTH:
                     raise ToolError(f"{path}: too many folders deep")
@@ -115,7 +115,7 @@ class Checkout:
                         os.mkdir(name, dir_fd=folders[-1])
                 folders.append(enter(name, folders[-1]))
                 names.append(name)
-        return Entry(folders[-1], ".", "/".join(names) or ".")
+        return FolderEntry(folders[-1], ".", "/".join(names) or ".")
 
     def _steps(self, target: str, asked: str) -> list[str]:
         """The names to walk, last first. "/" stands for the top of the checkout."""
