@@ -43,9 +43,4 @@ class Agent:
 def context_limit(agent: Agent, model: Model | None = None) -> int | None:
     """The most input tokens of one request: as set if that fits, else the context less a reply."""
     model = model or agent.model
-    if model is None or model.context is None:
-        return agent.context_budget
-    most = min(model.context, model.quirks.max_input or model.context)
-    if agent.context_budget is not None and agent.context_budget < most:
-        return agent.context_budget
-    return min(most, model.context - min(model.room_to_answer, model.context // 2))
+    return model.input_limit(agent.context_budget) if model else agent.context_budget

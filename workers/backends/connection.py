@@ -70,8 +70,11 @@ async def connect_model(
     spec: SessionSpec, progress: Progress, *, with_tools: bool
 ) -> AsyncIterator[ModelConnection]:
     """Connect to the role's model for the length of the block."""
-    from workers.gateway.client.client import open_gateway_client
+    from workers.gateway.client.client import open_client
 
-    async with open_gateway_client(spec, progress.emit) as client, AsyncExitStack() as stack:
+    async with (
+        open_client(spec.gateway, spec.client_settings, progress.emit) as client,
+        AsyncExitStack() as stack,
+    ):
         loader = _ModelLoader(spec, progress, stack, with_tools=with_tools)
         yield ModelConnection(spec, client, loader, await loader.load(client.model))

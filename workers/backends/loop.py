@@ -15,8 +15,9 @@ from workers.answers import NoAnswer, answer_in_calls
 from workers.backends.base import Backend
 from workers.backends.conversation import Conversation
 from workers.backends.endings import Endings
+from workers.errors import out_of_turns
 from workers.events import Notice, ToolCall, ToolResult
-from workers.session import Ending, Progress, SessionSpec, out_of_turns
+from workers.session import Ending, Progress, SessionSpec
 from workers.tools import repeats
 from workers.tools.dispatch import (
     Toolbox,

@@ -1,6 +1,8 @@
 """What each program takes and refuses, sign-ins, and backends of other packages."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -153,5 +155,16 @@ async def test_another_package_adds_a_backend_but_replaces_none(rig, plugins):
 
 
 def test_every_public_name_can_be_imported():
-    assert sorted(workers.__all__) == sorted(workers._HOMES)
     assert all(getattr(workers, name) for name in workers.__all__)
+
+
+def test_preparing_any_backend_imports_no_http_client():
+    code = """import sys, workers
+for name in workers.backend_names(installed=False):
+    workers.backend_for(name)
+workers.prepare_agent(workers.Agent(backend="claude", command="/bin/sh"), {})
+workers.agent_hidden(workers.Agent(backend="acp"))
+print(*sys.modules)"""
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "workers.backends.programs.codex" in loaded
+    assert "httpx" not in loaded

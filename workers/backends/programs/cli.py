@@ -105,7 +105,12 @@ class CliBackend(Backend):
         require_hidden(spec.box, spec.workdir, recipe.hidden)
         unmetered = login.is_unmetered(recipe, spec.agent)
         files = await login.begin_unmetered(recipe, spec, progress) if unmetered else {}
-        async with open_line(spec, progress, served=not unmetered) as endpoint:
+        async with open_line(
+            spec,
+            progress,
+            served=not unmetered,
+            retries_broken_streams=recipe.retries_broken_streams,
+        ) as endpoint:
             run = _CliSession(recipe, endpoint, progress, files)
             if saved := run.session_file and run.session_file.load():
                 progress.turns = saved.turns

@@ -86,6 +86,7 @@ BACKEND = CliBackend(
         settings=(".gemini",),
         acp_programs=("gemini",),
         session_file=".gemini/tmp/*/chats/session-*.jsonl",
+        retries_broken_streams=False,
         sign_in=SignIn(
             how="run `gemini`, and sign in with an organisation's account. Google no longer serves "
             "personal ones, which need GEMINI_API_KEY in place of `login`",

@@ -18,7 +18,7 @@ from workers.session import Ending, Progress, SessionSpec
 from workers.wire.jsontext import clean
 
 if TYPE_CHECKING:  # `engine check` loads the backends, and should not wait for httpx
-    from workers.gateway.server.listener import Listener
+    from workers.gateway.server.listener import SessionListener
 
 _LOOPBACK = "localhost,127.0.0.1,::1"
 
@@ -28,7 +28,7 @@ class ModelEndpoint:
     """What `open_line` gives. Without a listener, the gateway serves the program no model."""
 
     spec: SessionSpec
-    listener: Listener | None = None
+    listener: SessionListener | None = None
     address: Address | None = None
 
     @property
@@ -74,18 +74,31 @@ class ModelEndpoint:
 
 @asynccontextmanager
 async def open_line(
-    spec: SessionSpec, progress: Progress, *, served: bool = True
+    spec: SessionSpec,
+    progress: Progress,
+    *,
+    served: bool = True,
+    retries_broken_streams: bool = True,
 ) -> AsyncIterator[ModelEndpoint]:
     """The role's model, if it has one, is served for the length of the block."""
     if not served or spec.agent.model is None:
         yield ModelEndpoint(spec)
         return
-    from workers.gateway.client.client import open_gateway_client
-    from workers.gateway.server.listener import Listener
+    from workers.gateway.client.client import open_client
+    from workers.gateway.server.listener import ListenerSettings, SessionListener
 
     assert spec.box is not None
-    async with open_gateway_client(spec, progress.emit) as client, open_helpers() as helpers:
-        listener, socket = Listener(spec, client, progress), await spec.box.listen()
+    settings = ListenerSettings(
+        max_turns=spec.agent.max_turns,
+        login=spec.agent.login,
+        retries_broken_streams=retries_broken_streams,
+    )
+    async with (
+        open_client(spec.gateway, spec.client_settings, progress.emit) as client,
+        open_helpers() as helpers,
+    ):
+        listener = SessionListener(client, settings, progress)
+        socket = await spec.box.listen()
         helpers.start_soon(listener.serve, socket)
         url = f"http://127.0.0.1:{socket.socket.getsockname()[1]}"
         yield ModelEndpoint(spec, listener, Address(url, listener.token))

@@ -151,6 +151,7 @@ class Recipe:
     )
     acp_programs: tuple[str, ...] = ()  # the programs that run it behind the `acp` backend
     session_file: str | None = None  # a glob in its home for the file that it resumes from
+    retries_broken_streams: bool = True  # it asks again when a reply breaks off
     sign_in: SignIn
     invocation: Callable[[LaunchContext], Invocation]
     translator: Callable[[], Translator]

@@ -8,8 +8,7 @@ import attrs
 from workers.agent import Agent
 from workers.backends.programs.recipe import Recipe
 from workers.errors import SetupError
-from workers.gateway.server.server import apis_of
-from workers.models import Model, makers_model
+from workers.models import Model, apis_of, makers_model
 
 _WRITING_TOOLS = ("write_file", "edit_file")
 _COMMAND_PATTERN = re.compile(r"(\w+)\((.+)\)")
