@@ -3,31 +3,37 @@
 import os
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from engine.errors import Refusal
+from engine.journal.events import CheckEnded, RulesEnded, StepEnded, Verdict
 from engine.journal.folder import RunFolder
 from engine.journal.state import PLAN, REPAIR, Evidence, RunState
-from engine.reports.progress import describe_check, describe_finding
+from engine.reports.progress import describe_check, describe_finding, describe_step
 from engine.reports.remedies import provider_remedies
+from engine.reports.steps import CheckList, gate_details
 from engine.reports.styled import HANG, Line, Styled, bold, by_status, dim, joined, table
 from engine.text import counted, dollars, duration, one_line, printable
 from workers import Usage
 
-_FEW_TASKS, _MOST_OF_MANY, _MOST_FINDINGS, _MOST_OUTPUT = 10, 4, 5, 8
+_FEW_TASKS = 10
+_MOST_OF_MANY = 4  # tasks that are named, where there are more than a few
+_FEW_CHECKS = 3
+_MOST_FINDINGS = 5
+_MOST_OUTPUT = 8  # lines
 _LONGEST_REASON = 1000  # a provider's remedy comes after 500 characters of its answer
 _ORDER = ("passed", "failed", "budget", "unverified", "interrupted", "skipped", "paused", "running")
 
-Row = tuple[str, Line]
+SummaryRow = tuple[str, Line]
 
 
 def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> list[Line]:
     ended = state.ended
     status, reason = state.standing(live=live)
     headline: Line = [by_status(status, status.upper()), ": " if reason else ""]
-    rows: list[Row] = [("goal", [one_line(state.started.goal, 160)])]
+    rows: list[SummaryRow] = [("goal", [one_line(state.started.goal, 160)])]
     rows += _tasks(state)
     rows += _deciding(state)
     rows.append(("spent", [f"{describe_usage(state.usage)}, {duration(state.elapsed)}"]))
@@ -36,15 +42,17 @@ def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> l
     elif ended and ended.head and state.started.plain:
         rows.append(("change", [shown(folder.path / "change.patch")]))
     rows.append(("folder", [shown(folder.path)]))
-    steps = next_steps(_commands(state, folder, live=live))
-    return [[*headline, HANG, one_line(reason, _LONGEST_REASON)], *table(rows), *steps]
+    commands = next_steps(_commands(state, folder, live=live))
+    return [[*headline, HANG, one_line(reason, _LONGEST_REASON)], *table(rows), *commands]
 
 
-def next_steps(steps: list[tuple[str, str]]) -> list[Line]:
+def next_steps(commands: list[tuple[str, str]]) -> list[Line]:
     """Commands, each with what it is for. A line can be pasted whole."""
-    width = max(len(command) for command, _ in steps)
+    width = max(len(command) for command, _ in commands)
     lines: list[Line] = [[], [bold("Next")]]
-    return lines + [["  ", Styled(c.ljust(width), "cyan"), dim(f"  # {why}")] for c, why in steps]
+    return lines + [
+        ["  ", Styled(c.ljust(width), "cyan"), dim(f"  # {why}")] for c, why in commands
+    ]
 
 
 def describe_usage(usage: Usage) -> str:
@@ -72,7 +80,7 @@ def shown(path: Path) -> str:
     return shlex.quote(min(str(path), f"./{relative}" if relative[0] == "-" else relative, key=len))
 
 
-def _tasks(state: RunState) -> Iterator[Row]:
+def _tasks(state: RunState) -> Iterator[SummaryRow]:
     tasks = list(state.tasks.values())
     if len(tasks) == 1 and state.ended:
         if tasks[0].attempts > 1:
@@ -91,35 +99,56 @@ def _tasks(state: RunState) -> Iterator[Row]:
         yield "", [dim(f"and {len(tasks) - most} more: engine status --json")]
 
 
-def _deciding(state: RunState) -> Iterator[Row]:
+def _deciding(state: RunState) -> Iterator[SummaryRow]:
     """The gate's findings that best explain the run's status."""
     tasks = list(state.tasks.values())
     failed = [task for task in tasks if task.status == "failed" and not task.outline.optional]
     whole = [task for task in tasks if len(tasks) == 1 or task.id == REPAIR]
     task = next(iter(whole or failed), None) if state.ended else None
     evidence = task.last.evidence if task and task.last else state.whole.get(state.head)
-    if rows := list(_evidence(evidence or Evidence())):
+    if rows := list(_gate_rows(evidence or Evidence())):
         if len(tasks) > 1:
             yield "gate of", [bold(one_line(task.id, 60)) if task else "the whole change"]
         yield from rows
 
 
-def _evidence(evidence: Evidence) -> Iterator[Row]:
-    for note in evidence.rules.notes[:_MOST_FINDINGS] if evidence.rules else ():
-        yield "note", [one_line(note, 300)]
-    checks = list(evidence.checks.values())
-    if len(clean := [c for c in checks if c.status == "passed" and not c.flaky]) > 3:
+def _gate_rows(evidence: Evidence) -> Iterator[SummaryRow]:
+    for detail in gate_details(evidence):
+        match detail:
+            case StepEnded():
+                yield "step", describe_step(detail)
+            case RulesEnded():
+                for note in detail.notes[:_MOST_FINDINGS]:
+                    yield "note", [one_line(note, 300)]
+            case CheckList():
+                yield from _check_rows(detail.checks)
+            case Verdict():
+                yield from _verdict_rows(detail)
+
+
+def _check_rows(checks: Sequence[CheckEnded]) -> Iterator[SummaryRow]:
+    """Yield a row for each check, but only one for many that passed."""
+    clean = [check for check in checks if _is_clean(check)]
+    if len(clean) > _FEW_CHECKS:
         yield "checks", [by_status("passed", f"{counted(len(clean), 'check')} passed")]
-        checks = [check for check in checks if check.status != "passed" or check.flaky]
+        checks = [check for check in checks if not _is_clean(check)]
     for check in checks:
         yield "check", describe_check(check)
-        output = printable(check.output).strip().splitlines() if check.status == "failed" else []
-        for line in output[-_MOST_OUTPUT:]:
-            yield "", [dim(f"| {line[:200]}")]
-    for verdict in evidence.verdicts.values():
-        summary = one_line(verdict.summary, 300)
-        yield one_line(verdict.judge, 20), [by_status(verdict.verdict), f": {summary}"]
-        yield from (("", ["- ", *describe_finding(f)]) for f in verdict.findings[:_MOST_FINDINGS])
+        if check.status == "failed":
+            output = printable(check.output).strip().splitlines()
+            for line in output[-_MOST_OUTPUT:]:
+                yield "", [dim(f"| {line[:200]}")]
+
+
+def _is_clean(check: CheckEnded) -> bool:
+    return check.status == "passed" and not check.flaky
+
+
+def _verdict_rows(verdict: Verdict) -> Iterator[SummaryRow]:
+    summary = one_line(verdict.summary, 300)
+    yield one_line(verdict.judge, 20), [by_status(verdict.verdict), f": {summary}"]
+    for finding in verdict.findings[:_MOST_FINDINGS]:
+        yield "", ["- ", *describe_finding(finding)]
 
 
 def _commands(state: RunState, folder: RunFolder, *, live: bool) -> list[tuple[str, str]]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from engine.journal import events as e
+from engine.reports.steps import DETAILED_STEPS
 from engine.reports.styled import Line, Styled, bold, by_status, dim
 from engine.text import counted, duration, one_line
 
@@ -23,7 +24,7 @@ def describe_event(event: e.Event) -> list[Line]:
 
 
 def event_lines(event: e.Event) -> list[Line]:
-    """Without the task's name."""
+    """Return an event's lines without its task's name. Most events have one line, or none."""
     match event:
         case e.RunStarted():
             return [[dim(f"run {event.run} on {event.base[:8]}, sandbox {event.sandbox}")]]
@@ -50,6 +51,8 @@ def event_lines(event: e.Event) -> list[Line]:
             return [[_short(event.text)]]
         case e.SessionEnded() if event.reason:
             return [["session ", by_status(event.status), _because(event.reason)]]
+        case e.StepEnded() if event.step not in DETAILED_STEPS:
+            return [["step ", *describe_step(event)]]
         case e.RulesEnded():
             faults: list[Line] = [[Styled("rule broken", "red"), _because(f)] for f in event.faults]
             return faults + [[Styled("note", "yellow"), _because(note)] for note in event.notes]
@@ -79,6 +82,10 @@ def describe_agent(session: e.SessionStarted) -> str:
 def describe_call(name: str, arguments: Mapping[str, Any]) -> str:
     subject = next((str(arguments[key]) for key in _SUBJECT_KEYS if key in arguments), "")
     return one_line(f"{name} {subject}", 100)
+
+
+def describe_step(step: e.StepEnded) -> Line:
+    return [f"`{one_line(step.step, 60)}` ", by_status(step.status), _because(step.reason)]
 
 
 def describe_check(check: e.CheckEnded) -> Line:

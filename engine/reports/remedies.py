@@ -29,15 +29,15 @@ _SAY_NOTHING = ("provider", "cancelled", "session_over")  # of what went wrong f
 def provider_remedies(state: RunState, folder: RunFolder, run: str) -> list[tuple[str, str]]:
     """Commands, each with what it is for. There are none where a plain resume is all it takes."""
     reasons = _last_reasons(folder, _stopped_sessions(state))
-    steps = []
+    commands = []
     if conditions := [text for reason, text in _BEFORE_RESUMING.items() if reason in reasons]:
-        steps.append((f"engine resume {run}", f"go on, {' and '.join(conditions)}"))
+        commands.append((f"engine resume {run}", f"go on, {' and '.join(conditions)}"))
     changes = [text for reason, text in _FOR_A_NEW_RUN.items() if reason in reasons]
     if changes:
-        if not steps and reasons - _FOR_A_NEW_RUN.keys():
-            steps.append((f"engine resume {run}", "go on with the other tasks"))
-        steps.append((_new_run(state), f"start again, {' and '.join(changes)}"))
-    return steps
+        if not commands and reasons - _FOR_A_NEW_RUN.keys():
+            commands.append((f"engine resume {run}", "go on with the other tasks"))
+        commands.append((_new_run(state), f"start again, {' and '.join(changes)}"))
+    return commands
 
 
 def _new_run(state: RunState) -> str:

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from engine.journal.codec import Record, to_event
-from engine.journal.events import FORMAT, CheckEnded, Finding, Verdict
+from engine.journal.events import FORMAT, CheckEnded, Finding, StepEnded, Verdict
+from engine.journal.failures import Code
 from engine.journal.state import CONFIRMER, Evidence, RunState, TaskState
 from engine.reports import shapes
 from engine.reports.selection import FINAL
@@ -12,13 +13,15 @@ from workers import Usage
 
 
 def result_of(state: RunState, *, live: bool) -> shapes.Result:
-    """A run that has not ended has no exit code."""
-    ended, (status, reason) = state.ended, state.standing(live=live)
+    """Return how the run stands. One that has not ended has no exit code."""
+    ended = state.ended
+    status, reason = state.standing(live=live)
     return {
         "format": FORMAT,
         "run": state.id,
         "status": status,
         "exit_code": ended.exit_code if ended else None,
+        "code": state.code,
         "reason": reason,
         "base": state.started.base,
         "head": state.delivered,
@@ -32,7 +35,7 @@ def result_of(state: RunState, *, live: bool) -> shapes.Result:
         },
         "tasks": [_task(task) for task in state.tasks.values()],
         "final": _final(state),
-        "validators": _records(state),
+        "validators": _validators(state),
         "warnings": list(state.warnings),
     }
 
@@ -55,8 +58,8 @@ def spend_of(state: RunState) -> dict[str, dict[str, Usage]]:
     return tables
 
 
-def _usage(usage: Usage) -> shapes.Usage:
-    shaped: shapes.Usage = {
+def _usage(usage: Usage) -> shapes.UsageJson:
+    shaped: shapes.UsageJson = {
         "input_tokens": usage.input_tokens,
         "cached_tokens": usage.cached_tokens,
         "output_tokens": usage.output_tokens,
@@ -67,39 +70,50 @@ def _usage(usage: Usage) -> shapes.Usage:
     return shaped
 
 
-def _task(task: TaskState) -> shapes.TaskResult:
+def _task(task: TaskState) -> shapes.TaskJson:
     gates = [each.evidence for each in task.rounds] or [Evidence()]
     return {
         "id": task.id,
         "status": task.status,
         "attempts": task.attempts,
         "optional": task.outline.optional,
-        **_gate(task.reason, task.commit, gates),
+        **_gate(task.code, task.reason, task.commit, gates),
     }
 
 
-def _final(state: RunState) -> shapes.FinalResult | None:
-    if (final := state.final) is None:
+def _final(state: RunState) -> shapes.FinalGateJson | None:
+    final = state.final
+    if final is None:
         return None
     evidence = state.whole.get(final.commit, Evidence())
-    return {"status": final.status, **_gate(final.reason, final.commit, [evidence])}
+    return {"status": final.status, **_gate(final.code, final.reason, final.commit, [evidence])}
 
 
-def _gate(reason: str, commit: str | None, gates: list[Evidence]) -> shapes.GateResult:
+def _gate(
+    code: Code | None, reason: str, commit: str | None, gates: list[Evidence]
+) -> shapes.GateJson:
     last = gates[-1]
     confirmation = last.verdicts.get(CONFIRMER)
     return {
+        "code": code,
         "reason": reason,
         "commit": commit,
         "confirmed": confirmation is not None and confirmation.verdict == "pass",
+        "steps": [_step(step) for step in last.steps.values()],
         "checks": [_check(check) for check in last.checks.values()],
         "notes": list(last.rules.notes) if last.rules else [],
         "verdicts": [_verdict(v) for evidence in gates for v in evidence.verdicts.values()],
     }
 
 
-def _check(check: CheckEnded) -> shapes.CheckResult:
-    shaped: shapes.CheckResult = {"name": check.name, "status": check.status}
+def _step(step: StepEnded) -> shapes.StepJson:
+    return {"name": step.step, "status": step.status, "code": step.code, "reason": step.reason}
+
+
+def _check(check: CheckEnded) -> shapes.CheckJson:
+    shaped: shapes.CheckJson = {"name": check.name, "status": check.status}
+    if check.code:
+        shaped["code"] = check.code
     if check.reason:
         shaped["reason"] = check.reason
     if check.flaky:
@@ -123,8 +137,8 @@ def _verdict(verdict: Verdict) -> shapes.Verdict:
     }
 
 
-def _finding(finding: Finding) -> shapes.Finding:
-    shaped: shapes.Finding = {"severity": finding.severity, "message": finding.message}
+def _finding(finding: Finding) -> shapes.FindingJson:
+    shaped: shapes.FindingJson = {"severity": finding.severity, "message": finding.message}
     if finding.file is not None:
         shaped["file"] = finding.file
     if finding.line is not None:
@@ -132,23 +146,20 @@ def _finding(finding: Finding) -> shapes.Finding:
     return shaped
 
 
-def _records(state: RunState) -> list[shapes.ValidatorRecord]:
-    tallies = {name: Counter[str]() for name in state.started.judges if name != CONFIRMER}
-    gates = [r.evidence for task in state.tasks.values() for r in task.rounds]
-    for evidence in (*gates, *state.whole.values()):
-        confirmation = evidence.verdicts.get(CONFIRMER)
-        for name, tally in tallies.items():
-            if verdict := evidence.verdicts.get(name):
-                tally["passed" if verdict.verdict == "pass" else "failed"] += 1
-                if confirmation:
-                    tally["confirmed" if confirmation.verdict == "pass" else "overruled"] += 1
-    return [
-        {
-            "name": name,
-            "passed": tally["passed"],
-            "failed": tally["failed"],
-            "confirmed": tally["confirmed"],
-            "overruled": tally["overruled"],
-        }
-        for name, tally in tallies.items()
-    ]
+def _validators(state: RunState) -> list[shapes.ValidatorJson]:
+    gates = [each.evidence for task in state.tasks.values() for each in task.rounds]
+    gates += state.whole.values()
+    return [_validator(name, gates) for name in state.started.judges if name != CONFIRMER]
+
+
+def _validator(name: str, gates: list[Evidence]) -> shapes.ValidatorJson:
+    judged = [gate.verdicts for gate in gates if name in gate.verdicts]
+    own = Counter(verdicts[name].verdict for verdicts in judged)
+    confirmers = Counter(each[CONFIRMER].verdict for each in judged if CONFIRMER in each)
+    return {
+        "name": name,
+        "passed": own["pass"],
+        "failed": own["fail"],
+        "confirmed": confirmers["pass"],
+        "overruled": confirmers["fail"],
+    }

@@ -1,11 +1,14 @@
-"""The JSON that programs read. Type checkers and the JSON Schemas both follow these."""
+"""The JSON that programs read. Type checkers and the JSON Schemas both follow these.
+
+A key that the first release did not write is NotRequired, so that its files still fit the schema.
+"""
 
 from typing import Literal, NotRequired, TypedDict
 
-from engine.journal.failures import Status, TaskStatus
+from engine.journal.failures import Code, Status, TaskStatus
 
 
-class Usage(TypedDict):
+class UsageJson(TypedDict):
     """Tokens and their price. `input_tokens` includes `cached_tokens`."""
 
     input_tokens: int
@@ -15,7 +18,7 @@ class Usage(TypedDict):
     estimated: NotRequired[bool]
 
 
-class Finding(TypedDict):
+class FindingJson(TypedDict):
     severity: Literal["blocker", "major", "minor"]
     message: str
     file: NotRequired[str]
@@ -33,28 +36,40 @@ class Verdict(TypedDict):
     model: str | None
     verdict: Literal["pass", "fail"]
     summary: str
-    findings: list[Finding]
+    findings: list[FindingJson]
 
 
-class CheckResult(TypedDict):
+class CheckJson(TypedDict):
     name: str
     status: Literal["passed", "failed", "excused"]
+    code: NotRequired[Code]
     reason: NotRequired[str]
     flaky: NotRequired[bool]
     tests: NotRequired[dict[str, int]]
 
 
-class GateResult(TypedDict):
+class StepJson(TypedDict):
+    """How one step of the gate ended. For a pass, `reason` may say what it showed."""
+
+    name: str
+    status: Status
+    code: Code | None
+    reason: str
+
+
+class GateJson(TypedDict):
+    code: NotRequired[Code | None]
     reason: str
     commit: str | None
     confirmed: bool
-    checks: list[CheckResult]
+    steps: NotRequired[list[StepJson]]
+    checks: list[CheckJson]
     notes: list[str]
     verdicts: list[Verdict]
 
 
-class TaskResult(GateResult):
-    """`checks` are those of the last attempt, and `verdicts` those of every attempt."""
+class TaskJson(GateJson):
+    """`steps` and `checks` are those of the last attempt, and `verdicts` those of every attempt."""
 
     id: str
     status: Literal[TaskStatus, "pending", "running"]
@@ -62,13 +77,13 @@ class TaskResult(GateResult):
     optional: bool
 
 
-class FinalResult(GateResult):
+class FinalGateJson(GateJson):
     """The gate of the whole change, where there were several tasks."""
 
     status: Status
 
 
-class ValidatorRecord(TypedDict):
+class ValidatorJson(TypedDict):
     """A validator's passes and fails, and what the confirmer made of its passes."""
 
     name: str
@@ -85,15 +100,16 @@ class Result(TypedDict):
     run: str
     status: Literal[Status, "running"]
     exit_code: int | None
+    code: NotRequired[Code | None]
     reason: str
     base: str
     head: str | None
     branch: str | None
     sandbox: str
     seconds: float
-    usage: Usage
-    spend: dict[str, dict[str, Usage]]
-    tasks: list[TaskResult]
-    final: FinalResult | None
-    validators: list[ValidatorRecord]
+    usage: UsageJson
+    spend: dict[str, dict[str, UsageJson]]
+    tasks: list[TaskJson]
+    final: FinalGateJson | None
+    validators: list[ValidatorJson]
     warnings: list[str]

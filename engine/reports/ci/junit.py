@@ -1,9 +1,12 @@
 """`junit.xml`: a test case for each task. It is never green for a run that did not pass."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from engine.journal.state import Evidence
+from engine.reports.findings import final_evidence
 from engine.reports.history import History
 from engine.text import one_line, printable
 
@@ -13,33 +16,67 @@ _TAGS = {"failed": "failure", "skipped": "skipped"}  # what was not judged is an
 
 
 def junit_xml(history: History) -> str:
-    state, (status, reason) = history.state, history.standing
-    seconds: dict[str | None, float] = defaultdict(float)
-    for span in history.spans:
-        seconds[span.task] += history.length_of(span)
-    cases = [
-        _case(task.id, task.status, task.reason, task.feedback, seconds[task.id])
-        for task in state.tasks.values()
-    ]
-    final = None if state.has_repair else state.final
-    explained = any(task.status == status for task in state.tasks.values())
-    if status != "passed" and (not explained or (final and final.status != "passed")):
-        cases.append(_case(WHOLE_RUN, status, reason, final.feedback if final else "", 0))
-
+    state = history.state
+    status, _ = history.standing
+    cases = [*_task_cases(history), *_whole_run_case(history)]
     totals = {
-        name: str(sum(case.find(tag) is not None for case in cases))
-        for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped"))
+        "failures": _count(cases, "failure"),
+        "errors": _count(cases, "error"),
+        "skipped": _count(cases, "skipped"),
+        "name": "engine",
+        "tests": str(len(cases)),
+        "time": f"{state.elapsed:.3f}",
     }
-    totals |= {"name": "engine", "tests": str(len(cases)), "time": f"{state.elapsed:.3f}"}
     began = datetime.fromtimestamp(state.began, UTC).strftime("%Y-%m-%dT%H:%M:%S")
     root = Element("testsuites", {k: v for k, v in totals.items() if k != "skipped"})
     suite = SubElement(root, "testsuite", totals, timestamp=began)
     properties = SubElement(suite, "properties")
-    for name, value in (("run", state.id), ("status", status)):
-        SubElement(properties, "property", name=name, value=value)
+    SubElement(properties, "property", name="run", value=state.id)
+    SubElement(properties, "property", name="status", value=status)
     suite.extend(cases)
+    if whole_change := final_evidence(state):
+        _add_steps(suite, whole_change)
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _task_cases(history: History) -> Iterator[Element]:
+    seconds: dict[str | None, float] = defaultdict(float)
+    for span in history.spans:
+        seconds[span.task] += history.length_of(span)
+    for task in history.state.tasks.values():
+        case = _case(task.id, task.status, task.reason, task.feedback, seconds[task.id])
+        if task.last:
+            _add_steps(case, task.last.evidence)
+        yield case
+
+
+def _whole_run_case(history: History) -> Iterator[Element]:
+    """Yield a case for a run that did not pass, unless a task's case says why."""
+    state = history.state
+    status, reason = history.standing
+    if status == "passed":
+        return
+    final_gate = None if state.has_repair else state.final
+    refused_whole = final_gate is not None and final_gate.status != "passed"
+    explained = any(task.status == status for task in state.tasks.values())
+    if refused_whole or not explained:
+        feedback = final_gate.feedback if final_gate else ""
+        yield _case(WHOLE_RUN, status, reason, feedback, 0)
+
+
+def _count(cases: list[Element], tag: str) -> str:
+    return str(len([case for case in cases if case.find(tag) is not None]))
+
+
+def _add_steps(parent: Element, evidence: Evidence) -> None:
+    """Give a case, or the suite, a line of output for each step of its gate."""
+    lines = []
+    for step in evidence.steps.values():
+        why = f": {step.reason}" if step.reason else ""
+        lines.append(one_line(f"step {step.step} {step.status}{why}", 1000))
+    if lines:
+        SubElement(parent, "system-out").text = printable("\n".join(lines))
 
 
 def _case(name: str, status: str, reason: str, feedback: str, seconds: float) -> Element:

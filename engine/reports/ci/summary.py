@@ -1,14 +1,15 @@
 """`summary.md`: short enough for a pull request's body, a comment or a step summary."""
 
-import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from engine.journal.events import CheckEnded, RulesEnded, StepEnded, Verdict
 from engine.journal.state import REPAIR, Evidence, RunState, TaskState
 from engine.reports.ci.markdown import block, code, text
 from engine.reports.final_summary import describe_usage
 from engine.reports.findings import Remark, final_evidence, overruling, standing_remarks
 from engine.reports.history import History
+from engine.reports.steps import CheckList, gate_details
 from engine.text import counted, duration
 
 _LONGEST = 60_000  # GitHub takes 65,536 characters in a body
@@ -85,22 +86,41 @@ def _tasks(tasks: Sequence[TaskState]) -> Iterator[str]:
 
 
 def _gate(evidence: Evidence, title: str) -> Iterator[str]:
-    faults = evidence.rules.faults if evidence.rules else ()
-    rows = [("rule", _marked("failed"), text(fault, 300)) for fault in faults]
-    checks = sorted(evidence.checks.values(), key=lambda check: check.status == "passed")
-    for check in checks[:_MOST_ROWS]:
-        counts = ", ".join(f"{n} {kind}" for kind, n in (check.tests or {}).items() if n)
-        status = "flaky" if check.flaky else check.status
-        rows.append((code(check.name), _marked(status), text(check.reason or counts, 300)))
-    for verdict in evidence.verdicts.values():
-        judge = text(verdict.judge, 60) + (f" ({code(verdict.model)})" if verdict.model else "")
-        rows.append((judge, _marked(verdict.verdict), text(verdict.summary)))
+    rows = list(_gate_rows(evidence))
+    checks = _failed_first(evidence.checks.values())
     if rows:
-        total = len(rows) + len(checks[_MOST_ROWS:])
-        yield f"### {title}\n\n" + _table(("Step", "Result", "Detail"), rows, total)
+        left_out = len(checks[_MOST_ROWS:])
+        table = _table(("Step", "Result", "Detail"), rows, len(rows) + left_out)
+        yield f"### {title}\n\n{table}"
     for check in checks[:3]:
         if check.status == "failed" and check.output.strip():
             yield f"The output of {code(check.name)}:\n\n{block(check.output[-3000:].strip())}"
+
+
+def _gate_rows(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
+    for detail in gate_details(evidence):
+        match detail:
+            case StepEnded():
+                yield code(detail.step), _marked(detail.status), text(detail.reason)
+            case RulesEnded():
+                for fault in detail.faults:
+                    yield "rule", _marked("failed"), text(fault, 300)
+            case CheckList():
+                for check in _failed_first(detail.checks)[:_MOST_ROWS]:
+                    yield _check_row(check)
+            case Verdict():
+                model = f" ({code(detail.model)})" if detail.model else ""
+                yield text(detail.judge, 60) + model, _marked(detail.verdict), text(detail.summary)
+
+
+def _failed_first(checks: Iterable[CheckEnded]) -> list[CheckEnded]:
+    return sorted(checks, key=lambda check: check.status == "passed")
+
+
+def _check_row(check: CheckEnded) -> tuple[str, str, str]:
+    counts = ", ".join(f"{n} {kind}" for kind, n in (check.tests or {}).items() if n)
+    status = "flaky" if check.flaky else check.status
+    return code(check.name), _marked(status), text(check.reason or counts, 300)
 
 
 def _remark(remark: Remark, name_task: bool) -> str:
@@ -117,7 +137,16 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], total: int) -> s
 
 
 def _listed(title: str, items: Sequence[str], most: int) -> str:
-    sizes = itertools.accumulate(map(len, items[:most]))
-    lines = list(items[: sum(size < _LONGEST // 3 for size in sizes)])
-    lines += [f"And {len(items) - len(lines)} more."] if len(items) > len(lines) else []
-    return "\n- ".join([f"### {title}\n", *lines]) if items else ""
+    """Return a titled list of the first items, within a third of the summary's room."""
+    if not items:
+        return ""
+    lines = []
+    room = _LONGEST // 3
+    for item in items[:most]:
+        room -= len(item)
+        if room <= 0:
+            break
+        lines.append(item)
+    if len(lines) < len(items):
+        lines.append(f"And {len(items) - len(lines)} more.")
+    return "\n- ".join([f"### {title}\n", *lines])

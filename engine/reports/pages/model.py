@@ -13,6 +13,7 @@ from engine.reports.history import History, Span
 from engine.reports.pages.diffs import key_of
 from engine.reports.pages.graph import task_graph
 from engine.reports.result import spend_of
+from engine.reports.steps import step_names
 from engine.text import printable
 from workers import Usage
 
@@ -115,11 +116,19 @@ def _final(commit: str, state: RunState) -> Json:
 def _evidence(evidence: Evidence, state: RunState) -> Json:
     rules = evidence.rules
     return {
+        "steps": [_step(name, evidence) for name in step_names(evidence)],
         "rules": rules and {"faults": rules.faults, "notes": rules.notes},
         "checks": [_check(check, state) for check in evidence.checks.values()],
         "verdicts": [_verdict(verdict, state) for verdict in evidence.verdicts.values()],
         "overruled": overruling(evidence) is not None,
     }
+
+
+def _step(name: str, evidence: Evidence) -> Json:
+    ended = evidence.steps.get(name)
+    if ended is None:
+        return {"name": name}
+    return {"name": name, "status": ended.status, "reason": ended.reason}
 
 
 def _check(check: CheckEnded, state: RunState) -> Json:

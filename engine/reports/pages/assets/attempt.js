@@ -18,31 +18,46 @@ function attemptView(page, key, title, gate, spans, open) {
 }
 
 function stepsView(key, gate, spans) {
-  const sessions = spans.filter((span) => span.id);
-  const workers = sessions.filter((session) => session.role === "worker");
-  const judges = groupBy(
-    sessions.filter((s) => s.role !== "worker"),
-    (s) => s.name,
-  );
-  for (const { judge } of gate.verdicts) if (!judges.has(judge)) judges.set(judge, []);
-  // The final gate runs every task's checks. Of so many, those that failed come first.
-  const checks = gate.checks.length > MOST_CHECKS ? gate.checks.toSorted(byGravity) : gate.checks;
-  const checking = spans.filter((span) => !span.id && span.status === "running");
+  const workers = spans.filter((span) => span.role === "worker");
+  // These steps have more to show than the name, status and reason that every step has.
+  const detailed = new Map([
+    ["rules", () => gate.rules && rulesStep(key, gate.rules)],
+    ["checks", () => checkSteps(key, gate, spans)],
+    ["validators", () => judgeSteps(gate, spans, (role) => role !== "confirmer")],
+    ["confirmer", () => judgeSteps(gate, spans, (role) => role === "confirmer")],
+  ]);
+  const gateStep = ({ name, status, reason }) =>
+    detailed.has(name) ? detailed.get(name)() : step(status, name, "", reason && h("p", reason));
   return h(
     ".steps",
     workers.map((session) => sessionStep([session])),
-    gate.rules && rulesStep(key, gate.rules),
+    gate.steps.map(gateStep),
+    gate.returned && step("failed", "merge", "sent it back", h("p", gate.returned)),
+  );
+}
+
+function checkSteps(key, gate, spans) {
+  // The final gate runs every task's checks. Of so many, those that failed come first.
+  const checks = gate.checks.length > MOST_CHECKS ? gate.checks.toSorted(byGravity) : gate.checks;
+  const checking = spans.filter((span) => !span.id && span.status === "running");
+  return [
     some(`${key} checks`, checks, MOST_CHECKS, (check, index) =>
       checkStep(`${key} ${index}`, check),
     ),
     checking.map((span) => step("running", span.name, "check")),
-    [...judges].map(([name, own]) =>
-      sessionStep(
-        own,
-        gate.verdicts.find((v) => v.judge === name),
-      ),
+  ];
+}
+
+function judgeSteps(gate, spans, isWanted) {
+  const sessions = spans.filter((span) => span.id && span.role !== "worker" && isWanted(span.role));
+  const verdicts = gate.verdicts.filter((verdict) => isWanted(verdict.role));
+  const judges = groupBy(sessions, (session) => session.name);
+  for (const { judge } of verdicts) if (!judges.has(judge)) judges.set(judge, []);
+  return [...judges].map(([name, own]) =>
+    sessionStep(
+      own,
+      verdicts.find((verdict) => verdict.judge === name),
     ),
-    gate.returned && step("failed", "merge", "sent it back", h("p", gate.returned)),
   );
 }
 

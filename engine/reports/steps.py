@@ -1,0 +1,50 @@
+"""The gate's steps as reports show them.
+
+Every step ends with `step.ended`, and a report shows its name, status and reason from that event
+alone. So a new step needs no change here. The four steps below also have events of their own, which
+say more, and reports for people show those in its place.
+"""
+
+from collections.abc import Iterator
+
+import attrs
+
+from engine.journal.events import CheckEnded, RulesEnded, StepEnded, Verdict
+from engine.journal.state import Evidence
+
+RULES, CHECKS, VALIDATORS, CONFIRMER = "rules", "checks", "validators", "confirmer"
+DETAILED_STEPS = (RULES, CHECKS, VALIDATORS, CONFIRMER)
+
+
+@attrs.frozen
+class CheckList:
+    checks: tuple[CheckEnded, ...]
+
+
+GateDetail = RulesEnded | CheckList | Verdict | StepEnded
+
+
+def step_names(evidence: Evidence) -> list[str]:
+    """Return the steps that may have something to show, in the order that they ran.
+
+    A detailed step may lack its `step.ended`: it is under way, or the first release wrote the run.
+    """
+    not_ended = [name for name in DETAILED_STEPS if name not in evidence.steps]
+    return [*evidence.steps, *not_ended]
+
+
+def gate_details(evidence: Evidence) -> Iterator[GateDetail]:
+    """Yield what there is to show of one commit's gate, step by step."""
+    verdicts = evidence.verdicts.values()
+    for name in step_names(evidence):
+        if name == RULES:
+            if evidence.rules:
+                yield evidence.rules
+        elif name == CHECKS:
+            yield CheckList(tuple(evidence.checks.values()))
+        elif name == VALIDATORS:
+            yield from (verdict for verdict in verdicts if verdict.role != "confirmer")
+        elif name == CONFIRMER:
+            yield from (verdict for verdict in verdicts if verdict.role == "confirmer")
+        else:
+            yield evidence.steps[name]
