@@ -24,7 +24,8 @@ from engine.remote import needing_extra
 from engine.reports.artifacts import write_reports
 from engine.reports.pages.diffs import DiffKeeper
 from engine.run.active_run import ActiveRun
-from engine.run.phases import Phases
+from engine.run.phases import run_phases
+from engine.run.steering import keep_reading_inbox, read_inbox
 from engine.run.stop import Stop
 from engine.text import duration
 from engine.workspace.copying import discard
@@ -86,17 +87,24 @@ def _halt(error: Exception, journal: Journal, stop: Stop) -> None:
 
 
 async def _run_phases(run: ActiveRun, prepared: Prepared, stop: Stop) -> None:
-    phases = Phases(run, stop, prepared.ignored)
     on, store = prepared.options.on, prepared.options.store
     if on and store:
         with needing_extra():
             from engine.remote.dispatcher import open_dispatcher
         async with open_dispatcher(run, prepared, on, store) as run.executor:
-            await phases.follow()
+            await _run_steered(run, prepared, stop)
         return
     for name, job in list(run.state.jobs.items()):  # out of reach from here
         await run.journal.record(JobEnded(task=job.started.task, id=name, forfeit=job.unspent))
-    await phases.follow()
+    await _run_steered(run, prepared, stop)
+
+
+async def _run_steered(run: ActiveRun, prepared: Prepared, stop: Stop) -> None:
+    on_cancel = partial(stop.request, "interrupted", "the run was cancelled")
+    await read_inbox(run, on_cancel)
+    async with open_helpers() as helpers:
+        helpers.start_soon(keep_reading_inbox, run, on_cancel)
+        await run_phases(run, prepared.ignored)
 
 
 async def _watch_the_clock(state: RunState, deadline: float, stop: Stop) -> None:

@@ -1,11 +1,122 @@
-"""Events into state, free of I/O. Running, resuming and reporting all replay this."""
+"""Folds events into a run's state, free of I/O.
+
+Theory of operation
+-------------------
+
+The journal is a run's only memory. A live engine folds each event before it writes it, and
+`resume` and every report fold the same events again, so all of them agree.
+
+The fold is also the last guard against a false pass. An event that cannot follow those before it
+raises IllegalEvent. Every handler below makes its checks first and its changes after, so a refused
+event leaves the state as it was.
+
+A task's `phase` says where its work stands:
+
+                 attempt failed
+                    +------+
+                    v      |      gave up
+    (added) ----->  working  ----------------> given_up
+                    ^     |
+      attempt saved |     | gate passed: only with evidence that `proves` it
+                    |     v
+             returned    gated ---asked---> held
+                    ^     |  |               | |
+                    |     |  +---rejected----|-+----> rejected
+          sent back |     | released         |
+                    |     v                  |
+                    +--- ready <--released---+
+                          |
+                          v
+                        merged
+
+    working    it needs an attempt, or has one open
+    returned   the same, but its change must first move to the current head
+    given_up   another attempt would not help
+    gated      it passed its gate, and needs an approval that nobody was asked for yet
+    held       it waits for a person
+    rejected   a person said no
+    ready      it may merge: it needs no approval, or has one
+    merged     it is in the delivery. Nothing leads out of here
+
+A task that needs no approval, or had its answer early, goes through `gated` within one event.
+`resume --retry-failed` takes a failed task to `returned` from wherever it is.
+
+A task's `status` is a separate thing: what the journal last announced of it, for people to read.
+A limit, a signal or a fault of the machine can end a task in any phase. That sets its status and
+leaves its work where it stands, which is how a resume knows where to go on.
+"""
+
+from typing import Literal
 
 from engine.journal import events as e
-from engine.journal.outcome import conclude, task_is_proven
-from engine.journal.state import PLAN, Evidence, JobState, Round, RunState, SessionState, TaskState
+from engine.journal.outcome import conclusion, task_is_proven
+from engine.journal.state import (
+    PLAN,
+    Evidence,
+    JobState,
+    Phase,
+    Round,
+    RunState,
+    SessionState,
+    TaskKind,
+    TaskState,
+)
 from workers import Usage
 
 FREE_RETURNS = 3
+
+Move = Literal[
+    "attempt_started",
+    "attempt_saved",
+    "attempt_failed",
+    "gave_up",
+    "gate_passed",
+    "asked",
+    "released",
+    "rejected",
+    "stopped",
+    "merged",
+    "sent_back",
+]
+
+# For each phase, the moves that it allows and where they lead.
+TRANSITIONS: dict[Phase, dict[Move, Phase]] = {
+    "working": {
+        "attempt_started": "working",
+        "attempt_saved": "working",
+        "attempt_failed": "working",
+        "gave_up": "given_up",
+        "gate_passed": "gated",
+    },
+    "returned": {
+        "attempt_started": "returned",  # until its files are saved, a crash would undo the move
+        "attempt_saved": "working",
+        "attempt_failed": "returned",
+        "gave_up": "given_up",
+        "gate_passed": "gated",  # a retry may find a saved attempt that was never judged
+    },
+    "given_up": {},
+    "gated": {
+        "asked": "held",
+        "released": "ready",
+        "rejected": "rejected",
+    },
+    "held": {
+        "asked": "held",  # each engine asks again
+        "released": "ready",
+        "rejected": "rejected",
+        "stopped": "gated",  # it ended for some other reason than the wait
+    },
+    "rejected": {
+        "asked": "rejected",  # the answer overtook the question
+    },
+    "ready": {
+        "asked": "ready",  # likewise
+        "merged": "merged",
+        "sent_back": "returned",
+    },
+    "merged": {},
+}
 
 
 class IllegalEvent(RuntimeError):
@@ -13,9 +124,17 @@ class IllegalEvent(RuntimeError):
 
 
 def begin(event: e.RunStarted, at: float) -> RunState:
+    """Return the state after a journal's first event."""
     return RunState(
         event, at, event.repo, event.sandbox, event.limits, head=event.base, seq=1, now=at
     )
+
+
+def fold(state: RunState, event: e.Event, at: float) -> None:
+    """Change the state by one event, or raise IllegalEvent."""
+    if event.folded:
+        _apply(state, event, at)
+    tick(state, at, running=not isinstance(event, e.RunResumed))
 
 
 def tick(state: RunState, at: float, *, running: bool = True) -> None:
@@ -26,182 +145,313 @@ def tick(state: RunState, at: float, *, running: bool = True) -> None:
     state.now = at
 
 
-def fold(state: RunState, event: e.Event, at: float) -> None:
-    _apply(state, event, at)
-    tick(state, at, running=not isinstance(event, e.RunResumed))
-
-
 def _apply(state: RunState, event: e.Event, at: float) -> None:
     match event:
-        case e.BudgetReserved():
-            state.reserved[event.id] = (event.session or "", event.model, event.usage)
-        case e.BudgetSettled():
-            state.reserved.pop(event.id, None)
-            _charge(state, event.session or "", event.model, event.usage)
+        case e.BudgetReserved() | e.BudgetSettled():
+            _account(state, event)
         case e.SessionStarted():
             state.sessions[event.session or ""] = SessionState(event, at)
         case e.SessionEnded():
-            session = state.sessions[event.session or ""]
-            session.ended, session.until = event, at
+            _end_session(state, event, at)
         case e.JobStarted():
             state.jobs[event.id] = JobState(event)
-        case e.JobReported():
-            state.jobs[event.id].reports.add(event.report)
-            state.jobs[event.id].spent += event.spent
-        case e.JobEnded():
-            del state.jobs[event.id]
-            if event.forfeit:
-                _charge(state, event.id, "(lost leases)", event.forfeit)
-        case e.RunResumed():
-            _resume(state, event)
+        case e.JobReported() | e.JobEnded():
+            _follow_job(state, event)
+        case e.GateEvent():
+            _add_evidence(state, event)
+        case e.FinalEnded():
+            state.final = event
+        case e.TasksAdded():
+            _add_tasks(state, event)
+        case e.MergeEnded():
+            _merge(state, event)
+        case e.Message():
+            _take_message(state, event)
+        case e.ApprovalRequested() if state.addressee(event.task) is None:
+            pass  # It is the plan's, and `tasks.added` has said that the plan is held.
         case e.Warned():
             state.warnings[event.text] = None
         case e.Halted():
             state.halted = event
         case e.RunEnded():
-            _require(event.status != "passed" or conclude(state)[0] == "passed", event)
-            state.ended, state.branch = event, event.branch or state.branch
-        case e.TasksAdded():
-            _require(not any(outline.id in state.tasks for outline in event.tasks), event)
-            state.plan = state.plan or event
-            state.tasks |= {outline.id: TaskState(outline) for outline in event.tasks}
-        case e.CheckEnded(stage="base"):
-            state.baseline[event.name] = event
-        case e.CheckEnded(stage="merge"):
-            pass
-        case e.GateEvent() if event.folded:
-            _weigh(state, event)
-        case e.FinalEnded():
-            state.final = event
-        case e.MergeEnded():
-            _merge(state, event)
-        case e.Message():
-            _hear(state, event)
-        case e.ApprovalRequested() if state.addressee(event.task) is None:
-            pass  # the plan's
-        case _ if event.folded:
-            _require(event.task in state.tasks, event)
-            _advance(state, state.tasks[event.task or ""], event)
+            _end_run(state, event)
+        case e.RunResumed():
+            _resume(state, event)
+        case _:
+            _apply_to_task(state, _task_named(state, event.task, event), event)
 
 
-def _advance(state: RunState, task: TaskState, event: e.Event) -> None:
-    last = task.last
-    if isinstance(event, e.TaskEnded):
-        _require((event.status == "passed") == bool(task.merged), event)
-        task.status, task.reason, task.because = event.status, event.reason, event.because
-        task.code = event.code
-        task.held = task.held and event.status == "paused"
-        return
-    _require(not task.merged, event)
+def _apply_to_task(state: RunState, task: TaskState, event: e.Event) -> None:
     match event:
         case e.TaskStarted():
+            _require(not task.merged, event)
             task.status = "running"
         case e.AttemptStarted():
-            _require(not task.gate_passed and event.round == len(task.rounds) + 1, event)
-            task.rounds.append(Round(event.round, event.attempt, event.onto, event.start))
-        case e.AttemptSaved() if last and not last.ended and not last.finished:
-            last.commit, last.finished, last.worker = event.commit, event.finished, event.worker
-            last.unresolved = event.unresolved
-            last.withheld, task.needs_rebase = event.withheld, False
-            last.last_message = event.last_message
-        case e.AttemptEnded() if last and not last.ended:
-            _require(event.status != "passed" or task_is_proven(state, task), event)
-            last.ended = event
-            task.attempts += 1
-            task.gate_passed = event.status == "passed"
-            task.final = event.final
-            task.code = event.code
-            task.attempt_code = event.code or "attempt_failed"
-            task.reason, task.feedback, task.conflicts = event.reason, event.feedback, ()
-        case e.TaskReturned() if task.gate_passed:
-            task.returns += 1
-            task.attempts -= task.returns <= FREE_RETURNS
-            task.gate_passed, task.needs_rebase, task.decision = False, True, None
-            task.reason, task.feedback = event.reason, event.feedback
-            task.code = event.code
-            task.attempt_code = event.code or "attempt_failed"
-            task.conflicts = event.conflicts
-            task.broke += filter(None, [event.broke])
-        case e.ApprovalRequested() if task.gate_passed:
-            task.held = task.decision is None
+            _start_attempt(task, event)
+        case e.AttemptSaved():
+            _save_attempt(task, event)
+        case e.AttemptEnded():
+            _end_attempt(state, task, event)
+        case e.ApprovalRequested():
+            _move(task, "asked", event)
+        case e.TaskReturned():
+            _send_back(task, event)
+        case e.TaskEnded():
+            _end_task(task, event)
         case _:
-            _require(False, event)
+            raise _illegal(event)
 
 
-def _weigh(state: RunState, event: e.GateEvent) -> None:
-    if event.task is None:
-        evidence = state.whole.setdefault(event.commit, Evidence())
+# Tasks
+
+
+def _move(task: TaskState, move: Move, event: e.Event) -> None:
+    """Take the task to its next phase. This may refuse, so it comes before any other change."""
+    _require(_allows(task, move), event)
+    task.phase = TRANSITIONS[task.phase][move]
+
+
+def _allows(task: TaskState, move: Move) -> bool:
+    return move in TRANSITIONS[task.phase]
+
+
+def _add_tasks(state: RunState, event: e.TasksAdded) -> None:
+    """List the run's tasks. After those, only a repair can be added."""
+    _require(all(outline.id not in state.tasks for outline in event.tasks), event)
+    kind: TaskKind
+    if state.plan is None:
+        kind = "sole" if len(event.tasks) == 1 else "plain"
+        state.plan = event
     else:
-        last = state.tasks[event.task].last
-        if last is None or last.ended or last.commit != event.commit:
-            raise IllegalEvent(f"{event.type} is not about the open attempt of {event.task}")
-        evidence = last.evidence
-    match event:
-        case e.StepEnded():
-            evidence.steps[event.step] = event
-        case e.RulesEnded():
-            evidence.rules = event
-        case e.CheckEnded():
-            evidence.checks[event.owner, event.name] = event
-        case e.Verdict():
-            _require(event.judge not in evidence.verdicts, event)  # a fail is never rolled again
-            evidence.verdicts[event.judge] = event
+        _require(state.whole_change_task is None, event)
+        kind = "repair"
+    for outline in event.tasks:
+        state.tasks[outline.id] = TaskState(outline, kind)
+
+
+def _start_attempt(task: TaskState, event: e.AttemptStarted) -> None:
+    _require(event.round == len(task.rounds) + 1, event)
+    _move(task, "attempt_started", event)
+    task.rounds.append(Round(event.round, event.attempt, event.onto, event.start))
+
+
+def _save_attempt(task: TaskState, event: e.AttemptSaved) -> None:
+    current = _open_round(task, event)
+    _require(not current.finished, event)  # The gate may have begun on that commit.
+    _move(task, "attempt_saved", event)
+    current.commit = event.commit
+    current.finished = event.finished
+    current.worker = event.worker
+    current.withheld = event.withheld
+    current.unresolved = event.unresolved
+    current.last_message = event.last_message
+
+
+def _end_attempt(state: RunState, task: TaskState, event: e.AttemptEnded) -> None:
+    current = _open_round(task, event)
+    if event.status == "passed":
+        _require(task_is_proven(state, task), event)
+        _move(task, "gate_passed", event)
+        _apply_decision(task, event)
+    elif event.final:
+        _move(task, "gave_up", event)
+    else:
+        _move(task, "attempt_failed", event)
+    current.ended = event
+    task.attempts += 1
+    task.conflicts = ()
+    _note_reasons(task, event)
+
+
+def _apply_decision(task: TaskState, event: e.Event) -> None:
+    """Release or reject a task that has passed its gate, unless it must wait for an answer."""
+    if not task.outline.approve:
+        _move(task, "released", event)
+    elif task.decision is not None:
+        approved = task.decision.kind == "approve"
+        _move(task, "released" if approved else "rejected", event)
+
+
+def _send_back(task: TaskState, event: e.TaskReturned) -> None:
+    _move(task, "sent_back", event)
+    task.returns += 1
+    if task.returns <= FREE_RETURNS:
+        task.attempts -= 1  # Losing a race to merge is not the worker's fault.
+    task.decision = None  # The approval was of the old commit.
+    task.conflicts = event.conflicts
+    if event.broke:
+        task.broke.append(event.broke)
+    _note_reasons(task, event)
+
+
+def _note_reasons(task: TaskState, event: e.AttemptEnded | e.TaskReturned) -> None:
+    task.code = event.code
+    task.attempt_code = event.code or "attempt_failed"
+    task.reason = event.reason
+    task.feedback = event.feedback
 
 
 def _merge(state: RunState, event: e.MergeEnded) -> None:
-    tasks = [state.tasks[name] for name in event.commits]
-    _require(
-        all(task.gate_passed and not task.merged and is_released(task) for task in tasks), event
-    )
-    number = len(state.merges) + 1
-    for task in tasks:
-        task.merged, task.status, task.reason = event.commits[task.id], "passed", ""
-        task.merge_number, task.code = number, None
-    state.merge_numbers[event.head] = number
+    tasks = [_task_named(state, name, event) for name in event.commits]
+    _require(all(_allows(task, "merged") for task in tasks), event)
     state.head = event.head
     state.merges.append(event)
+    state.merge_numbers[event.head] = len(state.merges)
+    for task in tasks:
+        _move(task, "merged", event)
+        task.merge_commit = event.commits[task.id]
+        task.merge_number = len(state.merges)
+        # A crash may come before its `task.ended`, and it has passed all the same.
+        task.status, task.code, task.reason = "passed", None, ""
 
 
-def is_released(task: TaskState) -> bool:
-    """Whether it needs no approval, or has one."""
-    return not task.outline.approve or bool(task.decision and task.decision.kind == "approve")
+def _end_task(task: TaskState, event: e.TaskEnded) -> None:
+    says_passed = event.status == "passed"
+    _require(says_passed == task.merged, event)
+    if task.held and event.status != "paused":
+        _move(task, "stopped", event)
+    task.status = event.status
+    task.code = event.code
+    task.reason = event.reason
+    task.because = event.because
 
 
-def _hear(state: RunState, message: e.Message) -> None:
+# The gate
+
+
+def _add_evidence(state: RunState, event: e.GateEvent) -> None:
+    match event:
+        case e.CheckEnded(stage="base"):
+            state.baseline[event.name] = event
+        case e.CheckEnded(stage="merge"):
+            pass  # It decides whether a batch merges, and is no part of any gate.
+        case e.CheckEnded():
+            _evidence_for(state, event).checks[event.owner, event.name] = event
+        case e.RulesEnded():
+            _evidence_for(state, event).rules = event
+        case e.StepEnded():
+            _evidence_for(state, event).steps[event.step] = event
+        case e.Verdict():
+            verdicts = _evidence_for(state, event).verdicts
+            _require(event.judge not in verdicts, event)  # No judge is asked until it agrees.
+            verdicts[event.judge] = event
+
+
+def _evidence_for(state: RunState, event: e.GateEvent) -> Evidence:
+    """Return the evidence that the event adds to: its task's open round's, or the final gate's."""
+    if event.task is None:
+        return state.whole.setdefault(event.commit, Evidence())
+    current = _open_round(_task_named(state, event.task, event), event)
+    _require(current.commit == event.commit, event)
+    return current.evidence
+
+
+# People
+
+
+def _take_message(state: RunState, message: e.Message) -> None:
     state.messages.add(message.id)
-    if task := state.addressee(message.task):
-        if message.kind == "say":
-            task.said.append(message.text)
-        elif task.decision is None:
-            task.decision, task.held = message, False
+    task = state.addressee(message.task)
+    if task is not None:
+        _tell_task(task, message)
     elif message.task == PLAN:
-        if message.kind == "say":
-            state.plan_said.append(message.text)
-        elif state.plan_decision is None:
-            state.plan_decision = message
+        _tell_planner(state, message)
+
+
+def _tell_task(task: TaskState, message: e.Message) -> None:
+    if message.kind == "say":
+        task.said.append(message.text)
+    elif task.decision is None:  # The first answer counts.
+        task.decision = message
+        if _allows(task, "released"):
+            _apply_decision(task, message)
+
+
+def _tell_planner(state: RunState, message: e.Message) -> None:
+    if message.kind == "say":
+        state.plan_said.append(message.text)
+    elif state.plan_decision is None:
+        state.plan_decision = message
+
+
+# Ending and resuming
+
+
+def _end_run(state: RunState, event: e.RunEnded) -> None:
+    if event.status == "passed":
+        _require(conclusion(state).status == "passed", event)
+    state.ended = event
+    state.branch = event.branch or state.branch
 
 
 def _resume(state: RunState, event: e.RunResumed) -> None:
-    state.repo, state.sandbox, state.limits = event.repo, event.sandbox, event.limits
-    state.ended = state.halted = None
+    """Reopen whatever was left unfinished, and with `retry_failed` what failed too."""
+    state.repo = event.repo
+    state.sandbox = event.sandbox
+    state.limits = event.limits
     state.resumed = True
+    state.ended = None
+    state.halted = None
+
+    # A request that was never settled may have been sent, so its worst case counts as spent.
     for session, model, usage in state.reserved.values():
         _charge(state, session, model, usage)
     state.reserved.clear()
+
     if state.final and state.final.status != "failed":
         state.final = None
-    if event.retry_failed and state.plan_decision and state.plan_decision.kind == "reject":
+    if event.retry_failed and _is_rejection(state.plan_decision):
         state.plan_decision = None
     for task in state.tasks.values():
         if task.status == "failed" and event.retry_failed:
-            if task.decision and task.decision.kind == "reject":
-                task.feedback = f"A person rejected the change. {task.decision.text}"
-            task.forgiven, task.retried_at, task.returns = task.attempts, len(task.rounds), 0
-            task.gate_passed = task.final = False
-            task.needs_rebase, task.decision = True, None
-        elif task.status in ("passed", "failed"):
-            continue
-        task.status, task.because = "pending", None
+            _retry(task)
+        elif task.status not in ("passed", "failed"):
+            task.status, task.because = "pending", None
+
+
+def _retry(task: TaskState) -> None:
+    """Give a failed task all its attempts again, from its last files."""
+    if task.decision and _is_rejection(task.decision):
+        task.feedback = f"A person rejected the change. {task.decision.text}"
+    task.phase = "returned"
+    task.status = "pending"
+    task.decision = None
+    task.forgiven = task.attempts
+    task.retried_at = len(task.rounds)
+    task.returns = 0
+
+
+def _is_rejection(decision: e.Message | None) -> bool:
+    return decision is not None and decision.kind == "reject"
+
+
+# Sessions, jobs and money
+
+
+def _end_session(state: RunState, event: e.SessionEnded, at: float) -> None:
+    session = state.sessions[event.session or ""]
+    session.ended = event
+    session.until = at
+
+
+def _follow_job(state: RunState, event: e.JobReported | e.JobEnded) -> None:
+    job = state.jobs[event.id]
+    if isinstance(event, e.JobReported):
+        job.reports.add(event.report)
+        job.spent += event.spent
+        return
+    del state.jobs[event.id]
+    if event.forfeit:
+        _charge(state, event.id, "(lost leases)", event.forfeit)
+
+
+def _account(state: RunState, event: e.BudgetReserved | e.BudgetSettled) -> None:
+    session = event.session or ""
+    if isinstance(event, e.BudgetReserved):
+        state.reserved[event.id] = (session, event.model, event.usage)
+        return
+    state.reserved.pop(event.id, None)
+    _charge(state, session, event.model, event.usage)
 
 
 def _charge(state: RunState, session: str, model: str, usage: Usage) -> None:
@@ -209,7 +459,26 @@ def _charge(state: RunState, session: str, model: str, usage: Usage) -> None:
     state.spend[session, model] = state.spend.get((session, model), Usage()) + usage
 
 
+# Refusing
+
+
+def _task_named(state: RunState, name: str | None, event: e.Event) -> TaskState:
+    if name is None or name not in state.tasks:
+        raise _illegal(event)
+    return state.tasks[name]
+
+
+def _open_round(task: TaskState, event: e.Event) -> Round:
+    if task.last is None or task.last.ended:
+        raise _illegal(event)
+    return task.last
+
+
 def _require(holds: bool, event: e.Event) -> None:
     if not holds:
-        # Without the event's text, which is not masked yet.
-        raise IllegalEvent(f"{event.type} cannot happen to {event.task or 'the run'} now")
+        raise _illegal(event)
+
+
+def _illegal(event: e.Event) -> IllegalEvent:
+    # Without the event's text, which is not masked yet.
+    return IllegalEvent(f"{event.type} cannot happen to {event.task or 'the run'} now")

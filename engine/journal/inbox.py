@@ -30,7 +30,7 @@ class Waiting:
     cache: Path | None = None  # that of the sender, if the text is there
 
     def text(self) -> str | None:
-        """None if it stayed behind on another machine."""
+        """Return the message's text, or None if it stayed behind on another machine."""
         if self.cache is None:
             return self.message.text if self.message else ""
         with suppress(OSError, ValueError):
@@ -47,7 +47,7 @@ class Waiting:
 def leave_message(
     folder: RunFolder, kind: MessageKind, task: str | None = None, text: str = ""
 ) -> bool:
-    """Returns whether an engine is there to read it now. If not, the next one will."""
+    """Put a message in the inbox, and return whether an engine is there to read it now."""
     live = folder.is_live()
     if kind == "cancel" and not live:
         raise Refusal(f"No engine is running {folder.path}, so there is nothing to cancel.")
@@ -79,8 +79,7 @@ def _ensure_addressee(state: RunState, kind: MessageKind, name: str) -> None:
             return
         if state.plan is None and kind == "say":
             return  # the tasks are not listed yet
-        names = [PLAN] * state.plan_held + list(state.tasks)
-        raise Refusal(f"The run has no task '{name}'. It has: {listing(names)}")
+        raise Refusal(no_such_task(state, name))
     if task.merged:
         raise Refusal(f"The task {name} has passed and is merged, so it takes no more messages.")
     if kind != "say" and not task.outline.approve:
@@ -89,8 +88,16 @@ def _ensure_addressee(state: RunState, kind: MessageKind, name: str) -> None:
         raise Refusal(f"The task {name} has had its answer already: {task.decision.kind}.")
 
 
+def no_such_task(state: RunState, name: str) -> str:
+    """Say that the name is no task's, and which names are."""
+    names = list(state.tasks)
+    if state.plan_held:
+        names.insert(0, PLAN)
+    return f"The run has no task '{name}'. It has: {listing(names)}"
+
+
 def waiting_messages(folder: RunFolder) -> Iterator[Waiting]:
-    """Oldest first."""
+    """Yield the files of the inbox, oldest first."""
     for path in sorted(folder.inbox.glob("[!.]*.json")):
         waiting = Waiting(path)
         with suppress(Exception):  # whatever is wrong with a stray file, the run goes on
@@ -102,12 +109,12 @@ def waiting_messages(folder: RunFolder) -> Iterator[Waiting]:
 
 
 def drop_cancels(folder: RunFolder) -> None:
-    """Those that wait when an engine takes the folder were meant for an earlier one."""
+    """Remove the cancels that wait for a new engine, since they were meant for an earlier one."""
     for waiting in waiting_messages(folder):
         if waiting.message and waiting.message.kind == "cancel":
             waiting.remove()
 
 
 def _text_file(cache: Path, name: str) -> Path:
-    """So named that an inbox from elsewhere can point at no other kind of file."""
+    """Return where a text waits. The suffix keeps a foreign inbox from naming any other file."""
     return cache / "messages" / f"{name}.said"

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
+from engine.journal.events import CheckEnded, GateEvent, RulesEnded, StepEnded, Verdict
 from engine.journal.failures import Code, Status
-from engine.journal.state import REPAIR, Evidence, RunState, TaskState
+from engine.journal.state import Evidence, RunState, TaskState
 from engine.text import listing
 
 EXIT_CODES: dict[Status, int] = {
@@ -23,53 +24,76 @@ _GRAVEST_FIRST: tuple[Status, ...] = ("interrupted", "failed", "budget", "unveri
 def proves(
     state: RunState, evidence: Evidence, commit: str, tasks: Iterable[TaskState], *, excuses: bool
 ) -> bool:
-    """Whether this very commit kept the rules, passed every check, and satisfied every judge."""
-    checks: list[tuple[str | None, str]] = [(None, name) for name in state.started.checks]
-    checks += [(task.id, name) for task in tasks for name in task.outline.checks]
-    rules, results = evidence.rules, [evidence.checks.get(key) for key in checks]
-    verdicts = [evidence.verdicts.get(judge) for judge in state.started.judges]
-    steps = [evidence.steps.get(name) for name in state.started.steps]
-    return (
-        all(s is not None and s.commit == commit and s.status == "passed" for s in steps)
-        and bool(results or verdicts or excuses)
-        and (rules is not None and rules.commit == commit and not rules.faults)
-        and all(
-            r is not None
-            and r.commit == commit
-            and (r.status == "passed" or (excuses and r.status == "excused" and r.owner is None))
-            for r in results
-        )
-        and all(v is not None and v.commit == commit and v.verdict == "pass" for v in verdicts)
-    )
+    """Return whether this very commit passed all that the run requires.
+
+    That is the rules, the checks of the mission and of `tasks`, every judge and every step.
+    `excuses` is for one task among several, which the final gate will judge again: it may be
+    excused a check of the mission's, and may have no check or judge of its own.
+    """
+    required = state.started
+    check_keys: list[tuple[str | None, str]] = [(None, name) for name in required.checks]
+    check_keys += [(task.id, name) for task in tasks for name in task.outline.checks]
+    has_something_to_pass = bool(check_keys or required.judges)
+    if not has_something_to_pass and not excuses:
+        return False
+
+    results: list[GateEvent | None] = [evidence.rules]
+    results += [evidence.checks.get(key) for key in check_keys]
+    results += [evidence.verdicts.get(judge) for judge in required.judges]
+    results += [evidence.steps.get(step) for step in required.steps]
+    for result in results:
+        if result is None or result.commit != commit:
+            return False
+        if not _is_pass(result, excuses=excuses):
+            return False
+    return True
+
+
+def _is_pass(result: GateEvent, *, excuses: bool) -> bool:
+    match result:
+        case RulesEnded():
+            return not result.faults
+        case CheckEnded(status="excused"):
+            return excuses and result.owner is None
+        case CheckEnded() | StepEnded():
+            return result.status == "passed"
+        case Verdict():
+            return result.verdict == "pass"
+    return False
 
 
 def task_is_proven(state: RunState, task: TaskState) -> bool:
+    """Return whether the task's latest round has passed its gate."""
     last = task.last
-    return (
-        last is not None
-        and last.commit is not None
-        and proves(state, last.evidence, last.commit, [task], excuses=len(state.tasks) > 1)
-    )
+    if last is None or last.commit is None:
+        return False
+    return proves(state, last.evidence, last.commit, [task], excuses=task.kind != "sole")
 
 
 def head_is_proven(state: RunState) -> bool:
-    """For a sole task, and for `repair`, the task's own gate is the final one."""
+    """Return whether the commit to deliver has passed the final gate."""
     merged = [task for task in state.tasks.values() if task.merged]
-    whole = [task for task in merged if len(state.tasks) == 1 or task.id == REPAIR]
-    last = whole[0].last if whole else None
-    evidence = last.evidence if last else state.whole.get(state.head, Evidence())
-    return bool(merged) and proves(state, evidence, state.head, merged, excuses=False)
+    if not merged:
+        return False
+    return proves(state, _final_evidence(state), state.head, merged, excuses=False)
+
+
+def _final_evidence(state: RunState) -> Evidence:
+    task = state.whole_change_task
+    if task and task.merged:
+        return task.rounds[-1].evidence
+    return state.whole.get(state.head, Evidence())
 
 
 def obstacles(state: RunState) -> list[tuple[Status, TaskState]]:
-    """The tasks that keep the run from passing."""
-    any_passed = any(task.merged for task in state.tasks.values())
-    return [
-        (_standing(task), task)
-        for task in state.tasks.values()
-        if not task.merged
-        if not task.outline.optional or not any_passed or task.status == "paused"
-    ]
+    """Return the tasks that keep the run from passing, each with the status that it gives it."""
+    any_merged = any(task.merged for task in state.tasks.values())
+    found = []
+    for task in state.tasks.values():
+        can_be_left_out = task.outline.optional and any_merged and task.status != "paused"
+        if not task.merged and not can_be_left_out:
+            found.append((_status_for_the_run(task), task))
+    return found
 
 
 @attrs.frozen
@@ -112,7 +136,7 @@ def _task_setbacks(state: RunState) -> Iterator[Conclusion]:
         # A skipped task only repeats the trouble of another, so name that one if we can.
         named = [task for task in tasks if task.status != "skipped"] or tasks
         reason = named[0].reason
-        if len(state.tasks) > 1:
+        if state.mode == "multi":
             reason = f"{listing([task.id for task in named], 3)}: {reason}"
         yield Conclusion(status, named[0].code, reason)
 
@@ -126,12 +150,12 @@ def _final_gate_setback(state: RunState) -> Iterator[Conclusion]:
 
 
 def is_done(state: RunState) -> bool:
-    """Whether it has passed, with no optional task left to try."""
+    """Return whether the run has passed, with no optional task left to try."""
     waiting = any(task.status in ("pending", "running") for task in state.tasks.values())
     return not waiting and conclusion(state).status == "passed"
 
 
-def _standing(task: TaskState) -> Status:
+def _status_for_the_run(task: TaskState) -> Status:
     match task.status:
         case "skipped":
             return task.because or "failed"

@@ -31,6 +31,21 @@ from workers import Usage
 MAIN, REPAIR, PLAN = "main", "repair", "plan"
 CONFIRMER = "confirmer"
 
+# Where a task's work stands. The diagram is at the top of fold.py.
+Phase = Literal["working", "returned", "given_up", "gated", "held", "rejected", "ready", "merged"]
+
+TaskKind = Literal[
+    "plain",  # one of several, whose whole change then goes through the final gate
+    "sole",  # the run's only task
+    "repair",  # added by the engine, after the final gate failed
+]
+
+RunMode = Literal[
+    "review",  # the gate alone, with a sole task that has no worker
+    "single",  # a sole task, or none yet
+    "multi",  # several tasks
+]
+
 
 @attrs.define
 class Evidence:
@@ -44,7 +59,7 @@ class Evidence:
 
 @attrs.define
 class Round:
-    """One go of a worker and its gate. It is an attempt, unless it was not charged."""
+    """One worker session and its gate. It counts as an attempt, unless it was not charged."""
 
     number: int
     attempt: int
@@ -59,35 +74,58 @@ class Round:
     evidence: Evidence = attrs.Factory(Evidence)
     ended: AttemptEnded | None = None
 
+    @property
+    def awaits_worker(self) -> bool:
+        """Whether its worker is at work, or was stopped part of the way."""
+        return self.ended is None and not self.finished
+
 
 @attrs.define
 class TaskState:
     outline: Outline
+    kind: TaskKind
+    phase: Phase = "working"
+
+    # What the journal last announced of it.
     status: Literal[TaskStatus, "pending", "running"] = "pending"
-    code: Code | None = None
-    attempt_code: Code = "attempt_failed"  # why its last attempt was not accepted
+    code: Code | None = None  # why it did not pass; a journal of the first release has none
     reason: str = ""
-    because: Status | None = None
+    because: Status | None = None  # for `skipped`: the status of the task that it needed
+
+    # What it has used.
     rounds: list[Round] = attrs.Factory(list)
     attempts: int = 0
     forgiven: int = 0  # attempts that were used before the last --retry-failed
     retried_at: int = 0  # and how many rounds there were by then
     returns: int = 0
-    gate_passed: bool = False  # it passed its gate, and has not been sent back since
-    final: bool = False  # another attempt would not help
-    needs_rebase: bool = False  # its change must move to the current head first
+
+    # What its next attempt must know.
+    attempt_code: Code = "attempt_failed"  # why its last attempt was not accepted
     feedback: str = ""
     conflicts: tuple[str, ...] = ()
     broke: list[str] = attrs.Factory(list)  # merged tasks whose checks it must now pass too
-    held: bool = False  # it waits for a person
-    decision: Message | None = None
     said: list[str] = attrs.Factory(list)
-    merged: str | None = None  # its commit in the delivery
+
+    decision: Message | None = None  # a person's answer, which may come before the gate's
+    merge_commit: str | None = None  # its commit in the delivery
     merge_number: int | None = None  # which merge took it there, from 1
 
     @property
     def id(self) -> str:
         return self.outline.id
+
+    @property
+    def gate_passed(self) -> bool:
+        """Whether it passed its gate, and has not been sent back since."""
+        return self.phase in ("gated", "held", "rejected", "ready", "merged")
+
+    @property
+    def held(self) -> bool:
+        return self.phase == "held"
+
+    @property
+    def merged(self) -> bool:
+        return self.phase == "merged"
 
     @property
     def standing(self) -> str:
@@ -101,7 +139,8 @@ class TaskState:
     @property
     def commit(self) -> str | None:
         """The latest work, passed or not."""
-        return self.merged or next((r.commit for r in reversed(self.rounds) if r.commit), None)
+        saved = (each.commit for each in reversed(self.rounds) if each.commit)
+        return self.merge_commit or next(saved, None)
 
 
 @attrs.define
@@ -181,13 +220,35 @@ class RunState:
 
     @property
     def plan_held(self) -> bool:
+        """Whether the plan needs an approval that it does not have."""
         approved = self.plan_decision is not None and self.plan_decision.kind == "approve"
         return self.plan is not None and self.plan.held and not approved
 
     @property
+    def mode(self) -> RunMode:
+        if self.started.launch.review:
+            return "review"
+        return "multi" if len(self.tasks) > 1 else "single"
+
+    @property
+    def is_review(self) -> bool:
+        return self.mode == "review"
+
+    @property
+    def repair(self) -> TaskState | None:
+        """The engine's own last task, once it has added one."""
+        task = self.tasks.get(REPAIR)
+        return task if task and task.kind == "repair" else None
+
+    @property
     def has_repair(self) -> bool:
-        """Whether the engine has added its own last task. A sole task may have that name too."""
-        return REPAIR in self.tasks and len(self.tasks) > 1
+        return self.repair is not None
+
+    @property
+    def whole_change_task(self) -> TaskState | None:
+        """The task whose own gate is the final one: the sole task, or the repair."""
+        first = next(iter(self.tasks.values()), None)
+        return first if first and first.kind == "sole" else self.repair
 
     def addressee(self, name: str | None) -> TaskState | None:
         """The task that a person means. While the plan is held, `plan` is no task's name."""

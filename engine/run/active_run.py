@@ -1,8 +1,10 @@
-"""A live run: its site, its state and its tasks, as the scheduler and its helpers share them."""
+"""A live run: what the phases, the scheduler and the inbox reader share."""
 
+import math
 from collections.abc import Iterable
 
 import attrs
+import trio
 
 from engine.briefing.roster import Roster
 from engine.checks.bound import BoundCheck, bind_checks, setup_for
@@ -11,9 +13,23 @@ from engine.gate.input import GateInput
 from engine.jobs.executor import Executor
 from engine.journal.folder import RunFolder
 from engine.journal.queue import Journal
-from engine.journal.state import REPAIR, RunState
-from engine.workspace.store import Entry
+from engine.journal.state import RunState
+from engine.text import Mask
+from engine.workspace.store import Entry, Store
 from missions import Task
+
+
+class Answers:
+    """The names of the tasks that a person has answered, from the inbox to the scheduler."""
+
+    def __init__(self) -> None:
+        self._send, self._receive = trio.open_memory_channel[str](math.inf)
+
+    def announce(self, name: str) -> None:
+        self._send.send_nowait(name)
+
+    async def next(self) -> str:
+        return await self._receive.receive()
 
 
 @attrs.define
@@ -25,11 +41,24 @@ class ActiveRun:
     tasks: dict[str, Task] = attrs.Factory(dict)
     # What merged tasks made of the old tests that they were free to change.
     accepted: dict[str, Entry | None] = attrs.Factory(dict)
+    answers: Answers = attrs.Factory(Answers)
     _roster: Roster = attrs.Factory(lambda: Roster(()))
 
     @property
     def state(self) -> RunState:
         return self.journal.state
+
+    @property
+    def recorder(self) -> Journal:
+        return self.journal
+
+    @property
+    def store(self) -> Store:
+        return self.context.store
+
+    @property
+    def mask(self) -> Mask:
+        return self.context.gateway.mask
 
     @property
     def roster(self) -> Roster:
@@ -38,6 +67,7 @@ class ActiveRun:
         return self._roster
 
     def last_attempt_of(self, task: Task) -> int:
+        """Return the number of the last attempt that the task may make."""
         return self.state.tasks[task.id].forgiven + self.state.limits.attempts
 
     def update_ledger(self) -> None:
@@ -46,21 +76,29 @@ class ActiveRun:
         self.context.gateway.ledger.spent = sum(leased, self.state.usage)
 
     def merged_tasks(self) -> list[Task]:
+        """Return the tasks in the delivery, in the order of their merges."""
         return [self.tasks[name] for merge in self.state.merges for name in merge.commits]
 
     def own_checks(self, names: Iterable[str]) -> list[BoundCheck]:
+        """Return the checks that these tasks brought, without the mission's."""
         bound_checks = bind_checks(self.context.mission, [self.tasks[name] for name in names])
         return [bound for bound in bound_checks if bound.owner]
 
     async def accept_freed_tests(self, names: Iterable[str]) -> None:
-        for task in (self.state.tasks[name] for name in names):
+        """Note what these merged tasks made of the old tests that they were free to change."""
+        for name in names:
+            task = self.state.tasks[name]
             rules = task.last.evidence.rules if task.last else None
-            if task.merged and rules and rules.freed:
-                changes = await self.context.store.changes(self.context.base, task.merged)
-                self.accepted |= {c.path: c.new for c in changes if c.path in rules.freed}
+            if not (task.merge_commit and rules and rules.freed):
+                continue
+            for change in await self.store.changes(self.context.base, task.merge_commit):
+                if change.path in rules.freed:
+                    self.accepted[change.path] = change.new
 
     def final_gate_input(self, commit: str) -> GateInput:
+        """Return what the gate needs to judge the whole change against the goal."""
         mission = self.context.mission
+        can_be_repaired = all(task.merged for task in self.state.tasks.values())
         return GateInput(
             task=None,
             prompt=mission.goal,
@@ -70,19 +108,19 @@ class ActiveRun:
             checks=bind_checks(mission, self.merged_tasks()),
             setup=setup_for(mission),
             tests=mission.tests,
-            has_next_attempt=all(task.merged for task in self.state.tasks.values()),  # a repair
+            has_next_attempt=can_be_repaired,
             accepted=dict(self.accepted),
         )
 
     def gate_input(self, task: Task, onto: str, commit: str) -> GateInput:
+        """Return what the gate needs to judge the task's next attempt."""
         mission, task_state = self.context.mission, self.state.tasks[task.id]
         attempt = task_state.attempts + 1
-        is_review = self.state.started.launch.review
-        has_next = attempt < self.last_attempt_of(task) and not is_review
-        if task.id == REPAIR and self.state.has_repair:
+        has_next = attempt < self.last_attempt_of(task) and not self.state.is_review
+        if task_state.kind == "repair":
             whole = self.final_gate_input(commit)
-            return attrs.evolve(whole, task=REPAIR, attempt=attempt, has_next_attempt=has_next)
-        sole = len(self.tasks) == 1
+            return attrs.evolve(whole, task=task.id, attempt=attempt, has_next_attempt=has_next)
+        sole = task_state.kind == "sole"
         return GateInput(
             task=task.id,
             prompt=task.prompt,

@@ -4,7 +4,7 @@ import attrs
 
 from engine.briefing.facts import Briefing, OtherTask, Relation
 from engine.journal.events import CheckEnded
-from engine.journal.state import REPAIR, Evidence, Round, RunState
+from engine.journal.state import Evidence, Round, RunState
 from engine.run.active_run import ActiveRun
 from engine.text import Mask, one_line
 from missions import Task
@@ -14,8 +14,8 @@ _MOST_FAILURES = 10
 
 
 def gather(run: ActiveRun, task: Task, onto: str, *, has_earlier_work: bool) -> Briefing:
-    """For an attempt whose commit will lie on `onto`."""
-    state, mask = run.state, run.context.gateway.mask
+    """Return the briefing for an attempt whose commit will lie on `onto`."""
+    state, mask = run.state, run.mask
     task_state = state.tasks[task.id]
     judged = next((each for each in reversed(task_state.rounds) if each.ended), None)
     others = [
@@ -54,10 +54,10 @@ def _relation(state: RunState, task: Task, other: Task, onto: str) -> Relation:
 
 
 def _last_evidence(state: RunState, task: Task, judged: Round | None) -> Evidence:
-    """Of the gate that the attempt answers. For the first repair, that is the final gate."""
+    """Return the evidence that the attempt answers. For the first repair, the final gate's."""
     if judged:
         return judged.evidence
-    if task.id == REPAIR and state.has_repair and state.final:
+    if state.tasks[task.id].kind == "repair" and state.final:
         return state.whole.get(state.final.commit, Evidence())
     return Evidence()
 

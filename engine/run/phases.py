@@ -1,191 +1,119 @@
-"""The course of a run: the base, the plan, the tasks, the final gate and the repair."""
+"""The phases of a run: the base, the plan, the tasks, the final gate and the repair.
+
+Each phase reads from the state what is left of it, so a resume is this same path again.
+"""
 
 from collections.abc import Sequence
 
 import attrs
-import trio
 
 from engine.gate.gate import run_gate
-from engine.jobs.attempt import withhold_if_secret
 from engine.journal import events as e
-from engine.journal.failures import Failure
-from engine.journal.inbox import waiting_messages
 from engine.journal.outcome import head_is_proven, is_done, obstacles
-from engine.journal.state import MAIN, PLAN, REPAIR, Evidence
+from engine.journal.state import Evidence, RunState
 from engine.preflight.baseline import try_the_base
 from engine.preflight.lookup import look_up_models, roles_with_work
 from engine.run.active_run import ActiveRun
-from engine.run.planning import outline, repair_task, settle_tasks
+from engine.run.merge_queue import merge_batch
+from engine.run.planning import add_repair, ask_for_plan_approval, list_tasks
+from engine.run.review import run_review
 from engine.run.scheduler import Scheduler
-from engine.run.stop import Stop
-from engine.run.task import end_attempt
+from engine.run.task import run_task
 from engine.text import listing
-from sandbox import open_nursery
-
-_INBOX_EVERY = 0.2
 
 
-class Phases:
-    def __init__(self, run: ActiveRun, stop: Stop, ignored: Sequence[str]) -> None:
-        self._run, self._stop, self._ignored = run, stop, ignored
-        self._scheduler: Scheduler | None = None
+async def run_phases(run: ActiveRun, ignored: Sequence[str]) -> None:
+    """Take the run as far as it can go. The state then says how it stands."""
+    state = run.state
+    if is_done(state):
+        return
+    run.update_ledger()
+    await look_up_models(run.context, roles_with_work(run.context.roles, state))
+    await try_the_base(run.context, ignored)
 
-    async def follow(self) -> None:
-        await self._read_inbox()
-        async with open_nursery() as nursery:
-            nursery.start_soon(self._keep_reading_inbox)
-            if halt := await self._follow():
-                await self._run.journal.record(
-                    e.Halted(status=halt.status, reason=halt.reason, code=halt.code)
-                )
-            nursery.cancel_scope.cancel()
+    halt = await list_tasks(run) or await ask_for_plan_approval(run)
+    if halt:
+        await run.recorder.record(e.Halted(status=halt.status, code=halt.code, reason=halt.reason))
+        return
 
-    async def _follow(self) -> Failure | None:
-        run, state = self._run, self._run.state
-        if is_done(state):
-            return None
-        run.update_ledger()
-        await look_up_models(run.context, roles_with_work(run.context.roles, state))
-        await try_the_base(run.context, self._ignored)
-        if halt := await settle_tasks(run) or await self._await_plan_approval():
-            return halt
-        if reviewed := state.started.launch.reviewed:
-            await self._review(reviewed)
-            return None
-        for task in run.tasks.values():
-            run.context.roles.worker_for(
-                task
-            )  # an item's own role is prepared now, not hours later
-        await self._schedule()
-        if len(state.tasks) == 1 or state.has_repair or not state.delivered:
-            return None
-        if blocking := obstacles(state):
-            if all(status == "failed" for status, _ in blocking):
-                await self._check_partial_delivery()
-            return None
-        await self._judge_the_whole()
-        all_passed = all(task.merged for task in state.tasks.values())
-        if state.final and state.final.status == "failed" and all_passed:
-            run.tasks[REPAIR] = repair_task(run)
-            await run.journal.record(e.TasksAdded(tasks=(outline(run.tasks[REPAIR]),)))
-            await self._schedule()
-        return None
+    reviewed = state.started.launch.reviewed
+    if reviewed:
+        await run_review(run, reviewed)
+        return
 
-    async def _schedule(self) -> None:
-        self._scheduler = Scheduler(self._run)
-        await self._scheduler.run()
-        self._run.update_ledger()
+    _prepare_workers(run)
+    await _run_tasks(run)
+    if state.whole_change_task or not state.delivered:
+        return  # That task's own gate is the final one, or there is nothing to judge.
 
-    async def _await_plan_approval(self) -> Failure | None:
-        state = self._run.state
-        if not state.plan_held:
-            return None
-        if decision := state.plan_decision:
-            return Failure(
-                "rejected", f"the plan was rejected: {decision.text or 'no reason given'}"
-            )
-        await self._run.journal.record(e.ApprovalRequested(task=PLAN))
-        return Failure("awaiting_approval", f"the plan waits for approval: {self._run.folder.plan}")
+    obstacle_statuses = {status for status, _ in obstacles(state)}
+    if obstacle_statuses == {"failed"}:
+        await _check_partial_delivery(run)
+    if obstacle_statuses:
+        return
 
-    async def _judge_the_whole(self) -> None:
-        run, state = self._run, self._run.state
-        if head_is_proven(state) or (state.final and state.final.commit == state.head):
-            return
-        gate = run.final_gate_input(state.head)
-        if left_out := [task.id for task in state.tasks.values() if not task.merged]:
-            prompt = f"{gate.prompt}\n\nThese optional tasks are left out: {listing(left_out, 50)}"
-            gate = attrs.evolve(gate, prompt=prompt)
-        known = dict(state.whole.get(state.head, Evidence()).verdicts)
-        failure = await run_gate(run.context, attrs.evolve(gate, verdicts=known))
-        ended = e.FinalEnded(commit=state.head, status="passed")
-        if failure:
-            ended = attrs.evolve(
-                ended,
-                status=failure.status,
-                code=failure.code,
-                reason=failure.reason,
-                feedback=failure.feedback,
-            )
-        await run.journal.record(ended)
+    await _run_final_gate(run)
+    if _needs_repair(state):
+        await add_repair(run)
+        await _run_tasks(run)
 
-    async def _check_partial_delivery(self) -> None:
-        """The run cannot pass, so no judge is paid. What it does deliver should still hold."""
-        run, head = self._run, self._run.state.head
-        for bound in run.own_checks(task.id for task in run.merged_tasks()):
-            result = await run.context.checker.run(bound, head)
-            await run.journal.record(result.event(bound, None, "final", head))
-            if result.failure:
-                run.journal.warn(
-                    f"On the delivered commit, check `{bound.label}`: {result.failure.reason}"
-                )
 
-    async def _review(self, commit: str) -> None:
-        """The gate alone, on a commit that no worker of ours made."""
-        run, base = self._run, self._run.context.base
-        record, task = run.journal.record, run.state.tasks[MAIN]
-        if task.status == "failed":
-            return
-        await record(e.TaskStarted(task=MAIN))
-        if task.last is None:
-            await record(e.AttemptStarted(task=MAIN, attempt=1, round=1, onto=base, start=commit))
-        assert task.last is not None
-        if not task.last.finished:
-            withheld = await withhold_if_secret(run.context, commit, base)
-            await record(e.AttemptSaved(task=MAIN, commit=commit, finished=True, withheld=withheld))
-        if not task.last.ended:
-            gate = run.gate_input(run.tasks[MAIN], base, commit)
-            known = dict(task.last.evidence.verdicts)
-            failure = await run_gate(run.context, attrs.evolve(gate, verdicts=known))
-            if failure and failure.status != "failed":
-                await record(
-                    e.TaskEnded(
-                        task=MAIN, status=failure.status, reason=failure.reason, code=failure.code
-                    )
-                )
-                return
-            await end_attempt(run, task, failure)
-        if task.gate_passed:
-            await record(e.MergeEnded(head=commit, commits={MAIN: commit}))
-        await record(
-            e.TaskEnded(
-                task=MAIN,
-                status="passed" if task.merged else "failed",
-                reason=task.reason,
-                code=task.code,
-            )
+def _prepare_workers(run: ActiveRun) -> None:
+    """Resolve each task's own role, so that a fault in one shows now and not hours later."""
+    for task in run.tasks.values():
+        run.context.roles.worker_for(task)
+
+
+async def _run_tasks(run: ActiveRun) -> None:
+    await Scheduler(run, run_task, merge_batch).run()
+    run.update_ledger()
+
+
+async def _run_final_gate(run: ActiveRun) -> None:
+    """Judge the whole change against the goal, unless this head has been judged."""
+    state, head = run.state, run.state.head
+    was_judged = state.final is not None and state.final.commit == head
+    if was_judged or head_is_proven(state):
+        return
+
+    gate = run.final_gate_input(head)
+    gate = attrs.evolve(gate, verdicts=dict(state.whole.get(head, Evidence()).verdicts))
+    left_out = [task.id for task in state.tasks.values() if not task.merged]
+    if left_out:
+        note = f"These optional tasks are left out: {listing(left_out, 50)}"
+        gate = attrs.evolve(gate, prompt=f"{gate.prompt}\n\n{note}")
+
+    failure = await run_gate(run.context, gate)
+    if failure is None:
+        await run.recorder.record(e.FinalEnded(commit=head, status="passed"))
+        return
+    await run.recorder.record(
+        e.FinalEnded(
+            commit=head,
+            status=failure.status,
+            code=failure.code,
+            reason=failure.reason,
+            feedback=failure.feedback,
         )
+    )
 
-    async def _keep_reading_inbox(self) -> None:
-        while True:
-            await trio.sleep(_INBOX_EVERY)
-            await self._read_inbox()
 
-    async def _read_inbox(self) -> None:
-        run = self._run
-        for waiting in waiting_messages(run.folder):
-            message = waiting.message
-            if message and message.task not in (None, PLAN) and run.state.plan is None:
-                continue  # its task is not listed yet
-            if message is None:
-                run.journal.warn(f"The inbox held a file that is no message: {waiting.path.name}")
-            elif message.id not in run.state.messages:
-                await self._take_in(message, waiting.text())
-            waiting.remove()
+def _needs_repair(state: RunState) -> bool:
+    """Return whether every task passed, and the whole change failed all the same."""
+    whole_failed = state.final is not None and state.final.status == "failed"
+    return whole_failed and all(task.merged for task in state.tasks.values())
 
-    async def _take_in(self, message: e.Message, text: str | None) -> None:
-        name, journal = message.task or "", self._run.journal
-        if text is None:
-            journal.warn(
-                f"The text of a `{message.kind}` for {name} is not on this machine, so it is left "
-                "out. Send it again with `engine say`."
+
+async def _check_partial_delivery(run: ActiveRun) -> None:
+    """Run the merged tasks' checks on the head, and warn of each that fails.
+
+    The run cannot pass, so no judge is paid. What it does deliver should still hold.
+    """
+    head = run.state.head
+    for bound in run.own_checks(task.id for task in run.merged_tasks()):
+        result = await run.context.checker.run(bound, head)
+        await run.recorder.record(result.event(bound, None, "final", head))
+        if result.failure:
+            run.recorder.warn(
+                f"On the delivered commit, check `{bound.label}`: {result.failure.reason}"
             )
-            if message.kind == "say":
-                return
-        await journal.record(message := attrs.evolve(message, text=text or ""))
-        if message.kind == "cancel":
-            self._stop.request("interrupted", "the run was cancelled")
-        elif message.kind != "say":
-            if self._scheduler:
-                self._scheduler.reconsider(name)
-        else:
-            await self._run.context.sessions.say(name, message.text)

@@ -1,88 +1,147 @@
 """Where a run's tasks come from: the file, the planner, or the goal alone."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import attrs
 
 from engine.agents.prompts import render
-from engine.agents.roles import ResolvedRole
-from engine.agents.sessions import hide_agent_settings, outside_failure
-from engine.checks.bound import setup_for
 from engine.errors import Refusal
 from engine.files import write_whole
-from engine.gate.context import JobContext
 from engine.journal.codec import masked
-from engine.journal.events import Outline, TasksAdded
+from engine.journal.events import ApprovalRequested, Outline, TasksAdded
 from engine.journal.failures import Failure
 from engine.journal.state import MAIN, PLAN, REPAIR
 from engine.preflight.items import list_items
 from engine.preflight.names import safe_tasks
 from engine.run.active_run import ActiveRun
-from engine.text import listing
-from missions import (
-    Item,
-    Mission,
-    MissionError,
-    Task,
-    expand_task,
-    parse_plan,
-    plan_schema,
-    render_plan,
-)
-from workers import Answer
-
-Items = Mapping[str, Sequence[Item]]
+from engine.run.planner import Items, ask_planner
+from missions import Mission, MissionError, Task, expand_task, parse_plan, render_plan
 
 
-async def settle_tasks(run: ActiveRun) -> Failure | None:
-    """Fill `run.tasks`. Returns why the run cannot go on, if the planner gave none."""
-    context, state, mask = run.context, run.state, run.context.gateway.mask
-    plan, items = (state.plan.plan, state.plan.items) if state.plan else (None, None)
-    if state.plan is None and context.roles.planner:
-        planned = await _ask_planner(run, context.roles.planner)
-        if isinstance(planned, Failure):
-            return planned
-        plan, items = planned
-        write_whole(run.folder.plan, mask(render_plan(context.mission, plan)).encode())
-    written = written_tasks(context.mission, plan)
-    items = await list_items(context, written) if items is None else items
-    tasks = safe_tasks(_for_run(run, expand(written, items)), mask)
-    if state.plan is None:
-        planner = context.mission.roles.planner
-        await run.journal.record(
-            TasksAdded(
-                tasks=tuple(map(outline, tasks)),
-                items=items if masked(items, mask, ours=False) == masked(items, str) else None,
-                plan=plan,
-                digest=run.folder.plan_digest() if plan else None,
-                held=bool(plan and planner and planner.approve),
-            )
-        )
-    run.tasks = {task.id: task for task in tasks}
-    if state.has_repair:
-        run.tasks[REPAIR] = repair_task(run)
-    if set(run.tasks) != set(state.tasks):
-        raise Refusal("The tasks are no longer those that this run began with. Start a new run.")
-    await run.accept_freed_tests(name for merge in state.merges for name in merge.commits)
+async def list_tasks(run: ActiveRun) -> Failure | None:
+    """Fill `run.tasks`. Return why the run cannot go on, if the planner gave no plan."""
+    recorded, planner = run.state.plan, run.context.roles.planner
+    if recorded:
+        await _restore_tasks(run, recorded)
+    elif planner:
+        plan = await ask_planner(run, planner)
+        if isinstance(plan, Failure):
+            return plan
+        as_mission = render_plan(run.context.mission, plan.tasks)
+        write_whole(run.folder.plan, run.mask(as_mission).encode())
+        await _add_tasks(run, plan.tasks, plan.items)
+    else:
+        await _add_tasks(run, None, await _list_items(run, None))
     return None
 
 
-def repair_task(run: ActiveRun) -> Task:
+async def ask_for_plan_approval(run: ActiveRun) -> Failure | None:
+    """Return why the run cannot go on, if its plan needs an approval that it does not have."""
+    if not run.state.plan_held:
+        return None
+    rejection = run.state.plan_decision
+    if rejection:
+        return Failure("rejected", f"the plan was rejected: {rejection.text or 'no reason given'}")
+    await run.recorder.record(ApprovalRequested(task=PLAN))
+    return Failure("awaiting_approval", f"the plan waits for approval: {run.folder.plan}")
+
+
+async def add_repair(run: ActiveRun) -> None:
+    """Add the task that answers a failure of the final gate."""
+    repair = _repair_task(run)
+    run.tasks[repair.id] = repair
+    await run.recorder.record(TasksAdded(tasks=(_outline(repair),)))
+
+
+def written_tasks(mission: Mission, plan: object) -> Sequence[Task]:
+    """Return the tasks before any fan-out: the plan's, the file's, or one for the goal."""
+    if plan is not None:
+        return parse_plan(plan, mission)
+    return mission.tasks or [Task(id=MAIN, prompt=mission.goal)]
+
+
+def expand(tasks: Iterable[Task], items: Items) -> list[Task]:
+    """Return the tasks, with each fan-out replaced by a task for each of its items."""
+    expanded: list[Task] = []
+    for task in tasks:
+        if task.for_each:
+            expanded.extend(expand_task(task, items[task.id]))
+        else:
+            expanded.append(task)
+    return expanded
+
+
+async def _add_tasks(run: ActiveRun, plan: object, items: Items) -> None:
+    """Record a new run's tasks, with what a resume needs to make the same ones."""
+    tasks = _make_tasks(run, plan, items)
+    items_hold_secret = masked(items, run.mask, ours=False) != masked(items, str)
+    planner = run.context.mission.roles.planner
+    await run.recorder.record(
+        TasksAdded(
+            tasks=tuple(_outline(task) for task in tasks.values()),
+            items=None if items_hold_secret else items,
+            plan=plan,
+            digest=run.folder.plan_digest() if plan else None,
+            held=bool(plan and planner and planner.approve),
+        )
+    )
+    run.tasks.update(tasks)
+
+
+async def _restore_tasks(run: ActiveRun, recorded: TasksAdded) -> None:
+    """Make again the tasks that an earlier engine recorded."""
+    items = recorded.items
+    if items is None:  # They held a secret.
+        items = await _list_items(run, recorded.plan)
+    run.tasks.update(_make_tasks(run, recorded.plan, items))
+    if run.state.repair:
+        run.tasks[REPAIR] = _repair_task(run)
+    if set(run.tasks) != set(run.state.tasks):
+        raise Refusal("The tasks are no longer those that this run began with. Start a new run.")
+    await run.accept_freed_tests(task.id for task in run.merged_tasks())
+
+
+async def _list_items(run: ActiveRun, plan: object) -> Items:
+    return await list_items(run.context, written_tasks(run.context.mission, plan))
+
+
+def _make_tasks(run: ActiveRun, plan: object, items: Items) -> dict[str, Task]:
+    mission = run.context.mission
+    tasks = expand(written_tasks(mission, plan), items)
+    if run.state.is_review:
+        tasks = [_review_task(mission, tasks)]
+    return {task.id: task for task in safe_tasks(tasks, run.mask)}
+
+
+def _review_task(mission: Mission, tasks: list[Task]) -> Task:
+    """Return a review's one task, which must pass the checks of them all."""
+    if len(tasks) == 1:
+        return attrs.evolve(tasks[0], id=MAIN, group=None, optional=False, approve=False)
+    if any(task.setup for task in tasks):
+        message = "a review runs every task's checks after one `setup`; move it to the mission"
+        raise MissionError([mission.fault(("tasks",), message)])
+    checks = tuple(
+        attrs.evolve(check, name=f"{check.name} (of {task.id})")
+        for task in tasks
+        for check in task.checks
+    )
+    return Task(id=MAIN, prompt=mission.goal, checks=checks)
+
+
+def _repair_task(run: ActiveRun) -> Task:
     assert run.state.final is not None
     # Masked as a resume would find it, since a prompt may go to another machine.
-    goal, feedback = run.context.mission.goal, run.context.gateway.mask(run.state.final.feedback)
-    others = [task for task in run.tasks.values() if task.id != REPAIR]
+    feedback = run.mask(run.state.final.feedback)
+    others = list(run.tasks.values())
     return Task(
         id=REPAIR,
-        prompt=render("repair", goal=goal, feedback=feedback),
+        prompt=render("repair", goal=run.context.mission.goal, feedback=feedback),
         worker=None if run.context.roles.worker else others[-1].worker,
-        approve=any(task.approve for task in others),  # it could undo what a person agreed to
+        approve=any(task.approve for task in others),  # It could undo what a person agreed to.
     )
 
 
-def outline(task: Task) -> Outline:
+def _outline(task: Task) -> Outline:
     return Outline(
         id=task.id,
         group=task.group,
@@ -92,87 +151,3 @@ def outline(task: Task) -> Outline:
         approve=task.approve,
         checks=tuple(check.name for check in task.checks),
     )
-
-
-def expand(tasks: Iterable[Task], items: Items) -> list[Task]:
-    return [each for t in tasks for each in (expand_task(t, items[t.id]) if t.for_each else [t])]
-
-
-def written_tasks(mission: Mission, plan: object) -> Sequence[Task]:
-    if plan is not None:
-        return parse_plan(plan, mission)
-    return mission.tasks or [Task(id=MAIN, prompt=mission.goal)]
-
-
-def _for_run(run: ActiveRun, tasks: list[Task]) -> list[Task]:
-    """A review has one task, which must pass the checks of them all."""
-    if not run.state.started.launch.review:
-        return tasks
-    if len(tasks) == 1:
-        return [attrs.evolve(tasks[0], id=MAIN, group=None, optional=False, approve=False)]
-    if any(task.setup for task in tasks):
-        message = "a review runs every task's checks after one `setup`; move it to the mission"
-        raise MissionError([run.context.mission.fault(("tasks",), message)])
-    checks = [attrs.evolve(c, name=f"{c.name} (of {t.id})") for t in tasks for c in t.checks]
-    return [Task(id=MAIN, prompt=run.context.mission.goal, checks=tuple(checks))]
-
-
-async def _ask_planner(run: ActiveRun, role: ResolvedRole) -> tuple[Any, Items] | Failure:
-    context, faults = run.context, ""
-    system = render("planner-system", role=role)
-    for attempt in range(1, run.state.limits.attempts + 1):
-        prompt = await _planner_prompt(run, role, system, faults)
-        async with context.workspace.checkout(context.base, setup_for(context.mission)) as checkout:
-            _, outcome = await context.sessions.run(
-                role,
-                await hide_agent_settings(context.workspace, role, checkout),
-                task=PLAN,
-                attempt=attempt,
-                system=system,
-                prompt=prompt,
-                answer=_plan_answer(context),
-            )
-        if stop := outside_failure(role, outcome):
-            return stop
-        faults = outcome.reason
-        if outcome.answer is not None:
-            plan = outcome.answer["tasks"]
-            try:
-                items = await list_items(
-                    context, tasks := parse_plan(plan, context.mission), planned=True
-                )
-                expand(tasks, items)
-            except MissionError as error:
-                faults = str(error)
-            else:
-                return plan, items
-    return Failure("no_plan", f"the planner gave no valid plan: {faults}")
-
-
-async def _planner_prompt(run: ActiveRun, role: ResolvedRole, system: str, faults: str) -> str:
-    context, mission, baseline = run.context, run.context.mission, list(run.state.baseline.values())
-    write = partial(
-        render,
-        "planner",
-        instructions=role.instructions if role.is_command else "",
-        goal=mission.goal,
-        said=run.state.plan_said,
-        baseline=baseline,
-        protected=context.protected,
-        faults=faults,
-    )
-    needed = system + write(sections={})
-    return write(sections=await context.briefer.for_planner(role, baseline, needed=needed))
-
-
-def _plan_answer(context: JobContext) -> Answer:
-    def fault(answer: Any) -> str | None:
-        if others := sorted(set(answer) - {"tasks"}):
-            return f"a plan holds `tasks` and nothing else; remove {listing(others)}"
-        try:
-            parse_plan(answer.get("tasks"), context.mission)
-        except MissionError as error:
-            return str(error)
-        return None
-
-    return Answer("plan", "The tasks that together reach the goal.", plan_schema(), fault)

@@ -12,11 +12,11 @@ class Schedule:
     def __init__(self, tasks: Iterable[Outline]) -> None:
         self._tasks = {task.id: task for task in tasks}
         # A need names a task or a whole fan-out. Counting by name keeps this linear.
-        self._open = Counter(name for task in self._tasks.values() for name in _names(task))
+        self._unpassed = Counter(name for task in self._tasks.values() for name in _names(task))
         self._dependents: defaultdict[str, list[str]] = defaultdict(list)
-        self._unmet = {task.id: len(task.needs) for task in self._tasks.values()}
+        self._unmet_needs = {task.id: len(task.needs) for task in self._tasks.values()}
         self._ready = deque(task.id for task in self._tasks.values() if not task.needs)
-        self._holders: dict[str, str] = {}
+        self._lock_holders: dict[str, str] = {}
         self._locked_out: defaultdict[str, deque[str]] = defaultdict(deque)
         self._settled: set[str] = set()
         for task in self._tasks.values():
@@ -29,45 +29,64 @@ class Schedule:
         return len(self._ready)
 
     def take(self) -> str | None:
+        """Return the next task that may start, which then holds its lock."""
         while self._ready:
             task = self._tasks[self._ready.popleft()]
             if task.id in self._settled:
                 continue
-            if task.lock is None or self._holders.setdefault(task.lock, task.id) == task.id:
+            if task.lock is None:
+                return task.id
+            holder = self._lock_holders.setdefault(task.lock, task.id)
+            if holder == task.id:
                 return task.id
             self._locked_out[task.lock].append(task.id)
         return None
 
-    def again(self, task: str) -> None:
-        """A task that is under way goes ahead of those that have not begun."""
-        self._ready.appendleft(task)
+    def again(self, name: str) -> None:
+        """Queue a task that is under way, ahead of those that have not begun."""
+        self._ready.appendleft(name)
 
-    def settle(self, task: str, *, passed: bool) -> list[str]:
-        """The task is over. Returns those that can now never start."""
-        self._settled.add(task)
-        outline = self._tasks[task]
-        if outline.lock is not None and self._holders.get(outline.lock) == task:
-            del self._holders[outline.lock]
-            if waiting := self._locked_out[outline.lock]:
-                self._ready.appendleft(waiting.popleft())
-        if passed:
-            self._meet(outline)
-            return []
-        lost = [task]
-        for name in (name for each in lost for name in _names(self._tasks[each])):
-            blocked = [d for d in self._dependents.pop(name, ()) if d not in self._settled]
-            self._settled.update(blocked)
-            lost += blocked
-        return lost[1:]
+    def settle(self, name: str, *, passed: bool) -> list[str]:
+        """Note that the task is over, and return those that can now never start."""
+        task = self._tasks[name]
+        self._settled.add(name)
+        self._release_lock(task)
+        if not passed:
+            return self._drop_dependents(task)
+        self._meet_needs(task)
+        return []
 
-    def _meet(self, outline: Outline) -> None:
-        for name in _names(outline):
-            self._open[name] -= 1
-            for dependent in () if self._open[name] else self._dependents.pop(name, ()):
-                self._unmet[dependent] -= 1
-                if not self._unmet[dependent]:
+    def _release_lock(self, task: Outline) -> None:
+        if task.lock is None or self._lock_holders.get(task.lock) != task.id:
+            return
+        del self._lock_holders[task.lock]
+        waiting = self._locked_out[task.lock]
+        if waiting:
+            self._ready.appendleft(waiting.popleft())
+
+    def _meet_needs(self, passed: Outline) -> None:
+        for need in _names(passed):
+            self._unpassed[need] -= 1
+            if self._unpassed[need] > 0:
+                continue  # The rest of its fan-out is still to pass.
+            for dependent in self._dependents.pop(need, ()):
+                self._unmet_needs[dependent] -= 1
+                if self._unmet_needs[dependent] == 0:
                     self._ready.append(dependent)
+
+    def _drop_dependents(self, failed: Outline) -> list[str]:
+        """Settle every task that needs this one, directly or not, and return them."""
+        dropped = []
+        lost_needs = deque(_names(failed))
+        while lost_needs:
+            for dependent in self._dependents.pop(lost_needs.popleft(), ()):
+                if dependent not in self._settled:
+                    self._settled.add(dependent)
+                    dropped.append(dependent)
+                    lost_needs.extend(_names(self._tasks[dependent]))
+        return dropped
 
 
 def _names(task: Outline) -> tuple[str, ...]:
+    """Return the names by which another task can need this one."""
     return (task.id, task.group) if task.group else (task.id,)

@@ -1,178 +1,228 @@
-"""Drives the tasks through their attempts, approvals and merges, until none can go on."""
+"""Drives the tasks through their attempts, approvals and merges, until none can go on.
+
+One loop starts whatever can start, and sleeps until something has changed. It starts two kinds of
+trio task: `_work`, for each task that has one of the `parallel` slots, and `_merge`, for one batch
+at a time. A task that waits for a need, a lock, a person or its merge holds no slot.
+"""
 
 import math
-from collections import deque
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Sequence
 
 import trio
 
 from engine.errors import MACHINE_FAULTS
 from engine.journal.events import ApprovalRequested, TaskEnded, TaskStarted
-from engine.journal.failures import Code, Status
-from engine.journal.fold import is_released
+from engine.journal.failures import Failure, Status
+from engine.journal.state import TaskState
 from engine.run.active_run import ActiveRun
-from engine.run.merge_queue import Candidate, merge_batch
+from engine.run.conflict_turns import ConflictTurns
+from engine.run.merge_queue import Candidate
 from engine.run.schedule import Schedule
-from engine.run.task import run_task
-from sandbox import open_nursery
+from missions import Task
+from sandbox import open_helpers
+
+RunTask = Callable[[ActiveRun, Task], Awaitable[Failure | None]]
+MergeBatch = Callable[[ActiveRun, Sequence[Candidate]], Awaitable[list[Candidate]]]
 
 _GATHER_SECONDS = 1
 
 
 class Scheduler:
-    """Only a task that is being worked on or gated holds one of the `parallel` slots."""
-
-    def __init__(self, run: ActiveRun) -> None:
+    def __init__(self, run: ActiveRun, run_task: RunTask, merge_batch: MergeBatch) -> None:
         self._run = run
-        tasks = run.state.tasks.values()
+        self._state = run.state
+        self._run_task = run_task
+        self._merge_batch = merge_batch
         # On a resume, those that were under way take their locks back first.
-        self._schedule = Schedule(t.outline for t in sorted(tasks, key=lambda t: not t.rounds))
-        self._working = 0
+        begun_first = sorted(run.state.tasks.values(), key=lambda task: not task.rounds)
+        self._schedule = Schedule(task.outline for task in begun_first)
+        self._turns = ConflictTurns()
+        self._slots_in_use = 0
+        self._held: set[str] = set()  # they wait for a person
+        self._candidates: list[Candidate] = []  # they wait for a merge
         self._merging: list[Candidate] = []
-        self._candidates: list[Candidate] = []
         self._gather_until = 0.0
-        self._held: set[str] = set()
-        # Tasks that conflicted go again one at a time, and the others wait to merge the same
-        # files. Otherwise each could lose the race for a shared file again and again.
-        self._conflicted: deque[str] = deque()
-        self._turn: tuple[str, frozenset[str]] | None = None
-        self._out_of_budget: str | None = None
+        self._budget_failure: Failure | None = None  # once there is one, no new task starts
         self._changed = trio.Event()
 
     async def run(self) -> None:
-        for task in self._run.state.tasks.values():
-            if task.status in ("passed", "failed"):
+        """Return once every task has ended, or waits for the lock of one that is paused."""
+        for task in self._state.tasks.values():
+            if task.status in ("passed", "failed"):  # under an earlier engine
                 await self._settle(task.id, task.status)
-        async with open_nursery() as nursery:
-            while self._dispatch(nursery):
-                with trio.move_on_after(_GATHER_SECONDS if self._candidates else math.inf):
-                    await self._changed.wait()
-                self._changed = trio.Event()
-        held, self._held = self._held, set()  # an answer that comes now is the next engine's
-        for name in held:
-            await self._end(name, "paused", "it waits for approval", "awaiting_approval")
+        async with open_helpers() as nursery:
+            nursery.start_soon(self._take_answers)
+            self._dispatch(nursery)
+            while self._is_busy():
+                await self._wait_for_change()
+                self._dispatch(nursery)
+            # An answer that comes from now on is the next engine's.
+            unanswered, self._held = self._held, set()
+        for name in unanswered:
+            await self._end(name, Failure("awaiting_approval", "it waits for approval"))
 
-    def reconsider(self, name: str) -> None:
-        """A person has answered."""
-        if name in self._held:
-            self._held.remove(name)
-            self._schedule.again(name)
-            self._changed.set()
+    # Deciding what starts
 
-    def _dispatch(self, nursery: trio.Nursery) -> bool:
-        """Start all that can start, and say whether anything is under way."""
-        state = self._run.state
-        if self._turn is None and self._conflicted:
-            first = self._conflicted.popleft()
-            self._turn = (first, frozenset(state.tasks[first].conflicts))
-            self._schedule.again(first)
-        batch = [] if self._merging else [c for c in self._candidates if self._may_merge(c)]
-        if batch and (self._needs_no_check(batch) or not self._is_gathering()):
-            self._candidates = [c for c in self._candidates if not self._may_merge(c)]
-            self._merging, self._gather_until = batch, trio.current_time() + _GATHER_SECONDS
-            nursery.start_soon(self._merge, batch)
-        if self._needs_no_check(self._merging):
-            return True  # it is over at once, and a task that starts after it may need none either
-        while self._working < state.limits.parallel and (name := self._schedule.take()):
-            self._working += 1
-            nursery.start_soon(self._work, name)
-        return bool(self._working or self._merging or batch)
+    def _is_busy(self) -> bool:
+        return bool(self._slots_in_use or self._merging or self._mergeable())
 
-    def _needs_no_check(self, batch: list[Candidate]) -> bool:
-        return len(batch) == 1 and batch[0].onto == self._run.state.head
+    async def _wait_for_change(self) -> None:
+        # Nothing announces the end of a gathering, so look again by then.
+        with trio.move_on_after(_GATHER_SECONDS if self._candidates else math.inf):
+            await self._changed.wait()
+        self._changed = trio.Event()
 
-    def _is_gathering(self) -> bool:
-        """While there is work for every slot no merge is urgent, and larger ones save checks."""
-        busy = self._working + self._schedule.backlog > self._run.state.limits.parallel
-        return busy and self._turn is None and trio.current_time() < self._gather_until
+    def _dispatch(self, nursery: trio.Nursery) -> None:
+        """Start all that can start."""
+        conflicted = self._turns.start_next()
+        if conflicted is not None:
+            self._schedule.again(conflicted)
+        if not self._merging:
+            self._start_merge(nursery)
+        # Such a merge is over at once, and a task that starts after it may need no check either.
+        if not self._needs_no_check(self._merging):
+            self._fill_slots(nursery)
+
+    def _start_merge(self, nursery: trio.Nursery) -> None:
+        batch = self._mergeable()
+        if not batch:
+            return
+        if self._is_gathering() and not self._needs_no_check(batch):
+            return
+        self._candidates = [each for each in self._candidates if not self._may_merge(each)]
+        self._merging = batch
+        self._gather_until = trio.current_time() + _GATHER_SECONDS
+        nursery.start_soon(self._merge, batch)
+
+    def _fill_slots(self, nursery: trio.Nursery) -> None:
+        while self._slots_in_use < self._state.limits.parallel:
+            name = self._schedule.take()
+            if name is None:
+                return
+            self._slots_in_use += 1
+            nursery.start_soon(self._work, self._state.tasks[name])
+
+    def _mergeable(self) -> list[Candidate]:
+        return [each for each in self._candidates if self._may_merge(each)]
 
     def _may_merge(self, candidate: Candidate) -> bool:
-        turn = self._turn
-        return turn is None or turn[0] == candidate.task or turn[1].isdisjoint(candidate.paths)
+        return self._turns.lets_merge(candidate.task, candidate.paths)
 
-    async def _work(self, name: str) -> None:
-        run, task = self._run, self._run.state.tasks[name]
-        async with self._unverified_on_trouble([name]):
-            if self._out_of_budget and not task.rounds:
-                await self._end(
-                    name, "budget", f"not started: {self._out_of_budget}", "spend_limit"
-                )
-            else:
-                if task.status == "pending":
-                    await run.journal.record(TaskStarted(task=name))
-                failure = await run_task(run, run.tasks[name])
-                if failure is None:
-                    await self._offer(name)
-                else:
-                    if failure.code == "spend_limit":
-                        self._out_of_budget = failure.reason
-                    await self._end(name, failure.status, failure.reason, failure.code)
-        self._working -= 1
+    def _needs_no_check(self, batch: list[Candidate]) -> bool:
+        """Return whether merging the batch gives the very commit that was gated."""
+        return len(batch) == 1 and batch[0].onto == self._state.head
+
+    def _is_gathering(self) -> bool:
+        """Return whether to wait for a larger batch, which saves checks.
+
+        While there is more work than there are slots, no merge is urgent.
+        """
+        work = self._slots_in_use + self._schedule.backlog
+        if work <= self._state.limits.parallel or self._turns.is_taken:
+            return False
+        return trio.current_time() < self._gather_until
+
+    # One task
+
+    async def _work(self, task: TaskState) -> None:
+        try:
+            failure = await self._pass_gate(task) or await self._offer_for_merge(task)
+        except MACHINE_FAULTS as error:  # The other tasks go on.
+            failure = Failure("machine_error", str(error))
+        if failure:
+            await self._end(task.id, failure)
+        self._slots_in_use -= 1
         self._changed.set()
 
-    async def _offer(self, name: str) -> None:
-        """Queue a task that passed its gate for the merge, once any person has agreed."""
-        task = self._run.state.tasks[name]
-        if not is_released(task) and task.decision is None:
-            await self._run.journal.record(ApprovalRequested(task=name))
-        if is_released(task):
-            onto, commit = task.rounds[-1].onto, task.commit or ""
-            changes = await self._run.context.store.changes(onto, commit)
-            paths = frozenset(change.path for change in changes)
-            self._candidates.append(Candidate(name, onto, commit, paths))
+    async def _pass_gate(self, task: TaskState) -> Failure | None:
+        if self._budget_failure and not task.rounds:
+            return Failure("spend_limit", f"not started: {self._budget_failure.reason}")
+        if task.status == "pending":
+            await self._run.recorder.record(TaskStarted(task=task.id))
+        failure = await self._run_task(self._run, self._run.tasks[task.id])
+        if failure and failure.code == "spend_limit":
+            self._budget_failure = failure
+        return failure
+
+    async def _offer_for_merge(self, task: TaskState) -> Failure | None:
+        """Queue a task that passed its gate for the merge, or hold it for a person's answer."""
+        if task.phase in ("gated", "held"):
+            await self._run.recorder.record(ApprovalRequested(task=task.id))
+        # An answer may have come meanwhile.
+        if task.phase == "ready":
+            candidate = await self._as_candidate(task)
+            self._candidates.append(candidate)
         elif task.decision:
-            reason = f"rejected: {task.decision.text or 'no reason given'}"
-            await self._end(name, "failed", reason, "rejected")
+            return Failure("rejected", f"rejected: {task.decision.text or 'no reason given'}")
         else:
-            self._held.add(name)
-            self._yield_turn(name)
+            self._held.add(task.id)
+            self._turns.end(task.id)
+        return None
+
+    async def _as_candidate(self, task: TaskState) -> Candidate:
+        gated = task.rounds[-1]
+        assert gated.commit is not None
+        changes = await self._run.store.changes(gated.onto, gated.commit)
+        paths = frozenset(change.path for change in changes)
+        return Candidate(task.id, gated.onto, gated.commit, paths)
+
+    async def _take_answers(self) -> None:
+        while True:
+            name = await self._run.answers.next()
+            if name in self._held:
+                self._held.remove(name)
+                self._schedule.again(name)
+                self._changed.set()
+
+    # One batch
 
     async def _merge(self, batch: list[Candidate]) -> None:
-        async with self._unverified_on_trouble([candidate.task for candidate in batch]):
-            self._candidates[:0] = await merge_batch(self._run, batch)
-        for task in (self._run.state.tasks[candidate.task] for candidate in batch):
-            if task.merged:
-                await self._end(task.id, "passed")
-            elif not task.gate_passed:
-                self._yield_turn(task.id)
-                (self._conflicted.append if task.conflicts else self._schedule.again)(task.id)
+        tasks = [self._state.tasks[candidate.task] for candidate in batch]
+        try:
+            postponed = await self._merge_batch(self._run, batch)
+        except MACHINE_FAULTS as error:
+            for task in tasks:
+                if task.phase == "ready":  # The fault came before it was merged or sent back.
+                    await self._end(task.id, Failure("machine_error", str(error)))
+        else:
+            self._candidates = postponed + self._candidates
+        for task in tasks:
+            if task.phase == "merged":
+                await self._end_as_passed(task.id)
+            elif task.phase == "returned":
+                self._work_again(task)
         self._merging = []
         self._changed.set()
 
-    @asynccontextmanager
-    async def _unverified_on_trouble(self, names: list[str]) -> AsyncIterator[None]:
-        """A fault of the machine's ends these tasks, and lets the others go on."""
-        waiting = {name for name in names if self._run.state.tasks[name].gate_passed}
-        try:
-            yield
-        except MACHINE_FAULTS as error:
-            for task in (self._run.state.tasks[name] for name in names):
-                returned = task.id in waiting and not task.gate_passed
-                if not task.merged and not returned:
-                    await self._end(task.id, "unverified", str(error), "machine_error")
+    def _work_again(self, task: TaskState) -> None:
+        self._turns.end(task.id)
+        if task.conflicts:
+            self._turns.wait(task.id, task.conflicts)
+        else:
+            self._schedule.again(task.id)
 
-    async def _end(
-        self, name: str, status: Status, reason: str = "", code: Code | None = None
-    ) -> None:
-        # The merge has made a pass durable, and the next batch should not wait for each again.
-        write = self._run.journal.post if status == "passed" else self._run.journal.record
-        await write(TaskEnded(task=name, status=status, reason=reason, code=code))
-        self._yield_turn(name)
-        await self._settle(name, status)
+    # Endings
+
+    async def _end_as_passed(self, name: str) -> None:
+        # The merge has made the pass durable, and the next batch should not wait for each again.
+        await self._run.recorder.post(TaskEnded(task=name, status="passed"))
+        await self._settle(name, "passed")
+
+    async def _end(self, name: str, failure: Failure) -> None:
+        await self._run.recorder.record(
+            TaskEnded(task=name, status=failure.status, code=failure.code, reason=failure.reason)
+        )
+        await self._settle(name, failure.status)
 
     async def _settle(self, name: str, status: Status) -> None:
-        lost = self._schedule.settle(name, passed=status == "passed")
+        """Free what the task held, and skip the tasks that needed it to pass."""
+        self._turns.end(name)
+        dropped = self._schedule.settle(name, passed=status == "passed")
         reason = f"it needs {name}, which did not pass"
-        await self._run.journal.record_all(
-            [
-                TaskEnded(
-                    task=each, status="skipped", code="need_not_met", reason=reason, because=status
-                )
-                for each in lost
-            ]
-        )
-
-    def _yield_turn(self, name: str) -> None:
-        if self._turn and self._turn[0] == name:
-            self._turn = None
+        skips = [
+            TaskEnded(
+                task=each, status="skipped", code="need_not_met", reason=reason, because=status
+            )
+            for each in dropped
+        ]
+        await self._run.recorder.record_all(skips)

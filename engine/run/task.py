@@ -24,121 +24,166 @@ _UNMARKED = (
 )
 
 
+@attrs.frozen
+class _StartingPoint:
+    """The files that a worker gets."""
+
+    onto: str  # the parent of what it commits
+    start: str  # the commit that holds them
+    conflicts: tuple[str, ...] = ()  # those with no markers, which it must resolve
+    advice: str = ""  # on the conflicts, to follow the last failure's feedback
+
+
 async def run_task(run: ActiveRun, task: Task) -> Failure | None:
-    """Make attempts until one passes its gate, or no more can be made."""
+    """Make attempts until one passes its gate. Return why, if no more can be made."""
     task_state = run.state.tasks[task.id]
     await _salvage(run, task, task_state.last)
     while not task_state.gate_passed:
-        used = task_state.attempts - task_state.forgiven
-        code = task_state.attempt_code
-        if task_state.final:
-            return Failure(code, task_state.reason)
-        if used >= run.state.limits.attempts:
-            return Failure(code, f"{task_state.reason} (after {counted(used, 'attempt')})")
-        result = await run.executor.rejoin(task.id) or await _next_attempt(run, task, task_state)
+        failure = _why_no_more_attempts(task_state, run.state.limits.attempts)
+        if failure:
+            return failure
+        result = await run.executor.rejoin(task.id) or await _next_job(run, task, task_state)
         if result is None:
-            continue
+            continue  # The job was lost with its machine. The executor bounds such tries.
         if result.failure and result.failure.status != "failed":
-            return result.failure
+            return result.failure  # It could not be judged, so the attempt stays open.
         await end_attempt(run, task_state, result.failure)
+    return None
+
+
+def _why_no_more_attempts(task_state: TaskState, limit: int) -> Failure | None:
+    if task_state.phase == "given_up":
+        return Failure(task_state.attempt_code, task_state.reason)
+    used = task_state.attempts - task_state.forgiven
+    if used >= limit:
+        reason = f"{task_state.reason} (after {counted(used, 'attempt')})"
+        return Failure(task_state.attempt_code, reason)
     return None
 
 
 async def _salvage(run: ActiveRun, task: Task, last: Round | None) -> None:
     """Commit what a worker had done when its engine died."""
     place = place_of(run.context.workspace, task)
-    is_open = last and not last.ended and not last.finished
-    if last and is_open and (checkout := Checkout.found_at(place, last.start)):
-        await save_work(run.context, task, last.onto, checkout, Outcome("aborted"))
+    if last and last.awaits_worker:
+        checkout = Checkout.found_at(place, last.start)
+        if checkout:
+            await save_work(run.context, task, last.onto, checkout, Outcome("aborted"))
     await discard(place)
 
 
-async def _next_attempt(run: ActiveRun, task: Task, task_state: TaskState) -> JobResult | None:
-    context, head = run.context, run.state.head
-    earlier = await _latest_work(run, task_state)
-    is_open = earlier is not None and earlier is task_state.last and not earlier.ended
-    if earlier and earlier.commit and is_open and earlier.finished:
-        gate = run.gate_input(task, earlier.onto, earlier.commit)
-        known = dict(earlier.evidence.verdicts)
-        return await run.executor.execute(
-            attrs.evolve(gate, worker=earlier.worker, unresolved=earlier.unresolved, verdicts=known)
-        )
+async def _next_job(run: ActiveRun, task: Task, task_state: TaskState) -> JobResult | None:
+    """Run the gate alone if a finished attempt waits for it, and else a worker and the gate."""
+    saved = await _latest_saved_round(run, task_state)
+    is_open = saved is not None and saved is task_state.last and saved.ended is None
+    if saved and is_open and saved.finished:
+        return await _run_gate_again(run, task, saved)
+    return await _run_attempt(run, task, saved, resumed=is_open)
 
-    onto, start, feedback = head, head, task_state.feedback
-    conflicts: tuple[str, ...] = ()
-    if earlier and earlier.commit:
-        onto, start, conflicts = earlier.onto, earlier.commit, earlier.unresolved
-        if task_state.needs_rebase and onto != head:
-            merged = await merge(context.store, onto, await context.store.tree_of(head), start)
-            onto = head
-            start = await context.store.commit(
-                merged.tree, head, commit_message(context.run, task, context.gateway.mask)
-            )
-            if merged.conflicts:
-                feedback += f"\n\nResolve the conflicts in: {listing(merged.conflicts, 50)}"
-                feedback += _UNMARKED
-    # A conversation goes on only among the files that it left.
+
+async def _latest_saved_round(run: ActiveRun, task_state: TaskState) -> Round | None:
+    """Return the latest round whose commit this machine has."""
+    for each in reversed(task_state.rounds):
+        if each.commit is None:
+            continue
+        if not each.withheld or await run.store.has(each.commit):
+            return each
+    return None
+
+
+async def _run_gate_again(run: ActiveRun, task: Task, saved: Round) -> JobResult | None:
+    assert saved.commit is not None
+    gate = attrs.evolve(
+        run.gate_input(task, saved.onto, saved.commit),
+        worker=saved.worker,
+        unresolved=saved.unresolved,
+        verdicts=dict(saved.evidence.verdicts),
+    )
+    return await run.executor.execute(gate)
+
+
+async def _run_attempt(
+    run: ActiveRun, task: Task, saved: Round | None, *, resumed: bool
+) -> JobResult | None:
+    task_state = run.state.tasks[task.id]
+    point = await _starting_point(run, task, saved)
     history = run.folder.history(task.id)
     history.parent.mkdir(exist_ok=True)
-    if not is_open:
+    if not resumed:  # A conversation goes on only among the files that it left.
         history.unlink(missing_ok=True)
-    await run.journal.record(
+    await run.recorder.record(
         AttemptStarted(
             task=task.id,
             attempt=task_state.attempts + 1,
             round=len(task_state.rounds) + 1,
-            onto=onto,
-            start=start,
+            onto=point.onto,
+            start=point.start,
         )
     )
     spec = AttemptSpec(
         task=task,
-        onto=onto,
-        gate=run.gate_input(task, onto, start),
-        briefing=gather(run, task, onto, has_earlier_work=earlier is not None),
-        feedback=feedback.strip(),
+        onto=point.onto,
+        gate=run.gate_input(task, point.onto, point.start),
+        briefing=gather(run, task, point.onto, has_earlier_work=saved is not None),
+        feedback=f"{task_state.feedback}\n\n{point.advice}".strip(),
         baseline=[check for check in run.state.baseline.values() if check.status == "failed"],
         said=task_state.said,
         history=history,
-        resumed=is_open,
-        conflicts=conflicts,
+        resumed=resumed,
+        conflicts=point.conflicts,
     )
     return await run.executor.execute(spec)
 
 
-async def _latest_work(run: ActiveRun, task_state: TaskState) -> Round | None:
-    for earlier in reversed(task_state.rounds):
-        if earlier.commit and (not earlier.withheld or await run.context.store.has(earlier.commit)):
-            return earlier
-    return None
+async def _starting_point(run: ActiveRun, task: Task, saved: Round | None) -> _StartingPoint:
+    """Return the head, or the task's earlier work. A returned task's is moved to the head."""
+    head = run.state.head
+    if saved is None or saved.commit is None:
+        return _StartingPoint(onto=head, start=head)
+    was_returned = run.state.tasks[task.id].phase == "returned"
+    if not was_returned or saved.onto == head:
+        return _StartingPoint(saved.onto, saved.commit, saved.unresolved)
+
+    merged = await merge(run.store, saved.onto, await run.store.tree_of(head), saved.commit)
+    start = await run.store.commit(merged.tree, head, commit_message(run.state.id, task, run.mask))
+    advice = ""
+    if merged.conflicts:
+        advice = f"Resolve the conflicts in: {listing(merged.conflicts, 50)}{_UNMARKED}"
+    return _StartingPoint(head, start, saved.unresolved, advice)
 
 
 async def end_attempt(run: ActiveRun, task_state: TaskState, failure: Failure | None) -> None:
     """Record that an attempt was used, and whether another could help."""
-    ended = AttemptEnded(task=task_state.id, attempt=task_state.attempts + 1, status="passed")
-    if failure:
-        signature = await _signature(run, task_state, failure)
-        earlier = [each.ended for each in task_state.rounds[task_state.retried_at :] if each.ended]
-        if signature and any(each.signature == signature for each in earlier):
-            reason = f"stuck, with the same files and the same failure twice: {failure.reason}"
-            failure = attrs.evolve(failure, code="stuck", reason=reason)
-        ended = attrs.evolve(
-            ended,
-            status="failed",
-            code=failure.code,
-            reason=failure.reason,
-            feedback=failure.feedback,
-            signature=signature,
-            final=failure.code in ("stuck", "worker_gave_up"),
-        )
-    await run.journal.record(ended)
+    if failure is None:
+        ended = AttemptEnded(task=task_state.id, attempt=task_state.attempts + 1, status="passed")
+    else:
+        ended = await _failed_attempt(run, task_state, failure)
+    await run.recorder.record(ended)
     run.folder.history(task_state.id).unlink(missing_ok=True)
+
+
+async def _failed_attempt(run: ActiveRun, task_state: TaskState, failure: Failure) -> AttemptEnded:
+    signature = await _signature(run, task_state, failure)
+    since_retry = task_state.rounds[task_state.retried_at :]
+    earlier_signatures = {each.ended.signature for each in since_retry if each.ended}
+    if signature and signature in earlier_signatures:
+        reason = f"stuck, with the same files and the same failure twice: {failure.reason}"
+        failure = attrs.evolve(failure, code="stuck", reason=reason)
+    return AttemptEnded(
+        task=task_state.id,
+        attempt=task_state.attempts + 1,
+        status="failed",
+        code=failure.code,
+        reason=failure.reason,
+        feedback=failure.feedback,
+        signature=signature,
+        final=failure.code in ("stuck", "worker_gave_up"),
+    )
 
 
 async def _signature(run: ActiveRun, task_state: TaskState, failure: Failure) -> str | None:
     """Return a digest that is equal for the same files with the same failure."""
-    store, commit = run.context.store, task_state.commit
-    if not (failure.key and commit and await store.has(commit)):
+    commit = task_state.commit
+    if not failure.key or commit is None or not await run.store.has(commit):
         return None
-    tree = await store.tree_of(commit)
+    tree = await run.store.tree_of(commit)
     return hashlib.sha256(f"{tree} {failure.key!a}".encode()).hexdigest()[:16]

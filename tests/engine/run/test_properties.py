@@ -15,8 +15,9 @@ from engine.errors import Trouble
 from engine.journal import events as e
 from engine.journal.failures import Failure
 from engine.journal.fold import IllegalEvent, begin, fold
-from engine.journal.outcome import conclude
-from engine.run import scheduler
+from engine.journal.outcome import conclusion
+from engine.run.active_run import Answers
+from engine.run.scheduler import Scheduler
 
 CHECKS, JUDGES = ("tests", "lint"), ("validator", "confirmer")
 
@@ -83,7 +84,7 @@ class World:
     def __init__(self, tasks, parallel, seed):
         self.state, self.dice = new_state(tasks, parallel), random.Random(seed)
         self.tasks = {task.id: task for task in tasks}
-        self.journal, self.context = self, SimpleNamespace(store=self)
+        self.recorder, self.store, self.answers = self, self, Answers()
         self.kind, self.working, self.lock_holders = False, set(), {}
 
     async def record(self, event):
@@ -150,10 +151,8 @@ class World:
 
     async def one_engine(self):
         self.lock_holders.clear()
-        with pytest.MonkeyPatch.context() as patch, trio.fail_after(10_000):  # simulated seconds
-            patch.setattr(scheduler, "run_task", self.run_task)
-            patch.setattr(scheduler, "merge_batch", self.merge_batch)
-            await scheduler.Scheduler(self).run()
+        with trio.fail_after(10_000):  # simulated seconds
+            await Scheduler(self, self.run_task, self.merge_batch).run()
 
 
 @settings(max_examples=150)
@@ -168,10 +167,11 @@ def test_any_run_ends_and_passes_only_with_its_evidence(tasks, parallel, seed):
         for task in state.tasks.values():
             assert task.status != "running"
             assert task.status != "pending" or held_locks - {None}
-            assert (task.status == "passed") == bool(task.merged)
+            assert (task.status == "passed") == task.merged
+            assert task.code or task.status in ("passed", "pending")
             assert not (task.merged and task.outline.approve)
         if len(tasks) > 1:
-            assert conclude(state)[0] != "passed"  # no final gate has run
+            assert conclusion(state).status != "passed"  # no final gate has run
 
         world.kind = True
         for task in tasks:
@@ -186,9 +186,9 @@ def test_any_run_ends_and_passes_only_with_its_evidence(tasks, parallel, seed):
     trio.run(first_then_kindly, clock=trio.testing.MockClock(autojump_threshold=0))
     assert {task.status for task in state.tasks.values()} == {"passed"}
     for event in evidence(None, state.head, tasks) if len(tasks) > 1 else ():
-        assert conclude(state)[0] == "unverified"
+        assert conclusion(state).status == "unverified"
         fold(state, event, 0)
-    assert conclude(state)[0] == "passed"
+    assert conclusion(state).status == "passed"
 
 
 SPOILED = {

@@ -1,0 +1,58 @@
+"""A review: the gate alone, on a commit that no worker of ours made.
+
+It is recorded as one attempt of a sole task, so that the same evidence decides and the same
+reports show it. A resume goes on from whichever event came last.
+"""
+
+import attrs
+
+from engine.gate.gate import run_gate
+from engine.jobs.attempt import withhold_if_secret
+from engine.journal import events as e
+from engine.journal.failures import Failure
+from engine.journal.state import MAIN, Round, TaskState
+from engine.run.active_run import ActiveRun
+from engine.run.task import end_attempt
+
+
+async def run_review(run: ActiveRun, commit: str) -> None:
+    task = run.state.tasks[MAIN]
+    if task.status == "failed":
+        return
+    await run.recorder.record(e.TaskStarted(task=MAIN))
+    failure = await _judge(run, task, commit)
+    if failure:
+        await run.recorder.record(
+            e.TaskEnded(task=MAIN, status=failure.status, code=failure.code, reason=failure.reason)
+        )
+        return
+    await run.recorder.record(e.MergeEnded(head=commit, commits={MAIN: commit}))
+    await run.recorder.record(e.TaskEnded(task=MAIN, status="passed"))
+
+
+async def _judge(run: ActiveRun, task: TaskState, commit: str) -> Failure | None:
+    """Return why the commit does not pass. The gate runs unless it has decided already."""
+    attempt = await _record_as_attempt(run, task, commit)
+    if attempt.ended is None:
+        gate = run.gate_input(run.tasks[MAIN], attempt.onto, commit)
+        gate = attrs.evolve(gate, verdicts=dict(attempt.evidence.verdicts))
+        failure = await run_gate(run.context, gate)
+        if failure and failure.status != "failed":
+            return failure  # It could not be judged, so the attempt stays open.
+        await end_attempt(run, task, failure)
+    return None if task.gate_passed else Failure(task.attempt_code, task.reason)
+
+
+async def _record_as_attempt(run: ActiveRun, task: TaskState, commit: str) -> Round:
+    base = run.context.base
+    if not task.rounds:
+        await run.recorder.record(
+            e.AttemptStarted(task=MAIN, attempt=1, round=1, onto=base, start=commit)
+        )
+    attempt = task.rounds[-1]
+    if not attempt.finished:
+        withheld = await withhold_if_secret(run.context, commit, base)
+        await run.recorder.record(
+            e.AttemptSaved(task=MAIN, commit=commit, finished=True, withheld=withheld)
+        )
+    return attempt
