@@ -6,22 +6,17 @@ import attrs
 
 from engine.jobs.attempt import AttemptSpec, commit_message, place_of, save_work
 from engine.jobs.executor import JobResult
+from engine.jobs.rebase import rebase
 from engine.journal.events import AttemptEnded, AttemptStarted
 from engine.journal.failures import Failure
 from engine.journal.state import Round, TaskState
 from engine.run.active_run import ActiveRun
 from engine.run.briefing import gather
-from engine.text import counted, listing
+from engine.text import counted
 from engine.workspace.checkout import Checkout
 from engine.workspace.copying import discard
-from engine.workspace.merge import merge
 from missions import Task
 from workers import Outcome
-
-_UNMARKED = (
-    "\nA file with no markers is binary, or one side deleted it. "
-    "`git log -p HEAD~` shows what the merged work did to it."
-)
 
 
 @attrs.frozen
@@ -30,7 +25,7 @@ class _StartingPoint:
 
     onto: str  # the parent of what it commits
     start: str  # the commit that holds them
-    conflicts: tuple[str, ...] = ()  # those with no markers, which it must resolve
+    conflicts: tuple[str, ...] = ()  # the paths that it must resolve
     advice: str = ""  # on the conflicts, to follow the last failure's feedback
 
 
@@ -143,12 +138,10 @@ async def _starting_point(run: ActiveRun, task: Task, saved: Round | None) -> _S
     if not was_returned or saved.onto == head:
         return _StartingPoint(saved.onto, saved.commit, saved.unresolved)
 
-    merged = await merge(run.store, saved.onto, await run.store.tree_of(head), saved.commit)
-    start = await run.store.commit(merged.tree, head, commit_message(run.state.id, task, run.mask))
-    advice = ""
-    if merged.conflicts:
-        advice = f"Resolve the conflicts in: {listing(merged.conflicts, 50)}{_UNMARKED}"
-    return _StartingPoint(head, start, saved.unresolved, advice)
+    message = commit_message(run.state.id, task, run.mask)
+    rebased = await rebase(run.store, saved.commit, saved.onto, head, message)
+    conflicts = tuple(dict.fromkeys([*saved.unresolved, *rebased.conflicts]))
+    return _StartingPoint(head, rebased.commit, conflicts, rebased.feedback)
 
 
 async def end_attempt(run: ActiveRun, task_state: TaskState, failure: Failure | None) -> None:
