@@ -43,7 +43,6 @@ async def _serve(arguments: argparse.Namespace) -> int:
         async with opening as service:
             policy = _PolicyFile(arguments.policy, service)
             await policy.apply()
-            service.before_request = policy.catch_up
             try:
                 receipts = stack.enter_context(arguments.receipts.open("ab", buffering=0))
             except OSError as error:
@@ -52,7 +51,7 @@ async def _serve(arguments: argparse.Namespace) -> int:
             show([f"http://127.0.0.1:{socket.socket.getsockname()[1]}"])
             show([f"The gateway is serving. Receipts go to {arguments.receipts}."], sys.stderr)
             async with open_nursery() as nursery:
-                nursery.start_soon(service.serve, socket)
+                nursery.start_soon(service.serve, socket, policy.catch_up)
                 nursery.start_soon(policy.follow)
                 number = await anext(signals)
                 nursery.cancel_scope.cancel()
