@@ -7,10 +7,11 @@ import subprocess
 
 import pytest
 
+from engine.gate.rules import conflict_failures
 from engine.jobs.rebase import rebase
 from engine.workspace.git import ISOLATED
 from engine.workspace.merge import CONFLICT_MARKS, merge
-from engine.workspace.store import Store
+from engine.workspace.store import Change, Store
 from tests.support.parts import need_part
 
 FILE, PROGRAM, LINK = "100644", "100755", "120000"
@@ -199,3 +200,10 @@ async def test_no_driver_or_filter_of_the_users_runs(store, tmp_path, monkeypatc
     monkeypatch.setenv("HOME", str(tmp_path))
     assert (await merge(Store(store.path), *commits)).conflicts == ("a",)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("line", [b"<<<<<<< already merged", b">>>>>>> this task"])
+async def test_the_first_releases_markers_are_still_refused(tmp_path, line):
+    store = Store(tmp_path)
+    changes = [Change("a", None, await store.write(line + b"\n"))]
+    assert [f.code for f in await conflict_failures(store, changes, ())] == ["conflict_unresolved"]
