@@ -1,4 +1,4 @@
-"""Prints each speed and memory figure beside its target: python -m tests.bench [--quick] [NAME...]
+"""Prints each speed and memory figure, with any target: python -m tests.bench [--quick] [NAME...]
 
 A group of rows is a module of this package with one function, `rows(bench)`, that yields `Row`s.
 """
@@ -45,7 +45,7 @@ def main():
                 print(row, flush=True)
                 missed |= not row.met
         finally:
-            remove_tree(folder, threads=16)
+            remove_tree(folder)
     return int(missed)
 
 

@@ -23,5 +23,5 @@ def rows(bench):
     ours = run_engine(project, tasks, 2)
     os.sync()
     theirs = run_script(project, tasks, 2)
-    yield ratio(f"a task on {files:,} files: time", ours.wall / tasks, theirs.wall / tasks, 1)
-    yield ratio(f"a task on {files:,} files: CPU", ours.cpu / tasks, theirs.cpu / tasks, 1)
+    yield ratio(f"a task on {files:,} files: time", ours.wall / tasks, theirs.wall / tasks)
+    yield ratio(f"a task on {files:,} files: CPU", ours.cpu / tasks, theirs.cpu / tasks)

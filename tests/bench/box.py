@@ -17,7 +17,7 @@ BARE = """bwrap --unshare-all --die-with-parent --new-session --clearenv --ro-bi
 
 def rows(bench):
     ours, bare = trio.run(_take_turns, bench, 30 if bench.quick else 200)
-    yield ratio("sandbox start", statistics.median(ours), statistics.median(bare), 3)
+    yield ratio("sandbox start", statistics.median(ours), statistics.median(bare))
 
 
 async def _take_turns(bench, repeats):

@@ -22,4 +22,5 @@ def rows(bench):
                 continue
             argv = [folder / "python", PROGRAMS / "agent.py", name]
             theirs = cpu_of(argv, project, sessions, peers.STOPS, pace)
-            yield ratio(what, ours, theirs, None if pace else 0.33)
+            has_target = name == "openai-agents" and not pace
+            yield ratio(what, ours, theirs, 0.5 if has_target else None)

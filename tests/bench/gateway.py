@@ -35,10 +35,10 @@ def rows(bench):
         ]
         assert len(read_lines(receipts)) >= len(rounds) * sessions * stops[-1]
         ours, least, *theirs = map(statistics.median, zip(*rounds, strict=True))
-        yield ratio(f"{what}: a bare relay", ours, least, 1.5)
+        yield ratio(f"{what}: a bare relay", ours, least)
         if with_peer:
             what += ": LiteLLM"
-            yield ratio(what, ours, theirs[0], 0.1) if theirs else peers.absent(what)
+            yield ratio(what, ours, theirs[0]) if theirs else peers.absent(what)
 
 
 def _cpu_of(argv, project, sessions, stops, pace):

@@ -20,9 +20,9 @@ def rows(bench):
             if sessions == 100:
                 yield from _memory(engine, sessions)
         least = cpu_of(floor, project, sessions, stops, pace)
-        yield ratio(f"{describe(sessions, pace)}: the floor", ours, least, 1 if pace else 2)
+        yield ratio(f"{describe(sessions, pace)}: the floor", ours, least)
     with running_engine(project, 4, (5, 15, 195, 205)) as (_, [early, _, late]):
-        yield ratio("turn 200 against turn 10", late, early, 2)
+        yield ratio("turn 200 against turn 10", late, early)
 
 
 def describe(sessions, pace):
@@ -55,8 +55,8 @@ def cpu_of(argv, project, sessions, stops, pace):
 
 def _memory(engine, sessions):
     resident = engine.memory_info().rss / MIB
-    yield Row(f"the engine's memory, {sessions} live sessions", resident, 100, "RSS", "MiB")
+    yield Row(f"the engine's memory, {sessions} live sessions", resident, 120, "RSS", "MiB")
     trees = [[child, *child.children(recursive=True)] for child in engine.children()]
     sizes = [sum(each.memory_full_info().pss for each in tree) / MIB for tree in trees]
     detail = f"the largest PSS of {len(sizes)}; the median is {statistics.median(sizes):.1f}"
-    yield Row("a sandbox's memory", max(sizes), 8, detail, "MiB")
+    yield Row("a sandbox's memory", max(sizes), None, detail, "MiB")

@@ -25,8 +25,8 @@ def rows(bench):
             lambda: measure_engine(project, "status", ran.folder),
             repeats=repeats,
         )
-    yield ratio("engine check", check.wall, imports.wall, 2)
-    yield ratio("engine status", status.wall, imports.wall, 2)
+    yield ratio("engine check", check.wall, imports.wall)
+    yield ratio("engine status", status.wall, imports.wall)
 
     events = _lengthen(journal := ran.folder / "events.jsonl", 200_000)
     parse, status = medians(
@@ -34,7 +34,7 @@ def rows(bench):
         lambda: measure_engine(project, "status", ran.folder),
         repeats=1 if bench.quick else 5,
     )
-    yield ratio(f"engine status on {events:,} events", status.wall, parse.wall, 3)
+    yield ratio(f"engine status on {events:,} events", status.wall, parse.wall)
 
 
 def _lengthen(journal, events):

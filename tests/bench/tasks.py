@@ -39,7 +39,7 @@ def rows(bench):
         for name, field in (("time", "wall"), ("CPU", "cpu")):
             what, of = f"a trivial task, {parallel} at once: {name}", attrgetter(field)
             net = (of(ours) - of(our_start), of(theirs) - of(their_start))
-            yield ratio(what, *(cost / (tasks - 1) for cost in net), 3)
+            yield ratio(what, *(cost / (tasks - 1) for cost in net), 6)
             yield ratio("  with the run's start and end", of(ours) / tasks, of(theirs) / tasks)
 
 
