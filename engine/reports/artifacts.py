@@ -36,7 +36,10 @@ _NOT_EXACT = "Secrets are masked in this patch, so it will not apply. Use `engin
 
 
 async def write_reports(folder: RunFolder, state: RunState, store: Store, mask: Mask) -> None:
-    """Only the patch and the result may fail the command. The rest can be made again."""
+    """Write every report of a run that has ended.
+
+    Only the patch and the result may fail the command. The rest can be made again.
+    """
     patch = await store.diff(state.started.base, state.head, "--binary")
     write_whole(folder.path / "change.patch", _without_secrets(patch, mask))
     result = masked(result_of(state, live=False), mask)
@@ -69,7 +72,7 @@ def _write_the_rest(folder: RunFolder, mask: Mask) -> None:
 
 
 def _without_secrets(patch: bytes, mask: Mask) -> bytes:
-    """The gate vouches for the added lines. Those of the base may hold a secret."""
+    """Mask a patch if a line of the base holds a secret. The gate vouches for the added lines."""
     text = without_hunk_titles(patch.decode(errors="surrogateescape"))
     of_base = "\n".join(line[1:] for line in text.split("\n") if line.startswith((" ", "-")))
     if mask(of_base) != of_base:

@@ -8,27 +8,29 @@ from engine.journal import events as e
 from engine.journal.state import RunState
 from engine.reports.final_summary import tally
 from engine.reports.progress import STAGES, describe_call
-from engine.reports.styled import Line, Piece, Styled, bold, dim, joined
+from engine.reports.styled import Line, LinePart, Styled, bold, dim, joined
 from engine.text import clock, dollars, duration, one_line, rounded
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _NEARLY_FULL = 0.8
-_PHASE_WIDTH = 10
+_LABEL_WIDTH = 10
 
 
 @attrs.define
 class _Activity:
-    phase: str
+    label: str
     since: float
     doing: str = ""
     context: int | None = None  # the input tokens of the session's last request
     budget: int | None = None
-    waiting: bool = False
+    merging: bool = False
+    held: bool = False  # for an approval
+    call_ended: bool = False  # `doing` is a tool call that has its result
     retrying: bool = False
 
 
 class Board:
-    """It takes each event in constant time, and keeps only the tasks that are under way."""
+    """The live view's rows: one for each task that is under way. An event takes constant time."""
 
     def __init__(self) -> None:
         self._active: dict[str | None, _Activity] = {}  # None is the run's own work
@@ -56,9 +58,9 @@ class Board:
                 self._active.pop(None, None)
             case e.AttemptEnded(status="passed") | e.Message(kind="approve"):
                 if event.task in self._active:
-                    self._active[event.task] = _Activity("merging", at, waiting=True)
+                    self._active[event.task] = _Activity("merging", at, merging=True)
             case e.ApprovalRequested():
-                self._active[event.task] = _Activity("paused", at, "waits for approval")
+                self._active[event.task] = _Activity("paused", at, "waits for approval", held=True)
             case _ if activity := self._active.get(event.task):
                 _note(activity, event)
 
@@ -66,7 +68,7 @@ class Board:
         """At most `height` lines. A line's least important part comes last, to be cut off."""
         room = max(0, height - 2)
         count = len(self._active)
-        busy = sorted(self._active.items(), key=lambda entry: entry[1].waiting)
+        busy = sorted(self._active.items(), key=lambda entry: entry[1].merging)
         shown = list(islice(busy, room if count <= room else max(0, room - 1)))
         names = [one_line(task or "run", max(8, width // 3)) for task, _ in shown]
         name_width = max(map(len, names), default=0)
@@ -85,9 +87,11 @@ def _note(activity: _Activity, event: e.Event) -> None:
     match event:
         case e.SessionTool():
             activity.doing = describe_call(event.name, event.arguments)
+            activity.call_ended = False
             activity.retrying = False
-        case e.SessionToolResult():
-            activity.doing = f"after {activity.doing.removeprefix('after ')}"
+        case e.SessionToolResult() if not activity.call_ended:
+            activity.doing = f"after {activity.doing}"
+            activity.call_ended = True
         case e.SessionReset():
             activity.doing = f"trying again in {duration(event.wait)}: {event.reason}"
             activity.retrying = True
@@ -101,20 +105,20 @@ def _note(activity: _Activity, event: e.Event) -> None:
 
 def _row(state: RunState, task: str | None, name: str, activity: _Activity, now: float) -> Line:
     mark = Styled(_SPINNER[int(now * 4) % len(_SPINNER)], "cyan")
-    if activity.waiting or activity.phase == "paused":
+    if activity.merging or activity.held:
         mark = dim("·")
     last = state.tasks[task].last if task in state.tasks and task else None
     return [
         *(mark, " ", bold(name), "  "),
         dim(f"#{last.attempt:<2} " if last else "    "),
-        one_line(activity.phase, _PHASE_WIDTH + 1).ljust(_PHASE_WIDTH + 1),
+        one_line(activity.label, _LABEL_WIDTH + 1).ljust(_LABEL_WIDTH + 1),
         dim(f"{clock(max(0, now - activity.since)):>5}  "),
         _context(activity),
         one_line(activity.doing),
     ]
 
 
-def _context(activity: _Activity) -> Piece:
+def _context(activity: _Activity) -> LinePart:
     if activity.context is None:
         return ""
     if not activity.budget:
@@ -125,8 +129,8 @@ def _context(activity: _Activity) -> Piece:
 
 def _spend(state: RunState, now: float) -> Line:
     limits, usage = state.limits, state.usage
-    elapsed, tokens = state.elapsed + max(0, now - state.now), usage.input_tokens
-    tokens += usage.output_tokens
+    elapsed = state.elapsed + max(0, now - state.now)
+    tokens = usage.input_tokens + usage.output_tokens
     cost = dim("cost unknown" if usage.cost_usd is None else dollars(usage.cost_usd))
     if limits.cost:
         cost = _gauge(f"{cost.text} of {dollars(limits.cost)}", (usage.cost_usd or 0) / limits.cost)

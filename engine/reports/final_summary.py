@@ -186,16 +186,20 @@ def _commands(state: RunState, folder: RunFolder, *, live: bool) -> list[tuple[s
 
 
 def _doubled_limits(state: RunState) -> str:
-    """Flags for those that stopped the run. There are none where a context budget did."""
-    limits, usage, shares = state.limits, state.usage, {}
+    """Return flags that double the limits that stopped the run, or "" if a context budget did."""
+    limits, usage = state.limits, state.usage
     if state.elapsed >= limits.time:
         return f"--limit time={duration(2 * limits.time)}"
-    if not any(s.ended and s.ended.cause == "budget" for s in state.sessions.values()):
+    causes = {session.ended.cause for session in state.sessions.values() if session.ended}
+    if "budget" not in causes:
         return ""
+    shares_used = {}  # by the doubled limit
     if limits.cost is not None:
-        shares[f"cost={2 * limits.cost or 1:g}"] = (usage.cost_usd or 0) / (limits.cost or 1)
+        doubled_cost = 2 * limits.cost or 1
+        shares_used[f"cost={doubled_cost:g}"] = (usage.cost_usd or 0) / (limits.cost or 1)
     if limits.tokens:
-        used = usage.input_tokens + usage.output_tokens
-        shares[f"tokens={2 * limits.tokens}"] = used / limits.tokens
-    near = (limit for limit, share in shares.items() if 2 * share >= max(shares.values()))
-    return " ".join(f"--limit {limit}" for limit in near)
+        tokens = usage.input_tokens + usage.output_tokens
+        shares_used[f"tokens={2 * limits.tokens}"] = tokens / limits.tokens
+    fullest = max(shares_used.values(), default=0)
+    nearly_reached = [limit for limit, share in shares_used.items() if share >= fullest / 2]
+    return " ".join(f"--limit {limit}" for limit in nearly_reached)

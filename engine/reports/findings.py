@@ -13,20 +13,20 @@ SEVERITIES = ("blocker", "major", "minor")
 
 
 @attrs.frozen
-class Remark:
+class JudgeFinding:
     verdict: Verdict
     finding: Finding  # with its place made plain
 
 
-def standing_remarks(state: RunState) -> list[Remark]:
+def standing_findings(state: RunState) -> list[JudgeFinding]:
     """From each task's last judged attempt and the final gate, the gravest first."""
-    remarks = [
-        Remark(verdict, placed(finding, state))
+    findings = [
+        JudgeFinding(verdict, placed(finding, state))
         for evidence in _last_judged(state)
         for verdict in evidence.verdicts.values()
         for finding in verdict.findings
     ]
-    return sorted(remarks, key=lambda remark: SEVERITIES.index(remark.finding.severity))
+    return sorted(findings, key=lambda judged: SEVERITIES.index(judged.finding.severity))
 
 
 def _last_judged(state: RunState) -> Iterator[Evidence]:

@@ -33,7 +33,7 @@ class Display:
 
 
 class Follower:
-    """Feeds a display from a thread, for a run that this process conducts."""
+    """Feeds a display from a thread, for a run that this process supervises."""
 
     def __init__(self, display: Display) -> None:
         self._display = display
@@ -76,7 +76,7 @@ class Follower:
 
 
 def watch(folder: RunFolder, display: Display) -> None:
-    """Feed a display with a run that another process conducts, until that one stops."""
+    """Feed a display with a run that another process supervises, until that one stops."""
     _feed(display, follow(folder))
 
 

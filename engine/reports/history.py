@@ -15,11 +15,13 @@ from engine.journal.state import RunState
 from engine.reports.progress import describe_call
 from engine.text import one_line
 
-_STEPS_KEPT = 40
+_ACTIONS_KEPT = 40
 
 
 @attrs.define
-class Step:
+class SessionAction:
+    """A tool call, or something that the model said."""
+
     tool: str | None  # None for what the model said
     text: str
     call: str | None = None
@@ -27,7 +29,7 @@ class Step:
 
 
 @attrs.define
-class Span:
+class TimelineSpan:
     """A session or a check. Its times are the run's own, which stand still between engines."""
 
     task: str | None
@@ -37,21 +39,21 @@ class Span:
     end: float | None = None
     session: str | None = None
     status: str = "running"
-    steps: deque[Step] = attrs.Factory(lambda: deque(maxlen=_STEPS_KEPT))
-    steps_taken: int = 0
+    actions: deque[SessionAction] = attrs.Factory(lambda: deque(maxlen=_ACTIONS_KEPT))
+    action_count: int = 0
 
 
 class History:
-    """`refresh` reads only the lines that are new."""
+    """A run's state and timeline, read from its journal. `refresh` reads the lines that are new."""
 
     state: RunState
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self.live = False
-        self.spans: list[Span] = []
+        self.spans: list[TimelineSpan] = []
         self.returns: dict[tuple[str, int], str] = {}  # why the merge sent a task's round back
-        self._open: dict[object, Span] = {}
+        self._open: dict[object, TimelineSpan] = {}
         self._journal = Tail(folder.events)
         self._so_far: RunState | None = None
         self.refresh()
@@ -60,7 +62,7 @@ class History:
     def standing(self) -> tuple[str, str]:
         return self.state.standing(live=self.live)
 
-    def length_of(self, span: Span) -> float:
+    def length_of(self, span: TimelineSpan) -> float:
         return (self.state.elapsed if span.end is None else span.end) - span.start
 
     def refresh(self) -> None:
@@ -97,19 +99,22 @@ class History:
                 for key in list(self._open):
                     self._end(key, "aborted")
             case "session.tool" if span:
-                subject = describe_call("", record["arguments"])
-                _step(span, Step(record["name"], subject, record["call"]))
+                summary = describe_call("", record["arguments"])
+                _add_action(span, SessionAction(record["name"], summary, record["call"]))
             case "session.tool_result" if span and record["failed"]:
-                for step in span.steps:
-                    step.failed |= step.call == record["call"]
+                for action in span.actions:
+                    if action.call == record["call"]:
+                        action.failed = True
             case "session.text" if span and not record["reasoning"] and record["text"].strip():
-                _step(span, Step(None, one_line(record["text"], 400)))
+                _add_action(span, SessionAction(None, one_line(record["text"], 400)))
 
     def _begin(self, key: object, record: Record) -> None:
         self._end(key, "aborted")
         name = record.get("task")
         task = self.state.tasks.get(name or "")
-        span = Span(name, len(task.rounds) if task else 0, record["name"], self.state.elapsed)
+        span = TimelineSpan(
+            name, len(task.rounds) if task else 0, record["name"], self.state.elapsed
+        )
         span.session = record.get("session")
         self.spans.append(span)
         self._open[key] = span
@@ -140,6 +145,6 @@ def check_key(record: Record) -> Hashable:
     return record.get("task"), record["name"], record["commit"]
 
 
-def _step(span: Span, step: Step) -> None:
-    span.steps.append(step)
-    span.steps_taken += 1
+def _add_action(span: TimelineSpan, action: SessionAction) -> None:
+    span.actions.append(action)
+    span.action_count += 1

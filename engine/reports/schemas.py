@@ -10,7 +10,7 @@ import attrs
 from engine.journal.events import TYPES
 from engine.reports import shapes
 
-Schema = dict[str, Any]
+JsonSchema = dict[str, Any]
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
@@ -23,17 +23,17 @@ _ENVELOPE = {
 }
 
 
-def result_schema() -> Schema:
+def result_schema() -> JsonSchema:
     return {**_DIALECT, "title": "result.json", **_of(shapes.Result)}
 
 
-def verdict_schema() -> Schema:
+def verdict_schema() -> JsonSchema:
     """What a judge must give. The rest is what the engine adds, in `engine verdicts`."""
     schema = {**_DIALECT, "title": "A verdict", **_of(shapes.Verdict)}
     return schema | {"required": ["verdict", "summary"]}
 
 
-def event_schema() -> Schema:
+def event_schema() -> JsonSchema:
     """A type that a later release adds needs only the envelope."""
     cases = [
         {"if": {"properties": {"type": {"const": name}}}, "then": _of_event(cls)}
@@ -43,13 +43,13 @@ def event_schema() -> Schema:
     return {**_DIALECT, "title": "A line of events.jsonl", **envelope, "allOf": cases}
 
 
-def _of_event(cls: type) -> Schema:
+def _of_event(cls: type) -> JsonSchema:
     schema = _of(cls)
     own = {key: value for key, value in schema["properties"].items() if key not in _ENVELOPE}
     return schema | _object(own, [key for key in schema["required"] if key in own])
 
 
-def _of(kind: Any) -> Schema:
+def _of(kind: Any) -> JsonSchema:
     origin, parts = get_origin(kind), get_args(kind)
     if kind is Any:
         return {}
@@ -75,5 +75,5 @@ def _of(kind: Any) -> Schema:
     return about | _object({name: _of(hint) for name, hint in hints.items()}, required)
 
 
-def _object(properties: Mapping[str, object], required: list[str]) -> Schema:
+def _object(properties: Mapping[str, object], required: list[str]) -> JsonSchema:
     return {"type": "object", "properties": dict(properties), "required": required}

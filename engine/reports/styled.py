@@ -21,8 +21,8 @@ class Styled(NamedTuple):
     style: Style
 
 
-Piece = str | Styled
-Line = list[Piece]
+LinePart = str | Styled
+Line = list[LinePart]
 
 HANG = Styled("", "bold")  # in a line, it lets what follows wrap under this column
 
@@ -70,7 +70,7 @@ def wrapped(line: Line, width: int) -> Iterator[Line]:
     yield row
 
 
-def table(rows: Iterable[tuple[Piece, Line]], indent: str = "  ") -> list[Line]:
+def table(rows: Iterable[tuple[LinePart, Line]], indent: str = "  ") -> list[Line]:
     """Each row is a label and its value. The values line up."""
     labelled = [(dim(name) if isinstance(name, str) else name, value) for name, value in rows]
     width = max((len(name.text) for name, _ in labelled), default=0) + 2
@@ -83,5 +83,5 @@ def indented(text: str, indent: str, style: Style = "") -> list[Line]:
     return [[indent, Styled(line.removesuffix("\r"), style)] for line in text.rstrip().split("\n")]
 
 
-def joined(parts: Sequence[Piece], separator: Piece) -> Line:
+def joined(parts: Sequence[LinePart], separator: LinePart) -> Line:
     return [piece for part in parts for piece in (separator, part)][1:]

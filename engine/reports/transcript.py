@@ -28,7 +28,7 @@ class _Block:
 
 
 def transcript(records: Iterable[Record], selection: Selection, role: str | None) -> list[Line]:
-    """`role` is a role, a judge's name or a session's id."""
+    """Return the lines of `engine show`. `role` is a role, a judge's name or a session's id."""
     lines: list[Line] = []
     task = None
     for block in _blocks(records):
@@ -36,7 +36,11 @@ def transcript(records: Iterable[Record], selection: Selection, role: str | None
         names = (first.role, first.name, first.session) if _opens_a_session(first) else ()
         if not selection.holds(block.task, block.attempt) or (role and role not in names):
             continue
-        body = list(_session(first, block.events[1:]) if _opens_a_session(first) else _step(first))
+        body = list(
+            _session(first, block.events[1:])
+            if _opens_a_session(first)
+            else _outside_a_session(first)
+        )
         if body and block.task != task:
             task = block.task
             lines += [[], [bold(f"== {one_line(task or 'the run')}")]]
@@ -69,7 +73,8 @@ def _blocks(records: Iterable[Record]) -> list[_Block]:
         if task not in open_chapters:
             open_chapters.pop(None, None)  # what the run itself does next comes after this task
             chapters.append(open_chapters.setdefault(task, []))
-        open_chapters[task].append(block := _Block(task, attempt, [event]))
+        block = _Block(task, attempt, [event])
+        open_chapters[task].append(block)
         if isinstance(event, e.SessionStarted):
             sessions[event.session] = block
     return [block for chapter in chapters for block in chapter]
@@ -79,7 +84,7 @@ def _is_planning(event: e.Event) -> bool:
     return not isinstance(event, e.TasksAdded) or event.plan is not None
 
 
-def _step(event: e.Event) -> Iterator[Line]:
+def _outside_a_session(event: e.Event) -> Iterator[Line]:
     match event:
         case e.AttemptStarted():
             yield []
@@ -129,13 +134,12 @@ def _session(started: e.SessionStarted, events: list[e.Event]) -> Iterator[Line]
 
 
 def _call(call: e.SessionTool) -> Iterator[Line]:
-    name, rest = Styled(f"  > {one_line(call.name)}", "cyan"), dict(call.arguments)
+    name = Styled(f"  > {one_line(call.name)}", "cyan")
+    rest = dict(call.arguments)
     first = next(iter(rest), "")
-    if (
-        isinstance(value := rest.get(first), str)
-        and len(value) < _SHORT_VALUE
-        and "\n" not in value
-    ):
+    value = rest.get(first)
+    fits_beside_name = isinstance(value, str) and len(value) < _SHORT_VALUE and "\n" not in value
+    if fits_beside_name:
         yield [name, " ", rest.pop(first)]
     else:
         yield [name]

@@ -16,7 +16,8 @@ class Work:
 
 def work_of(state: RunState, selection: Selection) -> list[Work]:
     """Unless a part is selected: the delivery, then the last work of each task that it lacks."""
-    everything, found = selection == Selection(), []
+    everything = selection == Selection()
+    found = []
     if everything and state.delivered:
         passed = listing([task.id for task in state.tasks.values() if task.merged])
         found.append(Work(state.started.base, state.head, f"passed: {passed}"))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from engine.reports.ci.summary import summary_markdown
-from engine.reports.findings import standing_remarks
+from engine.reports.findings import standing_findings
 from engine.reports.history import History
 from engine.text import inert
 
@@ -35,11 +35,11 @@ def annotations(history: History) -> Iterator[str]:
     if status != "passed":
         shown["error"] += 1
         yield _command("error", reason or status, title=f"engine: {status}")
-    for remark in standing_remarks(history.state):
-        finding, level = remark.finding, _LEVELS[remark.finding.severity]
+    for judged in standing_findings(history.state):
+        finding, level = judged.finding, _LEVELS[judged.finding.severity]
         shown[level] += 1
         if shown[level] <= _MOST_OF_A_LEVEL:
-            title = f"{remark.verdict.judge}: {finding.severity}"
+            title = f"{judged.verdict.judge}: {finding.severity}"
             yield _command(
                 level, finding.message, file=finding.file, line=finding.line, title=title
             )

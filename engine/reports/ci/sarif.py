@@ -5,7 +5,7 @@ import posixpath
 from typing import Any
 from urllib.parse import quote
 
-from engine.reports.findings import Remark, standing_remarks
+from engine.reports.findings import JudgeFinding, standing_findings
 from engine.reports.history import History
 from engine.text import printable
 
@@ -29,14 +29,14 @@ def sarif_json(history: History) -> str:
     run = {
         "tool": {"driver": {"name": "engine", "rules": rules}},
         "invocations": [{"executionSuccessful": status in ("passed", "failed")}],
-        "results": [_result(each, mission) for each in standing_remarks(state)[:_MOST_RESULTS]],
+        "results": [_result(each, mission) for each in standing_findings(state)[:_MOST_RESULTS]],
         "properties": {"run": state.id, "status": status},
     }
     return json.dumps({"version": "2.1.0", "runs": [run]}, indent=1) + "\n"
 
 
-def _result(remark: Remark, mission: str) -> dict[str, Any]:
-    finding, verdict = remark.finding, remark.verdict
+def _result(judged: JudgeFinding, mission: str) -> dict[str, Any]:
+    finding, verdict = judged.finding, judged.verdict
     place = {
         "artifactLocation": {"uri": quote(finding.file or mission, errors="replace")},
         "region": {"startLine": finding.line or 1},

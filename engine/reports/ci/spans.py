@@ -32,9 +32,9 @@ def export(folder: RunFolder) -> None:
     named = Resource({SERVICE_NAME: "engine"}).merge(OTELResourceDetector().detect())
     provider = TracerProvider(resource=Resource.create(named.attributes), shutdown_on_exit=False)
     provider.add_span_processor(sender := _Sender())
-    narrator = _Narrator(provider.get_tracer("engine"))
+    builder = _SpanBuilder(provider.get_tracer("engine"))
     for record in _of_this_engine(folder):
-        narrator.take(record)
+        builder.take(record)
     sender.send()
 
 
@@ -65,7 +65,7 @@ class _Sender(SpanProcessor):
             raise Trouble("the collector did not take it")
 
 
-class _Narrator:
+class _SpanBuilder:
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
         self._open: dict[Hashable, Span] = {}

@@ -7,7 +7,7 @@ from engine.journal.events import CheckEnded, RulesEnded, StepEnded, Verdict
 from engine.journal.state import REPAIR, Evidence, RunState, TaskState
 from engine.reports.ci.markdown import block, code, text
 from engine.reports.final_summary import describe_usage
-from engine.reports.findings import Remark, final_evidence, overruling, standing_remarks
+from engine.reports.findings import JudgeFinding, final_evidence, overruling, standing_findings
 from engine.reports.history import History
 from engine.reports.steps import CheckList, gate_details
 from engine.text import counted, duration
@@ -41,8 +41,8 @@ def _parts(history: History) -> Iterator[str]:
         gate = sole.last.evidence if sole.last else None
     if gate:
         yield from _gate(gate, "The whole change" if len(tasks) > 1 else "The gate")
-    remarks = standing_remarks(state)
-    yield _listed("Findings", [_remark(r, len(tasks) > 1) for r in remarks], _MOST_ROWS)
+    findings = standing_findings(state)
+    yield _listed("Findings", [_finding(r, len(tasks) > 1) for r in findings], _MOST_ROWS)
     overruled = [
         f"Attempt {each.attempt} of {code(task.id)}: {text(verdict.summary, 300)}"
         for task in tasks
@@ -123,8 +123,8 @@ def _check_row(check: CheckEnded) -> tuple[str, str, str]:
     return code(check.name), _marked(status), text(check.reason or counts, 300)
 
 
-def _remark(remark: Remark, name_task: bool) -> str:
-    finding, verdict = remark.finding, remark.verdict
+def _finding(judged: JudgeFinding, name_task: bool) -> str:
+    finding, verdict = judged.finding, judged.verdict
     source = text(verdict.judge, 60)
     source += f", on {code(verdict.task)}" if name_task and verdict.task else ""
     where = f" {code(finding.place)}" if finding.place else ""

@@ -20,7 +20,7 @@ import trio
 from engine.journal.folder import RunFolder
 from engine.journal.state import RunState
 from engine.reports.history import Tail
-from engine.reports.pages.patches import read_patch
+from engine.reports.pages.excerpts import excerpt_of
 from engine.text import Mask
 from engine.workspace.archive import Archive
 from engine.workspace.store import Store
@@ -65,16 +65,17 @@ class DiffKeeper:
         self._known: set[str] = set()
 
     async def keep_up(self) -> None:
-        """For the live page. What fails here is tried again, and reported, when the run ends."""
+        """Save diffs as they come, for the live page. A failure is tried again at the run's end."""
         while True:
             await trio.sleep(_EVERY)
             with suppress(Exception):
                 await self.catch_up()
 
     async def catch_up(self) -> None:
-        """One git process, however many attempts are new."""
+        """Save the diffs that are new, with one git process for all of them."""
         self._known.update(key for key, _ in self._saved.read_new())
-        if not (missing := list(dict(self._missing()).values())):
+        missing = list(dict(self._missing()).values())
+        if not missing:
             return
         pairs = "".join(f"{each.new} {each.old}\n" for each in missing if not each.withheld)
         with self._store.scratch_file() as patches:
@@ -115,7 +116,7 @@ class DiffKeeper:
                     lines = next(sections, iter(()))
                     if next(lines, b"").strip() != each.new.encode():
                         raise OSError(f"git gave no diff for {each.new}")
-                diff = attrs.asdict(read_patch(lines, self._mask, self._room(each, out.tell())))
+                diff = attrs.asdict(excerpt_of(lines, self._mask, self._room(each, out.tell())))
                 record = {"key": key_of(each.old, each.new), "diff": diff}
                 out.write(json.dumps(record, separators=(",", ":")).encode() + b"\n")
 
@@ -126,7 +127,8 @@ def _by_commit(lines: Iterator[bytes]) -> Iterator[Iterator[bytes]]:
 
     def section(line: bytes) -> int:
         nonlocal number
-        number += bool(_COMMIT.fullmatch(line))
+        if _COMMIT.fullmatch(line):
+            number += 1
         return number
 
     return (group for _, group in itertools.groupby(lines, section))

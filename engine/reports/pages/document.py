@@ -9,7 +9,7 @@ from pathlib import Path
 
 from engine.reports.history import History
 from engine.reports.pages.diffs import SavedDiffs
-from engine.reports.pages.model import Json, page_model, tidied
+from engine.reports.pages.model import PageJson, page_model, tidied
 from engine.text import one_line
 
 _ASSETS = Path(__file__).parent / "assets"
@@ -20,7 +20,7 @@ def report_html(history: History) -> str:
     return document(tidied(page_model(history)), dict(SavedDiffs(history.folder).read_new()))
 
 
-def document(model: Json, diffs: Json | None) -> str:
+def document(model: PageJson, diffs: PageJson | None) -> str:
     """Without `diffs` it is the live page, which asks its server for them."""
     style, script = _assets()
     data = json.dumps({"model": model, "diffs": diffs}, separators=(",", ":"))

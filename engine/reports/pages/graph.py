@@ -1,4 +1,4 @@
-"""The task graph, with crowds of tasks folded into one node each."""
+"""The task graph, with one node for each crowd of like tasks."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,14 +12,14 @@ _CROWD = 7
 
 
 @attrs.define
-class Node:
+class GraphNode:
     name: str  # of its task or fan-out; empty for a crowd of tasks that merely look alike
     tasks: list[str]
     needs: list[int] = attrs.Factory(list)  # places in the list of nodes
     column: int = 0
 
 
-def task_graph(outlines: Sequence[Outline]) -> list[Node]:
+def task_graph(outlines: Sequence[Outline]) -> list[GraphNode]:
     unit_of = {outline.id: outline.group or outline.id for outline in outlines}
     members: dict[str, list[str]] = defaultdict(list)
     needs: dict[str, set[str]] = defaultdict(set)
@@ -42,7 +42,7 @@ def task_graph(outlines: Sequence[Outline]) -> list[Node]:
     ]
     place = {unit: index for index, crowd in enumerate(crowds) for unit in crowd}
     nodes = [
-        Node(
+        GraphNode(
             name=crowd[0] if len(crowd) == 1 else "",
             tasks=[task for unit in crowd for task in members[unit]],
             needs=sorted({place[need] for need in needs[crowd[0]] if need in place}),

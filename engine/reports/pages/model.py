@@ -9,7 +9,7 @@ from engine.journal.codec import plain
 from engine.journal.events import CheckEnded, Verdict
 from engine.journal.state import Evidence, Round, RunState, TaskState
 from engine.reports.findings import overruling, placed
-from engine.reports.history import History, Span
+from engine.reports.history import History, TimelineSpan
 from engine.reports.pages.diffs import key_of
 from engine.reports.pages.graph import task_graph
 from engine.reports.result import spend_of
@@ -17,16 +17,16 @@ from engine.reports.steps import step_names
 from engine.text import printable
 from workers import Usage
 
-Json = dict[str, Any]
+PageJson = dict[str, Any]
 
-_ROOM_FOR_STEPS = 10_000
+_ROOM_FOR_ACTIONS = 10_000
 _ROOM_FOR_OUTPUT = 2_000_000
 
 
-def page_model(history: History) -> Json:
+def page_model(history: History) -> PageJson:
     state, (status, reason) = history.state, history.standing
     spend = spend_of(state)
-    steps = _ROOM_FOR_STEPS // max(1, len(state.sessions))
+    most_actions = _ROOM_FOR_ACTIONS // max(1, len(state.sessions))
     return {
         "run": state.id,
         "folder": state.id if history.folder.path.name == state.id else str(history.folder.path),
@@ -51,7 +51,7 @@ def page_model(history: History) -> Json:
         "graph": [attrs.asdict(n) for n in task_graph([t.outline for t in state.tasks.values()])],
         "tasks": [_task(task, history, spend["task"][task.id]) for task in state.tasks.values()],
         "final": [_final(commit, state) for commit in state.whole],
-        "spans": [_span(span, history, steps) for span in history.spans],
+        "spans": [_span(span, history, most_actions) for span in history.spans],
     }
 
 
@@ -66,13 +66,13 @@ def tidied(value: Any) -> Any:
     return value
 
 
-def _plan(state: RunState) -> Json | None:
+def _plan(state: RunState) -> PageJson | None:
     if state.plan is None or state.plan.plan is None:
         return None
     return {"held": state.plan_held and state.plan_decision is None, "tasks": state.plan.plan}
 
 
-def _task(task: TaskState, history: History, usage: Usage) -> Json:
+def _task(task: TaskState, history: History, usage: Usage) -> PageJson:
     status = task.standing
     return {
         "id": task.id,
@@ -87,7 +87,7 @@ def _task(task: TaskState, history: History, usage: Usage) -> Json:
     }
 
 
-def _round(task: TaskState, each: Round, history: History) -> Json:
+def _round(task: TaskState, each: Round, history: History) -> PageJson:
     return {
         "round": each.number,
         "attempt": each.attempt,
@@ -101,7 +101,7 @@ def _round(task: TaskState, each: Round, history: History) -> Json:
     }
 
 
-def _final(commit: str, state: RunState) -> Json:
+def _final(commit: str, state: RunState) -> PageJson:
     final = state.final if state.final and state.final.commit == commit else None
     return {
         "round": 0,
@@ -113,7 +113,7 @@ def _final(commit: str, state: RunState) -> Json:
     }
 
 
-def _evidence(evidence: Evidence, state: RunState) -> Json:
+def _evidence(evidence: Evidence, state: RunState) -> PageJson:
     rules = evidence.rules
     return {
         "steps": [_step(name, evidence) for name in step_names(evidence)],
@@ -124,14 +124,14 @@ def _evidence(evidence: Evidence, state: RunState) -> Json:
     }
 
 
-def _step(name: str, evidence: Evidence) -> Json:
+def _step(name: str, evidence: Evidence) -> PageJson:
     ended = evidence.steps.get(name)
     if ended is None:
         return {"name": name}
     return {"name": name, "status": ended.status, "reason": ended.reason}
 
 
-def _check(check: CheckEnded, state: RunState) -> Json:
+def _check(check: CheckEnded, state: RunState) -> PageJson:
     return {
         "name": check.name,
         "owner": check.owner if check.owner != check.task else None,
@@ -144,7 +144,7 @@ def _check(check: CheckEnded, state: RunState) -> Json:
     }
 
 
-def _verdict(verdict: Verdict, state: RunState) -> Json:
+def _verdict(verdict: Verdict, state: RunState) -> PageJson:
     return {
         "role": verdict.role,
         "judge": verdict.judge,
@@ -155,7 +155,7 @@ def _verdict(verdict: Verdict, state: RunState) -> Json:
     }
 
 
-def _span(span: Span, history: History, most_steps: int) -> Json:
+def _span(span: TimelineSpan, history: History, most_actions: int) -> PageJson:
     cut_off = span.end is None and not history.live
     shown = {
         "task": span.task,
@@ -166,15 +166,18 @@ def _span(span: Span, history: History, most_steps: int) -> Json:
         "start": round(span.start, 3),
         "end": history.state.elapsed if cut_off else span.end and round(span.end, 3),
     }
-    if (session := history.state.sessions.get(span.session or "")) is None:
+    session = history.state.sessions.get(span.session or "")
+    if session is None:
         return shown
-    steps = list(span.steps)[-max(most_steps, 1) :] if most_steps or span.end is None else []
+    if span.end is None:
+        most_actions = max(most_actions, 1)  # what it is doing now
+    actions = list(span.actions)[-most_actions:] if most_actions else []
     return shown | {
         "id": span.session,
         "role": session.started.role,
         "model": session.started.model or session.started.backend,
         "reason": session.ended.reason if session.ended else "",
         "usage": plain(session.ended.usage) if session.ended else None,
-        "steps": [(step.tool, step.text, step.failed) for step in steps],
-        "earlier": span.steps_taken - len(steps),
+        "actions": [(action.tool, action.text, action.failed) for action in actions],
+        "earlier": span.action_count - len(actions),
     }

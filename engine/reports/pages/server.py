@@ -18,7 +18,7 @@ from engine.journal.inbox import leave_message, waiting_messages
 from engine.reports.history import History
 from engine.reports.pages.diffs import SavedDiffs
 from engine.reports.pages.document import document, policy
-from engine.reports.pages.model import Json, page_model, tidied
+from engine.reports.pages.model import PageJson, page_model, tidied
 from engine.text import printable
 
 _ADDRESS = "127.0.0.1"
@@ -30,10 +30,10 @@ class LiveRun:
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self._history, self._saved = History(folder), SavedDiffs(folder)
-        self._diffs: Json = {}
+        self._diffs: PageJson = {}
         self._lock = threading.Lock()
 
-    def model(self, unless_version: str | None = None) -> Json | None:
+    def model(self, unless_version: str | None = None) -> PageJson | None:
         with self._lock:
             history = self._history
             history.refresh()
@@ -43,7 +43,7 @@ class LiveRun:
             if version == unless_version:
                 return None
             live = {"version": version, "unread": unread}
-            model: Json = tidied(page_model(history) | live)
+            model: PageJson = tidied(page_model(history) | live)
             return model
 
     def diff(self, key: str) -> Any:

@@ -14,7 +14,7 @@ function attemptView(page, key, title, gate, spans, open) {
     gate.commit && h("code.quiet", gate.commit.slice(0, 8)),
   ];
   const body = () => [stepsView(key, gate, spans), changeView(page, key, gate)];
-  return fold(key, ".attempt", summary, body, open);
+  return disclosure(key, ".attempt", summary, body, open);
 }
 
 function stepsView(key, gate, spans) {
@@ -91,7 +91,7 @@ function checkStep(key, check) {
       duration(check.seconds),
     ),
     check.reason && h("p", check.reason),
-    check.output && fold(key, ".aside", "Output", () => h("pre", check.output), true),
+    check.output && disclosure(key, ".aside", "Output", () => h("pre", check.output), true),
   );
 }
 
@@ -100,14 +100,14 @@ function sessionStep(sessions, verdict) {
   const last = sessions.at(-1);
   const lapsed = last?.status === "completed" && ["validator", "confirmer"].includes(last.role);
   const length = last?.end && duration(last.end - last.start);
-  const now = last?.status === "running" && last.steps.at(-1);
+  const now = last?.status === "running" && last.actions.at(-1);
   return step(
     verdict?.verdict ?? (lapsed ? "unverified" : last.status),
     verdict?.judge ?? last.name,
     dotted(verdict?.model ?? last?.model, length, spent(last?.usage)),
     h("p", verdict?.summary ?? last.reason),
     now && h("p.clip.quiet", now[0] && h("code", `${now[0]} `), now[1]),
-    sessions.filter((session) => session.steps.some(([tool]) => tool !== "verdict")).map(logView),
+    sessions.filter((session) => session.actions.some(([tool]) => tool !== "verdict")).map(logView),
   );
 }
 
@@ -115,14 +115,14 @@ function logView(session) {
   const body = () => [
     session.earlier > 0 &&
       h("p.quiet", `${counted(session.earlier, "earlier step")}: see `, h("code", "engine show")),
-    session.steps.map(([tool, text, failed]) =>
+    session.actions.map(([tool, text, failed]) =>
       tool ? h(`p.call${failed ? ".bad" : ""}`, h("b", tool), ` ${text}`) : h("p", text),
     ),
   ];
-  return fold(
+  return disclosure(
     session.id,
     ".aside.log",
-    counted(session.earlier + session.steps.length, "step"),
+    counted(session.earlier + session.actions.length, "step"),
     body,
   );
 }

@@ -33,7 +33,7 @@ function diffView(key, diff, findings) {
         h("span.count.bad", `−${number(file.removed)}`),
       ];
       const open = own.length > 0 || (room > 0 && file.hunks.length > 0);
-      return fold(`${key} ${file.path}`, ".file", summary, () => fileView(file, own), open);
+      return disclosure(`${key} ${file.path}`, ".file", summary, () => fileView(file, own), open);
     }),
     diff.more > 0 && h("p.quiet", `And ${counted(diff.more, "more file")}.`),
   ];

@@ -32,7 +32,7 @@ function redraw(node, data, draw) {
 const unfolded = new Map();
 
 /** A <details> that remembers what the reader chose, and builds its body when first opened. */
-function fold(key, selector, summary, body, open = false) {
+function disclosure(key, selector, summary, body, open = false) {
   const node = h(`details${selector}`, { open: unfolded.get(key) ?? open }, h("summary", summary));
   const build = () => node.open && node.children.length === 1 && node.append(h(".body", body()));
   node.ontoggle = build;

@@ -22,7 +22,7 @@ function headerView(page) {
       page.served && model.status === "running" && cancelButton(page),
     ),
     h("h1", cut(title, 160)),
-    long && fold("goal", ".aside", "The whole goal", () => h("p", model.goal)),
+    long && disclosure("goal", ".aside", "The whole goal", () => h("p", model.goal)),
     h(
       `.outcome.${tone(model.status)}`,
       sign(model.status),
@@ -170,7 +170,7 @@ function planView(page, sessions) {
         "The plan waits for your approval. ",
         !page.served && command("approve", page.model.folder, "plan"),
       ),
-    fold(
+    disclosure(
       "plan",
       ".attempt",
       [h("b", "The planner's work"), h("span.quiet", counted(tasks.length, "task"))],
@@ -191,7 +191,7 @@ function baselineView(checks) {
     h("b", "Checks on the base"),
     h("span.quiet", failed ? `${failed} of ${checks.length} failed before any work` : "all passed"),
   ];
-  return fold("base", ".attempt", summary, () =>
+  return disclosure("base", ".attempt", summary, () =>
     h(
       ".steps",
       checks.map((check, index) => checkStep(`base ${index}`, check)),

@@ -92,7 +92,7 @@ class TasksView {
   activityOf(task) {
     if (task.held) return "waits for approval";
     const running = this.page.spans.get(task.id)?.findLast((span) => span.status === "running");
-    if (running) return dotted(running.name, running.steps?.at(-1)?.filter(Boolean).join(" "));
+    if (running) return dotted(running.name, running.actions?.at(-1)?.filter(Boolean).join(" "));
     return task.reason || (task.rounds.length > 1 ? counted(task.rounds.length, "attempt") : "");
   }
 }
