@@ -1,9 +1,7 @@
-"""Old tests judge new code: the other trees on which a change's checks must run."""
+"""Old tests judge new code: how a change's tests differ from the base's, and how to undo that."""
 
 import functools
-import re
 from collections.abc import Mapping, Sequence
-from pathlib import PurePosixPath
 from typing import Literal
 
 import attrs
@@ -16,9 +14,8 @@ from engine.workspace.carry import is_in_dependencies
 from engine.workspace.store import REGULAR, Change, Edits, Entry, Store
 from missions import Tests
 
-# An added file of these kinds can be loaded along with the old tests, and rig them.
-_CODE = re.compile(r"\.(?:pyc?|so|[cm]?[jt]sx?|go|rs|rb|sh|bash|bats|java|kt|php|exs)$")
-_Kind = Literal["config", "test", "manifest"]
+# "config" steers a runner as a whole. Of a "manifest", only a part is a runner's.
+FileKind = Literal["config", "test", "manifest"]
 
 
 class TestFiles:
@@ -30,19 +27,24 @@ class TestFiles:
         self.off = tests.paths == ()
         self.all_free = tests.may_change is True
         self._listed = tests.paths
-        free = tests.may_change
-        self.free = Globs(["*"] * free if isinstance(free, bool) else free, exact_names=True)
+        if isinstance(tests.may_change, bool):
+            free: Sequence[str] = ["*"] if tests.may_change else []
+        else:
+            free = tests.may_change
+        self.free = Globs(free, exact_names=True)  # what the change may edit
 
-    def kind(self, path: str) -> _Kind | None:
+    def kind(self, path: str) -> FileKind | None:
+        """Return what the file is to the tests, or None if it is only the project's."""
         return None if self.off else _kind(path, self._listed)
 
 
 # Each task's gate asks again about every path that the tasks before it changed.
 @functools.lru_cache(2**15)
-def _kind(path: str, listed: tuple[str, ...] | None) -> _Kind | None:
+def _kind(path: str, listed: tuple[str, ...] | None) -> FileKind | None:
     if runners.is_runner_config(path) or is_in_dependencies(path):
         return "config"
-    if runners.is_test_path(path) if listed is None else path in _globs(listed):
+    is_test = runners.is_test_path(path) if listed is None else path in _globs(listed)
+    if is_test:
         return "test"
     return "manifest" if runners.is_manifest(path) else None
 
@@ -56,19 +58,19 @@ class OldTests:
 
     files: TestFiles
     put_back: Edits  # undoes each edit and deletion, and takes out added runner configuration
-    added_code: Sequence[str]
-    added_data: Sequence[str]
+    added_code: Sequence[str]  # new test files that may be loaded with the old ones, and alter them
+    added_data: Sequence[str]  # the other new test files
     freed: Edits  # the changes that were allowed, as they would apply to the base
     free_changes: Sequence[Change]  # all under `may_change`, for a source file can hold tests too
     renamed: Mapping[str, str]  # source files
 
     @property
     def configuration(self) -> Edits:
-        """The part of `put_back` that is not tests. A Rust source file's part is its tests."""
+        """The part of `put_back` that is neither test files nor inline tests."""
         return {
             path: entry
             for path, entry in self.put_back.items()
-            if self.files.kind(path) != "test" and not path.endswith(".rs")
+            if self.files.kind(path) != "test" and not runners.inline_tests_of(path)
         }
 
 
@@ -81,40 +83,47 @@ async def compare_tests(
     renamed: Mapping[str, str] | None = None,
     converted: Sequence[str] = (),
 ) -> OldTests:
-    """`changes` lead from the run's base. `accepted` is what merged tasks made of its tests."""
+    """Sort the changes, which lead from the run's base, by what they do to its tests.
+
+    `accepted` is what merged tasks made of those tests. `converted` are the files that new
+    attributes make git check out in another way.
+    """
     accepted = accepted or {}
     renamed = {old: new for old, new in (renamed or {}).items() if files.kind(old) != "test"}
-    # Rust's inline tests move with their file.
-    moved = {renamed[c.path]: c.old for c in changes if c.path in renamed and c.path[-3:] == ".rs"}
+    before_move = _moved_inline_tests(changes, renamed)
     converts_tests = any(files.kind(path) and path not in files.free for path in converted)
     put_back: dict[str, Entry | None] = {}
     freed = dict(accepted)
     added = []
     for change in changes:
-        path, old = change.path, accepted.get(change.path, change.old)
+        path, new = change.path, change.new
+        old = accepted.get(path, change.old)
         kind = "config" if converts_tests and is_attributes(path) else files.kind(path)
-        if kind is None or old == change.new:
+        if kind is None or old == new:
             continue
+
         restored = old
         if kind == "manifest":
-            restored = await _with_runner_part(store, path, old or moved.get(path), change.new)
-        if restored == change.new:
+            donor = old or before_move.get(path)
+            restored = await _with_runner_part(store, path, new, donor=donor)
+        if restored == new:
             continue
-        if path in files.free:
-            new = change.new
-            freed[path] = (
-                await _with_runner_part(store, path, new, old) if kind == "manifest" else new
-            )
-        elif old is not None or kind != "test":
-            put_back[path] = restored
-        else:
+
+        if path in files.free and kind == "manifest":
+            freed[path] = await _with_runner_part(store, path, old, donor=new)
+        elif path in files.free:
+            freed[path] = new
+        elif kind == "test" and old is None:
             added.append(change)
-    added = await _unused_by(store, freed, added)
+        else:
+            put_back[path] = restored
+
+    added = await _without_helpers_of(store, freed, added)
     return OldTests(
         files,
         put_back,
-        added_code=[change.path for change in added if _can_rig(change)],
-        added_data=[change.path for change in added if not _can_rig(change)],
+        added_code=[change.path for change in added if _may_be_loaded(change)],
+        added_data=[change.path for change in added if not _may_be_loaded(change)],
         freed=freed,
         free_changes=[change for change in changes if change.path in files.free],
         renamed=renamed,
@@ -122,44 +131,58 @@ async def compare_tests(
 
 
 async def tests_alone(store: Store, changes: Sequence[Change], tests: Tests) -> Edits:
-    """The change without its non-test files."""
+    """Return the change without its non-test files."""
     files = TestFiles(tests if tests.paths else Tests())
     edits: dict[str, Entry | None] = {}
     for change in changes:
-        if (kind := files.kind(change.path)) == "manifest":
-            edits[change.path] = await _with_runner_part(store, change.path, change.new, change.old)
-        elif kind:
-            edits[change.path] = change.new
+        path = change.path
+        kind = files.kind(path)
+        if kind == "manifest":
+            edits[path] = await _with_runner_part(store, path, change.old, donor=change.new)
+        elif kind is not None:
+            edits[path] = change.new
     return edits
 
 
-def _can_rig(added: Change) -> bool:
+def _moved_inline_tests(
+    changes: Sequence[Change], renamed: Mapping[str, str]
+) -> dict[str, Entry | None]:
+    """Return the base's form of each moved file that can hold inline tests, by its new path."""
+    return {
+        renamed[change.path]: change.old
+        for change in changes
+        if change.path in renamed and runners.inline_tests_of(change.path)
+    }
+
+
+def _may_be_loaded(added: Change) -> bool:
     is_link = added.new is not None and not added.new.is_file
-    return is_link or bool(_CODE.search(added.path)) or runners.is_manifest(added.path)
+    return is_link or runners.is_code(added.path) or runners.is_manifest(added.path)
 
 
-async def _unused_by(store: Store, freed: Edits, added: list[Change]) -> list[Change]:
-    """Freed tests run in their new form, so the new helpers that they name must stay."""
-    if not (freed and added):
+async def _without_helpers_of(store: Store, freed: Edits, added: list[Change]) -> list[Change]:
+    """Leave out the added files that a freed test names: it runs in its new form, with them."""
+    if not freed or not added:
         return added
-
-    def name(change: Change) -> bytes:
-        path = PurePosixPath(change.path)
-        module = path.parent.name if path.stem in ("__init__", "mod", "index") else path.stem
-        return module.encode(errors="replace")
-
+    kept = []
     async with open_blobs(store, freed.values()) as blobs:
-        return [c for c in added if not any(blobs.count(e, name(c)) for e in freed.values())]
+        for change in added:
+            module = runners.module_name(change.path).encode(errors="replace")
+            if not any(blobs.count(test, module) for test in freed.values()):
+                kept.append(change)
+    return kept
 
 
 async def _with_runner_part(
-    store: Store, path: str, donor: Entry | None, entry: Entry | None
+    store: Store, path: str, manifest: Entry | None, *, donor: Entry | None
 ) -> Entry | None:
-    """The manifest `entry`, with the test runner's part of `donor`."""
-    if any(side and not side.is_file for side in (donor, entry)):
+    """Return the manifest with the test runners' parts taken from `donor`."""
+    if any(side and not side.is_file for side in (donor, manifest)):
         return donor  # a link could lead to anything
-    content = await store.read(entry)
+    content = await store.read(manifest)
     mixed = runners.restore_runner_section(path, await store.read(donor), content)
     if mixed == content:
-        return entry
-    return None if mixed is None else await store.write(mixed, entry.mode if entry else REGULAR)
+        return manifest
+    if mixed is None:
+        return None
+    return await store.write(mixed, manifest.mode if manifest else REGULAR)

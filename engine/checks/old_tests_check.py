@@ -1,21 +1,21 @@
-"""A check that passed on a commit, tried again as the base's tests would have it."""
+"""A check that passed on a commit, run again as the base's tests would have it."""
 
 from collections.abc import Iterable
-from functools import partial
 from pathlib import PurePosixPath
 
 import attrs
 
+from engine import runners
 from engine.checks.bound import BoundCheck
 from engine.checks.old_tests import OldTests, compare_tests
 from engine.checks.result import CheckResult, named, run_with_retries, tests_failed, variant
 from engine.checks.runner import CheckRun, CheckRunner
-from engine.checks.vanished import named_anew, released, vanished
+from engine.checks.vanished import named_anew, read_may_change, vanished
 from engine.globs import Globs
 from engine.journal.failures import Failure
 from engine.text import counted
 from engine.workspace.blobs import open_blobs
-from engine.workspace.store import Edits, Store
+from engine.workspace.store import Edits, Entry, Store
 
 _ADVICE = (
     "The check must also pass with the tests and their runner's configuration as they were. If the "
@@ -23,6 +23,14 @@ _ADVICE = (
 )
 # These say more than that the old tests failed.
 _KEPT_CODES = ("tests_vanished", "setup_altered_tests")
+
+
+@attrs.frozen
+class _Missing:
+    """The base's tests that did not run."""
+
+    required: set[str]
+    allowed: set[str]  # by `may_change`
 
 
 @attrs.frozen
@@ -35,118 +43,164 @@ class OldTestsCheck:
     old: OldTests
 
     async def run(self, commit: str, own: CheckResult) -> CheckResult:
+        """Run the old tests, and then the commit's own tests under the old configuration.
+
+        `own` is the check's pass on the commit as it is.
+        """
         result = await self._with_old_tests(commit, own)
-        if result.failure or not (own.run.ran_tests and self.old.configuration):
+        if result.failure:
             return result
-        return await self._hidden_by_configuration(commit, own) or result
+        if own.run.ran_tests and self.old.configuration:
+            return await self._failure_under_old_configuration(commit, own) or result
+        return result
 
     async def _with_old_tests(self, commit: str, own: CheckResult) -> CheckResult:
-        old = self.old
-        if old.added_code and (self.on_base.ran_tests or own.run.ran_tests):
-            # New test code could rig the old tests, so they first run without it.
-            edits = {**old.put_back, **await self._without_added_code()}
-            alone = await self._try(commit, edits)
-            if alone.failure and old.added_data:
-                # An old test may find the added data, and look for the code that goes with it.
-                alone = await self._try(commit, edits | dict.fromkeys(old.added_data))
-            if not (alone.failure and await self._needs_added_code(alone.run)):
+        """Run the old tests without the added test code, which could alter them, if they can."""
+        names_tests = self.on_base.ran_tests or own.run.ran_tests
+        if self.old.added_code and names_tests:
+            alone = await self._without_added_code(commit)
+            if alone.failure is None:
                 return alone
-        return await self._try(commit, old.put_back)
+            if not await self._needs_added_code(alone.run):
+                return alone
+        return await self._run_edited(commit, self.old.put_back)
 
-    async def _hidden_by_configuration(self, commit: str, own: CheckResult) -> CheckResult | None:
-        """New tests may need the new configuration to start, but not to turn a failure."""
-        edits = self.old.configuration
-        edited = await variant(self.store, commit, edits)
-        run = (await run_with_retries(self.runner, self.bound, edited, self.on_base)).run
-        failure = run.failure
-        if turned := run.ran_and_failed - own.run.failed:
-            failure = tests_failed(turned, self.runner.mask)
-        elif failure is None and run.report_problem and not run.failed_to_load:
-            failure = Failure("report_incomplete", run.report_problem)
-        return CheckResult(run, self._with_put_back(failure, edits)) if failure else None
-
-    async def _without_added_code(self) -> Edits:
-        """pytest runs nothing if a file that it is given is missing, so that one is emptied."""
-        paths, command = self.old.added_code, self.bound.check.run.text
-        given = [p for p in paths if p.endswith(".py") and PurePosixPath(p).name in command]
-        return dict.fromkeys(paths) | {path: await self.store.write(b"") for path in given}
+    async def _without_added_code(self, commit: str) -> CheckResult:
+        edits: dict[str, Entry | None] = dict(self.old.put_back)
+        for path in self.old.added_code:
+            must_exist = runners.needs_file(path, self.bound.check.run.text)
+            edits[path] = await self.store.write(b"") if must_exist else None
+        result = await self._run_edited(commit, edits)
+        if result.failure and self.old.added_data:
+            # An old test may find the added data, and look for the code that goes with it.
+            return await self._run_edited(commit, edits | dict.fromkeys(self.old.added_data))
+        return result
 
     async def _needs_added_code(self, run: CheckRun) -> bool:
-        """Whether it failed only for want of new tests: it names them, or sets a coverage bar."""
-        if not run.exit_code or run.failure or run.failed:
+        """Return whether a run failed only for want of the new tests.
+
+        A command may name them, or set a bar for coverage.
+        """
+        failed_by_exit_code_alone = run.exit_code and not run.failure and not run.failed
+        if not failed_by_exit_code_alone:
             return False
-        # Rust does not compile without a test module that its source declares.
-        modules = [PurePosixPath(p).stem for p in self.old.added_code if p.endswith(".rs")]
-        if not run.ran_tests and any(module in run.output for module in modules):
+        build_missed = any(runners.build_missed(path, run.output) for path in self.old.added_code)
+        if build_missed and not run.ran_tests:
             return True
         if run.report_problem and self.on_base.failed_to_load:
             return False
-        lost, _ = await self._gone(run)
-        return not lost
+        missing = await self._missing_from(run)
+        return not missing.required
 
-    async def _try(self, commit: str, edits: Edits) -> CheckResult:
-        """The check on the commit with these edits, held to the tests that ran on the base."""
+    async def _failure_under_old_configuration(
+        self, commit: str, own: CheckResult
+    ) -> CheckResult | None:
+        """Find a failure that the change's runner configuration hides.
+
+        New tests may need the new configuration to start, but not to turn a failure into a pass.
+        """
+        edits = self.old.configuration
         edited = await variant(self.store, commit, edits)
         result = await run_with_retries(self.runner, self.bound, edited, self.on_base)
-        if not result.failure:
+        run = result.run
+        hidden = run.ran_and_failed - own.run.failed
+        if hidden:
+            failure = tests_failed(hidden, self.runner.mask)
+        elif run.failure:
+            failure = run.failure
+        elif run.report_problem and not run.failed_to_load:
+            failure = Failure("report_incomplete", run.report_problem)
+        else:
+            return None
+        return CheckResult(run, self._explained(failure, edits))
+
+    async def _run_edited(self, commit: str, edits: Edits) -> CheckResult:
+        """Run the check on the commit with these edits, and hold it to the base's tests."""
+        edited = await variant(self.store, commit, edits)
+        result = await run_with_retries(self.runner, self.bound, edited, self.on_base)
+        if result.failure is None:
             result = await self._held_to_the_base(result)
         if result.failure and edits:
-            return attrs.evolve(result, failure=self._with_put_back(result.failure, edits))
+            return attrs.evolve(result, failure=self._explained(result.failure, edits))
         return result
 
-    async def _held_to_the_base(self, result: CheckResult) -> CheckResult:
-        run = result.run
-        if rigged := await self._rigged_by_setup(run):
-            reason = f"setup alters tests or protected files: {self._named(rigged)}"
-            return attrs.evolve(result, failure=Failure("setup_altered_tests", reason))
-        if await self._is_compiled_out(run):
+    async def _held_to_the_base(self, passed: CheckResult) -> CheckResult:
+        """Turn a pass into a failure unless the base's tests really ran."""
+        run = passed.run
+        altered = await self._altered_by_setup(run)
+        if altered:
+            reason = f"setup alters tests or protected files: {self._named(altered)}"
+            return attrs.evolve(passed, failure=Failure("setup_altered_tests", reason))
+        if await self._left_out_inline_tests(run):
             reason = "exited with 0, but ran none of the base's tests"
-            return attrs.evolve(result, failure=Failure("tests_vanished", reason))
-        lost, let_go = await self._gone(run)
-        if not (tests := self.on_base.without_suites(lost or let_go)):
-            return result
-        what = f"{counted(len(tests), 'test')} that ran on the base went missing or skipped"
-        if lost:
-            failure = Failure("tests_vanished", f"{what}: {self._named(tests)}")
-            return attrs.evolve(result, failure=failure)
-        return attrs.evolve(result, remark=f"{what}, as may_change allows: {self._named(tests)}")
+            return attrs.evolve(passed, failure=Failure("tests_vanished", reason))
 
-    async def _rigged_by_setup(self, run: CheckRun) -> list[str]:
-        """Setup runs the commit's code, which must leave alone what it left alone on the base."""
+        missing = await self._missing_from(run)
+        tests = self.on_base.without_suites(missing.required or missing.allowed)
+        if not tests:
+            return passed
+        what = f"{counted(len(tests), 'test')} that ran on the base went missing or skipped"
+        if missing.required:
+            failure = Failure("tests_vanished", f"{what}: {self._named(tests)}")
+            return attrs.evolve(passed, failure=failure)
+        return attrs.evolve(passed, remark=f"{what}, as may_change allows: {self._named(tests)}")
+
+    async def _altered_by_setup(self, run: CheckRun) -> list[str]:
+        """Return the tests and protected files that setup altered here, but not on the base.
+
+        Setup runs the commit's code, so a change could use it to edit them.
+        """
         usual = {change.path for change in self.on_base.by_setup}
-        if not (unusual := [change for change in run.by_setup if change.path not in usual]):
+        unusual = [change for change in run.by_setup if change.path not in usual]
+        if not unusual:
             return []
         # What it installs in a folder of its own is not the project's configuration.
         folders = {PurePosixPath(path).parent for path in await self.store.files(self.base)}
         unusual = [change for change in unusual if PurePosixPath(change.path).parent in folders]
+        tests = await compare_tests(self.store, unusual, self.old.files)
         protected = Globs(self.runner.mission.protect)
-        tests = (await compare_tests(self.store, unusual, self.old.files)).put_back
-        return [c.path for c in unusual if c.path in tests or (c.old and c.path in protected)]
+        return [
+            change.path
+            for change in unusual
+            if change.path in tests.put_back or (change.old and change.path in protected)
+        ]
 
-    async def _is_compiled_out(self, run: CheckRun) -> bool:
-        """A crate that did not build on the base named no tests there, though it has some."""
-        if run.tests != {} or not self.on_base.report_problem or self.old.files.off:
+    async def _left_out_inline_tests(self, run: CheckRun) -> bool:
+        """Return whether a run named no test, although the base's source holds some.
+
+        A base that does not build names none either, so no test would be seen to vanish.
+        """
+        has_empty_report = run.tests == {}
+        if self.old.files.off or not has_empty_report or not self.on_base.report_problem:
             return False
-        files = await self.store.files(self.base)
-        sources = [entry for path, entry in files.items() if path.endswith(".rs")]
-        async with open_blobs(self.store, sources) as blobs:
-            return any(blobs.count(source, b"#[test]") for source in sources)
+        markers = []
+        for path, entry in (await self.store.files(self.base)).items():
+            if inline := runners.inline_tests_of(path):
+                markers.append((entry, inline.marker))
+        async with open_blobs(self.store, [entry for entry, _ in markers]) as blobs:
+            return any(blobs.count(entry, marker) for entry, marker in markers)
 
-    async def _gone(self, run: CheckRun) -> tuple[set[str], set[str]]:
-        """The base's tests that did not run: those that had to, and those that may go."""
-        on_base, old = self.on_base, self.old
-        gone = vanished(on_base, run, old)
-        if gone and run.ran - on_base.ran:
-            gone -= named_anew(on_base, await self.runner.run(self.bound, self.base, retry=1), run)
-        if not gone:
-            return set(), set()
-        freed_on_base = await variant(self.store, self.base, old.freed)
-        run_freed = partial(self.runner.run, self.bound, freed_on_base)
-        files, workdir = await self.store.files(self.base), self.runner.mission.workdir
-        let_go = await released(self.store, gone, run, old, files, workdir, run_freed)
-        return gone - let_go, let_go
+    async def _missing_from(self, run: CheckRun) -> _Missing:
+        gone = vanished(self.on_base, run, self.old)
+        has_new_names = bool(run.ran - self.on_base.ran)
+        if gone and has_new_names:
+            again = await self.runner.run(self.bound, self.base, retry=1)
+            gone -= named_anew(self.on_base, again, run)
+        allowed = await self._allowed_to_go(gone, run) if gone else set()
+        return _Missing(required=gone - allowed, allowed=allowed)
 
-    def _with_put_back(self, failure: Failure, edits: Edits) -> Failure:
+    async def _allowed_to_go(self, gone: set[str], run: CheckRun) -> set[str]:
+        """Return the vanished tests that `may_change` accounts for."""
+        workdir = self.runner.mission.workdir
+        may_change = await read_may_change(self.store, self.base, self.old, workdir)
+        deleted = may_change.deleted(gone, run)
+        if deleted == gone or not self.old.freed:
+            return deleted
+        freed_on_base = await variant(self.store, self.base, self.old.freed)
+        return deleted | may_change.stopped(gone, await self.runner.run(self.bound, freed_on_base))
+
+    def _explained(self, failure: Failure, edits: Edits) -> Failure:
+        """Return the failure as one that came with these files put back."""
         code = failure.code if failure.code in _KEPT_CODES else "old_tests_failed"
         reason = f"with the old tests put back ({self._named(edits)}), {failure.reason}"
         return Failure(code, reason, _ADVICE)

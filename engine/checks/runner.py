@@ -1,8 +1,7 @@
 """Runs one check on one tree, in a clean checkout, and remembers how it went."""
 
 import os
-from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -11,11 +10,13 @@ import trio
 from engine import runners
 from engine.checks.bound import BoundCheck
 from engine.journal.failures import Code, Failure
+from engine.recent import Recent
 from engine.text import Mask, duration, tail
 from engine.workspace.checkout import Checkout
 from engine.workspace.start_fault import StartFault
 from engine.workspace.store import Change
 from engine.workspace.workspace import Workspace
+from missions import Check
 from sandbox import Completed
 from workers import Cutter
 
@@ -25,6 +26,8 @@ _OUTPUT_KEPT = 16_000
 
 @attrs.frozen(kw_only=True)
 class CheckRun:
+    """What happened when a check ran once. `result.py` says whether that is a pass."""
+
     exit_code: int | None = None  # None when it never ran
     failure: Failure | None = None  # why it did not run to its end
     output: str = ""  # the tail, masked
@@ -37,34 +40,47 @@ class CheckRun:
 
     @property
     def ran(self) -> set[str]:
-        return {name for name, test in (self.tests or {}).items() if test.status != "skipped"}
+        return self._names(lambda test: test.status != "skipped")
 
     @property
     def ran_tests(self) -> bool:
-        """Whether any did, not counting the entries for whole files."""
-        return any(t.status != "skipped" and not t.suite for t in (self.tests or {}).values())
+        """Whether any test ran, not counting the entries for whole files."""
+        return bool(self._names(lambda test: test.status != "skipped" and not test.suite))
 
     @property
     def failed(self) -> set[str]:
-        return {name for name, test in (self.tests or {}).items() if test.status == "failed"}
+        return self._names(lambda test: test.status == "failed")
 
     @property
     def ran_and_failed(self) -> set[str]:
-        return {name for name, test in (self.tests or {}).items() if test.ran_and_failed}
+        """The failed tests, without those that could not start."""
+        return self._names(runners.ran_and_failed)
 
     @property
     def failed_to_load(self) -> bool:
         """Whether a whole file of tests could not be imported or compiled."""
-        failed = (test for test in (self.tests or {}).values() if test.status == "failed")
-        return any(runners.is_load_error(t.id) or (t.suite and t.detail) for t in failed)
+        return bool(self._names(_failed_to_load))
 
     def without_suites(self, names: set[str]) -> set[str]:
-        """The tests among these, or else the files and packages."""
-        return {name for name in names if self.tests and not self.tests[name].suite} or names
+        """Return the tests among these names. If there are none, return the files and packages."""
+        tests = names & self._names(lambda test: not test.suite)
+        return tests or names
+
+    def _names(self, wanted: Callable[[runners.TestResult], bool]) -> set[str]:
+        return {name for name, test in (self.tests or {}).items() if wanted(test)}
+
+
+def _failed_to_load(test: runners.TestResult) -> bool:
+    if test.status != "failed":
+        return False
+    has_error_of_its_own = test.suite and bool(test.detail)
+    return has_error_of_its_own or runners.is_load_error(test.id)
 
 
 @attrs.define
 class _Slot:
+    """One run. Whoever asks for it while it goes on waits for the lock."""
+
     lock: trio.Lock = attrs.Factory(trio.Lock)
     run: CheckRun | None = None
 
@@ -73,20 +89,22 @@ class CheckRunner:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self.mission = workspace.policies.mission
-        self._slots: OrderedDict[tuple[object, ...], _Slot] = OrderedDict()
+        self._slots: Recent[tuple[object, ...], _Slot] = Recent(_REMEMBERED)
 
     def mask(self, text: str) -> str:
         return self._workspace.policies.cutter.mask(text)
 
     async def run(self, bound: BoundCheck, commit: str, retry: int = 0) -> CheckRun:
-        """Each retry is a run of its own. Any other repeat of a tree is answered from memory."""
-        tree, check = await self._workspace.store.tree_of(commit), bound.check
+        """Run the check on the commit, or answer from memory if it has run on the same tree.
+
+        Each retry is a run of its own.
+        """
+        check = bound.check
+        tree = await self._workspace.store.tree_of(commit)
         imports = self._workspace.policies.python_path  # preflight may add to it
         key = (tree, check.name, check.run, check.timeout, check.junit, bound.setup, imports, retry)
-        slot = self._slots.setdefault(key, _Slot())
-        self._slots.move_to_end(key)
-        if len(self._slots) > _REMEMBERED:
-            self._slots.popitem(last=False)
+        slot = self._slots.get(key) or _Slot()
+        self._slots[key] = slot
         async with slot.lock:
             if slot.run is None:
                 async with self._workspace.checkout(commit, bound.setup) as checkout:
@@ -96,13 +114,17 @@ class CheckRunner:
     async def _execute(self, bound: BoundCheck, checkout: Checkout) -> CheckRun:
         if checkout.setup_fault:
             return _not_run("setup_failed", checkout.setup_fault)
-        check, policies = bound.check, self._workspace.policies
-        cutter = policies.cutter
-        workdir, scratch = self.mission.workdir, checkout.place / "reports"
+        workdir = self.mission.workdir
         cwd = (checkout.folder / workdir).resolve()
         if not cwd.is_dir() or not cwd.is_relative_to(checkout.folder.resolve()):
             fault = StartFault(f"the workdir {workdir} is not a folder of the commit")
             return _not_run("check_not_run", fault)
+        return await self._run_in_sandbox(bound.check, checkout, cwd)
+
+    async def _run_in_sandbox(self, check: Check, checkout: Checkout, cwd: Path) -> CheckRun:
+        policies = self._workspace.policies
+        cutter = policies.cutter
+        scratch = checkout.place / "reports"
         scratch.mkdir()
         collector = runners.prepare(
             check.run.text,
@@ -112,7 +134,8 @@ class CheckRunner:
             cwd=cwd,
             environment=policies.variables(checkout),
         )
-        output, began = checkout.place / "output", trio.current_time()
+        output = checkout.place / "output"
+        began = trio.current_time()
         policy = policies.policy(
             checkout, read=collector.read, write=[scratch], path=collector.path
         )
@@ -121,14 +144,14 @@ class CheckRunner:
                 return _not_run("check_not_run", service_fault)
             done = await box.run(
                 ["sh", "-c", check.run.script],
-                cwd=workdir,
+                cwd=self.mission.workdir,
                 env={**check.run.env, **collector.env},
                 stdout=output,
                 merge_stderr=True,
                 timeout=check.timeout,
             )
         if done.exit_code:
-            self._workspace.ensure_room()
+            self._workspace.ensure_room()  # A full disk is no fault of the change.
         report = await trio.to_thread.run_sync(collector.collect, output, cutter)
         return CheckRun(
             exit_code=done.exit_code,
@@ -157,9 +180,11 @@ def _why_stopped(done: Completed, timeout: float) -> Failure | None:
 
 
 def _tail_of(path: Path, cutter: Cutter) -> str:
+    """Return the end of a file of output, masked."""
     wanted = 2 * _OUTPUT_KEPT  # `tail` makes the last cut, at the start of a line
     with path.open("rb") as file:
         most_bytes = 4 * (wanted + cutter.margin)
-        file.seek(max(0, file.seek(0, os.SEEK_END) - most_bytes))
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - most_bytes))
         end = cutter.tail(file.read().decode(errors="replace"), wanted)
     return tail(cutter.mask(end), _OUTPUT_KEPT)

@@ -2,8 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Collection
 from pathlib import PurePosixPath
+
+import attrs
 
 from engine import runners
 from engine.checks.old_tests import OldTests
@@ -12,55 +14,105 @@ from engine.workspace.store import Entry, Store
 
 
 def vanished(on_base: CheckRun, run: CheckRun, old: OldTests) -> set[str]:
-    """Missing or skipped. A test that has moved along with its source file is neither."""
+    """Return the base's tests that are missing or skipped in this run.
+
+    A test that has moved along with its source file is neither.
+    """
     if old.files.off:
         return set()
-    new = run.ran - on_base.ran
-    return {
-        name
-        for name in on_base.ran - run.ran
-        if not runners.is_load_error(name)
-        if not any(_moved(name, *paths) in new for paths in old.renamed.items())
-    }
+    appeared = run.ran - on_base.ran
+
+    def has_moved(test: str) -> bool:
+        return any(name_after_move(test, *paths) in appeared for paths in old.renamed.items())
+
+    missing = {test for test in on_base.ran - run.ran if not runners.is_load_error(test)}
+    return {test for test in missing if not has_moved(test)}
 
 
 def named_anew(on_base: CheckRun, again: CheckRun, run: CheckRun) -> set[str]:
-    """The tests whose names hold a time or a random value, as a second run on the base shows."""
+    """Return the tests whose names hold a time or a random value, as a second base run shows.
+
+    They count only if both later runs have at least as many new names in their place.
+    """
     unsteady = on_base.ran.difference(again.tests or ())
     replaced = all(len(other.ran - on_base.ran) >= len(unsteady) for other in (again, run))
     return unsteady if replaced else set()
 
 
-async def released(
-    store: Store,
-    gone: set[str],
-    run: CheckRun,
-    old: OldTests,
-    base_files: Mapping[str, Entry],
-    workdir: str,
-    run_freed_on_base: Callable[[], Awaitable[CheckRun]],
-) -> set[str]:
-    """Those of the vanished tests that `may_change` accounts for."""
-    homes = {name: _file_of(name, workdir, base_files) for name in gone}
-    unplaced = {name for name, home in homes.items() if home is None}
-    free = {name for name, home in homes.items() if home and home in old.files.free}
-    absent = gone.difference(run.tests or ())
-    before = await _words(store, [change.old for change in old.free_changes])
-    after = await _words(store, [change.new for change in old.free_changes])
+def name_after_move(test: str, old_path: str, new_path: str) -> str:
+    """Return a test's name once its file has moved: a path, or a module's name, is part of it."""
+    old_module = runners.module_in_test_names(old_path)
+    new_module = runners.module_in_test_names(new_path)
+    spellings = {old_path: new_path}
+    for separator in ("/", "::", "."):
+        spellings[separator.join(old_module)] = separator.join(new_module)
+    pattern = "|".join(re.escape(spelling) for spelling in spellings if spelling)
+    return re.sub(rf"\b(?:{pattern})\b", lambda found: spellings[found[0]], test)
 
-    # Code under test can skip a test, so a skip must be a freed file's own doing.
-    found = absent if old.files.all_free else absent & free
-    found |= {name for name in absent & unplaced if _own_name(name) in before - after}
-    if found == gone or not old.freed:
-        return found
-    trial = await run_freed_on_base()
-    taken = gone - trial.ran
-    if trial.tests and not trial.report_problem and not trial.failed_to_load:
-        return found | taken
-    # The freed tests do not load on the base, so names are all there is to go by.
-    stems = {PurePosixPath(path).stem for path in old.freed}
-    named = {n for n in unplaced if _own_name(n) in before or stems & set(re.split(r"\W", n))}
-    return found | (taken & (free | named))
+
+def file_of(test: str, workdir: str, files: Collection[str]) -> str | None:
+    """Return the file that a test's name begins with, as most runners' names do."""
+    without_parameters = test.partition("[")[0]
+    for word in re.split(r"::| - | > ", without_parameters)[:2]:
+        path = posixpath.normpath(posixpath.join(workdir, word))
+        if path in files:
+            return path
+    return None
+
+
+@attrs.frozen(kw_only=True)
+class MayChange:
+    """Tells which vanished tests are accounted for by the files that `may_change` frees."""
+
+    old: OldTests
+    workdir: str
+    base_files: Collection[str]
+    words_before: set[str]  # in the free files that changed
+    words_after: set[str]
+
+    def deleted(self, gone: set[str], run: CheckRun) -> set[str]:
+        """Return those that were taken out of a free file.
+
+        A skipped test is never among them, since the code under test can skip one too.
+        """
+        absent = gone.difference(run.tests or ())
+        if self.old.files.all_free:
+            return absent
+        removed_words = self.words_before - self.words_after
+        by_name = {test for test in self._of_no_file(absent) if _own_name(test) in removed_words}
+        return self._of_free_files(absent) | by_name
+
+    def stopped(self, gone: set[str], freed_on_base: CheckRun) -> set[str]:
+        """Return those that the freed files stop by themselves, as a run on the base shows."""
+        stopped = gone - freed_on_base.ran
+        is_incomplete = freed_on_base.report_problem or freed_on_base.failed_to_load
+        if freed_on_base.tests and not is_incomplete:
+            return stopped
+        # The freed tests do not load on the base, so names are all there is to go by.
+        stems = {PurePosixPath(path).stem for path in self.old.freed}
+        by_name = {
+            test
+            for test in self._of_no_file(stopped)
+            if _own_name(test) in self.words_before or stems.intersection(re.split(r"\W", test))
+        }
+        return self._of_free_files(stopped) | by_name
+
+    def _of_free_files(self, tests: set[str]) -> set[str]:
+        files = {test: file_of(test, self.workdir, self.base_files) for test in tests}
+        return {test for test, file in files.items() if file and file in self.old.files.free}
+
+    def _of_no_file(self, tests: set[str]) -> set[str]:
+        return {test for test in tests if file_of(test, self.workdir, self.base_files) is None}
+
+
+async def read_may_change(store: Store, base: str, old: OldTests, workdir: str) -> MayChange:
+    return MayChange(
+        old=old,
+        workdir=workdir,
+        base_files=await store.files(base),
+        words_before=await _words(store, [change.old for change in old.free_changes]),
+        words_after=await _words(store, [change.new for change in old.free_changes]),
+    )
 
 
 async def _words(store: Store, entries: list[Entry | None]) -> set[str]:
@@ -68,26 +120,6 @@ async def _words(store: Store, entries: list[Entry | None]) -> set[str]:
     return {word for text in contents for word in re.findall(r"\w+", text.decode(errors="replace"))}
 
 
-def _file_of(test: str, workdir: str, files: Collection[str]) -> str | None:
-    """The file that a test's name begins with, as most runners' names do."""
-    words = re.split(r"::| - | > ", test.partition("[")[0])[:2]
-    paths = (posixpath.normpath(posixpath.join(workdir, word)) for word in words)
-    return next((path for path in paths if path in files), None)
-
-
 def _own_name(test: str) -> str:
-    """A test's name as its source spells it, without its file, class or parameters."""
+    """Return a test's name as its source spells it, without its file, class or parameters."""
     return re.split(r"\W+", test.partition("[")[0])[-1]
-
-
-def _moved(test: str, old: str, new: str) -> str:
-    """The test's name once its file has moved: a path, or a module's name, is part of it."""
-    was, now = _module(old), _module(new)
-    spellings = {old: new} | {joint.join(was): joint.join(now) for joint in ("/", "::", ".")}
-    pattern = "|".join(map(re.escape, filter(None, spellings)))
-    return re.sub(rf"\b(?:{pattern})\b", lambda found: spellings[found[0]], test)
-
-
-def _module(path: str) -> list[str]:
-    parts = posixpath.splitext(f"/{path}".rpartition("/src/")[2])[0].strip("/").split("/")
-    return parts[:-1] if parts[-1] in ("mod", "__init__") else parts

@@ -4,11 +4,11 @@ import contextlib
 import json
 import posixpath
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
 
 from engine.gate.rules import implied_files
+from engine.runners.shell import SimpleCommand, simple_commands, split_at_operators
 from engine.workspace.store import Entry, Store
 
 _SHELL = r"(?:ba|da|z|k)?sh"
@@ -70,48 +70,52 @@ def _scripts(manifest: str, command: str) -> list[str]:
     return []
 
 
-def _programs(command: str, folder: str) -> Iterator[str]:
-    """Each word that stands where a program does, and not those that are only its arguments."""
-    expecting, leading = True, [""]
-    for word in _split(command):
-        if word and not word.strip(";&|()"):
-            expecting, leading = True, [""]
-            continue
-        for substituted in re.findall(r"\$\(([^()]*)\)", word):
-            yield from _programs(substituted, folder)
-        if leading[-1] == "cd":
-            folder = _join(folder, word)
-        elif expecting and leading[-1] in ("-c", "-e") and not _is_shell(leading[:-1]):
-            expecting = False  # code in another language
-        elif expecting and leading[-1] == "-c":
-            yield from _programs(word, folder)
-            expecting = False
-        elif expecting and leading[-1] == "-m":
-            module = _join(folder, word.replace(".", "/"))
-            yield from (f"{module}.py", f"{module}/__main__.py")
-            expecting = False
-        elif expecting:
-            expecting = bool(_LEADS_ON.fullmatch(posixpath.basename(word)))
-            # A bare word is looked up on PATH, unless an interpreter is given it.
-            is_given = any(_IS_GIVEN_A_FILE.fullmatch(posixpath.basename(w)) for w in leading)
-            if "/" in word or (is_given and not expecting):
-                yield _join(folder, word.removeprefix("$PWD/"))
-            yield from (_join(folder, name) for name in implied_files(word))
-        leading.append(word)
+def _programs(script: str, folder: str) -> Iterator[str]:
+    """Yield each word that stands where a program does, and none that is only an argument."""
+    for command in _commands(script):
+        expects_program = True
+        for position, word in enumerate(command.words):
+            before = command.words[:position]
+            previous = before[-1] if before else ""
+            for substituted in re.findall(r"\$\(([^()]*)\)", word):
+                yield from _programs(substituted, folder)
+            if previous == "cd":
+                folder = _join(folder, word)
+            elif expects_program:
+                found, expects_program = _read_program(word, before, folder)
+                yield from found
+
+
+def _read_program(word: str, before: list[str], folder: str) -> tuple[list[str], bool]:
+    """Return the files that a word in a program's place runs, and whether a program follows."""
+    previous = before[-1] if before else ""
+    if previous in ("-c", "-e") and not _is_shell(before):
+        return [], False  # code in another language
+    if previous == "-c":
+        return list(_programs(word, folder)), False
+    if previous == "-m":
+        module = _join(folder, word.replace(".", "/"))
+        return [f"{module}.py", f"{module}/__main__.py"], False
+    leads_on = _LEADS_ON.fullmatch(posixpath.basename(word)) is not None
+    # A bare word is looked up on PATH, unless an interpreter is given it.
+    is_given = any(_IS_GIVEN_A_FILE.fullmatch(posixpath.basename(each)) for each in before)
+    names = list(implied_files(word))
+    if "/" in word or (is_given and not leads_on):
+        names.insert(0, word.removeprefix("$PWD/"))
+    return [_join(folder, name) for name in names], leads_on
 
 
 def _is_shell(words: list[str]) -> bool:
     return any(re.fullmatch(_SHELL, posixpath.basename(word)) for word in words)
 
 
-def _split(command: str) -> list[str]:
-    text = _HERE_DOCUMENT.sub(r"<< \2", command).replace("\\\n", " ")
-    lexer = shlex.shlex(text.replace("\n", " ; "), posix=True, punctuation_chars=True)
-    lexer.whitespace_split, lexer.commenters = True, ""
-    try:
-        return list(lexer)
-    except ValueError:
-        return text.split()
+def _commands(script: str) -> list[SimpleCommand]:
+    """Return all of its commands. If a quote is never closed, quotes are taken for letters."""
+    text = _HERE_DOCUMENT.sub(r"<< \2", script).replace("\\\n", " ")
+    commands = list(simple_commands(text.replace("\n", " ; ").replace("\r", " ")))
+    if commands[-1].is_unclosed:
+        return list(split_at_operators(text.split()))
+    return commands
 
 
 def _join(folder: str, path: str) -> str:

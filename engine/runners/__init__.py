@@ -1,20 +1,42 @@
-"""Per-test evidence from a check's run, and the files that decide what its tests mean."""
+"""Test runners: the per-test report of a check, and the files that decide what its tests mean.
+
+`runner.py` says what is known of a runner, `known/` has a module for each, and `table.py` lists
+them. What is exported here answers for all of them together.
+"""
 
 from engine.runners.collector import Collector, prepare
+from engine.runners.commands import mentions_tests
 from engine.runners.feedback import describe_failures
-from engine.runners.manifests import is_manifest, restore_runner_section
-from engine.runners.paths import is_runner_config, is_test_path
+from engine.runners.files import (
+    inline_tests_of,
+    is_code,
+    is_manifest,
+    is_runner_config,
+    is_test_path,
+    module_in_test_names,
+    module_name,
+    restore_runner_section,
+)
+from engine.runners.quirks import build_missed, needs_file, ran_and_failed
 from engine.runners.results import Report, TestResult, is_load_error
 
 __all__ = [
     "Collector",
     "Report",
     "TestResult",
+    "build_missed",
     "describe_failures",
+    "inline_tests_of",
+    "is_code",
     "is_load_error",
     "is_manifest",
     "is_runner_config",
     "is_test_path",
+    "mentions_tests",
+    "module_in_test_names",
+    "module_name",
+    "needs_file",
     "prepare",
+    "ran_and_failed",
     "restore_runner_section",
 ]

@@ -1,81 +1,70 @@
-"""Arranges for a check's test runners to leave a record, and reads it afterwards.
+"""Arranges for a check's test runners to leave recordings, and reads them afterwards.
 
-pytest loads a plugin from PYTHONPATH. Cargo, Go, Node and unittest are reached through a shim on
-PATH. Each run of a runner takes the next numbered folder under `runs/`, with the files `runner` and
-`report`.
+Each run of a runner takes the next numbered folder under `runs/`. See `Recording`.
 """
 
 import os
-import re
-import shlex
-import shutil
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import attrs
 
-from engine.files import file_name
-from engine.runners import cargo, go, records
-from engine.runners.commands import Invocation, invocations
+from engine.runners import shims, table
+from engine.runners.commands import invocations, must_report
 from engine.runners.junit import read_reports, remove_reports
-from engine.runners.reading import Unreadable, lines_of, open_within, read_within
+from engine.runners.reading import Recording, Unreadable, lines_of
 from engine.runners.results import Report, Tally
+from engine.runners.runner import CheckCommand, Instrumentation
 from workers import Cutter
 
-_PROBES = Path(__file__).with_name("probes")
-_SHIMMED = ("cargo", "go", "node")
 _MAX_RUNS = 10_000
+_FALLBACK_REPORT = "runs/fallback.xml"
 
 
 @attrs.frozen(kw_only=True)
 class Collector:
-    """`env` is to be added to the command's environment, and `path` put first on its PATH.
+    """What one check needs in order to leave a report, and the way to read it."""
 
-    It must be able to read `read`. With `expected`, it cannot succeed without leaving a report.
-    """
-
-    env: dict[str, str] = attrs.Factory(dict)
-    path: tuple[Path, ...] = ()
-    read: tuple[Path, ...] = ()
-    expected: bool
+    env: dict[str, str] = attrs.Factory(dict)  # to add to the command's environment
+    path: tuple[Path, ...] = ()  # to put first on its PATH
+    read: tuple[Path, ...] = ()  # it must be able to read these
+    expected: bool  # it cannot succeed without leaving a report
     _junit: str | None
     _scratch: Path
     _cwd: Path
 
     def collect(self, output: Path, cutter: Cutter) -> Report | None:
-        """The evidence of the finished command, whose output is in a file. None if it left none."""
+        """Return the report of the finished command, or None if it left none."""
         tally = Tally(str(self._cwd), cutter)
         if self._junit is not None:
-            return tally.report() if read_reports(self._junit, self._cwd, tally) else None
-        runs = self._scratch / "runs"
-        found = read_reports("runs/fallback.xml", self._scratch, tally)
+            found = read_reports(self._junit, self._cwd, tally)
+        else:
+            found = self._read_recordings(tally) or _read_output(output, tally)
+        return tally.report() if found else None
+
+    def _read_recordings(self, tally: Tally) -> bool:
+        """Read them all, and return whether there were any."""
+        found = read_reports(_FALLBACK_REPORT, self._scratch, tally)
         for number in range(1, _MAX_RUNS):
-            if not os.path.lexists(runs / str(number)):
+            folder = self._scratch / "runs" / str(number)
+            if not os.path.lexists(folder):
                 break
             found = True
-            self._read_run(runs / str(number), tally)
-        return tally.report() if found or _read_output(output, tally) else None
+            self._read_recording(folder, tally)
+        return found
 
-    def _read_run(self, folder: Path, tally: Tally) -> None:
-        runner = "a test runner"
+    def _read_recording(self, folder: Path, tally: Tally) -> None:
+        name = "a test runner"
         try:
-            header = read_within(folder / "runner", self._scratch).decode(errors="replace")
-            runner, _, cwd = header.removesuffix("\n").partition("\n")
-            if runner in ("jest", "vitest"):
-                records.read_jest(read_within(folder / "report", self._scratch), cwd, tally)
-                return
-            with open_within(folder / "report", self._scratch) as file:
-                if runner in ("pytest", "unittest", "node"):
-                    records.read_lines(lines_of(file), tally)
-                    return
-                read = cargo.read if runner == "cargo" else go.read
-                failed = read(lines_of(file), tally)
-            status = read_within(folder / "status", self._scratch).strip()
-            if status != b"0" and not failed:
-                tally.complain(f"{runner} test failed before, or outside, its tests")
+            recording = Recording.open(folder, self._scratch)
+            name = recording.runner
+            read = next((runner.read for runner in table.RUNNERS if runner.name == name), None)
+            if read is None:
+                raise Unreadable("is in no format that the engine knows")
+            read(recording, tally)
         except Unreadable as error:
-            tally.complain(f"{runner} started, and its report {error}")
+            tally.complain(f"{name} started, and its report {error}")
 
 
 def prepare(
@@ -87,7 +76,7 @@ def prepare(
     cwd: Path,
     environment: Mapping[str, str],
 ) -> Collector:
-    """Call it just before `command` runs in `cwd`. Stale reports are removed.
+    """Remove stale reports, and instrument `command`, which is about to run in `cwd`.
 
     `scratch` is an empty folder that the command can write, at the same path. Probes are kept in
     `shared`, for other checks too.
@@ -96,98 +85,77 @@ def prepare(
     if junit is not None:
         remove_reports(junit, cwd)
         return Collector(expected=True, junit=junit, scratch=scratch, cwd=cwd)
-    named = list(invocations(command))
-    runners = {each.runner for each in named}
-    # A pytest that unittest's tests start is their subject.
-    with_plugin = "pytest" in runners or "unittest" not in runners
-    probes = _probes(shared, _shims_for(command, named, environment), with_plugin)
-    (scratch / "runs").mkdir()
-    env = {"ENGINE_EVIDENCE": str(scratch / "runs")}
-    if with_plugin:
-        env["PYTHONPATH"] = _joined(":", environment.get("PYTHONPATH"), str(probes / "python"))
-        if "no:junitxml" not in command:
-            # For a pytest that misses the plugin. One that loads it drops this option.
-            option = shlex.quote(f"--junitxml={scratch}/runs/fallback.xml")
-            env["ENGINE_EVIDENCE_OPTION"] = option
-            env["PYTEST_ADDOPTS"] = _joined(" ", environment.get("PYTEST_ADDOPTS"), option)
-    if any(each.runner == "go" and "/" in each.program for each in named):
-        env["GOFLAGS"] = _joined(" ", environment.get("GOFLAGS"), "-v")
+    check = CheckCommand(
+        script=command,
+        invocations=list(invocations(command)),
+        fallback_report=scratch / _FALLBACK_REPORT,
+    )
+    additions = [runner.instrument(check) for runner in table.RUNNERS]
+    programs = shims.programs_to_shim(check, environment.get("PATH"))
+    files: dict[str, Path | str] = {}
+    for addition in additions:
+        programs.update(addition.shims)
+        files.update(addition.files)
+    probes = shims.install(shared, programs, files)
+    runs = scratch / "runs"
+    runs.mkdir()
     return Collector(
-        env=env,
+        env={"ENGINE_EVIDENCE": str(runs), **_variables(additions, probes, environment)},
         path=(probes / "bin",),
         read=(probes,),
-        expected=any(_must_report(each, command) for each in named),
+        expected=_is_report_due(check),
         junit=None,
         scratch=scratch,
         cwd=cwd,
     )
 
 
-def _shims_for(command: str, named: list[Invocation], environment: Mapping[str, str]) -> set[str]:
-    runners, path = {each.runner for each in named}, environment.get("PATH")
-    # A shim for a program that is not installed would mislead `command -v`.
-    shims = {name for name in _SHIMMED if name in runners or shutil.which(name, path=path)}
-    by_python = ("unittest", "pytest") if "PYTHONPATH=" in command else ("unittest",)
-    return shims | {e.program for e in named if e.runner in by_python and "/" not in e.program}
+def _is_report_due(check: CheckCommand) -> bool:
+    return any(
+        must_report(runner, invocation)
+        for runner in table.RUNNERS
+        for invocation in check.starts(runner.name)
+    )
 
 
-def _must_report(invocation: Invocation, command: str) -> bool:
-    # Whether Node is new enough for a reporter shows only in a run on the base.
-    if not invocation.runs_tests or invocation.runner in ("unittest", "node"):
-        return False
-    if invocation.runner == "pytest":
-        may_miss_plugin = re.search(r"(?i)PYTHONPATH|PLUGIN.AUTOLOAD", command)
-        may_miss_fallback = re.search(r"junit-?xml|PYTEST_ADDOPTS", command)
-        return not (may_miss_plugin and may_miss_fallback)
-    may_miss_shim = re.search(r"\bPATH=|(?:^|[\s;&|])(?:\.|source) ", command)
-    return not may_miss_shim and (invocation.runner == "jest" or "/" not in invocation.program)
+def _variables(
+    additions: Sequence[Instrumentation], probes: Path, environment: Mapping[str, str]
+) -> dict[str, str]:
+    env: dict[str, str] = {}
 
+    def extend(name: str, separator: str, value: str) -> None:
+        before = env.get(name, environment.get(name))
+        env[name] = before + separator + value if before else value
 
-def _joined(separator: str, *parts: str | None) -> str:
-    return separator.join(filter(None, parts))
-
-
-def _probes(shared: Path, shims: set[str], with_plugin: bool) -> Path:
-    folder = shared / file_name(" ".join(["plugin" if with_plugin else "bare", *sorted(shims)]))
-    if not folder.exists():
-        shared.mkdir(parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(dir=shared))
-        _install_shims(draft, shims)
-        if with_plugin:
-            _install_plugin(draft / "python")
-        draft.rename(folder)
-    return folder
-
-
-def _install_plugin(folder: Path) -> None:
-    """As an entry point: unlike `-p`, that is no error for a pytest that cannot see it."""
-    metadata = folder / "engine_evidence-1.dist-info"
-    metadata.mkdir(parents=True)
-    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: engine-evidence\nVersion: 1\n")
-    (metadata / "entry_points.txt").write_text("[pytest11]\nengine_evidence = engine_evidence\n")
-    shutil.copyfile(_PROBES / "engine_evidence.py", folder / "engine_evidence.py")
-
-
-def _install_shims(folder: Path, names: set[str]) -> None:
-    (folder / "bin").mkdir()
-    for probe in ("node-reporter.cjs", "engine_unittest.py"):
-        shutil.copyfile(_PROBES / probe, folder / probe)
-    for name in names:
-        shutil.copyfile(_PROBES / "shim.sh", folder / "bin" / name)
-        (folder / "bin" / name).chmod(0o755)
+    for addition in additions:
+        env.update(addition.env)
+        for name, option in addition.options.items():
+            extend(name, " ", option)
+        for name, folder in addition.search_paths.items():
+            extend(name, ":", str(probes / folder))
+    return env
 
 
 def _read_output(output: Path, tally: Tally) -> bool:
-    """For a Cargo or Go that was started by its full path, past the shim."""
+    """Read what a runner printed that was started past its shim. Return whether it named tests.
+
+    If the output has several runners' markers, it is taken for that of the last in the table.
+    """
+    reports = [runner.printed_report for runner in table.RUNNERS if runner.printed_report]
     with output.open("rb") as file:
-        # Chunks overlap, so that no marker falls between two.
-        seen, previous = set(), b""
-        while chunk := file.read(2**20):
-            seen |= {m for m in (b"\ntest result: ", b"=== RUN ") if m in previous + chunk}
-            previous = chunk[-20:]
-        file.seek(0)
-        if b"=== RUN " in seen:
-            go.read(lines_of(file), tally)
-        elif seen and cargo.read(lines_of(file), tally):
-            tally.complain("cargo test may have stopped at its first failing target")
+        for report in reversed(reports):
+            if _holds(file, report.marker):
+                file.seek(0)
+                report.read(lines_of(file), tally)
+                break
     return bool(tally.tests)
+
+
+def _holds(file: BinaryIO, marker: bytes) -> bool:
+    file.seek(0)
+    overlap = b""  # so that the marker cannot fall between two chunks
+    while chunk := file.read(2**20):
+        if marker in overlap + chunk:
+            return True
+        overlap = chunk[-len(marker) :]
+    return False

@@ -1,83 +1,65 @@
 """Which test runners a shell command is sure to start. When in doubt, none."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-import attrs
+from engine.runners import table
+from engine.runners.runner import Invocation, TestRunner
+from engine.runners.shell import simple_commands
 
 _ASSIGNMENT = r"\w+=\S*"
 _WRAPPER = r"(?:env|exec|time|nice|\{|timeout \S+|xvfb-run|npx|(?:uv|poetry|pdm|pipenv) run)"
-_PREFIX = re.compile(rf"(?:(?:{_ASSIGNMENT}|{_WRAPPER}(?: --(?:frozen|locked|no-sync))*) )*")
-_PYTHON = r"(?:python|pypy)[\d.]*(?: -[BbOqsu]+| -[WX] ?\S+)*"
-_RUNNERS = {
-    "pytest": rf"pytest|py\.test|(?:{_PYTHON}|(?:{_PYTHON} -m )?coverage run(?: -\S+)*) -m pytest",
-    "unittest": rf"{_PYTHON} -m unittest",
-    "cargo": r"cargo(?: [-+]\S+)* (?:test|t)",
-    "go": r"go(?: -C \S+)? test",
-    "node": r"node(?: -\S+)* --test",
-    "jest": r"jest|vitest",
-}
+_PREFIX = re.compile(rf"^(?:(?:{_ASSIGNMENT}|{_WRAPPER}(?: --(?:frozen|locked|no-sync))*) )*")
 _BRANCHES = {"if", "case", "for", "while", "until", "exit", "function", "!"}
+# With any runner, these ask for something other than a test run.
 _RUNS_NO_TEST = re.compile(
     r" (?:-h|-V|--?help|--version|--co|--collect-?only|--fixtures\S*|--markers|--setup-\w+"
     r"|--cache-show|--no-run|--?list\w*|--showConfig)[ =]"
 )
-# What the shim passes through unrecorded.
-_UNRECORDED = {
-    "cargo": re.compile(r" --(?:message-)?format"),
-    "go": re.compile(r" -(?:c|n|fuzz)[ =]"),
-    "jest": re.compile(r" (?:--json|--outputFile|--init|--clearCache|(?:-v|init|list|bench) )"),
-}
 
 
-@attrs.frozen
-class Invocation:
-    runner: str
-    program: str  # As written, so perhaps with a folder.
-    text: str
-
-    @property
-    def runs_tests(self) -> bool:
-        unrecorded = _UNRECORDED.get(self.runner)
-        if unrecorded and unrecorded.search(self.text):
-            return False
-        return not _RUNS_NO_TEST.search(self.text)
-
-
-def invocations(command: str) -> Iterator[Invocation]:
-    for words in _simple_commands(command):
+def invocations(script: str) -> Iterator[Invocation]:
+    for words in _unconditional_commands(script):
         text = " ".join(re.sub(r"\s", "_", word) for word in words) + " "
-        prefix = _PREFIX.match(text)
-        program, _, arguments = text[prefix.end() if prefix else 0 :].partition(" ")
-        plain = f"{PurePosixPath(program).name} {arguments}"
-        for runner, pattern in _RUNNERS.items():
-            if re.match(f"(?:{pattern}) ", plain):
-                yield Invocation(runner, program, text)
+        program, _, arguments = _PREFIX.sub("", text, count=1).partition(" ")
+        unwrapped = f"{PurePosixPath(program).name} {arguments}"
+        for runner in table.RUNNERS:
+            if runner.command and re.match(f"(?:{runner.command}) ", unwrapped):
+                yield Invocation(runner.name, program, text, script)
 
 
-def _simple_commands(command: str) -> Iterator[list[str]]:
-    """The commands that run whenever the whole succeeds: those before the first branch."""
-    source = re.sub(r"(?m)^\s*#.*", "", command.replace("\\\n", ""))
-    lexer = shlex.shlex(source + "\n", posix=True, punctuation_chars=";&|()<>\n")
-    lexer.whitespace, lexer.commenters, lexer.whitespace_split = " \t", "", True
-    words: list[str] = []
-    try:
-        for word in lexer:
-            if word.startswith("#") or (not words and word in _BRANCHES):
-                break
-            if not word or word.strip(";&|()\n"):
-                words.append(word)
-                if word.startswith("<<"):
-                    break
-                continue
-            if word.startswith("()"):
+def must_report(runner: TestRunner, invocation: Invocation) -> bool:
+    """Return whether this invocation cannot succeed without leaving a report."""
+    if runner.read is None or _RUNS_NO_TEST.search(invocation.text):
+        return False
+    if runner.unrecorded and re.search(runner.unrecorded, invocation.text):
+        return False
+    return runner.must_report(invocation)
+
+
+def mentions_tests(script: str) -> bool:
+    """Return whether the command seems to run tests, by a runner that may leave no report."""
+    mentions = [runner.mention for runner in table.RUNNERS if runner.mention]
+    return any(re.search(rf"\b(?:{mention})\b", script) for mention in mentions)
+
+
+def _unconditional_commands(script: str) -> Iterator[list[str]]:
+    """Yield the commands that run whenever the whole succeeds: those before the first branch."""
+    joined = script.replace("\\\n", "")
+    without_comment_lines = re.sub(r"(?m)^\s*#.*", "", joined)
+    for command in simple_commands(without_comment_lines + "\n"):
+        words = command.words
+        if words and words[0] in _BRANCHES:
+            return
+        for position, word in enumerate(words):
+            # What follows a comment or a here-document's mark may not be shell text.
+            if word.startswith(("#", "<<")):
+                yield words[:position]
                 return
-            yield words
-            words = []
-            if "||" in word or word.strip("\n") == "&":
-                return
-    except ValueError:
-        return
-    yield words
+        defines_function = command.end.startswith("()")
+        if defines_function or command.is_unclosed:
+            return
+        yield words
+        if "||" in command.end or command.end.strip("\n") == "&":
+            return

@@ -24,8 +24,9 @@ def describe_failures(tests: Iterable[TestResult], output_tail: str, limit: int)
     shown = list(explained.items())[: max(1, (limit - len(text)) // _LEAST_USEFUL)]
     # Compilers explain themselves in the output alone.
     needs_tail = not shown or any(is_load_error(test.id) and not test.detail for test in failed)
+    sections = len(shown) + 1 if needs_tail else len(shown)
     for position, (detail, name) in enumerate(shown):
-        share = (limit - len(text)) // (len(shown) - position + needs_tail)
+        share = (limit - len(text)) // (sections - position)
         heading = f"\n--- {name[:200]}\n"
         text += heading + clip(detail, share - len(heading) - 1) + "\n"
     if needs_tail and (tail := without_colours(output_tail).strip()):

@@ -1,15 +1,9 @@
 """Puts the runner's options back in an INI file, and leaves every other line as it is."""
 
 import re
-from collections.abc import Callable
 
 import attrs
 
-# Each matches "SECTION KEY". A section's heading has the empty key.
-_PYTHON = re.compile(
-    r"(tool:)?pytest .*|options\.entry_points pytest11|testenv\S* (commands\w*|set_?env|ignore_\w+)"
-)
-_NPM = re.compile(r" (script.shell|node.options|ignore.scripts|if.present|workspaces?)(\[\])?")
 _HEADING = re.compile(r"\[([^\]]*)\]\s*([#;].*)?")
 
 
@@ -25,23 +19,20 @@ class _Entry:
 
     @property
     def meaning(self) -> tuple[str, list[str]]:
-        kept = (line.strip() for line in self.lines if not _is_blank(line))
-        return self.name, re.split("[=:]", " ".join(kept), maxsplit=1)[
-            -1
-        ].split() if self.key else []
+        if not self.key:
+            return self.name, []
+        text = " ".join(line.strip() for line in self.lines if not _is_blank(line))
+        value = re.split("[=:]", text, maxsplit=1)[-1]
+        return self.name, value.split()
 
 
-def restore_python(base: str, new: str) -> str:
-    return _restore(_entries(base, indent_continues=True), new, _PYTHON.fullmatch, True)
+def restore(options: str, base_text: str, text: str, *, indent_continues: bool = True) -> str:
+    """Put back the options whose "SECTION KEY" matches the regular expression `options`.
 
-
-def restore_npm(base: str, new: str) -> str:
-    return _restore(_entries(base, indent_continues=False), new, _NPM.fullmatch, False)
-
-
-def _restore(
-    base: list[_Entry], text: str, is_runners: Callable[[str], object], indent_continues: bool
-) -> str:
+    A section's heading has the empty key.
+    """
+    is_runners = re.compile(options).fullmatch
+    base = _entries(base_text, indent_continues=indent_continues)
     new = _entries(text, indent_continues=indent_continues)
     wanted = [entry for entry in base if is_runners(entry.name)]
     found = [entry for entry in new if is_runners(entry.name)]

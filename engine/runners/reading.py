@@ -3,9 +3,13 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Self
+
+import attrs
+
+from engine.runners.results import Tally
 
 MAX_REPORT_BYTES = 64 * 2**20
 _MAX_LINE = 2 * 2**20  # room for the longest record of a probe
@@ -14,6 +18,51 @@ _COLOUR = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
 
 class Unreadable(Exception):
     """A report that cannot be used. The text completes "the report ..."."""
+
+
+# Adds the tests that a runner's output names to the tally, and returns whether one failed.
+TextReader = Callable[[Iterable[str], Tally], bool]
+
+
+@attrs.frozen
+class Recording:
+    """The folder that one run of a runner left.
+
+    The file `runner` has its name, and then its working folder. `report` is in the runner's own
+    format. `status` has its exit code, if the shim's `record` ran it.
+    """
+
+    runner: str
+    cwd: str
+    _folder: Path
+    _root: Path
+
+    @classmethod
+    def open(cls, folder: Path, root: Path) -> Self:
+        header = read_within(folder / "runner", root).decode(errors="replace")
+        runner, _, cwd = header.removesuffix("\n").partition("\n")
+        return cls(runner, cwd, folder, root)
+
+    def content(self) -> bytes:
+        return read_within(self._folder / "report", self._root)
+
+    def lines(self) -> Iterator[str]:
+        with open_within(self._folder / "report", self._root) as file:
+            yield from lines_of(file)
+
+    def exited_with_zero(self) -> bool:
+        return read_within(self._folder / "status", self._root).strip() == b"0"
+
+
+def output_reader(read: TextReader) -> Callable[[Recording, Tally], None]:
+    """Return a runner's `read`, for output that the shim's `record` copied."""
+
+    def read_recording(recording: Recording, tally: Tally) -> None:
+        a_test_failed = read(recording.lines(), tally)
+        if not recording.exited_with_zero() and not a_test_failed:
+            tally.complain(f"{recording.runner} test failed before, or outside, its tests")
+
+    return read_recording
 
 
 def is_within(path: Path, root: Path) -> bool:

@@ -17,7 +17,6 @@ _MAX_DETAILED = 200  # No feedback has room for more.
 _MAX_ID = 1000
 _GAP = "\n[...]\n"
 _LOAD_ERROR = " (could not be loaded)"
-_NO_FIXTURE = re.compile(r"^E +fixture '\w+' not found$", re.M)
 _ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}")
 
 
@@ -35,12 +34,6 @@ class TestResult:
     status: Status
     detail: str = ""
     suite: bool = False
-
-    @property
-    def ran_and_failed(self) -> bool:
-        """As against one that could not start, for want of an import or a fixture."""
-        is_unstarted = is_load_error(self.id) or _NO_FIXTURE.search(self.detail)
-        return self.status == "failed" and not self.suite and not is_unstarted
 
 
 @attrs.frozen
@@ -71,7 +64,8 @@ class Tally:
         while unique in self.tests:
             self._uses[name] += 1
             unique = f"{name} #{self._uses[name] + 1}"
-        self._detailed += status == "failed"
+        if status == "failed":
+            self._detailed += 1
         keep = status == "failed" and self._detailed <= _MAX_DETAILED
         detail = self._excerpt(detail, MAX_DETAIL).strip("\n") if keep else ""
         self.tests[unique] = TestResult(unique, status, detail, suite)

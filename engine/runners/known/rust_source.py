@@ -62,7 +62,10 @@ def _items(source: str) -> Iterator[_Item]:
         if not tokens:
             start, declared_at = match.start(), 0
         tokens.append(token)
-        depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
+        if token in ("(", "[", "{"):
+            depth += 1
+        elif token in (")", "]", "}"):
+            depth -= 1
         if depth < 0:
             break
         if depth == 0 and token == "]" and tokens[declared_at] == "#":

@@ -1,14 +1,38 @@
-"""Reads the output of `go test -v`, or of `go test -json`, which wraps the same lines."""
+"""`go test`. The shim records its output with `-v`. With `-json` the same lines come wrapped."""
 
 import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 
 import attrs
 
 from engine.runners.details import Detail
+from engine.runners.project import text_of
+from engine.runners.reading import output_reader
 from engine.runners.results import MAX_TESTS, Status, Tally
+from engine.runners.runner import (
+    CheckCommand,
+    Instrumentation,
+    PathPatterns,
+    PrintedReport,
+    Shim,
+    Suite,
+    TestRunner,
+)
+
+_SHIM = r"""
+find_command "$@"
+[ "$command" = test ] || return
+for word; do
+    case $word in -c | -n | -h | -help | --help | -list | -list=* | -fuzz | -fuzz=*) return ;; esac
+done
+begin go
+GOFLAGS="$("$real" env GOFLAGS) -v"
+export GOFLAGS
+record "$real" "$@"
+"""
 
 _TURN = re.compile(r"=== (RUN|CONT|NAME|PAUSE) +(\S*)$")
 _RESULT = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")
@@ -16,8 +40,8 @@ _PACKAGE = re.compile(r"(ok  |FAIL)\t(\S+)(?:\t.*| \[(?:build|setup) failed\])$"
 _STATUSES: dict[str, Status] = {"FAIL": "failed", "SKIP": "skipped", "PASS": "passed"}
 
 
-def read(lines: Iterable[str], tally: Tally) -> bool:
-    """Returns whether a package failed."""
+def _read(lines: Iterable[str], tally: Tally) -> bool:
+    """Add the tests to the tally, and return whether a package failed."""
     # Plain output comes one package at a time, and names the package last.
     packages: dict[str, _Package] = {}
     failed = False
@@ -51,26 +75,26 @@ def _unwrap(line: str) -> tuple[str, str, bool]:
 class _Package:
     statuses: dict[str, Status | None] = attrs.Factory(dict)  # None until its result comes.
     details: defaultdict[str, Detail] = attrs.Factory(lambda: defaultdict(Detail))
-    speaking: str = ""
+    printing: str = ""
     summed_up: bool = False
 
     def feed(self, line: str, ended: bool) -> None:
         if line in ("PASS", "FAIL"):
-            self.summed_up, self.speaking = True, ""
+            self.summed_up, self.printing = True, ""
         # An indented line is from a test's log, which may quote another run.
         elif not line.startswith(" ") and (turn := _TURN.search(line)):
             if turn[1] == "RUN" and len(self.statuses) <= MAX_TESTS:
                 self.statuses.setdefault(turn[2], None)
-            self.speaking = turn[2] if turn[2] in self.statuses else ""
+            self.printing = turn[2] if turn[2] in self.statuses else ""
         elif (result := _RESULT.search(line)) and result[2] in self.statuses:
             name = result[2]
             both = (self.statuses[name], _STATUSES[result[1]])  # With -count it runs again.
             self.statuses[name] = next(s for s in _STATUSES.values() if s in both)
-            self.speaking = name if self.statuses[name] == "failed" else ""
-            if not self.speaking:
+            self.printing = name if self.statuses[name] == "failed" else ""
+            if not self.printing:
                 self.details.pop(name, None)
         elif line and not line.startswith(("exit status ", "coverage: ", "?   \t")):
-            self.details[self.speaking].add(line + "\n" if ended else line)
+            self.details[self.printing].add(line + "\n" if ended else line)
 
     def finish(self, name: str, tally: Tally, *, ok: bool) -> None:
         for test, status in self.statuses.items():
@@ -90,3 +114,30 @@ class _Package:
             tally.add(name, "failed", detail, suite=True)
         else:
             tally.add(name, "passed" if results else "skipped", suite=True)
+
+
+def _instrument(check: CheckCommand) -> Instrumentation:
+    if all(invocation.is_found_on_path for invocation in check.starts("go")):
+        return Instrumentation()
+    return Instrumentation(options={"GOFLAGS": "-v"})  # It will pass the shim by.
+
+
+def _find_suite(folder: Path) -> Suite | None:
+    if not (manifest := text_of(folder / "go.mod")):
+        return None
+    needs_modules = "require" in manifest and not (folder / "vendor").is_dir()
+    return Suite("go test ./...", "go mod download" if needs_modules else None)
+
+
+RUNNER = TestRunner(
+    name="go",
+    command=r"go(?: -C \S+)? test",
+    unrecorded=r" -(?:c|n|fuzz)[ =]",
+    shim=Shim(programs=("go",), script=_SHIM),
+    instrument=_instrument,
+    read=output_reader(_read),
+    printed_report=PrintedReport(b"=== RUN ", _read),
+    tests=PathPatterns(r"[^/]*_test\.go"),
+    code_suffixes=(".go",),
+    find_suite=_find_suite,
+)

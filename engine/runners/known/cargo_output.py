@@ -29,7 +29,7 @@ _RUST_NAME = re.compile(r"[\w:#]+|.+ - .*\(line \d+\)")
 
 
 def read(lines: Iterable[str], tally: Tally) -> bool:
-    """Returns whether a test failed."""
+    """Add the tests to the tally, and return whether one failed."""
     target, suite = "", None
     failed = target_failed = False
     for line in lines:
@@ -39,7 +39,7 @@ def read(lines: Iterable[str], tally: Tally) -> bool:
             target, suite, target_failed = _name_of(header), None, False
         elif suite is None:
             if target and (start := _START.fullmatch(line)):
-                suite = _Suite(target, int(start[1]))
+                suite = _TestProgram(target, int(start[1]))
             elif line.startswith(_CARGO_SAW_FAILURE) and not target_failed:
                 tally.complain(f"{target} failed outside its tests")
         elif end := suite.feed(line):
@@ -57,7 +57,7 @@ def _name_of(header: re.Match[str]) -> str:
 
 
 @attrs.define
-class _Suite:
+class _TestProgram:
     """One run of one test program."""
 
     target: str
@@ -66,7 +66,7 @@ class _Suite:
     modes: dict[str, str] = attrs.Factory(dict)
     listed: set[str] = attrs.Factory(set)
     details: defaultdict[str, Detail] = attrs.Factory(lambda: defaultdict(Detail))
-    speaking: str | None = None
+    printing: str | None = None
     summing_up: bool = False
     nested: int = 0
 
@@ -81,14 +81,14 @@ class _Suite:
         elif self.nested:
             pass
         elif line in ("failures:", "successes:"):
-            self.summing_up, self.speaking = True, None
+            self.summing_up, self.printing = True, None
             self.listed = set()
         elif not self.summing_up:
             self._note_tests(line)
         elif heading := _OUTPUT_OF.fullmatch(line):
-            self.speaking = heading[1]
-        elif self.speaking in self.ignored:
-            self.details[self.speaking].add(line + "\n")
+            self.printing = heading[1]
+        elif self.printing in self.ignored:
+            self.details[self.printing].add(line + "\n")
         elif line.strip() in self.ignored:
             self.listed.add(line.strip())
         return None
