@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from engine.journal.events import FORMAT
+from tests.support.missions import Project
 
 SAMPLES = Path(__file__).with_name("samples")
 
@@ -45,3 +46,23 @@ def test_a_later_format_and_a_damaged_line_are_refused_by_name(project):
         ran = project.engine("status", folder)
         assert ran.code == 2, ran
         assert cause in ran.stderr
+
+
+@pytest.mark.slow
+def test_a_paused_run_of_a_repository_is_approved_and_resumed(project):
+    """Two tasks are merged and one is held. One waits for its lock, and one needs it."""
+    clone = Project(project.root / "elsewhere", files={})
+    clone.env |= {"GIT_AUTHOR_DATE": "@0 +0000", "GIT_COMMITTER_DATE": "@0 +0000"}
+    clone.commit({"README": "A sample.\n"})  # the sample's base, to the very hash
+    clone.out = shutil.copytree(SAMPLES / "format-1-paused", project.root / "sample")
+    then = json.loads((clone.out / "result.json").read_text())
+    statuses = [task["status"] for task in then["tasks"]]
+    assert statuses == ["passed", "passed", "paused", "paused", "skipped"]
+    written = len(clone.events())
+
+    assert clone.engine("approve", clone.out, "held").code == 0
+    resumed = clone.resume("--repo", clone.path)
+    assert resumed.code == 0, resumed
+    assert clone.changed(resumed.branch) == ["held", "last", "locked", "x", "y"]
+    attempts = [each for each in clone.events()[written:] if each["type"] == "attempt.started"]
+    assert sorted(each["task"] for each in attempts) == ["last", "locked"]
