@@ -78,7 +78,7 @@ class Board:
         ]
         if len(shown) < count:
             lines.append([dim(f"  and {count - len(shown)} more under way")])
-        if len(state.tasks) > 1:
+        if state.mode == "multi":
             lines.append(["  ", *tally(state)])
         return [*lines, ["  ", *_spend(state, now)]][-height:]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from engine.errors import Refusal
 from engine.journal.events import CheckEnded, RulesEnded, StepEnded, Verdict
 from engine.journal.folder import RunFolder
-from engine.journal.state import PLAN, REPAIR, Evidence, RunState
+from engine.journal.state import PLAN, Evidence, RunState, TaskState
 from engine.reports.progress import describe_check, describe_finding, describe_step
 from engine.reports.remedies import provider_remedies
 from engine.reports.steps import CheckList, gate_details
@@ -35,7 +35,7 @@ def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> l
     headline: Line = [by_status(status, status.upper()), ": " if reason else ""]
     rows: list[SummaryRow] = [("goal", [one_line(state.started.goal, 160)])]
     rows += _tasks(state)
-    rows += _deciding(state)
+    rows += _deciding_gate(state)
     rows.append(("spent", [f"{describe_usage(state.usage)}, {duration(state.elapsed)}"]))
     if ended and ended.branch:
         rows.append(("branch", [bold(ended.branch)]))
@@ -82,7 +82,7 @@ def shown(path: Path) -> str:
 
 def _tasks(state: RunState) -> Iterator[SummaryRow]:
     tasks = list(state.tasks.values())
-    if len(tasks) == 1 and state.ended:
+    if tasks and tasks[0].kind == "sole" and state.ended:
         if tasks[0].attempts > 1:
             yield "attempts", [str(tasks[0].attempts)]
         return
@@ -99,17 +99,22 @@ def _tasks(state: RunState) -> Iterator[SummaryRow]:
         yield "", [dim(f"and {len(tasks) - most} more: engine status --json")]
 
 
-def _deciding(state: RunState) -> Iterator[SummaryRow]:
-    """The gate's findings that best explain the run's status."""
-    tasks = list(state.tasks.values())
-    failed = [task for task in tasks if task.status == "failed" and not task.outline.optional]
-    whole = [task for task in tasks if len(tasks) == 1 or task.id == REPAIR]
-    task = next(iter(whole or failed), None) if state.ended else None
+def _deciding_gate(state: RunState) -> Iterator[SummaryRow]:
+    """Yield the rows of the gate that best explains the run's status."""
+    task = _deciding_task(state)
     evidence = task.last.evidence if task and task.last else state.whole.get(state.head)
-    if rows := list(_gate_rows(evidence or Evidence())):
-        if len(tasks) > 1:
-            yield "gate of", [bold(one_line(task.id, 60)) if task else "the whole change"]
-        yield from rows
+    rows = list(_gate_rows(evidence or Evidence()))
+    if rows and state.mode == "multi":
+        yield "gate of", [bold(one_line(task.id, 60)) if task else "the whole change"]
+    yield from rows
+
+
+def _deciding_task(state: RunState) -> TaskState | None:
+    if not state.ended:
+        return None
+    required = (task for task in state.tasks.values() if not task.outline.optional)
+    first_failed = next((task for task in required if task.status == "failed"), None)
+    return state.whole_change_task or first_failed
 
 
 def _gate_rows(evidence: Evidence) -> Iterator[SummaryRow]:
@@ -163,7 +168,7 @@ def _commands(state: RunState, folder: RunFolder, *, live: bool) -> list[tuple[s
     if live:
         return [*approvals, (f"engine status {run} --watch", "follow it")]
     match ended.status if ended else None:
-        case "passed" | "failed" if state.started.launch.review:
+        case "passed" | "failed" if state.is_review:
             return [(f"engine show {run}", "read what the gate found")]
         case "passed":
             take = (f"engine apply {run}", "bring it into your files")

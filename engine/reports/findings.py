@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import attrs
 
 from engine.journal.events import Finding, Verdict
-from engine.journal.state import CONFIRMER, REPAIR, Evidence, RunState
+from engine.journal.state import CONFIRMER, Evidence, RunState
 from engine.text import one_line
 
 SEVERITIES = ("blocker", "major", "minor")
@@ -38,9 +38,9 @@ def _last_judged(state: RunState) -> Iterator[Evidence]:
 
 
 def final_evidence(state: RunState) -> Evidence | None:
-    """Of the whole change, unless a repair has taken its place."""
-    repair = state.tasks.get(REPAIR)
-    if state.final is None or (repair and repair.merged):
+    """Return what the gate of the whole change found, unless a repair has taken its place."""
+    repaired = state.repair is not None and state.repair.merged
+    if state.final is None or repaired:
         return None
     return state.whole.get(state.final.commit, Evidence())
 

@@ -57,7 +57,7 @@ def _whole_run_case(history: History) -> Iterator[Element]:
     status, reason = history.standing
     if status == "passed":
         return
-    final_gate = None if state.has_repair else state.final
+    final_gate = None if state.repair else state.final
     refused_whole = final_gate is not None and final_gate.status != "passed"
     explained = any(task.status == status for task in state.tasks.values())
     if refused_whole or not explained:

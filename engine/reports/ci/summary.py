@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from engine.journal.events import CheckEnded, RulesEnded, StepEnded, Verdict
-from engine.journal.state import REPAIR, Evidence, RunState, TaskState
+from engine.journal.state import Evidence, RunState, TaskState
 from engine.reports.ci.markdown import block, code, text
 from engine.reports.final_summary import describe_usage
 from engine.reports.findings import JudgeFinding, final_evidence, overruling, standing_findings
@@ -30,19 +30,18 @@ def summary_markdown(history: History) -> str:
 
 def _parts(history: History) -> Iterator[str]:
     state, (status, reason) = history.state, history.standing
-    yield f"## {'Review' if state.started.launch.review else 'Mission'}: {_marked(status)}"
+    yield f"## {'Review' if state.is_review else 'Mission'}: {_marked(status)}"
     yield f"**Goal:** {text(state.started.goal)}"
     yield f"**Why:** {text(reason)}" if reason else ""
     yield _facts(state)
-    tasks, gate = list(state.tasks.values()), final_evidence(state)
-    if len(tasks) > 1:
+    tasks = list(state.tasks.values())
+    several = state.mode == "multi"
+    if several:
         yield from _tasks(tasks)
-    if gate is None and (sole := tasks[0] if len(tasks) == 1 else state.tasks.get(REPAIR)):
-        gate = sole.last.evidence if sole.last else None
-    if gate:
-        yield from _gate(gate, "The whole change" if len(tasks) > 1 else "The gate")
-    findings = standing_findings(state)
-    yield _listed("Findings", [_finding(r, len(tasks) > 1) for r in findings], _MOST_ROWS)
+    if gate := _last_whole_gate(state):
+        yield from _gate(gate, "The whole change" if several else "The gate")
+    findings = [_finding(judged, several) for judged in standing_findings(state)]
+    yield _listed("Findings", findings, _MOST_ROWS)
     overruled = [
         f"Attempt {each.attempt} of {code(task.id)}: {text(verdict.summary, 300)}"
         for task in tasks
@@ -54,6 +53,14 @@ def _parts(history: History) -> Iterator[str]:
     notes = dict.fromkeys(note for each in gates if each.rules for note in each.rules.notes)
     warnings = [f"⚠️ {text(line)}" for line in (*notes, *state.warnings)]
     yield _listed("Worth a look", warnings, _MOST_NOTES)
+
+
+def _last_whole_gate(state: RunState) -> Evidence | None:
+    """Return what the final gate found, or else the gate of the task that stands for it."""
+    if evidence := final_evidence(state):
+        return evidence
+    task = state.whole_change_task
+    return task.last.evidence if task and task.last else None
 
 
 def _marked(status: str) -> str:

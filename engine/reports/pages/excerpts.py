@@ -13,12 +13,12 @@ _JSON_PER_LINE = 4  # characters around each line, once it is saved
 
 
 @attrs.frozen
-class Excerpt:
+class PatchExcerpt:
     files: list[FilePatch]
     more: int  # files that are not listed
 
 
-def excerpt_of(lines: Iterable[bytes], mask: Mask, room: int) -> Excerpt:
+def excerpt_of(lines: Iterable[bytes], mask: Mask, room: int) -> PatchExcerpt:
     """Return about `room` characters of a patch.
 
     Small files get their room first, so that no lock file crowds them out.
@@ -28,7 +28,7 @@ def excerpt_of(lines: Iterable[bytes], mask: Mask, room: int) -> Excerpt:
     more = sum(1 for _ in parsed)
     for file in sorted(files, key=_size):
         room = _mask_and_cut(file, mask, room)
-    return Excerpt(files, more)
+    return PatchExcerpt(files, more)
 
 
 def _mask_and_cut(file: FilePatch, mask: Mask, room: int) -> int:

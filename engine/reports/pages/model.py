@@ -33,7 +33,7 @@ def page_model(history: History) -> PageJson:
         "status": status,
         "reason": reason,
         "goal": state.started.goal,
-        "review": state.started.launch.review,
+        "review": state.is_review,
         "base": state.started.base,
         "head": state.delivered,
         "branch": state.branch,
