@@ -3,164 +3,63 @@
 Each name is imported when it is first used, so that reading a run's events costs no gateway.
 """
 
-import importlib
 from typing import TYPE_CHECKING
 
+from sandbox import lazy_exports
+
 if TYPE_CHECKING:
-    from workers.agent import Agent, context_limit
-    from workers.answers import Answer
-    from workers.attachments import Attachment
-    from workers.backends.base import Backend, Capabilities
-    from workers.backends.programs.line import open_line
-    from workers.backends.registry import (
-        agent_hidden,
-        agent_hosts,
-        agent_programs,
-        backend_for,
-        backend_names,
-        check_metering,
-        prepare_agent,
-        probe_agent,
-    )
-    from workers.backends.room import spare_tokens
-    from workers.errors import SessionFailed, SetupError, SteeringRefused
-    from workers.events import (
-        Cause,
-        Event,
-        Init,
-        Notice,
-        Outcome,
-        Reset,
-        Spent,
-        Text,
-        ToolCall,
-        ToolResult,
-        Usage,
-    )
-    from workers.gateway.budget.ledger import Ledger, Reserved, Settled
-    from workers.gateway.client.lookup import look_up
-    from workers.gateway.core import Gateway, open_gateway
-    from workers.gateway.secrets.cutting import Cutter
-    from workers.gateway.secrets.keys import could_be_key
-    from workers.gateway.server.service import Grant, Service, open_service
-    from workers.gateway.shared.receipts import Receipt
-    from workers.makers import MAKERS, default_label
-    from workers.models import Model, resolve_model
-    from workers.prices import Price
-    from workers.session import Ending, Progress, Session, SessionSpec
-    from workers.shell import Shell
-    from workers.tokens import estimate_tokens
-
-__all__ = [
-    "MAKERS",
-    "Agent",
-    "Answer",
-    "Attachment",
-    "Backend",
-    "Capabilities",
-    "Cause",
-    "Cutter",
-    "Ending",
-    "Event",
-    "Gateway",
-    "Grant",
-    "Init",
-    "Ledger",
-    "Model",
-    "Notice",
-    "Outcome",
-    "Price",
-    "Progress",
-    "Receipt",
-    "Reserved",
-    "Reset",
-    "Service",
-    "Session",
-    "SessionFailed",
-    "SessionSpec",
-    "Settled",
-    "SetupError",
-    "Shell",
-    "Spent",
-    "SteeringRefused",
-    "Text",
-    "ToolCall",
-    "ToolResult",
-    "Usage",
-    "agent_hidden",
-    "agent_hosts",
-    "agent_programs",
-    "backend_for",
-    "backend_names",
-    "check_metering",
-    "context_limit",
-    "could_be_key",
-    "default_label",
-    "estimate_tokens",
-    "look_up",
-    "open_gateway",
-    "open_line",
-    "open_service",
-    "prepare_agent",
-    "probe_agent",
-    "resolve_model",
-    "spare_tokens",
-]
-
-_NAMES_IN = {
-    "agent": ("Agent", "context_limit"),
-    "answers": ("Answer",),
-    "attachments": ("Attachment",),
-    "backends.base": ("Backend", "Capabilities"),
-    "backends.programs.line": ("open_line",),
-    "backends.registry": (
-        "agent_hidden",
-        "agent_hosts",
-        "agent_programs",
-        "backend_for",
-        "backend_names",
-        "check_metering",
-        "prepare_agent",
-        "probe_agent",
-    ),
-    "backends.room": ("spare_tokens",),
-    "errors": ("SessionFailed", "SetupError", "SteeringRefused"),
-    "events": (
-        "Cause",
-        "Event",
-        "Init",
-        "Notice",
-        "Outcome",
-        "Reset",
-        "Spent",
-        "Text",
-        "ToolCall",
-        "ToolResult",
-        "Usage",
-    ),
-    "gateway.core": ("Gateway", "open_gateway"),
-    "gateway.secrets.cutting": ("Cutter",),
-    "gateway.secrets.keys": ("could_be_key",),
-    "gateway.budget.ledger": ("Ledger", "Reserved", "Settled"),
-    "gateway.client.lookup": ("look_up",),
-    "gateway.shared.receipts": ("Receipt",),
-    "gateway.server.service": ("Grant", "Service", "open_service"),
-    "makers": ("MAKERS", "default_label"),
-    "models": ("Model", "resolve_model"),
-    "prices": ("Price",),
-    "session": ("Ending", "Progress", "Session", "SessionSpec"),
-    "shell": ("Shell",),
-    "tokens": ("estimate_tokens",),
-}
-_HOMES = {name: module for module, names in _NAMES_IN.items() for name in names}
-
-if not TYPE_CHECKING:  # or a misspelt name would pass the type checker
-
-    def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'workers' has no attribute {name!r}")
-        globals()[name] = getattr(importlib.import_module(f"workers.{_HOMES[name]}"), name)
-        return globals()[name]
-
-    def __dir__() -> list[str]:
-        return list(__all__)
+    from workers.agent import Agent as Agent
+    from workers.agent import context_limit as context_limit
+    from workers.answers import Answer as Answer
+    from workers.attachments import Attachment as Attachment
+    from workers.backends.base import Backend as Backend
+    from workers.backends.base import Capabilities as Capabilities
+    from workers.backends.programs.line import open_line as open_line
+    from workers.backends.registry import agent_hidden as agent_hidden
+    from workers.backends.registry import agent_hosts as agent_hosts
+    from workers.backends.registry import agent_programs as agent_programs
+    from workers.backends.registry import backend_for as backend_for
+    from workers.backends.registry import backend_names as backend_names
+    from workers.backends.registry import check_metering as check_metering
+    from workers.backends.registry import prepare_agent as prepare_agent
+    from workers.backends.registry import probe_agent as probe_agent
+    from workers.backends.room import spare_tokens as spare_tokens
+    from workers.errors import SessionFailed as SessionFailed
+    from workers.errors import SetupError as SetupError
+    from workers.errors import SteeringRefused as SteeringRefused
+    from workers.events import Cause as Cause
+    from workers.events import Event as Event
+    from workers.events import Init as Init
+    from workers.events import Notice as Notice
+    from workers.events import Outcome as Outcome
+    from workers.events import Reset as Reset
+    from workers.events import Spent as Spent
+    from workers.events import Text as Text
+    from workers.events import ToolCall as ToolCall
+    from workers.events import ToolResult as ToolResult
+    from workers.events import Usage as Usage
+    from workers.gateway.budget.ledger import Ledger as Ledger
+    from workers.gateway.budget.ledger import Reserved as Reserved
+    from workers.gateway.budget.ledger import Settled as Settled
+    from workers.gateway.client.lookup import look_up as look_up
+    from workers.gateway.core import Gateway as Gateway
+    from workers.gateway.core import open_gateway as open_gateway
+    from workers.gateway.secrets.cutting import Cutter as Cutter
+    from workers.gateway.secrets.keys import could_be_key as could_be_key
+    from workers.gateway.server.service import Grant as Grant
+    from workers.gateway.server.service import Service as Service
+    from workers.gateway.server.service import open_service as open_service
+    from workers.gateway.shared.receipts import Receipt as Receipt
+    from workers.makers import MAKERS as MAKERS
+    from workers.makers import default_label as default_label
+    from workers.models import Model as Model
+    from workers.models import resolve_model as resolve_model
+    from workers.prices import Price as Price
+    from workers.session import Ending as Ending
+    from workers.session import Progress as Progress
+    from workers.session import Session as Session
+    from workers.session import SessionSpec as SessionSpec
+    from workers.shell import Shell as Shell
+    from workers.tokens import estimate_tokens as estimate_tokens
+else:
+    __all__, __getattr__, __dir__ = lazy_exports(__name__)

@@ -13,7 +13,6 @@ from workers.agent import Agent
 from workers.answers import Answer
 from workers.attachments import Attachment
 from workers.errors import SteeringRefused
-from workers.errors import out_of_turns as out_of_turns
 from workers.events import Event, Outcome, Reset, Spent, Usage
 from workers.gateway.client.settings import ClientSettings
 from workers.gateway.core import Gateway

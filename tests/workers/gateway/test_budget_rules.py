@@ -35,6 +35,12 @@ def held(cost, discount=0.0):
     [
         (Prompt(PAID, 100), 200, 0),
         (Prompt(PAID, 100, cached=70), 200, 105),
+        (
+            Prompt(attrs.evolve(PAID, price=Price(2e6, 0, 0.5e6, cache_write=3e6)), 100, 70),
+            300,
+            175,
+        ),
+        (Prompt(attrs.evolve(PAID, price=Price(2e6, 0, cached=2e6)), 100, 70), 200, 0),
         (Prompt(UNPRICED, 100, cached=70), 0, 0),
         (Prompt(FREE, 100, cached=70), 0, 0),
     ],
@@ -75,10 +81,16 @@ def test_a_cache_stretches_a_share_of_a_limit_but_never_the_limit():
     assert Account(1000, spent=Usage(cost_usd=None)).money_free(1) == 0
 
 
+def test_unless_told_otherwise_nothing_is_kept_back_or_discounted_and_all_is_durable():
+    assert (Spender("s", Account(None)).share, Claim(Usage()).discount) == (1, 0)
+    assert Reserved("id", "s", "m", Usage()).binding
+
+
 def test_an_account_says_what_is_spent():
     assert Account(2, 100, Usage(30, 0, 7, 0.5)).describe() == (
         "$0.5000 of $2 and 37 of 100 tokens spent"
     )
+    assert Account(2).describe() == "$0.0000 of $2 spent"
 
 
 @pytest.mark.parametrize(
@@ -174,6 +186,13 @@ async def test_a_refusal_says_how_long_a_history_would_fit(spent, cached, afford
             pass
     is_too_costly = isinstance(refusal.value, HistoryTooCostly)
     assert (refusal.value.affordable if is_too_costly else None) == affordable
+
+
+async def test_what_is_stranded_is_judged_against_the_sessions_share():
+    ledger = Ledger(2000, spent=Usage(cost_usd=940))
+    with pytest.raises(HistoryTooCostly):
+        async with ledger.reserve(spender(headroom=0.5), Prompt(PAID, 100, 70), CAP):
+            pass
 
 
 async def test_a_send_is_on_record_before_it_and_settled_even_when_it_is_cancelled():

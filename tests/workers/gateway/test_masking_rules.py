@@ -1,6 +1,7 @@
 """Where masking and cutting begin and end, case by case."""
 
 import json
+import tracemalloc
 
 import pytest
 
@@ -120,10 +121,25 @@ def test_a_long_secret_is_known_at_a_cut_far_into_a_text(policy, secret):
 
 
 def test_the_end_of_a_stream_of_wide_characters_splits_no_long_secret():
-    secret = f"<{'🙂' * 70_000}>"
-    tail = StreamTail(cutter(secrets=[secret]), 5)
+    secret = f"<{'🙂' * 19_000}>"
+    tail = StreamTail(cutter(patterns=["<🙂+>"]), 5)
     tail.add(f"start {secret}..".encode())
     assert starred(str(tail)) == "*.."
+
+
+def test_the_end_of_a_stream_takes_bounded_memory():
+    tail, piece = StreamTail(cutter(), 100), b"." * 100_000
+    tracemalloc.start()
+    for _ in range(50):
+        tail.add(piece)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 1_000_000
+
+
+def test_a_secret_that_loses_what_gave_it_away_is_masked_at_the_cut():
+    made, text = cutter(patterns=["(?<=pin=)[A-Z]+"]), "pin=QWXZ;"
+    assert starred(made.tail(text, 5)) == "*;"
 
 
 def test_a_cut_of_plain_text_is_a_slice():

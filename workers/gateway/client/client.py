@@ -8,7 +8,7 @@ send                 asks again if an output cap of our own was wrong
 """
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 import attrs
@@ -250,9 +250,3 @@ async def open_client(
     """Yield a client with connections of its own, which are closed at the end."""
     async with aclosing(Upstream(gateway.environ)) as upstream:
         yield GatewayClient(gateway, settings, emit, upstream)
-
-
-def open_gateway_client(
-    spec: Any, emit: Callable[[Event], None]
-) -> AbstractAsyncContextManager[GatewayClient]:
-    return open_client(spec.gateway, spec.client_settings, emit)

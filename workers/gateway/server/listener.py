@@ -209,17 +209,6 @@ class SessionListener(GatewayServer, TokenHolder):
             self.gave_up.set()
 
 
-class Listener(SessionListener):
-    def __init__(self, spec: Any, client: GatewayClient, progress: TurnCounter) -> None:
-        agent = spec.agent
-        settings = ListenerSettings(
-            max_turns=agent.max_turns,
-            login=agent.login,
-            retries_broken_streams=agent.backend != "gemini",
-        )
-        super().__init__(client, settings, progress)
-
-
 def _tools_in(body: dict[str, Any]) -> list[dict[str, Any]]:
     holders = [body, *objects_at(body, "input")]  # Responses takes tools as an input item too
     return [tool for holder in holders for tool in objects_at(holder, "tools")]

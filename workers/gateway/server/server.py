@@ -20,7 +20,6 @@ from workers.gateway.server.inbound import MAX_BODY, ClientGone, Head, Inbound
 from workers.gateway.server.relay import Relay
 from workers.gateway.shared.receipts import Objection, Receipt
 from workers.models import Model
-from workers.models import apis_of as apis_of
 from workers.tokens import estimate_tokens
 from workers.wire.base import Request
 from workers.wire.jsontext import TooDeep, encode, parse_object
