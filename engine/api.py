@@ -12,8 +12,8 @@ import attrs
 import trio
 
 import missions
-from engine.app import launch as launching
-from engine.app.driver import Launch, drive
+from engine.app.opening import open_new_run, reopen_run
+from engine.app.supervise import RunOpener, run_blocking
 from engine.errors import Refusal
 from engine.journal.codec import read_records, replay
 from engine.journal.folder import RunFolder
@@ -112,7 +112,7 @@ def run_mission(
         sandbox=sandbox,
         models=[models] if isinstance(models, str) else models,
     )
-    return _see_through(partial(launching.start_run, Path(file), options), on_event)
+    return _run_with_listener(partial(open_new_run, Path(file), options), on_event)
 
 
 def resume_run(
@@ -125,15 +125,15 @@ def resume_run(
     on_event: Listener | None = None,
 ) -> Run:
     """`engine resume`."""
-    launch = partial(
-        launching.resume_run,
+    opener = partial(
+        reopen_run,
         RunFolder.find(Path(folder)),
         repo=_path(repo),
         limits={name: str(value) for name, value in (limits or {}).items()},
         retry_failed=retry_failed,
         sandbox=sandbox,
     )
-    return _see_through(launch, on_event)
+    return _run_with_listener(opener, on_event)
 
 
 @attrs.define
@@ -153,16 +153,17 @@ class _Relay(following.Display):
             self.error = error
 
 
-def _see_through(launch: Launch, listener: Listener | None) -> Run:
+def _run_with_listener(opener: RunOpener, listener: Listener | None) -> Run:
     stop, relay = Stop(), _Relay(listener)
-    folder = drive(launch, relay, stop)
+    folder = run_blocking(opener, relay, stop)
     if stop.exit_code:
         # The run is wound up, so now the signal may do what it would have done.
         signal.raise_signal(stop.exit_code - 128)
     if relay.error:
         raise relay.error
     if folder is None:
-        raise Refusal(f"The run never began: it was {stop.reason}.")
+        assert stop.failure is not None
+        raise Refusal(f"The run never began: it was {stop.failure.reason}.")
     return Run(folder.path)
 
 

@@ -10,11 +10,12 @@ import attrs
 from engine.agents.roles import ResolvedRoles
 from engine.checks.bound import setup_for
 from engine.journal.folder import RunFolder, cache_folder
+from engine.journal.recorder import WarningsOnly
 from engine.preflight.baseline import probe_programs
+from engine.preflight.gateway import open_run_gateway
 from engine.preflight.items import list_items
 from engine.preflight.prepare import Options, Prepared, prepare
 from engine.preflight.source import from_file
-from engine.preflight.wiring import SpendRecorder, WarningsOnly, make_context, open_run_gateway
 from engine.run.planning import expand, written_tasks
 from engine.workspace.copying import discard
 from missions import Task
@@ -30,32 +31,41 @@ class DryRun:
 
 
 async def dry_run(file: Path, options: Options, *, with_setup: bool = False) -> DryRun:
-    """Raises what `run` would, short of running the checks. `setup` can take minutes."""
+    """Prepare a mission as `run` would, short of running its checks, and raise the same faults.
+
+    `setup` can take minutes, so it runs only `with_setup`, or if a fan-out's command needs it.
+    """
     source = await from_file(file, options.inputs)
     mission = source.mission
     has_makers = mission.roles.worker or mission.roles.planner
     judges_only = not (has_makers or mission.tasks or options.models)
     roles = ResolvedRoles(mission, options.models, lambda path: path, judges_only=judges_only)
     work = Path(tempfile.mkdtemp(prefix=f"check-{os.getpid()}-", dir=cache_folder()))
+    recorder = WarningsOnly([])
     try:
-        async with open_run_gateway(mission, roles, options, SpendRecorder()) as gateway:
-            prepared = await prepare(source, options, roles, RunFolder(work), work, gateway.secrets)
-            recorder = WarningsOnly(list(prepared.warnings))
+        async with open_run_gateway(mission, roles, options, recorder) as gateway:
+            folder = RunFolder(work)
+            prepared = await prepare(source, options, roles, folder, work, gateway, recorder)
+            workspace, base = prepared.workspace, prepared.base.commit
             if judges_only:
                 recorder.warn(
                     "There is no worker, so this mission serves `engine review` alone. "
                     "To run it, set `roles.worker`, or pass --model PROVIDER/MODEL."
                 )
-            context = make_context("check", prepared, gateway, recorder)
             tasks = [] if roles.planner else written_tasks(mission, None)
-            listing_needs_it = any(task.for_each and task.for_each.run for task in tasks)
-            skipped = bool(mission.setup) and not (with_setup or listing_needs_it)
+            listing_needs_setup = any(task.for_each and task.for_each.run for task in tasks)
+            skipped = bool(mission.setup) and not (with_setup or listing_needs_setup)
             setup = () if skipped else setup_for(mission)
-            async with context.workspace.checkout(context.base, setup) as checkout:
+            async with workspace.checkout(base, setup) as checkout:
                 await probe_programs(
-                    context, checkout, is_set_up=not skipped, checks=mission.checks
+                    roles,
+                    workspace.policies,
+                    checkout,
+                    is_set_up=not skipped,
+                    checks=mission.checks,
                 )
-            tasks = expand(tasks, await list_items(context, tasks))
-            return DryRun(prepared, tasks, skipped, recorder.warnings, gateway.mask)
+            tasks = expand(tasks, await list_items(tasks, mission, workspace, base))
+            warnings = [*prepared.warnings, *recorder.warnings]
+            return DryRun(prepared, tasks, skipped, warnings, gateway.mask)
     finally:
         await discard(work)

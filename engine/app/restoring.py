@@ -6,11 +6,10 @@ from contextlib import ExitStack, contextmanager, suppress
 import trio
 
 from engine.app.commits import kept_commits
+from engine.app.opening import OpenedRun
 from engine.errors import MACHINE_FAULTS
 from engine.files import write_whole
-from engine.journal.folder import RunFolder
-from engine.journal.queue import Journal
-from engine.workspace.archive import Archive
+from engine.journal.writer import JournalWriter
 
 _EVERY = 0.2
 
@@ -18,11 +17,12 @@ _EVERY = 0.2
 class FolderRestorer:
     """The journal's files are still open, the commits are in the store, and the rest is small."""
 
-    def __init__(
-        self, folder: RunFolder, journal: Journal, archive: Archive, locks: ExitStack
-    ) -> None:
-        self._folder, self._journal, self._archive, self._locks = folder, journal, archive, locks
-        self._copies = {path: path.read_bytes() for path in folder.files.glob("*")}
+    def __init__(self, run: OpenedRun, writer: JournalWriter, locks: ExitStack) -> None:
+        self._run = run
+        self._folder = run.folder
+        self._writer = writer
+        self._locks = locks
+        self._copies = {path: path.read_bytes() for path in run.folder.files.glob("*")}
         self._has_commits = True
         self._copy_mission_and_plan()
 
@@ -39,13 +39,13 @@ class FolderRestorer:
         if not all(path.exists() for path in (*self._copies, folder.events, folder.receipts)):
             self._has_commits = False
             self._restore_files()
-            self._journal.warn(
+            self._run.context.recorder.warn(
                 f"The run's folder {folder.path} was removed, and has been written again. "
                 "To keep it out of reach of `git clean`, name one elsewhere with --out."
             )
         if not self._has_commits:
-            commits = await kept_commits(self._journal.state, self._archive.store)
-            await self._archive.keep_all(list(commits.values()))
+            commits = await kept_commits(self._run.state, self._run.context.store)
+            await self._run.prepared.archive.keep_all(list(commits.values()))
             self._has_commits = True
 
     def _restore_files(self) -> None:
@@ -58,7 +58,7 @@ class FolderRestorer:
                 path.parent.mkdir(exist_ok=True)
                 write_whole(path, content)
         folder.sessions.mkdir(exist_ok=True)
-        self._journal.restore_files()
+        self._writer.restore_files()
 
     def _copy_mission_and_plan(self) -> None:
         for path in (self._folder.mission, self._folder.plan):
@@ -68,9 +68,7 @@ class FolderRestorer:
 
 
 @contextmanager
-def open_restorer(
-    folder: RunFolder, journal: Journal, archive: Archive
-) -> Iterator[FolderRestorer]:
-    """A restored folder stays locked until the block ends."""
+def open_restorer(run: OpenedRun, writer: JournalWriter) -> Iterator[FolderRestorer]:
+    """Yield the run's restorer. A folder that it restores stays locked until the block ends."""
     with ExitStack() as locks:
-        yield FolderRestorer(folder, journal, archive, locks)
+        yield FolderRestorer(run, writer, locks)

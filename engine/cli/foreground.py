@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 
-from engine.app.driver import Launch, drive
+from engine.app.supervise import RunOpener, run_blocking
 from engine.cli.displays import choose_display
 from engine.cli.output import at_worst_a_warning, show
 from engine.journal.codec import replay
@@ -24,9 +24,11 @@ def options_from(arguments: Namespace, *, review: bool = False) -> Options:
     )
 
 
-def run_and_report(launch: Launch, arguments: Namespace) -> int:
+def run_and_report(opener: RunOpener, arguments: Namespace) -> int:
     stop = Stop()
-    folder = drive(launch, choose_display(as_json=arguments.json, plain=arguments.plain), stop)
+    folder = run_blocking(
+        opener, choose_display(as_json=arguments.json, plain=arguments.plain), stop
+    )
     if folder is None:
         return stop.exit_code or 130
     state = replay(folder.events)  # as it was written down, with its secrets masked

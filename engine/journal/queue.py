@@ -1,238 +1,124 @@
-"""The run's one event queue. Its consumer numbers events, folds them and writes them down."""
+"""The run's one event queue.
 
-import os
-import time
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
-from pathlib import Path
+    producers --Recorder--> EventQueue --> JournalWriter --> RunState, events.jsonl, receipts.jsonl
+
+It is made before anything else of a run, so each producer is given it when it is built. Entries
+wait in it until the journal opens. Displays read the journal's file, and never the queue.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
 
 import attrs
 import trio
 
 from engine.errors import Trouble
-from engine.files import write_whole
-from engine.journal.codec import Record, masked, timestamp, to_line, to_record
-from engine.journal.events import Alive, Event, RunStarted, Warned
-from engine.journal.fold import IllegalEvent, begin, fold
-from engine.journal.folder import RunFolder
-from engine.journal.state import RunState
-from engine.text import Mask
-from sandbox import open_nursery
+from engine.journal.codec import Record
+from engine.journal.events import Event, Warned
 
-_QUEUE = 1024
-_LONGEST_SILENCE = 30
-
-
-class JournalCrashed(RuntimeError):
-    """A bug ended the consumer, so nothing more can be recorded."""
-
-
-class _Lines:
-    """A file that only ever grows by whole lines."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o644)
-        size = os.fstat(self._file).st_size
-        while size and (block := os.pread(self._file, min(size, 4096), max(0, size - 4096))):
-            size -= len(block) - block.rfind(b"\n") - 1
-            if b"\n" in block:
-                break
-        os.ftruncate(self._file, size)  # drops a line that a crash tore
-        self._size = size
-
-    def append(self, data: bytes) -> None:
-        written = 0
-        try:
-            while written < len(data):
-                written += os.write(self._file, data[written:])
-        except OSError:
-            os.ftruncate(self._file, self._size)
-            raise
-        self._size += written
-
-    def restore(self) -> None:
-        """If the file was removed, write it again from the descriptor, and go on in the new one."""
-        if self._path.exists():
-            return
-        with open(self._file, "rb", closefd=False) as removed:
-            removed.seek(0)
-            write_whole(self._path, removed.read())
-        with self._path.open("a+b") as restored:
-            os.dup2(restored.fileno(), self._file, inheritable=False)
-
-    def sync(self) -> None:
-        os.fsync(self._file)
-
-    def close(self) -> None:
-        os.close(self._file)
+CAPACITY = 1024
 
 
 @attrs.define(eq=False)
-class _Ticket:
+class Acknowledgement:
+    """What a caller of `record` waits for."""
+
     durable: bool
     done: trio.Event = attrs.Factory(trio.Event)
     error: Exception | None = None
 
 
-_Entry = tuple[Sequence[Event], _Ticket | None]
+@attrs.frozen
+class QueueEntry:
+    events: Sequence[Event] = ()
+    receipt: Record | None = None
+    acknowledgement: Acknowledgement | None = None
 
 
-class Journal:
-    def __init__(
-        self,
-        folder: RunFolder,
-        state: RunState,
-        mask: Mask,
-        on_written: Callable[[], None],
-        nursery: trio.Nursery,
-    ) -> None:
-        self.state = state
-        self.failure: Trouble | None = None
-        self.failed = trio.Event()
-        self._mask, self._on_written, self._nursery = mask, on_written, nursery
-        self._events, self._receipts = _Lines(folder.events), _Lines(folder.receipts)
-        self._send, self._receive = trio.open_memory_channel[_Entry](_QUEUE)
-        # Its own, so that busy threads elsewhere never hold up a write.
-        self._threads = trio.CapacityLimiter(1)
-        self._waiting: set[_Ticket] = set()
+class EventQueue:
+    """A bounded queue with many producers, who know it as a `Recorder`, and one consumer."""
 
-    async def record(self, event: Event, *, durable: bool = False) -> None:
-        """Returns once `state` shows the event. It gets through from a cancelled task too."""
-        await self.record_all([event], durable=durable)
+    def __init__(self) -> None:
+        self.has_consumer = False
+        self._send, self._receive = trio.open_memory_channel[QueueEntry](CAPACITY)
+        self._overflow: list[QueueEntry] = []  # from callbacks, which cannot wait for room
+        self._waiting: set[Acknowledgement] = set()
+        self._failure: Trouble | None = None
 
-    async def record_all(self, events: Sequence[Event], *, durable: bool = False) -> None:
-        """In one write. IllegalEvent says that some were left out, and the others are in."""
+    # For producers
+
+    async def record(self, *events: Event, durable: bool = False) -> None:
+        """Raises IllegalEvent if the fold left some out. The others are then in the journal."""
         if not events:
             return
-        ticket = _Ticket(durable or any(event.durable for event in events))
-        self._waiting.add(ticket)
+        acknowledgement = Acknowledgement(durable or any(event.durable for event in events))
+        self._waiting.add(acknowledgement)
         try:
             with trio.CancelScope(shield=True):
-                await self._send.send((events, ticket))
-                await ticket.done.wait()
+                await self._send.send(QueueEntry(events, acknowledgement=acknowledgement))
+                await acknowledgement.done.wait()
         except trio.BrokenResourceError:
-            ticket.error = self.failure
+            acknowledgement.error = self._failure
         finally:
-            self._waiting.remove(ticket)
-        if ticket.error:
-            raise ticket.error
+            self._waiting.remove(acknowledgement)
+        if acknowledgement.error:
+            raise acknowledgement.error
 
     async def post(self, event: Event) -> None:
-        """For an event that nothing waits on."""
-        if not self._post_nowait(event):
+        entry = QueueEntry([event])
+        if not self._offer(entry):
             with trio.CancelScope(shield=True), suppress(trio.BrokenResourceError):
-                await self._send.send(([event], None))
+                await self._send.send(entry)
 
     def post_soon(self, event: Event) -> None:
-        """The same, for a callback that cannot wait."""
-        if not self._post_nowait(event):
-            self._nursery.start_soon(self.post, event)
+        self._put_without_waiting(QueueEntry([event]))
 
-    def _post_nowait(self, event: Event) -> bool:
-        """Queue the event, or drop it if the consumer has gone. False if the queue is full."""
+    def warn(self, text: str) -> None:
+        self.post_soon(Warned(text=text))
+
+    def add_receipt(self, receipt: Record) -> None:
+        self._put_without_waiting(QueueEntry(receipt=receipt))
+
+    def _put_without_waiting(self, entry: QueueEntry) -> None:
+        if not self._offer(entry):
+            self._overflow.append(entry)
+
+    def _offer(self, entry: QueueEntry) -> bool:
+        """Queue the entry, or drop it if the consumer has gone. Return False if it is full."""
         try:
             with suppress(trio.BrokenResourceError):
-                self._send.send_nowait(([event], None))
+                self._send.send_nowait(entry)
         except trio.WouldBlock:
             return False
         return True
 
-    def warn(self, text: str) -> None:
-        """Each text is said once in a run."""
-        self.post_soon(Warned(text=text))
+    # For the consumer
 
-    def add_receipt(self, receipt: Record) -> None:
+    def attach_consumer(self) -> None:
+        assert not self.has_consumer, "the queue has one consumer"
+        self.has_consumer = True
+
+    async def next_batch(self) -> list[QueueEntry]:
+        """Wait for an entry, and return all that there are. A closed, empty queue returns none."""
         try:
-            self._receipts.append(to_line(masked(receipt, self._mask)))
-        except OSError as error:
-            self._fail(error)
+            batch = [await self._receive.receive()]
+        except trio.EndOfChannel:
+            return []
+        while self._receive.statistics().current_buffer_used:
+            batch.append(self._receive.receive_nowait())
+        batch += self._overflow
+        self._overflow.clear()
+        return batch
 
-    def restore_files(self) -> None:
-        self._receipts.restore()
-        self._events.restore()
+    def close(self) -> None:
+        """Take no more entries. The consumer still gets those that are queued."""
+        self._send.close()
 
-    def _line(self, event: Event) -> bytes:
-        head = {"seq": self.state.seq, "at": timestamp(self.state.now), "type": event.type}
-        return to_line(head | to_record(event, self._mask))
-
-    def _fail(self, error: OSError) -> None:
-        self.failure = self.failure or Trouble(f"cannot write to the run's folder: {error}")
-        self.failed.set()
-
-    async def _consume(self) -> None:
-        """Write events until the queue is closed. However this ends, nobody is left waiting."""
-        try:
-            with trio.CancelScope(shield=True):
-                await self._write_batches()
-        except BaseException as error:
-            self.failure = Trouble("the run's journal has stopped")
-            self.failed.set()
-            self._receive.close()
-            for ticket in self._waiting:
-                if not ticket.done.is_set():
-                    ticket.error = self.failure
-                    ticket.done.set()
-            if isinstance(error, Exception):  # of whatever class, here it is a bug
-                raise JournalCrashed("an event could not be recorded") from error
-            raise
-
-    async def _write_batches(self) -> None:
-        while True:
-            batch: list[_Entry] = [([Alive()], None)]
-            with trio.move_on_after(min(_LONGEST_SILENCE, max(0.5, self.state.limits.time / 50))):
-                try:
-                    batch = [await self._receive.receive()]
-                except trio.EndOfChannel:
-                    return
-            while self._receive.statistics().current_buffer_used:
-                batch.append(self._receive.receive_nowait())
-            await self._write(batch)
-
-    async def _write(self, batch: list[_Entry]) -> None:
-        tickets, lines, now = [ticket for _, ticket in batch if ticket], [], time.time()
-        for event, ticket in ((event, t) for events, t in batch for event in events):
-            if self.failure or (isinstance(event, Warned) and event.text in self.state.warnings):
-                continue
-            try:
-                fold(self.state, event, now)
-            except IllegalEvent as error:
-                if ticket is None:
-                    raise
-                ticket.error = error
-            else:
-                lines.append(self._line(event))
-        try:
-            self._events.append(b"".join(lines))
-            self._on_written()
-            if any(ticket.durable for ticket in tickets):
-                await trio.to_thread.run_sync(self._events.sync, limiter=self._threads)
-        except OSError as error:
-            self._fail(error)
-        for ticket in tickets:
-            ticket.error = self.failure or ticket.error
-            ticket.done.set()
-
-
-@asynccontextmanager
-async def open_journal(
-    folder: RunFolder,
-    start: RunStarted | RunState,
-    mask: Mask,
-    on_written: Callable[[], None],
-) -> AsyncIterator[Journal]:
-    """Begin a journal, or go on with one. Cancel the run inside this block, never around it."""
-    state = start if isinstance(start, RunState) else begin(start, time.time())
-    with ExitStack() as files:
-        async with open_nursery() as nursery:
-            journal = Journal(folder, state, mask, on_written, nursery)
-            files.callback(journal._events.close)
-            files.callback(journal._receipts.close)
-            if isinstance(start, RunStarted):
-                journal._events.append(journal._line(start))
-            on_written()
-            nursery.start_soon(journal._consume)
-            try:
-                yield journal
-            finally:
-                journal._send.close()
+    def abandon(self, failure: Trouble) -> None:
+        """Fail every `record`, waiting or still to come, because the consumer has gone."""
+        self._failure = failure
+        self._receive.close()
+        for acknowledgement in self._waiting:
+            if not acknowledgement.done.is_set():
+                acknowledgement.error = failure
+                acknowledgement.done.set()

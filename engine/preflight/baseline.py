@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 import attrs
 
+from engine.agents.roles import ResolvedRoles
 from engine.checks.bound import BoundCheck, bind_checks, setup_for
 from engine.checks.runner import CheckRun
 from engine.gate.context import JobContext
@@ -13,7 +14,8 @@ from engine.journal.events import CheckStarted
 from engine.preflight.imports import ensure_checks_import_the_commit, find_installed
 from engine.text import listing, tail
 from engine.workspace.checkout import Checkout
-from missions import Check, Fault, MissionError, Tests
+from engine.workspace.policies import SandboxPolicies
+from missions import Check, Fault, Mission, MissionError, Tests
 from sandbox import Box
 from workers import SetupError, agent_programs, probe_agent
 
@@ -30,35 +32,39 @@ _NOT_FOUND = (
 
 
 async def try_the_base(context: JobContext, ignored: Sequence[str]) -> None:
-    """Raises MissionError for whatever would fail however good the work was."""
-    mission = context.mission
-    async with context.workspace.checkout(context.base, setup_for(mission)) as checkout:
-        await probe_programs(context, checkout)
-        installed = await find_installed(context, checkout)
+    """Try the setup, the programs and the checks on the base, and record how the checks do there.
+
+    Raise MissionError for whatever would fail however good the work was.
+    """
+    mission, workspace, base = context.mission, context.workspace, context.base
+    async with workspace.checkout(base, setup_for(mission)) as checkout:
+        await probe_programs(context.roles, workspace.policies, checkout)
+        installed = await find_installed(mission, workspace, base, checkout)
 
     faults = [
         mission.fault(("tasks", index, "setup"), f"on the base, {fault}")
         for index, task in enumerate(mission.tasks)
         if task.setup and not task.needs and not task.for_each
-        if (fault := await context.workspace.setup_fault(context.base, setup_for(mission, task)))
+        if (fault := await workspace.setup_fault(base, setup_for(mission, task)))
     ]
     if faults:
         raise MissionError(faults)
     bound_checks = bind_checks(mission, [])
     if len(mission.tasks) == 1 and mission.tasks[0].setup and not mission.tasks[0].for_each:
         bound_checks = tuple(
-            attrs.evolve(d, setup=setup_for(mission, mission.tasks[0])) for d in bound_checks
+            attrs.evolve(bound, setup=setup_for(mission, mission.tasks[0]))
+            for bound in bound_checks
         )
+    carried = {item.path for item in workspace.policies.carried}
+    left_behind = [path.rstrip("/") for path in ignored if path.rstrip("/") not in carried]
     for index, bound in enumerate(bound_checks):
-        await context.recorder.post(
-            CheckStarted(name=bound.check.name, stage="base", commit=context.base)
-        )
-        result = await context.checker.run(bound, context.base)
-        await context.recorder.record(result.event(bound, None, "base", context.base))
+        await context.recorder.post(CheckStarted(name=bound.check.name, stage="base", commit=base))
+        result = await context.checker.run(bound, base)
+        await context.recorder.record(result.event(bound, None, "base", base))
         run = result.run
         if run.exit_code is None or run.exit_code in _CANNOT_START:
             faults.append(mission.fault(("checks", index), _cannot_start(bound, run)))
-        elif result.failure and (needed := _ignored_but_named(context, run.output, ignored)):
+        elif result.failure and (needed := _ignored_but_named(run.output, left_behind)):
             context.recorder.warn(
                 f"The check `{bound.label}` fails on the base, and its output names what git "
                 f"ignores. If checkouts need it, add to the mission: carry: [{listing(needed)}]"
@@ -77,57 +83,65 @@ async def try_the_base(context: JobContext, ignored: Sequence[str]) -> None:
             )
     if faults:
         raise MissionError(faults)
-    await ensure_checks_import_the_commit(context, bound_checks, installed)
+    await ensure_checks_import_the_commit(
+        installed, bound_checks, mission, workspace, context.checker.runner, base
+    )
 
 
 async def probe_programs(
-    context: JobContext, checkout: Checkout, *, is_set_up: bool = True, checks: Sequence[Check] = ()
+    roles: ResolvedRoles,
+    policies: SandboxPolicies,
+    checkout: Checkout,
+    *,
+    is_set_up: bool = True,
+    checks: Sequence[Check] = (),
 ) -> None:
-    """Whether the services start, and each role's program is there, inside the sandbox.
+    """Raise MissionError unless, in the sandbox, the services start and each program is there.
 
     `setup` may install any other program, so without it only agents are tried.
     """
-    mission, policies = context.mission, context.workspace.policies
+    mission = policies.mission
     if not (checkout.folder / mission.workdir).is_dir():
         message = f"{mission.workdir} is not a folder of the base commit"
         raise MissionError([mission.fault(("workdir",), message)])
     if checkout.setup_fault:
         raise MissionError([mission.fault(("setup",), f"on the base, {checkout.setup_fault}")])
-    programs = [program for role in context.roles.all for program in agent_programs(role.agent)]
+    programs = [program for role in roles.all for program in agent_programs(role.agent)]
     policy = policies.policy(checkout, programs)
     if is_set_up:
         async with policies.open(policy) as (box, service_fault):
-            faults = await _unusable_agents(context, box) + await _missing_programs(
-                context, box, checks
-            )
+            faults = await _unusable_agents(roles, mission, box)
+            faults += await _missing_programs(roles, checks, mission, box)
             if service_fault:
                 faults.append(mission.fault(("services",), str(service_fault)))
     else:
         async with policies.sandbox.open(policy) as box:
-            faults = await _unusable_agents(context, box)
+            faults = await _unusable_agents(roles, mission, box)
     if faults:
         raise MissionError(faults)
 
 
-async def _unusable_agents(context: JobContext, box: Box) -> list[Fault]:
+async def _unusable_agents(roles: ResolvedRoles, mission: Mission, box: Box) -> list[Fault]:
     faults = []
-    for role in context.roles.all:
+    for role in roles.all:
         try:
             await probe_agent(role.agent, box)
         except SetupError as error:
-            faults.append(context.mission.fault(role.keys, str(error)))
+            faults.append(mission.fault(role.keys, str(error)))
     return faults
 
 
-async def _missing_programs(context: JobContext, box: Box, checks: Sequence[Check]) -> list[Fault]:
+async def _missing_programs(
+    roles: ResolvedRoles, checks: Sequence[Check], mission: Mission, box: Box
+) -> list[Fault]:
     # A task's own worker may be the work of an earlier task, or of its own setup.
     commands = {
         (*role.keys, "command"): role.agent.command or ""
-        for role in context.roles.all
-        if role.agent.backend == "command" and role.keys[0] != "tasks"
+        for role in roles.all
+        if role.is_command and role.keys[0] != "tasks"
     }
     commands |= {("checks", index): check.run.script for index, check in enumerate(checks)}
-    mission, faults = context.mission, []
+    faults = []
     for keys, command in commands.items():
         if program := _PLAIN_PROGRAM.match(command):
             lookup = ["sh", "-c", 'command -v "$0"', program[1]]
@@ -144,12 +158,10 @@ def _cannot_start(bound: BoundCheck, run: CheckRun) -> str:
     )
 
 
-def _ignored_but_named(context: JobContext, output: str, ignored: Sequence[str]) -> list[str]:
+def _ignored_but_named(output: str, ignored: Sequence[str]) -> list[str]:
     """The user's git-ignored files that an error in the output speaks of."""
     errors = re.findall(
         r"(?im)^.*(?:no module|no such file|not found|cannot (?:find|import|open)).*", output
     )
     words = set(re.findall(r"[\w-]+", " ".join(errors)))
-    carried = {item.path for item in context.workspace.policies.carried}
-    paths = [entry.rstrip("/") for entry in ignored]
-    return [p for p in paths if p not in carried and PurePosixPath(p).stem.lstrip(".") in words]
+    return [path for path in ignored if PurePosixPath(path).stem.lstrip(".") in words]

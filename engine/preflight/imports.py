@@ -10,12 +10,14 @@ import attrs
 
 from engine.checks.bound import BoundCheck
 from engine.checks.result import variant
-from engine.gate.context import JobContext
+from engine.checks.runner import CheckRunner
 from engine.runners import is_runner_config, is_test_path
 from engine.workspace.carry import is_in_dependencies
 from engine.workspace.checkout import Checkout
 from engine.workspace.python import ask_python
-from missions import MissionError
+from engine.workspace.store import Store
+from engine.workspace.workspace import Workspace
+from missions import Mission, MissionError
 
 _CANARY = "the-checkout-was-imported"
 _RUNS_TESTS = re.compile(r"\b(?:pytest|unittest|tox|nox)\b")
@@ -32,14 +34,16 @@ class Module:
     folder: str  # the one to import it from
 
 
-async def find_installed(context: JobContext, checkout: Checkout) -> dict[Module, str]:
-    """The project's own modules that Python finds elsewhere, each with that place.
+async def find_installed(
+    mission: Mission, workspace: Workspace, base: str, checkout: Checkout
+) -> dict[Module, str]:
+    """Return the project's own modules that Python finds elsewhere, each with that place.
 
     An editable install outside the project still leads to the user's tree where the sandbox has
     no mounts. From here on, PYTHONPATH leads those imports to each checkout.
     """
-    mission, policies = context.mission, context.workspace.policies
-    files = list(await context.store.files(context.base))
+    policies = workspace.policies
+    files = list(await workspace.store.files(base))
     modules = {module.name: module for module in _own_modules(files, mission.workdir)}
     top, root = policies.top, policies.root(checkout)
     if not modules and (root == top or not any(file.endswith(".py") for file in files)):
@@ -60,25 +64,30 @@ async def find_installed(context: JobContext, checkout: Checkout) -> dict[Module
                 redirected.append(module.folder)
             else:
                 installed[module] = origin
-    _redirect(context, [folder for folder in redirected if not is_in_dependencies(folder)])
+    policies.extend_python_path(path for path in redirected if not is_in_dependencies(path))
     return installed
 
 
 async def ensure_checks_import_the_commit(
-    context: JobContext, bound_checks: Sequence[BoundCheck], installed: Mapping[Module, str]
+    installed: Mapping[Module, str],
+    bound_checks: Sequence[BoundCheck],
+    mission: Mission,
+    workspace: Workspace,
+    runner: CheckRunner,
+    base: str,
 ) -> None:
     """Break each such module on purpose. Tests that do not notice would pass any change to it."""
     if not installed:
         return
-    before = {
-        bound: await context.checker.runner.run(bound, context.base) for bound in bound_checks
-    }
-    testing = [d for d, run in before.items() if run.ran_tests and _may_be_python(d, run.ran)]
+    before = {bound: await runner.run(bound, base) for bound in bound_checks}
+    testing = [
+        bound for bound, run in before.items() if run.ran_tests and _may_be_python(bound, run.ran)
+    ]
     testing = testing or [
         bound for bound in bound_checks if _RUNS_TESTS.search(bound.check.run.text)
     ]
     for module, origin in installed.items():
-        if await _notices(context, testing, module):
+        if await _checks_notice(module, testing, workspace.store, runner, base):
             continue
         if any(before[bound].ran_tests or before[bound].exit_code == 0 for bound in testing):
             message = (
@@ -86,27 +95,24 @@ async def ensure_checks_import_the_commit(
                 f"{origin}, so a wrong change could pass. Install the project as editable "
                 "(pip install -e .), or install it in `setup`"
             )
-            raise MissionError([context.mission.fault(("checks",), message)])
+            raise MissionError([mission.fault(("checks",), message)])
         # There is no test yet that could tell, so the checkout is put first.
-        if not await _is_installed_by_setup(context, module):
-            _redirect(context, [module.folder])
+        if not await _is_installed_by_setup(module, mission, workspace, base):
+            workspace.policies.extend_python_path([module.folder])
 
 
 def _may_be_python(bound: BoundCheck, tests: set[str]) -> bool:
     return bound.check.junit is not None or any(".py" in name for name in tests)
 
 
-def _redirect(context: JobContext, folders: Sequence[str]) -> None:
-    policies = context.workspace.policies
-    policies.python_path = tuple(dict.fromkeys([*policies.python_path, *folders]))
-
-
-async def _notices(context: JobContext, bound_checks: Sequence[BoundCheck], module: Module) -> bool:
-    store, runner = context.store, context.checker.runner
+async def _checks_notice(
+    module: Module, bound_checks: Sequence[BoundCheck], store: Store, runner: CheckRunner, base: str
+) -> bool:
+    """Return whether any check comes out otherwise once the module cannot be imported."""
     broken = await store.write(f"raise RuntimeError('{_CANARY}')\n".encode())
-    canary = await variant(store, context.base, {module.file: broken})
+    canary = await variant(store, base, {module.file: broken})
     for bound in bound_checks:
-        run, usual = await runner.run(bound, canary), await runner.run(bound, context.base)
+        run, usual = await runner.run(bound, canary), await runner.run(bound, base)
         if run.failed - usual.failed or run.ran != usual.ran:
             return True
         if not usual.ran_tests and (_CANARY in run.output or run.exit_code != usual.exit_code):
@@ -116,12 +122,14 @@ async def _notices(context: JobContext, bound_checks: Sequence[BoundCheck], modu
     return False
 
 
-async def _is_installed_by_setup(context: JobContext, module: Module) -> bool:
+async def _is_installed_by_setup(
+    module: Module, mission: Mission, workspace: Workspace, base: str
+) -> bool:
     """Whether the installed copy is one that only `setup` brings, and so each commit's own."""
-    if context.mission.setup is None:
+    if mission.setup is None:
         return False
-    async with context.workspace.checkout(context.base, ()) as checkout:
-        found = await ask_python(context.workspace.policies, checkout, (), [module.name])
+    async with workspace.checkout(base, ()) as checkout:
+        found = await ask_python(workspace.policies, checkout, (), [module.name])
     return not any(python.origins[module.name] for python in found)
 
 

@@ -5,68 +5,77 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from engine.checks.bound import setup_for
-from engine.gate.context import JobContext
 from engine.text import tail
-from missions import Command, Fault, ForEach, Item, MissionError, Task
+from engine.workspace.workspace import Workspace
+from missions import Command, Fault, ForEach, Item, Mission, MissionError, Task
 
 _LISTING_TIMEOUT = 600
 
 
-class _Unlisted(Exception):
+class _NoItems(Exception):
     pass
 
 
 async def list_items(
-    context: JobContext, tasks: Sequence[Task], *, planned: bool = False
+    tasks: Sequence[Task],
+    mission: Mission,
+    workspace: Workspace,
+    base: str,
+    *,
+    planned: bool = False,
 ) -> dict[str, Sequence[Item]]:
-    """By task. Raises MissionError where a fan-out has none."""
+    """Return the items of each fan-out, by task. Raise MissionError where one has none."""
     items, faults = {}, []
     for index, task in enumerate(tasks):
         try:
             if task.for_each:
-                items[task.id] = await _items(context, task.for_each)
-        except _Unlisted as why:
+                items[task.id] = await _items(task.for_each, mission, workspace, base)
+        except _NoItems as why:
             message = f"`for_each` of task {task.id} has no items: {why}"
-            in_file = context.mission.fault(("tasks", index, "for_each"), message)
+            in_file = mission.fault(("tasks", index, "for_each"), message)
             faults.append(Fault("plan", 0, 0, message) if planned else in_file)
     if faults:
         raise MissionError(faults)
     return items
 
 
-async def _items(context: JobContext, source: ForEach) -> Sequence[Item]:
+async def _items(
+    source: ForEach, mission: Mission, workspace: Workspace, base: str
+) -> Sequence[Item]:
     if source.glob is not None:
-        if found := match_paths(source.glob, list(await context.store.files(context.base))):
+        if found := match_paths(source.glob, list(await workspace.store.files(base))):
             return found
-        raise _Unlisted(f"nothing in the base commit matches {source.glob}")
+        raise _NoItems(f"nothing in the base commit matches {source.glob}")
     if source.run is not None:
-        return await _printed(context, source.run)
+        return await _printed(source.run, mission, workspace, base)
     if not source.items:
-        raise _Unlisted("the list is empty")
+        raise _NoItems("the list is empty")
     return source.items
 
 
-async def _printed(context: JobContext, command: Command) -> list[str]:
-    policies = context.workspace.policies
+async def _printed(
+    command: Command, mission: Mission, workspace: Workspace, base: str
+) -> list[str]:
+    policies = workspace.policies
     async with (
-        context.workspace.checkout(context.base, setup_for(context.mission)) as checkout,
+        workspace.checkout(base, setup_for(mission)) as checkout,
         policies.open(policies.policy(checkout)) as (box, _),
     ):
         done = await box.run(
             ["sh", "-c", command.script],
-            cwd=context.mission.workdir,
+            cwd=mission.workdir,
             env=command.env,
             timeout=_LISTING_TIMEOUT,
             limit=2**24,
-            cutter=context.gateway.cutter,
+            cutter=policies.cutter,
         )
     if done.exit_code or done.truncated:
         how = "printed over 16 MiB" if done.truncated else f"exited with {done.exit_code}"
-        said = context.gateway.mask(done.stderr.decode(errors="replace"))
-        raise _Unlisted(f"`{command.text}` {how}\n{tail(said, 1000)}")
+        errors = policies.cutter.mask(done.stderr.decode(errors="replace"))
+        raise _NoItems(f"`{command.text}` {how}\n{tail(errors, 1000)}")
     lines = [line.strip() for line in done.stdout.decode(errors="replace").split("\n")]
     if not any(lines):
-        raise _Unlisted(f"`{command.text}` printed nothing")
+        raise _NoItems(f"`{command.text}` printed nothing")
     return list(filter(None, lines))
 
 

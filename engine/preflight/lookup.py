@@ -1,14 +1,13 @@
 """Each role's keys and models, tried at their providers before anyone is paid."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from engine.agents.roles import ResolvedRole, ResolvedRoles
-from engine.gate.context import JobContext
 from engine.journal.outcome import obstacles
 from engine.journal.state import RunState
-from missions import MissionError
+from missions import Mission, MissionError
 from sandbox import open_nursery
-from workers import Model, SetupError, look_up
+from workers import Gateway, Model, SetupError, look_up
 
 
 def roles_with_work(roles: ResolvedRoles, state: RunState) -> Sequence[ResolvedRole]:
@@ -32,31 +31,31 @@ def _a_task_can_start(state: RunState) -> bool:
     )
 
 
-async def look_up_models(context: JobContext, parts: Sequence[ResolvedRole]) -> None:
+async def look_up_models(
+    roles: Sequence[ResolvedRole], mission: Mission, gateway: Gateway, warn: Callable[[str], None]
+) -> None:
     """Raise MissionError for each role that has no model left, and warn of one that has."""
     refusals: dict[str, SetupError] = {}  # by the model's label
 
     async def ask(model: Model) -> None:
         try:
-            await look_up(model, context.gateway)
+            await look_up(model, gateway)
         except SetupError as error:
             refusals[model.label] = error
 
-    models = {model.label: model for role in parts for model in role.agent.models}
+    models = {model.label: model for role in roles for model in role.agent.models}
     async with open_nursery() as nursery:
         for model in models.values():
             nursery.start_soon(ask, model)
 
     faults = []
-    for role in parts:
+    for role in roles:
         refused = [refusals[model.label] for model in role.agent.models if model.label in refusals]
         if _can_be_served(role, refusals):
             for error in refused:
-                context.recorder.warn(f"The {role.name} will do without {error}.")
+                warn(f"The {role.name} will do without {error}.")
         else:
-            faults += [
-                context.mission.fault((*role.keys, "model"), str(error)) for error in refused
-            ]
+            faults += [mission.fault((*role.keys, "model"), str(error)) for error in refused]
     if faults:
         raise MissionError(faults)
 

@@ -12,9 +12,10 @@ from engine.agents.roles import ResolvedRoles
 from engine.errors import Refusal
 from engine.gate.rules import files_adding
 from engine.globs import literal
-from engine.journal.events import RunStarted
+from engine.journal.events import Event, HostRefused, RunStarted, SetupStarted
 from engine.journal.folder import RunFolder
-from engine.preflight.source import Source
+from engine.journal.recorder import Recorder
+from engine.preflight.source import MissionSource
 from engine.text import listing
 from engine.workspace.archive import Archive
 from engine.workspace.carry import find_carried
@@ -22,8 +23,9 @@ from engine.workspace.origin import Base, make_base, review_range, take_in_depen
 from engine.workspace.policies import SandboxPolicies
 from engine.workspace.store import Store
 from engine.workspace.workspace import Workspace
-from missions import Mission, MissionError
+from missions import Command, Mission, MissionError
 from sandbox import choose_sandbox
+from workers import Gateway
 
 
 @attrs.frozen(kw_only=True)
@@ -45,7 +47,7 @@ class Options:
 
 @attrs.frozen(kw_only=True)
 class Prepared:
-    source: Source
+    source: MissionSource
     options: Options
     roles: ResolvedRoles
     workspace: Workspace
@@ -66,21 +68,26 @@ class Prepared:
         return (*self.mission.protect, *(literal(name) for name in own if name))
 
 
-def resolve_roles(source: Source, options: Options, folder: RunFolder) -> ResolvedRoles:
+def resolve_roles(source: MissionSource, options: Options, folder: RunFolder) -> ResolvedRoles:
     locate = partial(source.locate, folder)
     return ResolvedRoles(source.mission, options.models, locate, judges_only=options.review)
 
 
 async def prepare(
-    source: Source,
+    source: MissionSource,
     options: Options,
     roles: ResolvedRoles,
     folder: RunFolder,
     work: Path,
-    secrets: Sequence[str],
+    gateway: Gateway,
+    recorder: Recorder,
+    *,
     earlier: RunStarted | None = None,
 ) -> Prepared:
-    """`work` is for the store and the checkouts. `earlier` is the start of a run to resume."""
+    """Choose the sandbox, make the base commit, and build the workspace.
+
+    `work` is the folder for the store and the checkouts. `earlier` is the start of a run to resume.
+    """
     mission, origin = source.mission, source.origin
     sandbox = await choose_sandbox(options.sandbox or mission.sandbox.kind)
     warnings = [*roles.warnings, *sandbox.warnings, *settings_warnings(mission)]
@@ -97,7 +104,7 @@ async def prepare(
             options.base or mission.base,
             dirty=options.dirty,
             mission_file=mission.path,
-            without_secrets=partial(_without_secrets, store, secrets, warnings.append),
+            without_secrets=partial(_without_secrets, store, gateway.secrets, warnings.append),
             warn=warnings.append,
         )
     archive = Archive(store, folder.path, base.origin)
@@ -116,18 +123,34 @@ async def prepare(
             "Ignored .venv and node_modules folders stay here. Install them in `setup`."
         )
     policies = SandboxPolicies(
-        sandbox, mission, origin.top, store.objects, (work, folder.path), carried
+        sandbox,
+        mission,
+        origin.top,
+        store.objects,
+        (work, folder.path),
+        carried,
+        cutter=gateway.cutter,
+        on_refused=partial(post_host_refused, recorder.post_soon),
     )
+    on_setup = partial(post_setup_started, recorder.post_soon)
     return Prepared(
         source=source,
         options=options,
         roles=roles,
-        workspace=Workspace(work, store, policies, await origin.ignore_patterns()),
+        workspace=Workspace(work, store, policies, await origin.ignore_patterns(), on_setup),
         archive=archive,
         base=base,
         ignored=ignored,
         warnings=list(dict.fromkeys(warnings)),
     )
+
+
+def post_host_refused(post: Callable[[Event], None], key: str, host: str) -> None:
+    post(HostRefused(host=host, remedy=f'sandbox: {{{key}: ["{host}"]}}'))
+
+
+def post_setup_started(post: Callable[[Event], None], commit: str, command: Command) -> None:
+    post(SetupStarted(commit=commit, command=command.text))
 
 
 async def _without_secrets(
@@ -161,22 +184,22 @@ def settings_warnings(mission: Mission) -> list[str]:
     return warnings
 
 
-def ensure_can_travel(source: Source, options: Options, secrets: Sequence[str]) -> None:
+def ensure_can_travel(source: MissionSource, options: Options, secrets: Sequence[str]) -> None:
     """Refuse what a run with --on cannot take to another machine."""
     if bool(options.on) != bool(options.store):
         raise Refusal("--on and --store go together: one carries jobs, and the other their files.")
     if options.on and source.mission.carry:
         message = "ignored files do not travel with --on; make them in `setup`"
         raise MissionError([source.mission.fault(("carry",), message)])
-    told = source.data.decode(errors="replace") + " ".join(source.inputs.values())
-    if options.on and any(secret in told for secret in secrets):
+    text = source.data.decode(errors="replace") + " ".join(source.inputs.values())
+    if options.on and any(secret in text for secret in secrets):
         raise Refusal(
             "The mission or an input holds a key or a masked value, and --on would copy it into "
             "the store. Name its variable in its place."
         )
 
 
-async def choose_branch(source: Source, options: Options, run: str) -> str | None:
+async def choose_branch(source: MissionSource, options: Options, run_id: str) -> str | None:
     repository = source.origin.repository
     if repository is None and options.branch:
         raise Refusal(
@@ -185,8 +208,8 @@ async def choose_branch(source: Source, options: Options, run: str) -> str | Non
     if repository is None or options.review:
         return None
     if options.branch is None:
-        taken = await repository.branch_fault(f"engine/{run}")  # by a branch named `engine`
-        return f"engine-{run}" if taken else f"engine/{run}"
+        taken = await repository.branch_fault(f"engine/{run_id}")  # by a branch named `engine`
+        return f"engine-{run_id}" if taken else f"engine/{run_id}"
     if fault := await repository.branch_fault(options.branch):
         raise Refusal(f"--branch: {fault}. Choose another name.")
     return options.branch

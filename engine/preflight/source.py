@@ -15,12 +15,12 @@ from engine.journal.folder import RunFolder
 from engine.journal.state import RunState
 from engine.workspace.origin import Origin
 from engine.workspace.repository import Repository
-from missions import Mission, MissionError, Role, load_mission, parse_mission
+from missions import Mission, MissionError, Role, decode_text, load_mission, parse_mission
 from workers import backend_names
 
 
 @attrs.frozen
-class Source:
+class MissionSource:
     mission: Mission
     data: bytes
     inputs: Mapping[str, str]
@@ -42,24 +42,24 @@ class Source:
                 content = self.files[path] if path in self.files else path.read_bytes()
                 write_whole(self._copy_in(folder, path), _masked(content, mask))
 
-    def resume_warning(self, folder: RunFolder, mask: Callable[[str], str]) -> str | None:
+    def resume_warnings(self, folder: RunFolder, mask: Callable[[str], str]) -> list[str]:
         """Say so if masking took from the run's folder something that a resume will need."""
         kept = {name: mask(value) for name, value in self.inputs.items()}
         if kept != self.inputs:
             try:
                 _ensure_inputs_serve(parse(self.data, self.mission.path, kept))
             except (Refusal, MissionError):
-                return (
+                return [
                     "An input holds a secret that a command needs, and the run's folder does not "
                     "keep it, so this run cannot be resumed. Pass secrets through `sandbox.env`."
-                )
+                ]
         if folder.mission.read_bytes() == self.data:
-            return None
-        return (
+            return []
+        return [
             f"{self.mission.path} holds a secret, such as a password in a URL, which the run's "
             "copy of it lacks. Keep the file unchanged, since `engine resume` will need it, or "
             "pass the secret through `sandbox.env`."
-        )
+        ]
 
     def save_pinned(self, folder: RunFolder) -> None:
         """Write out the files that came from a git ref, so that `locate` finds them."""
@@ -89,12 +89,12 @@ def named_files(mission: Mission) -> Iterator[Path]:
     yield from dict.fromkeys(filter(None, (*scripts, *mission.context)))
 
 
-async def from_file(file: Path, inputs: Mapping[str, str]) -> Source:
+async def from_file(file: Path, inputs: Mapping[str, str]) -> MissionSource:
     mission = load_mission(file, inputs=inputs, backends=backend_names)
-    return Source(mission, file.read_bytes(), inputs, await _origin_of(mission))
+    return MissionSource(mission, file.read_bytes(), inputs, await _origin_of(mission))
 
 
-async def for_review(file: Path, inputs: Mapping[str, str], revision: str) -> Source:
+async def for_review(file: Path, inputs: Mapping[str, str], revision: str) -> MissionSource:
     """What lies inside the repository is read from the revision, out of the author's reach."""
     here = await Repository.holding(Path.cwd())
     # Asked before the file is opened: the author could have made it a link that leads outside.
@@ -113,10 +113,10 @@ async def for_review(file: Path, inputs: Mapping[str, str], revision: str) -> So
             mission = parse(data, file, inputs)
     inside = [path for path in named_files(mission) if origin.relative(path)]
     files = {path: await _read_at(origin, revision, path) for path in inside}
-    return Source(mission, data, inputs, origin, files)
+    return MissionSource(mission, data, inputs, origin, files)
 
 
-async def for_resume(folder: RunFolder, state: RunState, repo: Path | None) -> Source:
+async def for_resume(folder: RunFolder, state: RunState, repo: Path | None) -> MissionSource:
     origin = await find_origin(state, repo)
     launch, first_top = state.started.launch, Path(state.started.repo)
     path = Path(launch.mission)
@@ -127,7 +127,7 @@ async def for_resume(folder: RunFolder, state: RunState, repo: Path | None) -> S
         if _digest(data) == launch.digest:
             mission = parse(data, path, launch.inputs)
             _ensure_inputs_serve(mission)
-            return Source(mission, data, launch.inputs, origin)
+            return MissionSource(mission, data, launch.inputs, origin)
     raise Refusal(
         f"{folder.mission} is not the mission that this run began with: it was edited, or a secret "
         f"in it was masked. Put the original back at {path}, or start a new run."
@@ -195,10 +195,11 @@ def _ensure_inputs_serve(mission: Mission) -> None:
 
 
 def _masked(content: bytes, mask: Callable[[str], str]) -> bytes:
-    if not (encoding := json.detect_encoding(content)).startswith("utf-8"):
-        text = content.decode(encoding, "replace")
-        if (masked := mask(text)) != text:
-            content = masked.encode(encoding)
+    """Mask a file's text in its own encoding, and then whatever its bytes hold as UTF-8."""
+    text, encoding = decode_text(content, "replace")
+    masked = mask(text)
+    if masked != text and not encoding.startswith("utf-8"):
+        content = masked.encode(encoding)
     return mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 

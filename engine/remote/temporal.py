@@ -35,7 +35,7 @@ _Result = TypeVar("_Result")
 
 SILENCE = 15  # seconds without a heartbeat, after which a worker counts as dead
 _POLL = 75  # an idle worker asks again at least this often
-_PASSING = (
+_TRANSIENT = (
     RPCStatusCode.UNAVAILABLE,
     RPCStatusCode.DEADLINE_EXCEEDED,
     RPCStatusCode.CANCELLED,
@@ -46,7 +46,7 @@ _PASSING = (
 
 
 @attrs.frozen
-class Ending:
+class WorkflowEnding:
     """How a try ended: with its last report, or else why not."""
 
     report: str | None = None
@@ -55,11 +55,11 @@ class Ending:
 
 
 @attrs.define
-class Ticket:
+class Assignment:
     """A try, as the worker that took it sees it."""
 
     release: str
-    parcel: str
+    request: str  # the digest of the JobRequest
     report: str | None = None  # the latest, for the heartbeat
     scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
 
@@ -71,10 +71,10 @@ class Declined(Exception):
 @workflow.defn(name="EngineJob", sandboxed=False)
 class _Job:
     @workflow.run
-    async def run(self, release: str, parcel: str, seconds: float) -> str:
+    async def run(self, release: str, request: str, seconds: float) -> str:
         return await workflow.execute_activity(  # type: ignore[no-any-return]
             "engine_job",
-            args=[release, parcel],
+            args=[release, request],
             start_to_close_timeout=timedelta(seconds=seconds),
             heartbeat_timeout=timedelta(seconds=SILENCE),
             retry_policy=RetryPolicy(maximum_attempts=1),
@@ -89,12 +89,12 @@ class Temporal:
         self._loop = loop
         self._client: Client
 
-    async def start(self, job: str, release: str, parcel: str, seconds: float) -> None:
+    async def start(self, job: str, release: str, request: str, seconds: float) -> None:
         with suppress(exceptions.WorkflowAlreadyStartedError):  # by a call whose answer was lost
-            await self._patiently(
+            await self._retrying(
                 lambda: self._client.start_workflow(
                     _Job.run,
-                    args=[release, parcel, seconds],
+                    args=[release, request, seconds],
                     id=job,
                     task_queue=self.queue,
                     execution_timeout=timedelta(seconds=seconds + SILENCE),
@@ -102,22 +102,24 @@ class Temporal:
                 )
             )
 
-    async def ending(self, job: str) -> Ending:
+    async def ending(self, job: str) -> WorkflowEnding:
         try:
-            return Ending(await self._patiently(self._client.get_workflow_handle(job).result))
+            return WorkflowEnding(
+                await self._retrying(self._client.get_workflow_handle(job).result)
+            )
         except WorkflowFailureError as failure:
             cause: BaseException = failure
             while cause.__cause__:
                 cause = cause.__cause__
             if isinstance(cause, exceptions.ApplicationError):
-                return Ending(fault=cause.message, began=cause.type != "Declined")
+                return WorkflowEnding(fault=cause.message, began=cause.type != "Declined")
             if isinstance(cause, exceptions.CancelledError):  # one that had begun would report
-                return Ending(fault="it was cancelled", began=False)
+                return WorkflowEnding(fault="it was cancelled", began=False)
             if isinstance(cause, exceptions.TimeoutError):
-                return Ending(fault="its worker went silent")
-            return Ending(fault=str(cause))
+                return WorkflowEnding(fault="its worker went silent")
+            return WorkflowEnding(fault=str(cause))
         except Trouble as trouble:
-            return Ending(fault=str(trouble))
+            return WorkflowEnding(fault=str(trouble))
 
     async def progress(self, job: str) -> tuple[bool, str | None]:
         """Whether a worker has taken it, and its latest report."""
@@ -130,17 +132,17 @@ class Temporal:
                 return not waiting, beats[0] if beats else None
             return False, None
 
-        return await self._patiently(look)
+        return await self._retrying(look)
 
     async def cancel(self, job: str) -> None:
         with suppress(Trouble):  # it has ended already
-            await self._patiently(self._client.get_workflow_handle(job).cancel)
+            await self._retrying(self._client.get_workflow_handle(job).cancel)
 
     async def withdraw(self, job: str) -> bool:
         """End a try that no worker is there to take, and so none to cancel."""
         if (await self.progress(job))[0] or await self.has_workers():
             return False
-        await self._patiently(self._client.get_workflow_handle(job).terminate)
+        await self._retrying(self._client.get_workflow_handle(job).terminate)
         return True
 
     async def has_workers(self) -> bool:
@@ -150,17 +152,17 @@ class Temporal:
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
         )
         service = self._client.workflow_service
-        about = await self._patiently(lambda: service.describe_task_queue(request))
+        about = await self._retrying(lambda: service.describe_task_queue(request))
         return any(time.time() - p.last_access_time.seconds < _POLL for p in about.pollers)
 
-    async def serve(self, slots: int, execute: Callable[[Ticket], Awaitable[str]]) -> None:
+    async def serve(self, slots: int, execute: Callable[[Assignment], Awaitable[str]]) -> None:
         """Take tries until cancelled. Those under way are then cancelled too, and still report."""
         token = trio.lowlevel.current_trio_token()
 
-        async def run(ticket: Ticket, done: concurrent.futures.Future[str]) -> None:
+        async def run(assignment: Assignment, done: concurrent.futures.Future[str]) -> None:
             with trio.CancelScope(shield=True):
                 try:
-                    done.set_result(await execute(ticket))
+                    done.set_result(await execute(assignment))
                 except Declined as why:
                     done.set_exception(exceptions.ApplicationError(str(why), type="Declined"))
                 except Exception as error:  # its text may hold a secret, so that stays here
@@ -169,16 +171,16 @@ class Temporal:
                     done.set_exception(exceptions.ApplicationError(why_not))
 
         @activity.defn(name="engine_job")
-        async def job(release: str, parcel: str) -> str:
-            ticket, done = Ticket(release, parcel), concurrent.futures.Future[str]()
-            token.run_sync_soon(nursery.start_soon, run, ticket, done)
+        async def job(release: str, request: str) -> str:
+            assignment, done = Assignment(release, request), concurrent.futures.Future[str]()
+            token.run_sync_soon(nursery.start_soon, run, assignment, done)
             awaited = asyncio.wrap_future(done)
             while not awaited.done():
-                activity.heartbeat(ticket.report)
+                activity.heartbeat(assignment.report)
                 try:
                     await asyncio.wait([awaited], timeout=0.5)
                 except asyncio.CancelledError:
-                    token.run_sync_soon(ticket.scope.cancel)
+                    token.run_sync_soon(assignment.scope.cancel)
             return awaited.result()
 
         async def begin() -> Worker:
@@ -220,13 +222,13 @@ class Temporal:
                 "TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and TEMPORAL_TLS."
             ) from None
 
-    async def _patiently(self, request: Callable[[], Coroutine[Any, Any, _Result]]) -> _Result:
+    async def _retrying(self, request: Callable[[], Coroutine[Any, Any, _Result]]) -> _Result:
         """Outlasts a restart of the server. Only the run's own time limit ends the wait."""
         while True:
             try:
                 return await self._call(request())
             except RPCError as error:
-                if error.status not in _PASSING:
+                if error.status not in _TRANSIENT:
                     raise Trouble(f"Temporal refused a request: {error}") from None
                 self.warn("Temporal does not answer. The run waits for it.")
                 await trio.sleep(1)

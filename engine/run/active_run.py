@@ -12,7 +12,7 @@ from engine.gate.context import JobContext
 from engine.gate.input import GateInput
 from engine.jobs.executor import Executor
 from engine.journal.folder import RunFolder
-from engine.journal.queue import Journal
+from engine.journal.recorder import Recorder
 from engine.journal.state import RunState
 from engine.text import Mask
 from engine.workspace.store import Entry, Store
@@ -35,7 +35,7 @@ class Answers:
 @attrs.define
 class ActiveRun:
     context: JobContext
-    journal: Journal
+    state: RunState
     folder: RunFolder
     executor: Executor
     tasks: dict[str, Task] = attrs.Factory(dict)
@@ -45,12 +45,10 @@ class ActiveRun:
     _roster: Roster = attrs.Factory(lambda: Roster(()))
 
     @property
-    def state(self) -> RunState:
-        return self.journal.state
+    def recorder(self) -> Recorder:
+        return self.context.recorder
 
-    @property
-    def recorder(self) -> Journal:
-        return self.journal
+    journal = recorder
 
     @property
     def store(self) -> Store:

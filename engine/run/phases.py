@@ -28,8 +28,10 @@ async def run_phases(run: ActiveRun, ignored: Sequence[str]) -> None:
     if is_done(state):
         return
     run.update_ledger()
-    await look_up_models(run.context, roles_with_work(run.context.roles, state))
-    await try_the_base(run.context, ignored)
+    context = run.context
+    roles = roles_with_work(context.roles, state)
+    await look_up_models(roles, context.mission, context.gateway, run.recorder.warn)
+    await try_the_base(context, ignored)
 
     halt = await list_tasks(run) or await ask_for_plan_approval(run)
     if halt:

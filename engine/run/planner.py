@@ -66,7 +66,7 @@ async def _run_session(run: ActiveRun, role: ResolvedRole, attempt: int, faults:
 async def _validate(context: JobContext, written: Any) -> ValidPlan:
     """List the plan's fan-outs, and raise MissionError if any task cannot be made of them."""
     tasks = parse_plan(written, context.mission)
-    items = await list_items(context, tasks, planned=True)
+    items = await list_items(tasks, context.mission, context.workspace, context.base, planned=True)
     for task in tasks:
         if task.for_each:
             expand_task(task, items[task.id])

@@ -102,7 +102,9 @@ async def _restore_tasks(run: ActiveRun, recorded: TasksAdded) -> None:
 
 
 async def _list_items(run: ActiveRun, plan: object) -> Items:
-    return await list_items(run.context, written_tasks(run.context.mission, plan))
+    context = run.context
+    tasks = written_tasks(context.mission, plan)
+    return await list_items(tasks, context.mission, context.workspace, context.base)
 
 
 def _make_tasks(run: ActiveRun, plan: object, items: Items) -> dict[str, Task]:

@@ -225,4 +225,4 @@ class Scheduler:
             )
             for each in dropped
         ]
-        await self._run.recorder.record_all(skips)
+        await self._run.recorder.record(*skips)

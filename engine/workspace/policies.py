@@ -1,7 +1,7 @@
 """What a mission's settings let a process in a checkout see and reach."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -24,7 +24,7 @@ def layer_of(checkout: Checkout, path: str) -> Path:
     return checkout.place / "layers" / file_name(path)
 
 
-@attrs.define
+@attrs.frozen(eq=False)
 class SandboxPolicies:
     sandbox: Sandbox
     mission: Mission
@@ -32,12 +32,25 @@ class SandboxPolicies:
     objects: Path  # the store's, which checkouts borrow
     private: tuple[Path, ...]  # the engine's own folders
     carried: Sequence[Carried]
-    # Given the key that would allow a host, and the host.
-    on_refused: Callable[[str, str], None] = lambda key, host: None
-    # Folders of the project that the user's own Python imports from, by an editable install.
-    python_path: tuple[str, ...] = ()
-    cutter: Cutter = attrs.field(init=False)  # the gateway's, set before any command runs
-    _shared_network: trio.Lock = attrs.Factory(trio.Lock)
+    cutter: Cutter = attrs.field(kw_only=True)  # cuts a command's output without baring a secret
+    # Is given the mission's key that would allow a host, and the host.
+    on_refused: Callable[[str, str], None] = attrs.field(
+        kw_only=True, default=lambda key, host: None
+    )
+    _python_path: list[str] = attrs.field(init=False, factory=list)
+    _shared_network: trio.Lock = attrs.field(init=False, factory=trio.Lock)
+
+    @property
+    def python_path(self) -> tuple[str, ...]:
+        """The project's folders that every sandbox has on PYTHONPATH."""
+        return tuple(dict.fromkeys(self._python_path))
+
+    def extend_python_path(self, folders: Iterable[str]) -> None:
+        """Have Python import from these folders of each checkout, and not from an installed copy.
+
+        Which ones need it is only learned by running the project's Python in a sandbox.
+        """
+        self._python_path.extend(folders)
 
     def root(self, checkout: Checkout) -> Path:
         """Where a process sees the checkout."""

@@ -3,14 +3,14 @@
 from argparse import Namespace
 from functools import partial
 
-from engine.app.launch import resume_run
+from engine.app.opening import reopen_run
 from engine.cli.foreground import run_and_report
 from engine.journal.folder import RunFolder
 
 
 def resume(arguments: Namespace) -> int:
-    launch = partial(
-        resume_run,
+    opener = partial(
+        reopen_run,
         RunFolder.find(arguments.folder),
         repo=arguments.repo,
         limits=dict(arguments.limit),
@@ -20,4 +20,4 @@ def resume(arguments: Namespace) -> int:
         sandbox=arguments.sandbox,
         show_provider_errors=arguments.show_provider_errors,
     )
-    return run_and_report(launch, arguments)
+    return run_and_report(opener, arguments)

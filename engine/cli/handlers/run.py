@@ -5,7 +5,7 @@ from functools import partial
 
 import attrs
 
-from engine.app.launch import start_run
+from engine.app.opening import open_new_run
 from engine.cli.foreground import options_from, run_and_report
 
 
@@ -17,4 +17,4 @@ def run(arguments: Namespace) -> int:
         on=arguments.on,
         store=arguments.store,
     )
-    return run_and_report(partial(start_run, arguments.file, options), arguments)
+    return run_and_report(partial(open_new_run, arguments.file, options), arguments)

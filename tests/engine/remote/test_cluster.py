@@ -46,6 +46,11 @@ def assert_delivered(project, server, ran):
     assert files == EXPECTED
     billed = (server.billed.input * PRICE["input"] + server.billed.output * PRICE["output"]) / 1e6
     assert billed <= ran.result["usage"]["cost_usd"] + 1e-9 <= CAP
+    ended = [event for event in ran.events() if event["type"] == "step.ended"]
+    steps = {(event.get("task"), event["step"]) for event in ended if event["status"] == "passed"}
+    for task in ran.result["tasks"]:  # each was gated on a worker
+        assert {(task["id"], step) for step in ran.events()[0]["steps"]} <= steps
+    assert ran.events()[0]["steps"]
     assert [event["seq"] for event in ran.events()] == list(range(1, len(ran.events()) + 1))
     return billed
 
@@ -165,7 +170,7 @@ def test_a_run_waits_for_a_worker_and_a_signal_reaches_its_sandbox(project, flee
 
 
 def test_a_worker_of_another_release_is_refused_and_tries_are_bounded(project, fleet):
-    other = fleet.add_worker(prelude="import engine.remote.parcels as p; p._FORM = -1")
+    other = fleet.add_worker(prelude="import engine.remote.wire as p; p._FORM = -1")
     ran = project.run(MEND, *fleet.flags, limits={"cost": 1})
     assert (ran.code, ran.task["attempts"], len(ran.events("job.started"))) == (3, 0, 3), ran
     assert "Install one release on both" in ran.task["reason"]

@@ -12,7 +12,7 @@ from engine.briefing.layout import Layout
 from engine.briefing.roster import Roster
 from engine.errors import Trouble
 from engine.journal.events import CheckEnded, RunLimits
-from engine.remote.parcels import pack, unpack
+from engine.remote.wire import decode, encode
 from missions import Task
 
 
@@ -66,7 +66,7 @@ def test_a_briefing_travels_whole():
         last_message="I suspect the minus.",
         more_failures=(CheckEnded(name="lint", stage="attempt", commit="0", status="failed"),),
     )
-    assert unpack(json.loads(json.dumps(pack(briefing))), Briefing) == briefing
+    assert decode(json.loads(json.dumps(encode(briefing))), Briefing) == briefing
 
 
 async def later_checks(on_base, now):

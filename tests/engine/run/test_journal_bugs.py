@@ -7,8 +7,9 @@ import pytest
 import trio
 
 from engine.errors import Trouble
-from engine.journal import queue as journals
+from engine.journal import queue, writer
 from engine.journal.events import Alive, Launch, RunLimits, RunStarted
+from engine.journal.fold import IllegalEvent, begin
 from engine.journal.folder import RunFolder
 from tests.support.missions import FIX, FIXED, MEND
 
@@ -29,7 +30,7 @@ START = RunStarted(
 WITH_A_BUG = """
 import sys
 from engine.cli import main
-from engine.journal import queue as journal
+from engine.journal import writer as journal
 
 def fold(state, event, at, real=journal.fold):
     if event.type == sys.argv[1]:
@@ -41,9 +42,9 @@ sys.exit(main(sys.argv[2:]))
 """
 
 
-@pytest.mark.parametrize("bug", [KeyError(), RecursionError(), Trouble(), journals.IllegalEvent()])
-async def test_every_ticket_fails_whether_queued_blocked_or_late(tmp_path, monkeypatch, bug):
-    def line(self, event):
+@pytest.mark.parametrize("bug", [KeyError(), RecursionError(), Trouble(), IllegalEvent()])
+async def test_every_record_fails_whether_queued_blocked_or_late(tmp_path, monkeypatch, bug):
+    def line(*arguments):
         raise bug
 
     failed = []
@@ -54,8 +55,11 @@ async def test_every_ticket_fails_whether_queued_blocked_or_late(tmp_path, monke
         failed.append(True)
 
     async def use_a_journal():
-        async with journals.open_journal(RunFolder(tmp_path), START, str, lambda: None) as journal:
-            monkeypatch.setattr(journals.Journal, "_line", line)
+        journal = queue.EventQueue()
+        async with writer.open_journal(
+            journal, RunFolder(tmp_path), begin(START, 0), str, lambda: None
+        ):
+            monkeypatch.setattr(writer, "_line", line)
             with trio.CancelScope(shield=True):
                 async with trio.open_nursery() as nursery:
                     for _ in range(10):
@@ -65,8 +69,8 @@ async def test_every_ticket_fails_whether_queued_blocked_or_late(tmp_path, monke
                 await journal.post(Alive())
                 journal.warn("nobody hears this")
 
-    monkeypatch.setattr(journals, "_QUEUE", 2)
-    with pytest.raises(journals.JournalCrashed) as caught:
+    monkeypatch.setattr(queue, "CAPACITY", 2)
+    with pytest.raises(writer.JournalCrashed) as caught:
         await use_a_journal()
     assert (caught.value.__cause__, len(failed)) == (bug, 11)
 
@@ -110,18 +114,18 @@ TWO_FAULTS = """
 import os, sys
 from engine.cli import main
 from engine.errors import Trouble
-from engine.run import phases as course
+from engine.run import phases
 
 async def fail(*arguments):
     raise ExceptionGroup("", [Trouble("the first"), OSError(f"the second {os.environ['WORD']}")])
 
-setattr(course.Course, sys.argv[1], fail)
+setattr(phases, sys.argv[1], fail)
 sys.exit(main(sys.argv[2:]))
 """
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("step", "code"), [("_follow", 2), ("_schedule", 3)])
+@pytest.mark.parametrize(("step", "code"), [("try_the_base", 2), ("_run_tasks", 3)])
 def test_faults_that_come_together_are_all_shown_and_masked(project, step, code):
     mission = project.mission(MEND, gateway={"mask": ["WORD"]})
     done = subprocess.run(

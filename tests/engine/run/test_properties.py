@@ -87,17 +87,15 @@ class World:
         self.recorder, self.store, self.answers = self, self, Answers()
         self.kind, self.working, self.lock_holders = False, set(), {}
 
-    async def record(self, event):
+    async def post(self, event):
         await trio.lowlevel.checkpoint()
         fold(self.state, event, 0)
         if isinstance(event, e.TaskEnded):
             self.lock_holders = {k: v for k, v in self.lock_holders.items() if v != event.task}
 
-    post = record
-
-    async def record_all(self, events):
+    async def record(self, *events):
         for event in events:
-            await self.record(event)
+            await self.post(event)
 
     async def changes(self, old, new):
         return [SimpleNamespace(path=self.dice.choice("ab"))]

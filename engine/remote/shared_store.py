@@ -17,7 +17,7 @@ _Result = TypeVar("_Result")
 _STORE_FAULTS = (obstore.exceptions.BaseError, OSError)
 
 
-class Blobs:
+class SharedStore:
     def __init__(self, url: str, cache: Path) -> None:
         self._url, self._cache = url, cache
         cache.mkdir(parents=True, exist_ok=True)

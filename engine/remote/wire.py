@@ -18,7 +18,7 @@ from missions import ForEach, Tests
 
 _Value = TypeVar("_Value")
 # Raise it with any change to these values, so that two builds of one version are told apart.
-_FORM = 3
+_FORM = 4
 _IS_SHA = attrs.validators.matches_re("[0-9a-f]{40,64}")
 
 
@@ -54,18 +54,18 @@ class RunBundle:
 class JobRequest:
     """One try of a job. Exactly one of the last three is set."""
 
-    kit: str
+    bundle: str  # the digest of the RunBundle
     packs: tuple[str, ...]
     lease: Lease
     seconds: float  # that the run has left
     outage: float  # the run's `limits.outage`, which a resume may have changed
-    order: AttemptSpec | None = None
+    attempt: AttemptSpec | None = None
     gate: GateInput | None = None
     merge: MergeCheck | None = None
 
 
 @attrs.frozen(kw_only=True)
-class Commit:
+class ReportedCommit:
     """A commit that a worker made: its pack or, if it holds a secret, its masked patch."""
 
     commit: str = attrs.field(validator=_IS_SHA)
@@ -75,11 +75,11 @@ class Commit:
 
 
 @attrs.frozen(kw_only=True)
-class Report:
+class JobReport:
     """What has happened since the report `after`. The last of a job has its result, or a fault."""
 
     after: str | None
-    commits: tuple[Commit, ...] = ()
+    commits: tuple[ReportedCommit, ...] = ()
     events: tuple[dict[str, Any], ...] = ()
     receipts: tuple[dict[str, Any], ...] = ()
     result: JobResult | None = None
@@ -99,9 +99,9 @@ def _converter() -> cattrs.Converter:
     return converter
 
 
-def pack(value: object) -> Any:
+def encode(value: object) -> Any:
     return _converter().unstructure(value)
 
 
-def unpack(value: Any, cls: type[_Value]) -> _Value:
+def decode(value: Any, cls: type[_Value]) -> _Value:
     return _converter().structure(value, cls)

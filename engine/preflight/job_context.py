@@ -1,0 +1,30 @@
+"""Builds the services that a run's jobs use."""
+
+from engine.agents.sessions import SessionRunner
+from engine.briefing.sections import Briefer
+from engine.checks.checker import Checker
+from engine.checks.runner import CheckRunner
+from engine.gate.context import JobContext
+from engine.journal.recorder import Recorder
+from engine.preflight.prepare import Prepared
+from workers import Gateway
+
+
+def make_context(run: str, prepared: Prepared, gateway: Gateway, recorder: Recorder) -> JobContext:
+    workspace, base = prepared.workspace, prepared.base
+    mission, roles = prepared.mission, prepared.roles
+    return JobContext(
+        run=run,
+        mission=mission,
+        roles=roles,
+        base=base.commit,
+        trusted=base.trusted or base.commit,
+        protected=prepared.protected,
+        workspace=workspace,
+        archive=prepared.archive,
+        checker=Checker(workspace.store, CheckRunner(workspace), base.commit),
+        sessions=SessionRunner(mission, roles, workspace.policies, gateway, recorder),
+        briefer=Briefer(mission, roles, workspace, gateway, base.commit),
+        gateway=gateway,
+        recorder=recorder,
+    )

@@ -1,0 +1,114 @@
+"""A run's mission and base, packed by the run and set up again on a worker."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from engine.errors import Refusal
+from engine.journal.events import Event, RunStarted
+from engine.journal.folder import RunFolder
+from engine.preflight.prepare import (
+    Options,
+    Prepared,
+    post_host_refused,
+    post_setup_started,
+    resolve_roles,
+    settings_warnings,
+)
+from engine.preflight.source import MissionSource, parse
+from engine.remote.shared_store import SharedStore
+from engine.remote.wire import RunBundle, encode
+from engine.text import listing
+from engine.workspace.archive import Archive
+from engine.workspace.origin import Base, Origin
+from engine.workspace.policies import SandboxPolicies
+from engine.workspace.store import SUBMODULE, Store
+from engine.workspace.workspace import Workspace
+from sandbox import choose_sandbox
+from workers import Cutter
+
+_GIT_FILES = ("packed-refs", "shallow")
+
+
+async def send_bundle(
+    prepared: Prepared, started: RunStarted, folder: RunFolder, shared: SharedStore
+) -> str:
+    """Put the run's mission and base into the shared store, and return their digest."""
+    source, store, launch = prepared.source, prepared.workspace.store, started.launch
+    git_files = {n: (store.path / n).read_bytes() for n in _GIT_FILES if (store.path / n).exists()}
+    tags = [line.split()[0].decode() for line in git_files.get("packed-refs", b"").splitlines()]
+    commits = [started.base]
+    for commit in commits:  # grows by each submodule's commit
+        pinned = [e.blob for e in (await store.files(commit)).values() if e.mode == SUBMODULE]
+        commits += [each for each in pinned if await store.has(each)]
+    async with store.exported([*commits, *tags], []) as file:
+        base_pack = await shared.put(file)
+    bundle = RunBundle(
+        run=started.run,
+        mission=source.data,
+        path=str(source.mission.path.parent.resolve() / source.mission.path.name),
+        top=str(source.origin.top),
+        inputs=launch.inputs,
+        models=launch.models,
+        sandbox=prepared.options.sandbox or source.mission.sandbox.kind,
+        files={path.name: await shared.put(path) for path in sorted(folder.files.glob("*"))},
+        masked=tuple(name for name in source.mission.gateway.mask if os.environ.get(name)),
+        protected=prepared.protected,
+        ignored=await source.origin.ignore_patterns(),
+        base=started.base,
+        pack=base_pack,
+        object_format=store.object_format,
+        author=store.author,
+        git_files=git_files,
+    )
+    return await shared.put_json(encode(bundle))
+
+
+async def unpack_bundle(
+    bundle: RunBundle,
+    shared: SharedStore,
+    work: Path,
+    cutter: Cutter,
+    post: Callable[[Event], None],
+) -> Prepared:
+    """Make of a bundle what `prepare` makes of the user's repository."""
+    if unset := [name for name in bundle.masked if not os.environ.get(name)]:
+        raise Refusal(f"{listing(unset)} of `gateway.mask` is not set, so it could not be guarded")
+    mission, folder = parse(bundle.mission, Path(bundle.path), bundle.inputs), RunFolder(work)
+    source = MissionSource(mission, bundle.mission, bundle.inputs, Origin(Path(bundle.top), None))
+    folder.files.mkdir(parents=True)
+    for name, digest in bundle.files.items():
+        (folder.files / Path(name).name).write_bytes((await shared.get(digest)).read_bytes())
+    options = Options(sandbox=bundle.sandbox, models=bundle.models)
+    roles = resolve_roles(source, options, folder)
+
+    store = Store(work / "store", bundle.object_format, bundle.author)
+    await store.git.run("index-pack", "--stdin", stdin=await shared.get(bundle.pack))
+    for name in set(_GIT_FILES).intersection(bundle.git_files):
+        (store.path / name).write_bytes(bundle.git_files[name])
+    sandbox = await choose_sandbox(bundle.sandbox)
+    policies = SandboxPolicies(
+        sandbox,
+        mission,
+        Path(bundle.top),
+        store.objects,
+        (work.parent,),
+        (),
+        cutter=cutter,
+        on_refused=partial(post_host_refused, post),
+    )
+    return Prepared(
+        source=source,
+        options=options,
+        roles=roles,
+        workspace=Workspace(
+            work, store, policies, bundle.ignored, partial(post_setup_started, post)
+        ),
+        archive=Archive(store, work, None),
+        base=Base(bundle.base, None),
+        ignored=(),
+        warnings=[
+            f"On a worker: {text}" for text in (*sandbox.warnings, *settings_warnings(mission))
+        ],
+    )
