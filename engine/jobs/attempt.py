@@ -87,7 +87,7 @@ async def run_attempt(context: JobContext, spec: AttemptSpec, place: Path) -> Fa
 
 
 def place_of(workspace: Workspace, task: Task) -> Path:
-    """The same in every engine that runs the task here, so that the next one can salvage it."""
+    """Return where a task's checkout lies. It is fixed, so that a later engine can salvage it."""
     return workspace.task_dir / file_name(task.id)
 
 
@@ -129,7 +129,7 @@ async def save_work(
 
 
 async def withhold_if_secret(context: JobContext, commit: str, parent: str) -> bool:
-    """Of a commit that adds a secret, the run's folder gets only a masked patch."""
+    """Keep only a masked patch of a commit that adds a secret, and return whether it does."""
     store, secrets = context.store, [os.fsencode(secret) for secret in context.gateway.secrets]
     if not secrets or not await files_adding(store, await store.changes(parent, commit), secrets):
         return False
@@ -138,7 +138,7 @@ async def withhold_if_secret(context: JobContext, commit: str, parent: str) -> b
 
 
 def commit_message(run: str, task: Task, mask: Mask) -> str:
-    """From the task alone: judges can read it, and must not hear from the worker."""
+    """Write a message from the task alone: judges read it, and must not hear from the worker."""
     prompt = mask(task.prompt.strip())
     title = one_line(prompt.partition("\n")[0], 72)
     body = "" if title == prompt else f"{prompt[:4000]}\n\n"

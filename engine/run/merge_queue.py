@@ -22,7 +22,10 @@ class Candidate:
 
 
 async def merge_batch(run: ActiveRun, batch: Sequence[Candidate]) -> list[Candidate]:
-    """Merge or return at least the first. Those that must wait for another batch come back."""
+    """Merge the batch, or send tasks back, and return those that must wait for another batch.
+
+    The first never waits.
+    """
     store, head = run.context.store, run.state.head
     tip, commits = head, {}
     included: list[Candidate] = []
@@ -47,7 +50,8 @@ async def merge_batch(run: ActiveRun, batch: Sequence[Candidate]) -> list[Candid
         return postponed
 
     as_gated = len(included) == 1 and tip == included[0].commit
-    if as_gated or (returned := await _check(run, included, head, tip)) is None:
+    returned = None if as_gated else await _check(run, included, head, tip)
+    if returned is None:
         if not as_gated:
             await run.context.archive.keep(tip, head)
         await run.journal.record(MergeEnded(head=tip, commits=commits))
@@ -56,9 +60,8 @@ async def merge_batch(run: ActiveRun, batch: Sequence[Candidate]) -> list[Candid
         await run.journal.record(returned)
     else:
         middle = len(included) // 2
-        postponed += await merge_batch(run, included[:middle]) + await merge_batch(
-            run, included[middle:]
-        )
+        postponed += await merge_batch(run, included[:middle])
+        postponed += await merge_batch(run, included[middle:])
     return postponed
 
 
@@ -69,15 +72,17 @@ async def _check(
     names, starts = [candidate.task for candidate in batch], {c.onto for c in batch}
     unmet: list[str] = []
     for earlier in reversed(run.state.merges):
-        if not (starts := starts - {earlier.head}):
+        starts.discard(earlier.head)
+        if not starts:
             break
         unmet += earlier.commits
     bound_checks = bind_checks(run.context.mission, [run.tasks[name] for name in names + unmet])
-    while (
-        result := await run.executor.execute(MergeCheck(tuple(names), head, tip, bound_checks))
-    ) is None:
-        pass  # the crew bounds its tries
-    if (failure := result.failure) is None:
+    job = MergeCheck(tuple(names), head, tip, bound_checks)
+    result = None
+    while result is None:  # The executor limits how often a job is cut short.
+        result = await run.executor.execute(job)
+    failure = result.failure
+    if failure is None:
         return None
     return TaskReturned(
         code="merge_broke_check",

@@ -58,7 +58,9 @@ def _choose(root: Path, chosen: Callable[[str], bool], whole: Collection[str]) -
         folder = pending.pop()
         (root / folder).chmod((root / folder).stat().st_mode | 0o700)
         for entry in list(os.scandir(root / folder)):
-            path = folder + entry.name + "/" * entry.is_dir(follow_symlinks=False)
+            path = folder + entry.name
+            if entry.is_dir(follow_symlinks=False):
+                path += "/"
             if chosen(path):
                 found.append(path.rstrip("/"))
             elif path.endswith("/") and entry.name not in whole:

@@ -113,7 +113,8 @@ class Workspace:
         async with self._template(donor, await self.store.tree_of(donor), setup) as (made, known):
             copied = await transplant(made.folder, checkout.folder, chosen, (".git", *DEPENDENCIES))
             layers = [layer_of(made, path) for path in made.layered if chosen(f"{path}/")]
-            parts = [str(part.relative_to(made.place)) for part in [made.home] * home + layers]
+            folders = [made.home, *layers] if home else layers
+            parts = [str(folder.relative_to(made.place)) for folder in folders]
             for part in parts:
                 await discard(place / part)
                 (place / part).parent.mkdir(exist_ok=True)
