@@ -26,7 +26,7 @@ async def copy(source: Path, target: Path) -> None:
         raise Trouble(f"cannot copy {source}: {first_line}")
 
 
-async def discard(path: Path, *, large: bool = False) -> None:
+async def discard(path: Path) -> None:
     with trio.CancelScope(shield=True):
         await trio.to_thread.run_sync(remove_tree, path)
 

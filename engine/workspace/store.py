@@ -69,9 +69,6 @@ class Store:
         path.mkdir(parents=True, exist_ok=True)
         lay_out(path, object_format, bare=True)
 
-    def close(self) -> None:
-        """Do nothing: the store holds no process."""
-
     @property
     def objects(self) -> Path:
         return self.path / "objects"
