@@ -23,5 +23,5 @@ def test_the_manual_has_every_code_with_its_status():
 def test_the_run_the_task_the_step_and_the_check_each_have_a_code(project):
     ran = project.run("touch other", limits={"attempts": 1})
     (check,) = ran.task["checks"]
-    holders = (ran.task, ran.task["steps"][-1], check)
-    assert [each["code"] for each in holders] == ["check_failed"] * 3
+    holders = (ran.result, ran.task, ran.task["steps"][-1], check)
+    assert [each["code"] for each in holders] == ["check_failed"] * 4
