@@ -8,8 +8,16 @@ import pytest
 
 from engine.journal import events as e
 from engine.journal.fold import FREE_RETURNS, TRANSITIONS, IllegalEvent, begin, fold
-from engine.journal.outcome import Conclusion, conclusion, head_is_proven, is_done, proves
+from engine.journal.outcome import (
+    EXIT_CODES,
+    Conclusion,
+    conclusion,
+    head_is_proven,
+    is_done,
+    proves,
+)
 from engine.journal.state import Evidence, Phase
+from engine.text import listing
 from workers import Usage
 
 LIMITS = e.RunLimits(cost=None, tokens=None, time=60, parallel=1, attempts=3)
@@ -432,3 +440,44 @@ def test_time_between_two_engines_is_not_the_runs():
     for event, at in [(e.Alive(), 3), (resumed(), 100), (e.Alive(), 99), (e.Alive(), 104)]:
         fold(state, event, at)
     assert (state.elapsed, state.seq) == (8, 6)
+
+
+def test_the_exit_codes_are_those_of_the_manual():
+    statuses = ("passed", "failed", "unverified", "budget", "paused", "interrupted")
+    assert [EXIT_CODES[status] for status in statuses] == [0, 1, 3, 4, 5, 130]
+
+
+def test_a_sole_task_is_judged_by_its_latest_attempt():
+    state = new_run("a")
+    save(state, "a", "first")
+    play(state, e.AttemptEnded(task="a", attempt=1, status="failed"))
+    deliver(state, "a")
+    assert head_is_proven(state)
+
+
+@pytest.mark.parametrize(
+    ("commit", "status", "expected"),
+    [("c", "unverified", "unverified"), ("c", "passed", "passed"), ("b", "failed", "passed")],
+)
+def test_the_final_gates_ending_counts_for_its_own_commit(commit, status, expected):
+    state = two_merged()
+    play(state, *pieces(None, "c").values(), e.FinalEnded(commit=commit, status=status))
+    assert conclusion(state).status == expected
+
+
+def test_a_run_names_the_first_task_that_failed_and_none_that_it_made_skip():
+    state = new_run(*(e.Outline(id=name) for name in "xyz"))
+    play(
+        state,
+        e.TaskEnded(task="x", status="skipped", code="need_not_met", because="failed"),
+        e.TaskEnded(task="y", status="failed", code="stuck", reason="first"),
+        e.TaskEnded(task="z", status="failed", code="rejected", reason="second"),
+    )
+    assert conclusion(state) == Conclusion("failed", "stuck", f"{listing(['y', 'z'])}: first")
+
+
+def test_a_resumed_run_has_begun_so_that_no_refusal_removes_its_folder():
+    state = begin(new_run("a").started, 0)
+    assert not state.has_begun
+    play(state, resumed())
+    assert state.has_begun
