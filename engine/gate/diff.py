@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from engine.workspace.blobs import open_blobs
+from engine.workspace.patches import parse_patch
 from engine.workspace.store import PATCH, Change, Store
 
 LARGEST_DIFF = 32 * 2**20
@@ -33,11 +34,10 @@ async def readable_diff(store: Store, old: str, new: str, changes: Sequence[Chan
 
 
 def added_text(diff: str) -> Iterator[tuple[str, str]]:
-    """Each file's name, with the lines that were added to it."""
-    for part in diff.split("\ndiff --git "):
-        header, _, hunks = part.partition("\n@@")
-        if name := re.search(r'\n\+\+\+ "?b/(.*?)"?\t?$', header):
-            yield name[1], "\n".join(re.findall(r"\n\+(.*)", hunks))
+    """Yield each file's name, with the lines that were added to it."""
+    for file in parse_patch(diff.encode().split(b"\n")):
+        if file.added:
+            yield file.path, "\n".join(file.added_lines)
 
 
 async def _diff_within(store: Store, most: int, *arguments: str) -> bytes | None:

@@ -48,8 +48,6 @@ class ActiveRun:
     def recorder(self) -> Recorder:
         return self.context.recorder
 
-    journal = recorder
-
     @property
     def store(self) -> Store:
         return self.context.store

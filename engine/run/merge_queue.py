@@ -38,7 +38,7 @@ async def merge_batch(run: ActiveRun, batch: Sequence[Candidate]) -> list[Candid
                 postponed.append(candidate)  # what it conflicts with may yet fail
                 continue
             if merged.conflicts:
-                await run.journal.record(_conflicted(candidate, merged.conflicts))
+                await run.recorder.record(_conflicted(candidate, merged.conflicts))
                 continue
             message = commit_message(
                 run.context.run, run.tasks[candidate.task], run.context.gateway.mask
@@ -54,10 +54,10 @@ async def merge_batch(run: ActiveRun, batch: Sequence[Candidate]) -> list[Candid
     if returned is None:
         if not as_gated:
             await run.context.archive.keep(tip, head)
-        await run.journal.record(MergeEnded(head=tip, commits=commits))
+        await run.recorder.record(MergeEnded(head=tip, commits=commits))
         await run.accept_freed_tests(commits)
     elif len(included) == 1:
-        await run.journal.record(returned)
+        await run.recorder.record(returned)
     else:
         middle = len(included) // 2
         postponed += await merge_batch(run, included[:middle])
