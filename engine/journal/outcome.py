@@ -116,12 +116,6 @@ def conclusion(state: RunState) -> Conclusion:
     return Conclusion("unverified", "not_gated", reason)
 
 
-def conclude(state: RunState) -> tuple[Status, str]:
-    """The run's status, and the reason for it."""
-    concluded = conclusion(state)
-    return concluded.status, concluded.reason
-
-
 def _halt(state: RunState) -> Iterator[Conclusion]:
     if state.halted:
         yield Conclusion(state.halted.status, state.halted.code, state.halted.reason)
