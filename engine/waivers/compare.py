@@ -1,0 +1,140 @@
+"""Holds a check that passed on a commit to the base's definition of it."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from engine.checks.bound import BoundCheck
+from engine.checks.checker import Checker
+from engine.checks.old_tests import OldTests
+from engine.checks.old_tests_check import OldTestsCheck
+from engine.checks.result import CheckResult
+from engine.journal.events import Waiver
+from engine.waivers.causes import find_causes
+from engine.waivers.definition import Definition, find_definition
+from engine.waivers.experiment import Experiment
+from engine.waivers.questions import waivers_for
+from engine.waivers.search import find_needs
+from engine.workspace.store import Change, Edits
+from missions import Tests
+
+
+@attrs.frozen(kw_only=True)
+class ChangeToCompare:
+    commit: str
+    changes: Sequence[Change]  # from the run's base, as merged tasks were free to edit it
+    old_tests: OldTests
+    tests: Tests
+    granted: frozenset[str]  # the pins of the waivers that merged tasks got
+
+
+@attrs.frozen
+class Comparison:
+    result: CheckResult
+    waivers: Sequence[Waiver] = ()
+    depends_on: Sequence[str] = ()  # what would need a waiver, if the mission set `tests.waivers`
+    freed: Sequence[str] = ()  # files of the definition that changed under `may_change`
+
+
+async def compare_with_base(
+    checker: Checker, bound: BoundCheck, change: ChangeToCompare
+) -> Comparison:
+    """Run the check on the commit and, if it passes, find out what that pass depends on."""
+    own = await checker.run(bound, change.commit)
+    if own.failure:
+        return Comparison(own)
+    experiment = await _prepare(checker, bound, change, own)
+    if change.tests.waivers is None:
+        found = await _without_waivers(experiment, change.granted)
+    else:
+        found = await _with_waivers(experiment)
+    freed = [path for path in experiment.definition.changed if path in change.old_tests.files.free]
+    return attrs.evolve(found, freed=freed)
+
+
+async def _with_waivers(experiment: Experiment) -> Comparison:
+    with_old = await experiment.old_tests()
+    for run in (experiment.own.run, with_old.run):
+        if altered := await experiment.check.setup_failure(run):
+            return Comparison(CheckResult(run, altered))
+    waivers = await waivers_for(experiment, await find_causes(experiment, with_old))
+    return Comparison(_as_passed(experiment.own, with_old), waivers)
+
+
+async def _without_waivers(experiment: Experiment, granted: frozenset[str]) -> Comparison:
+    """Old tests and their runner's configuration must pass. The rest is only pointed out."""
+    check, commit, own = experiment.check, experiment.commit, experiment.own
+    required = {path: experiment.old_forms[path] for path in experiment.paths_of("test")}
+    required |= check.old.put_back
+    depends_on: list[str] = []
+
+    with_old = await experiment.old_tests()
+    if with_old.failure and required != experiment.old_forms:
+        narrower = attrs.evolve(experiment, old_forms=required)
+        with_old = await narrower.old_tests()
+        if with_old.failure is None:
+            depends_on = await _needed_beyond(experiment, required)
+    if with_old.failure is None:
+        with_old = await check.failure_under_old_configuration(commit, own) or with_old
+    if with_old.failure is None:
+        return Comparison(_as_passed(own, with_old), depends_on=depends_on)
+
+    # A task may have set `tests.waivers` for itself. What it was granted holds here too.
+    if granted:
+        found = await _with_waivers(experiment)
+        if found.waivers and all(granted.issuperset(waiver.pins) for waiver in found.waivers):
+            return found
+    return Comparison(with_old)
+
+
+async def _needed_beyond(experiment: Experiment, required: Edits) -> list[str]:
+    others = sorted(path for path, _ in experiment.old_forms.items() - required.items())
+    needs = await find_needs(experiment.old_tests, known=(), groups=[others])
+    return [path for need in needs for path in need.paths]
+
+
+def _as_passed(own: CheckResult, with_old: CheckResult) -> CheckResult:
+    return attrs.evolve(own, flaky=own.flaky or with_old.flaky, remark=with_old.remark)
+
+
+async def _prepare(
+    checker: Checker, bound: BoundCheck, change: ChangeToCompare, own: CheckResult
+) -> Experiment:
+    old, on_base = change.old_tests, await checker.on_base(bound)
+    check = OldTestsCheck(checker.store, checker.runner, bound, checker.base, on_base, old)
+    definition = Definition(changed={})
+    if not old.files.off:
+        definition = await find_definition(
+            checker.store,
+            base=checker.base,
+            changes=change.changes,
+            old_tests=old,
+            command=bound.check.run,
+            workdir=checker.runner.mission.workdir,
+            tests=change.tests,
+            on_base=on_base,
+        )
+    has_waivers = change.tests.waivers is not None
+    counts_tests = definition.runs_tests or not has_waivers
+    old_forms = {
+        path: file.restored
+        for path, file in definition.changed.items()
+        if path not in old.files.free
+        if counts_tests or file.role not in ("test", "data")
+    }
+    without_new_tests = await check.removal_of_added_code() if counts_tests else {}
+    experiment = Experiment(check, change.commit, own, definition, old_forms, without_new_tests)
+    if has_waivers and await _must_pass_without_new_tests(experiment):
+        unnamed = [path for path in without_new_tests if path not in definition.named_new_tests]
+        return attrs.evolve(experiment, old_forms=old_forms | dict.fromkeys(unnamed))
+    return experiment
+
+
+async def _must_pass_without_new_tests(experiment: Experiment) -> bool:
+    """With no report, only a run without the new tests shows that they stop no old ones."""
+    if experiment.has_report or experiment.definition.measures_coverage:
+        return False
+    if not experiment.without_new_tests:
+        return False
+    check = experiment.check
+    return any(check.old.files.kind(path) == "test" for path in await check.store.files(check.base))
