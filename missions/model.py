@@ -93,8 +93,12 @@ class Tests:
 
     paths: tuple[Glob, ...] | None = _key("The test files (the usual names).", None)
     may_change: bool | tuple[Glob, ...] = _key(
-        "Old tests that are not put back: true for all, or globs.", False
+        "Tests, settings and scripts that are not put back: true for all, or globs.", False
     )
+    waivers: Literal["never", "judges", "approve"] | None = _key(
+        "Who may let a change alter what its checks demand.", None
+    )
+    definition: tuple[Glob, ...] = _key("More files that decide what the checks demand.", ())
 
 
 @attrs.frozen(kw_only=True)

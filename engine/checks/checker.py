@@ -3,8 +3,7 @@
 import attrs
 
 from engine.checks.bound import BoundCheck
-from engine.checks.old_tests import OldTests, tests_alone
-from engine.checks.old_tests_check import OldTestsCheck
+from engine.checks.old_tests import tests_alone
 from engine.checks.result import CheckResult, run_with_retries, variant
 from engine.checks.runner import CheckRun, CheckRunner
 from engine.journal.failures import Failure
@@ -28,21 +27,6 @@ class Checker:
     async def run(self, bound: BoundCheck, commit: str) -> CheckResult:
         """Run the check on the commit as it is."""
         return await run_with_retries(self.runner, bound, commit, await self.on_base(bound))
-
-    async def run_with_old_tests(
-        self, bound: BoundCheck, commit: str, old_tests: OldTests
-    ) -> CheckResult:
-        """Run the check on the commit and, if that passes, with the base's tests put back."""
-        own = await self.run(bound, commit)
-        if own.failure:
-            return own
-        on_base = await self.on_base(bound)
-        check = OldTestsCheck(self.store, self.runner, bound, self.base, on_base, old_tests)
-        with_old_tests = await check.run(commit, own)
-        if with_old_tests.failure:
-            return with_old_tests
-        flaky = own.flaky or with_old_tests.flaky
-        return attrs.evolve(own, flaky=flaky, remark=with_old_tests.remark)
 
     async def require_proof(
         self, bound: BoundCheck, passed: CheckResult, parent: str, commit: str, tests: Tests

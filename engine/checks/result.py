@@ -39,7 +39,7 @@ class CheckResult:
         if self.failure is None or self.excused:
             return None
         reason = f"check `{bound.label}`: {self.failure.reason}"
-        paragraphs = (reason, self._useful_output(), self.failure.feedback)
+        paragraphs = (reason, self.useful_output(), self.failure.feedback)
         feedback = "\n\n".join(filter(None, paragraphs))
         return Failure(self.failure.code, reason, feedback, bound.label, bound.owner)
 
@@ -55,14 +55,14 @@ class CheckResult:
             status=self.status,
             code=self.failure.code if self.failure else None,
             reason=self.failure.reason if self.failure else self.remark,
-            output=self._useful_output() if self.failure else "",
+            output=self.useful_output() if self.failure else "",
             exit_code=self.run.exit_code,
             seconds=self.run.seconds,
             tests=dict(counts) or None,
             flaky=self.flaky,
         )
 
-    def _useful_output(self) -> str:
+    def useful_output(self) -> str:
         run = self.run
         failed = [test for test in (run.tests or {}).values() if test.status == "failed"]
         masked = (attrs.evolve(test, id=run.mask(test.id)) for test in failed)

@@ -4,14 +4,14 @@ from engine.agents.roles import ResolvedRoles
 from engine.gate.context import JobContext
 from engine.gate.input import GateInput
 from engine.gate.step import GateStep, StepResult
-from engine.gate.steps import checks, judges, rules
+from engine.gate.steps import checks, judges, rules, waivers
 from engine.gate.submission import read_submission
 from engine.journal.events import StepEnded
 from engine.journal.failures import Failure
 from missions import Mission
 
 # The cheapest come first, so that no judge is paid for a change that a rule refuses.
-STEPS = (rules.STEP, checks.STEP, judges.VALIDATORS, judges.CONFIRMER)
+STEPS = (rules.STEP, checks.STEP, waivers.STEP, judges.VALIDATORS, judges.CONFIRMER)
 
 
 def steps_for(mission: Mission, roles: ResolvedRoles) -> list[GateStep]:
@@ -23,6 +23,7 @@ async def run_gate(context: JobContext, gate: GateInput) -> Failure | None:
     submission = await read_submission(context.store, context.base, gate)
     for step in steps_for(context.mission, context.roles):
         result = await step.run(context, submission)
+        submission.notes.extend(result.notes)
         await context.recorder.record(_event(step, gate, result))
         if result.failure:
             return result.failure
@@ -38,4 +39,5 @@ def _event(step: GateStep, gate: GateInput, result: StepResult) -> StepEnded:
         status=failure.status if failure else "passed",
         code=failure.code if failure else None,
         reason=failure.reason if failure else result.summary,
+        notes=tuple(result.notes),
     )

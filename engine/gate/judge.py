@@ -12,11 +12,12 @@ from engine.gate.context import JobContext
 from engine.gate.diff import LARGEST_DIFF
 from engine.gate.judge_files import judges_checkout, starts_programs
 from engine.gate.submission import Submission
-from engine.gate.verdicts import VERDICT, read_verdict
+from engine.gate.verdicts import VERDICT, VERDICT_WITH_RULINGS, read_verdict
 from engine.journal.codec import plain
 from engine.journal.events import Verdict
 from engine.journal.failures import Failure
 from engine.text import listing, one_line
+from engine.waivers.showing import for_a_program, for_a_prompt
 from engine.workspace.checkout import Checkout
 from engine.workspace.workspace import Workspace
 from workers import Outcome, Usage, context_limit, estimate_tokens
@@ -50,7 +51,7 @@ async def ask_judge(
                 attempt=gate.attempt,
                 commit=gate.commit,
                 model=judge.model,
-                **read_verdict(outcome.answer),
+                **read_verdict(outcome.answer, submission.waivers_for_judges),
             )
             await context.recorder.record(verdict)
             return verdict
@@ -74,7 +75,7 @@ async def _run_session(
         attempt=gate.attempt,
         system=render("judge-system", role=judge, old_packages=starts_programs(judge.agent)),
         prompt=prompt,
-        answer=VERDICT,
+        answer=VERDICT_WITH_RULINGS if submission.waivers_for_judges else VERDICT,
     )
     if not judge.has_tools:
         return await run(None)
@@ -110,6 +111,8 @@ def _command_input(goal: str, judge: ResolvedRole, submission: Submission) -> st
         "checks": [{key: getattr(check, key) for key in shown} for check in submission.checks],
         "worker": gate.worker or {"exit": 0, "turns": 0, "usage": plain(Usage())},
     }
+    if gate.tests.waivers:
+        fields["waivers"] = [for_a_program(waiver) for waiver in submission.waivers]
     optional = {"notes": submission.notes, "instructions": judge.instructions}
     return json.dumps(fields | {key: value for key, value in optional.items() if value})
 
@@ -138,6 +141,7 @@ async def _prompt(
         submission=submission,
         gate=gate,
         briefing=briefing,
+        waivers=for_a_prompt(submission.waivers),
         lapse=lapse,
     )
     paths = [one_line(context.gateway.mask(change.path)) for change in submission.changes]

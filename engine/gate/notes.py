@@ -1,11 +1,11 @@
 """What only a reader of the diff can weigh. Judges and reports are told of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from engine.gate.diff import added_text
 from engine.gate.rules import named_files
 from engine.gate.submission import Submission
-from engine.text import listing, one_line
+from engine.text import Mask, listing, one_line
 from missions import Mission
 from workers import Gateway
 
@@ -16,9 +16,14 @@ def notes_on(submission: Submission, mission: Mission, gateway: Gateway) -> list
         ("New attributes change how git checks out these files", submission.converted),
         ("Added lines look like a secret", list(_likely_secrets(submission.diff or "", gateway))),
     ]
+    return worded(topics, gateway.mask)
+
+
+def worded(topics: Iterable[tuple[str, Sequence[str]]], mask: Mask) -> list[str]:
+    """Return a note for each topic that has names."""
     # The author chose the names, and must not get a line of the judge's prompt with one.
     return [
-        f"{topic}: {listing([one_line(gateway.mask(name)) for name in names], 30)}"
+        f"{topic}: {listing([one_line(mask(name)) for name in names], 30)}"
         for topic, names in topics
         if names
     ]
@@ -33,9 +38,9 @@ def _about_files(submission: Submission, mission: Mission) -> Iterator[tuple[str
         sorted(paths.intersection(old.freed)),
     )
     yield (
-        "The change edits files that hold old tests or the runner's configuration. The engine "
-        "also runs the checks with these put back",
-        sorted(paths.intersection(old.put_back)),
+        "The change edits the runner's configuration. The engine also runs the checks with it "
+        "put back",
+        sorted(paths.intersection(old.configuration)),
     )
     others = {path for path in paths if old.files.kind(path) in (None, "manifest")}
     commands = [(f"The check `{bound.label}`", bound.check.run) for bound in gate.checks]

@@ -1,6 +1,6 @@
 """What a step of the gate is."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 import attrs
 
@@ -15,6 +15,7 @@ from missions import Mission
 class StepResult:
     failure: Failure | None = None
     summary: str = ""  # one line for the reports, on what a pass showed
+    notes: Sequence[str] = ()  # for the judges and the reports: what only a reader can weigh
 
 
 @attrs.frozen(kw_only=True)

@@ -1,8 +1,12 @@
 """The form of a verdict."""
 
+from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
-from engine.journal.events import Finding
+import attrs
+
+from engine.journal.events import Finding, Waiver, WaiverRuling
 from workers import Answer
 
 _SEVERITIES = ("blocker", "major", "minor")
@@ -29,6 +33,20 @@ VERDICT_SCHEMA: dict[str, Any] = {
     "required": ["verdict", "summary"],
 }
 
+_RULINGS = {
+    "type": "array",
+    "description": "A ruling on each waiver. One that is left out is refused.",
+    "items": {
+        "type": "object",
+        "properties": {
+            "id": {"type": "string"},
+            "why": {"type": "string"},
+            "granted": {"type": "boolean"},
+        },
+        "required": ["id", "why", "granted"],
+    },
+}
+
 
 def _fault(value: Any) -> str | None:
     if value.get("verdict") not in ("pass", "fail"):
@@ -49,11 +67,35 @@ def _fault(value: Any) -> str | None:
     return None
 
 
+def _fault_with_rulings(value: Any) -> str | None:
+    if fault := _fault(value):
+        return fault
+    if not isinstance(rulings := value.get("waivers"), list | None):
+        return "`waivers` must be a list"
+    for ruling in rulings or ():
+        if not isinstance(ruling, dict) or not isinstance(ruling.get("id"), str):
+            return "each ruling in `waivers` needs the waiver's `id`"
+        if not isinstance(ruling.get("granted"), bool):
+            return "a ruling's `granted` must be true or false"
+        if not isinstance(ruling.get("why"), str | None):
+            return "a ruling's `why` must be text"
+    return None
+
+
 VERDICT = Answer("verdict", "Your judgement of the change.", VERDICT_SCHEMA, _fault)
+# A verdict with no rulings is valid all the same: it grants nothing.
+VERDICT_WITH_RULINGS = attrs.evolve(
+    VERDICT,
+    schema=VERDICT_SCHEMA | {"properties": {"waivers": _RULINGS, **VERDICT_SCHEMA["properties"]}},
+    validate=_fault_with_rulings,
+)
 
 
-def read_verdict(answer: dict[str, Any]) -> dict[str, Any]:
-    """The fields of a valid answer, for its event. A pass with a blocker is a fail."""
+def read_verdict(answer: dict[str, Any], waivers: Sequence[Waiver] = ()) -> dict[str, Any]:
+    """Return a valid answer's fields, for its event.
+
+    A pass with a blocker is a fail, and so is one that does not grant each of the `waivers`.
+    """
     findings = tuple(
         Finding(
             severity=f["severity"], message=f["message"], file=f.get("file"), line=f.get("line")
@@ -61,8 +103,24 @@ def read_verdict(answer: dict[str, Any]) -> dict[str, Any]:
         for f in answer.get("findings") or ()
     )
     blocked = any(finding.severity == "blocker" for finding in findings)
-    verdict = "fail" if blocked else answer["verdict"]
-    return {"verdict": verdict, "summary": answer["summary"], "findings": findings}
+    rulings = tuple(_ruling_on(waiver, answer.get("waivers") or ()) for waiver in waivers)
+    refused = any(not ruling.granted for ruling in rulings)
+    return {
+        "verdict": "fail" if blocked or refused else answer["verdict"],
+        "summary": answer["summary"],
+        "findings": findings,
+        "waivers": rulings,
+    }
+
+
+def _ruling_on(waiver: Waiver, given: Sequence[dict[str, Any]]) -> WaiverRuling:
+    """Of two rulings on one waiver, a refusal counts."""
+    answers = [ruling for ruling in given if ruling["id"] == waiver.id]
+    left_out = {"granted": False, "why": "It gave no ruling on this waiver."}
+    ruling = min(answers, key=itemgetter("granted"), default=left_out)
+    return WaiverRuling(
+        id=waiver.id, granted=bool(ruling["granted"]), why=str(ruling.get("why") or ""), pins=waiver.pins
+    )
 
 
 def describe(finding: Finding) -> str:

@@ -12,6 +12,8 @@ FORMAT = 1
 
 Stage = Literal["base", "attempt", "merge", "final"]
 MessageKind = Literal["say", "approve", "reject", "cancel"]
+WaiverKind = Literal["test", "settings", "script"]
+NewTest = Literal["fails_on_base", "passes_on_base", "gone", "unknown"]
 
 TYPES: "dict[str, type[Event]]" = {}
 
@@ -87,6 +89,34 @@ class Finding:
     @property
     def place(self) -> str:
         return ":".join(str(part) for part in (self.file, self.line) if part)
+
+
+@attrs.frozen(kw_only=True)
+class Waiver:
+    """Something that a check passes only with the change's own definition of."""
+
+    id: str = ""  # w1, w2 and so on, within one gate
+    check: str
+    kind: WaiverKind
+    name: str  # a test's, a file's, or the check's where no test can be told apart
+    names: tuple[str, ...] = ()  # if it stands for many tests
+    files: tuple[str, ...]
+    new_test: NewTest
+    output: str  # of the failure with the base's definition
+    old_text: str = ""
+    new_text: str = ""
+    pins: tuple[str, ...] = ()  # digests of the new text; a grant holds while these recur
+    already_granted: bool = False  # at an earlier gate, so nobody is asked
+
+
+@attrs.frozen(kw_only=True)
+class WaiverRuling:
+    """One judge's answer to one waiver. One that the judge left out is not granted."""
+
+    id: str
+    granted: bool
+    why: str = ""
+    pins: tuple[str, ...] = ()  # the waiver's
 
 
 # The run
@@ -257,6 +287,7 @@ class StepEnded(GateEvent):
     status: Status
     code: Code | None = None
     reason: str = ""  # why it did not pass, or what its pass showed
+    notes: tuple[str, ...] = ()  # what it asked the judges to look at
 
 
 @_event("rules.ended")
@@ -290,6 +321,17 @@ class CheckEnded(GateEvent):
     flaky: bool = False
 
 
+@_event("waivers.found")
+@attrs.frozen(kw_only=True)
+class WaiversFound(GateEvent):
+    """What the checks' passes owe to the change's own definition of them."""
+
+    waivers: tuple[Waiver, ...] = ()
+    granted_by: Literal["never", "judges", "approve"] | None = None  # the gate's `tests.waivers`
+    depends_on: tuple[str, ...] = ()  # where that is not set: the files that would need a waiver
+    freed: tuple[str, ...] = ()  # changed files of a definition that `may_change` covers
+
+
 @_event("verdict", durable=True)
 @attrs.frozen(kw_only=True)
 class Verdict(GateEvent):
@@ -300,6 +342,7 @@ class Verdict(GateEvent):
     verdict: Literal["pass", "fail"]
     summary: str
     findings: tuple[Finding, ...] = ()
+    waivers: tuple[WaiverRuling, ...] = ()
 
 
 @_event("final.ended", durable=True)

@@ -29,6 +29,9 @@ Code = Literal[
     "tests_vanished",
     "setup_altered_tests",
     "no_proof",
+    # Waivers
+    "waiver_needed",
+    "waiver_refused",
     # The judges and the planner
     "validator_failed",
     "confirmer_failed",

@@ -34,6 +34,7 @@ class Comparison:
     waivers: Sequence[Waiver] = ()
     depends_on: Sequence[str] = ()  # what would need a waiver, if the mission set `tests.waivers`
     freed: Sequence[str] = ()  # files of the definition that changed under `may_change`
+    old_test_files: Edits = attrs.Factory(dict)  # the changed ones, in their old form
 
 
 async def compare_with_base(
@@ -49,7 +50,7 @@ async def compare_with_base(
     else:
         found = await _with_waivers(experiment)
     freed = [path for path in experiment.definition.changed if path in change.old_tests.files.free]
-    return attrs.evolve(found, freed=freed)
+    return attrs.evolve(found, freed=freed, old_test_files=experiment.old_forms_of("test"))
 
 
 async def _with_waivers(experiment: Experiment) -> Comparison:
@@ -64,8 +65,7 @@ async def _with_waivers(experiment: Experiment) -> Comparison:
 async def _without_waivers(experiment: Experiment, granted: frozenset[str]) -> Comparison:
     """Old tests and their runner's configuration must pass. The rest is only pointed out."""
     check, commit, own = experiment.check, experiment.commit, experiment.own
-    required = {path: experiment.old_forms[path] for path in experiment.paths_of("test")}
-    required |= check.old.put_back
+    required = {**experiment.old_forms_of("test"), **check.old.put_back}
     depends_on: list[str] = []
 
     with_old = await experiment.old_tests()

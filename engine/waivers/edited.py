@@ -1,15 +1,13 @@
 """Notes on the old tests that a change edits or removes with no need for a waiver."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from engine.journal.events import Waiver
 from engine.waivers.versions import ChangedFiles
 
 
-def edited_tests(
-    texts: ChangedFiles, waivers: Sequence[Waiver], paths: Collection[str]
-) -> Iterator[tuple[str, list[str]]]:
-    """Yield topics with the tests that they are about. `paths` are those of this change."""
+def edited_tests(texts: ChangedFiles, waivers: Sequence[Waiver]) -> Iterator[tuple[str, list[str]]]:
+    """Yield topics with the tests that they are about."""
     waived = {
         text.label
         for waiver in waivers
@@ -22,24 +20,23 @@ def edited_tests(
     unwaived = [
         test
         for test in changed
-        if test.file.path in paths and test.file.path not in waived_whole
+        if test.file.path not in waived_whole
         if test.label not in waived
     ]
     yield (
-        "The change edits these old tests, which still pass in their old form. "
-        "See that they were not weakened",
+        "These old tests were edited, and no check needed that. See that they were not weakened",
         [test.label for test in unwaived if test.new is not None],
     )
     yield (
-        "The change removes or renames these old tests, which still pass in their old form",
+        "These old tests were removed or renamed, and no check needed that",
         [test.label for test in unwaived if test.new is None],
     )
     accounted_for = {test.file.path for test in changed}.union(*(w.files for w in waivers))
     yield (
-        "The change edits or removes lines of these test files. The checks pass with the old lines too",
+        "These test files lost or changed old lines, and no check needed that",
         [
             path
             for path, file in texts.files.items()
-            if path in paths and path not in accounted_for and not file.only_adds_lines
+            if path not in accounted_for and not file.only_adds_lines
         ],
     )

@@ -25,6 +25,9 @@ class Experiment:
         changed = self.definition.changed
         return [path for path in self.old_forms if path in changed and changed[path].role in roles]
 
+    def old_forms_of(self, role: Role) -> Edits:
+        return {path: self.old_forms[path] for path in self.paths_of(role)}
+
     @property
     def has_report(self) -> bool:
         return self.check.on_base.ran_tests or self.own.run.ran_tests

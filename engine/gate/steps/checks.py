@@ -1,13 +1,13 @@
-"""The checks step: each check on the commit, and then as the base's tests would have it."""
+"""The checks step: each check on the commit, and then as the base defines it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 
+import attrs
 import trio
 
 from engine.checks.bound import BoundCheck
 from engine.checks.checker import Checker
-from engine.checks.result import CheckResult
 from engine.errors import MACHINE_FAULTS
 from engine.gate.context import JobContext
 from engine.gate.input import GateInput
@@ -16,6 +16,7 @@ from engine.gate.submission import Submission
 from engine.journal.events import CheckStarted
 from engine.journal.failures import Failure
 from engine.journal.recorder import Recorder
+from engine.waivers.compare import ChangeToCompare, Comparison, compare_with_base
 
 # For the checks after the first that failed.
 _SECONDS_FOR_THE_REST = 60
@@ -29,7 +30,9 @@ async def _run(context: JobContext, submission: Submission) -> StepResult:
         await recorder.post(
             CheckStarted(task=gate.task, name=name, stage=gate.stage, commit=gate.commit)
         )
-        result = await _check(checker, submission, bound)
+        comparison = await _check(checker, submission, bound)
+        submission.comparisons.append(comparison)
+        result = comparison.result
         event = result.event(bound, gate.task, gate.stage, gate.commit)
         await recorder.record(event)
         submission.checks.append(event)
@@ -58,15 +61,23 @@ def proof_is_due(bound: BoundCheck, gate: GateInput) -> bool:
     return not gate.partial
 
 
-async def _check(checker: Checker, submission: Submission, bound: BoundCheck) -> CheckResult:
+async def _check(checker: Checker, submission: Submission, bound: BoundCheck) -> Comparison:
     gate = submission.gate
-    result = await checker.run_with_old_tests(bound, gate.commit, submission.old_tests)
+    change = ChangeToCompare(
+        commit=gate.commit,
+        changes=submission.since_base,
+        old_tests=submission.old_tests,
+        tests=gate.tests,
+        granted=frozenset(gate.granted),
+    )
+    comparison = await compare_with_base(checker, bound, change)
+    result = comparison.result
     if result.failure is None and proof_is_due(bound, gate):
         result = await checker.require_proof(bound, result, gate.parent, gate.commit, gate.tests)
     may_be_excused = gate.partial and bound.owner is None
     if may_be_excused:
-        return await checker.excuse_if_failing_on(bound, result, gate.parent)
-    return result
+        result = await checker.excuse_if_failing_on(bound, result, gate.parent)
+    return attrs.evolve(comparison, result=result)
 
 
 async def _run_quick_ones(
@@ -80,7 +91,7 @@ async def _run_quick_ones(
         # The change may have made a quick check hang. And no fault here may undo the failure.
         with suppress(*MACHINE_FAULTS), trio.move_on_at(deadline):
             if await _ends_by(checker, bound, deadline):
-                result = await _check(checker, submission, bound)
+                result = (await _check(checker, submission, bound)).result
         if result:
             await recorder.record(result.event(bound, gate.task, gate.stage, gate.commit))
         if trio.current_time() >= deadline:

@@ -8,22 +8,30 @@ from engine.gate.judge import ask_judge
 from engine.gate.step import GateStep, StepResult
 from engine.gate.submission import Submission
 from engine.gate.verdicts import describe
-from engine.journal.events import Verdict
+from engine.journal.events import Verdict, Waiver
 from engine.journal.failures import Code, Failure
 from engine.text import Mask, one_line
+from engine.waivers.showing import title_of
 from sandbox import open_nursery
+
+_MOST_REFUSALS = 20
+_AFTER_A_REFUSAL = "Put those back as they were, and make the checks pass with them."
 
 
 async def _run_validators(context: JobContext, submission: Submission) -> StepResult:
     answers = await _ask_all(context, context.roles.validators, submission)
-    return StepResult(failure_in(answers, "validator_failed", "failed it", context.gateway.mask))
+    mask = context.gateway.mask
+    refusal = refusal_in(answers, submission.waivers_for_judges, mask)
+    return StepResult(refusal or failure_in(answers, "validator_failed", "failed it", mask))
 
 
 async def _run_confirmer(context: JobContext, submission: Submission) -> StepResult:
     assert context.roles.confirmer is not None
     answers = await _ask_all(context, [context.roles.confirmer], submission)
     did = "overruled the pass" if context.roles.validators else "failed it"
-    return StepResult(failure_in(answers, "confirmer_failed", did, context.gateway.mask))
+    mask = context.gateway.mask
+    refusal = refusal_in(answers, submission.waivers_for_judges, mask)
+    return StepResult(refusal or failure_in(answers, "confirmer_failed", did, mask))
 
 
 async def _ask_all(
@@ -54,6 +62,26 @@ def failure_in(
     lapses = [answer for answer in answers if isinstance(answer, Failure)]
     limits = [lapse for lapse in lapses if lapse.status == "budget"]
     return next(iter(limits or lapses), None)
+
+
+def refusal_in(
+    answers: Sequence[Verdict | Failure], waivers: Sequence[Waiver], mask: Mask
+) -> Failure | None:
+    """Return a failure if a judge did not grant every waiver, in the text that it has now."""
+    verdicts = [answer for answer in answers if isinstance(answer, Verdict)]
+    refusals = []
+    for verdict in verdicts:
+        rulings = {(ruling.id, ruling.pins): ruling for ruling in verdict.waivers}
+        for waiver in waivers:
+            ruling = rulings.get((waiver.id, waiver.pins))
+            if ruling is None or not ruling.granted:
+                why = one_line(mask(ruling.why), 400) if ruling else "It was not asked."
+                refusals.append(f"the {verdict.judge} refused a waiver for {title_of(waiver)}: {why}")
+    if not refusals:
+        return None
+    accounts = [_account_of(verdict) for verdict in verdicts if verdict.verdict == "fail"]
+    feedback = "\n\n".join([*refusals[:_MOST_REFUSALS], _AFTER_A_REFUSAL, *accounts])
+    return Failure("waiver_refused", refusals[0], feedback, "\n".join(refusals))
 
 
 def _account_of(fail: Verdict) -> str:
