@@ -19,7 +19,8 @@ from engine.workspace.store import Edits, Entry, Store
 
 _ADVICE = (
     "The check must also pass with the tests and their runner's configuration as they were. If the "
-    "task is meant to change those, the mission has to name them in `tests.may_change`."
+    "task is meant to change those, the mission has to set `tests.waivers`, or name them in "
+    "`tests.may_change`."
 )
 # These say more than that the old tests failed.
 _KEPT_CODES = ("tests_vanished", "setup_altered_tests")
@@ -42,19 +43,7 @@ class OldTestsCheck:
     on_base: CheckRun
     old: OldTests
 
-    async def run(self, commit: str, own: CheckResult) -> CheckResult:
-        """Run the old tests, and then the commit's own tests under the old configuration.
-
-        `own` is the check's pass on the commit as it is.
-        """
-        result = await self._with_old_tests(commit, own)
-        if result.failure:
-            return result
-        if own.run.ran_tests and self.old.configuration:
-            return await self._failure_under_old_configuration(commit, own) or result
-        return result
-
-    async def _with_old_tests(self, commit: str, own: CheckResult) -> CheckResult:
+    async def with_old_tests(self, commit: str, own: CheckResult) -> CheckResult:
         """Run the old tests without the added test code, which could alter them, if they can."""
         names_tests = self.on_base.ran_tests or own.run.ran_tests
         if self.old.added_code and names_tests:
@@ -65,11 +54,15 @@ class OldTestsCheck:
                 return alone
         return await self._run_edited(commit, self.old.put_back)
 
-    async def _without_added_code(self, commit: str) -> CheckResult:
-        edits: dict[str, Entry | None] = dict(self.old.put_back)
+    async def removal_of_added_code(self) -> Edits:
+        edits: dict[str, Entry | None] = {}
         for path in self.old.added_code:
             must_exist = runners.needs_file(path, self.bound.check.run.text)
             edits[path] = await self.store.write(b"") if must_exist else None
+        return edits
+
+    async def _without_added_code(self, commit: str) -> CheckResult:
+        edits = {**self.old.put_back, **await self.removal_of_added_code()}
         result = await self._run_edited(commit, edits)
         if result.failure and self.old.added_data:
             # An old test may find the added data, and look for the code that goes with it.
@@ -89,10 +82,9 @@ class OldTestsCheck:
             return True
         if run.report_problem and self.on_base.failed_to_load:
             return False
-        missing = await self._missing_from(run)
-        return not missing.required
+        return not await self.required_missing(run)
 
-    async def _failure_under_old_configuration(
+    async def failure_under_old_configuration(
         self, commit: str, own: CheckResult
     ) -> CheckResult | None:
         """Find a failure that the change's runner configuration hides.
@@ -100,6 +92,8 @@ class OldTestsCheck:
         New tests may need the new configuration to start, but not to turn a failure into a pass.
         """
         edits = self.old.configuration
+        if not edits or not own.run.ran_tests:
+            return None
         edited = await variant(self.store, commit, edits)
         result = await run_with_retries(self.runner, self.bound, edited, self.on_base)
         run = result.run
@@ -127,10 +121,8 @@ class OldTestsCheck:
     async def _held_to_the_base(self, passed: CheckResult) -> CheckResult:
         """Turn a pass into a failure unless the base's tests really ran."""
         run = passed.run
-        altered = await self._altered_by_setup(run)
-        if altered:
-            reason = f"setup alters tests or protected files: {self._named(altered)}"
-            return attrs.evolve(passed, failure=Failure("setup_altered_tests", reason))
+        if failure := await self.setup_failure(run):
+            return attrs.evolve(passed, failure=failure)
         if await self._left_out_inline_tests(run):
             reason = "exited with 0, but ran none of the base's tests"
             return attrs.evolve(passed, failure=Failure("tests_vanished", reason))
@@ -144,6 +136,17 @@ class OldTestsCheck:
             failure = Failure("tests_vanished", f"{what}: {self._named(tests)}")
             return attrs.evolve(passed, failure=failure)
         return attrs.evolve(passed, remark=f"{what}, as may_change allows: {self._named(tests)}")
+
+    async def setup_failure(self, run: CheckRun) -> Failure | None:
+        altered = await self._altered_by_setup(run)
+        if not altered:
+            return None
+        reason = f"setup alters tests or protected files: {self._named(altered)}"
+        return Failure("setup_altered_tests", reason)
+
+    async def required_missing(self, run: CheckRun) -> set[str]:
+        """Return the base's tests that had to run, and did not."""
+        return (await self._missing_from(run)).required
 
     async def _altered_by_setup(self, run: CheckRun) -> list[str]:
         """Return the tests and protected files that setup altered here, but not on the base.

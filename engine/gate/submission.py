@@ -57,5 +57,7 @@ async def read_submission(store: Store, base: str, gate: GateInput) -> Submissio
 
 
 def _after_accepted(changes: Sequence[Change], accepted: Edits) -> list[Change]:
-    rebased = (attrs.evolve(change, old=accepted.get(change.path, change.old)) for change in changes)
+    rebased = (
+        attrs.evolve(change, old=accepted.get(change.path, change.old)) for change in changes
+    )
     return [change for change in rebased if change.old != change.new]

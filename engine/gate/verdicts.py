@@ -119,7 +119,10 @@ def _ruling_on(waiver: Waiver, given: Sequence[dict[str, Any]]) -> WaiverRuling:
     left_out = {"granted": False, "why": "It gave no ruling on this waiver."}
     ruling = min(answers, key=itemgetter("granted"), default=left_out)
     return WaiverRuling(
-        id=waiver.id, granted=bool(ruling["granted"]), why=str(ruling.get("why") or ""), pins=waiver.pins
+        id=waiver.id,
+        granted=bool(ruling["granted"]),
+        why=str(ruling.get("why") or ""),
+        pins=waiver.pins,
     )
 
 

@@ -329,6 +329,8 @@ def _add_evidence(state: RunState, event: e.GateEvent) -> None:
             _evidence_for(state, event).checks[event.owner, event.name] = event
         case e.RulesEnded():
             _evidence_for(state, event).rules = event
+        case e.WaiversFound():
+            _evidence_for(state, event).waivers = event
         case e.StepEnded():
             _evidence_for(state, event).steps[event.step] = event
         case e.Verdict():

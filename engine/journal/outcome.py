@@ -46,7 +46,20 @@ def proves(
             return False
         if not _is_pass(result, excuses=excuses):
             return False
-    return True
+    return _waivers_are_granted(evidence, required.judges)
+
+
+def _waivers_are_granted(evidence: Evidence, judges: tuple[str, ...]) -> bool:
+    found = evidence.waivers
+    asked = {
+        pin for w in (found.waivers if found else ()) if not w.already_granted for pin in w.pins
+    }
+    if found is None or not asked:
+        return True
+    if found.granted_by != "judges" or not judges:
+        return False
+    rulings = (evidence.verdicts[judge].waivers for judge in judges)
+    return all(asked <= {pin for r in each if r.granted for pin in r.pins} for each in rulings)
 
 
 def _is_pass(result: GateEvent, *, excuses: bool) -> bool:

@@ -24,6 +24,7 @@ from engine.journal.events import (
     StepEnded,
     TasksAdded,
     Verdict,
+    WaiversFound,
 )
 from engine.journal.failures import Code, Status, TaskStatus
 from workers import Usage
@@ -53,6 +54,7 @@ class Evidence:
 
     rules: RulesEnded | None = None
     checks: dict[tuple[str | None, str], CheckEnded] = attrs.Factory(dict)  # by owner and name
+    waivers: WaiversFound | None = None
     verdicts: dict[str, Verdict] = attrs.Factory(dict)  # by judge
     steps: dict[str, StepEnded] = attrs.Factory(dict)  # by name
 

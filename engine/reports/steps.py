@@ -1,7 +1,7 @@
 """The gate's steps as reports show them.
 
 Every step ends with `step.ended`, and a report shows its name, status and reason from that event
-alone. So a new step needs no change here. The four steps below also have events of their own, which
+alone. So a new step needs no change here. The steps below also have events of their own, which
 say more, and reports for people show those in its place.
 """
 
@@ -13,7 +13,8 @@ from engine.journal.events import CheckEnded, RulesEnded, StepEnded, Verdict
 from engine.journal.state import Evidence
 
 RULES, CHECKS, VALIDATORS, CONFIRMER = "rules", "checks", "validators", "confirmer"
-DETAILED_STEPS = (RULES, CHECKS, VALIDATORS, CONFIRMER)
+WAIVERS = "waivers"
+DETAILED_STEPS = (RULES, CHECKS, WAIVERS, VALIDATORS, CONFIRMER)
 
 
 @attrs.frozen
@@ -42,6 +43,8 @@ def gate_details(evidence: Evidence) -> Iterator[GateDetail]:
                 yield evidence.rules
         elif name == CHECKS:
             yield CheckList(tuple(evidence.checks.values()))
+        elif name == WAIVERS:
+            pass
         elif name == VALIDATORS:
             yield from (verdict for verdict in verdicts if verdict.role != "confirmer")
         elif name == CONFIRMER:

@@ -18,13 +18,14 @@ from engine.runners.files import (
     restore_runner_section,
 )
 from engine.runners.quirks import build_missed, needs_file, ran_and_failed
-from engine.runners.results import Report, TestResult, is_load_error
+from engine.runners.results import Report, TestResult, clip, is_load_error
 
 __all__ = [
     "Collector",
     "Report",
     "TestResult",
     "build_missed",
+    "clip",
     "describe_failures",
     "inline_tests_of",
     "is_code",

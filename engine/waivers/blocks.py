@@ -20,7 +20,9 @@ _GROUPS = ("describe", "context", "suite")
 _TEST_NAME = re.compile(r"test|Test|Example|Fuzz")
 _TEST_MARK = re.compile(r"#\[(?:\w+::)*test\b|@Test\b")
 _ONE_LINE_STRING = r"""  "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'  """
-_PYTHON_TEXT = re.compile(rf"""\"\"\".*?\"\"\" | '''.*?''' | \#[^\n]* | {_ONE_LINE_STRING}""", re.S | re.X)
+_PYTHON_TEXT = re.compile(
+    rf"""\"\"\".*?\"\"\" | '''.*?''' | \#[^\n]* | {_ONE_LINE_STRING}""", re.S | re.X
+)
 _OTHER_TEXT = re.compile(
     rf"""`[^`]*` | r\#+".*?"\#+ | /\*.*?\*/ | //[^\n]* | {_ONE_LINE_STRING}""", re.S | re.X
 )

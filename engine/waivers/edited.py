@@ -18,10 +18,7 @@ def edited_tests(texts: ChangedFiles, waivers: Sequence[Waiver]) -> Iterator[tup
     waived_whole = {path for w in waivers if w.name == w.check for path in w.files}
     changed = [test for test in texts.old_tests() if test.is_changed]
     unwaived = [
-        test
-        for test in changed
-        if test.file.path not in waived_whole
-        if test.label not in waived
+        test for test in changed if test.file.path not in waived_whole if test.label not in waived
     ]
     yield (
         "These old tests were edited, and no check needed that. See that they were not weakened",

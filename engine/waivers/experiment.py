@@ -41,7 +41,9 @@ class Experiment:
         """Run with only the `kept` files of the definition and the new tests as they are now."""
         edits = _without({**self.old_forms, **self.without_new_tests}, kept)
         edited = await variant(self.check.store, self.commit, edits)
-        return await run_with_retries(self.check.runner, self.check.bound, edited, self.check.on_base)
+        return await run_with_retries(
+            self.check.runner, self.check.bound, edited, self.check.on_base
+        )
 
     async def on_old_source(self, new_forms: Mapping[str, Entry | None]) -> CheckRun:
         """Run the base with these files of the change."""

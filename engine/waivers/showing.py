@@ -35,7 +35,9 @@ def title_of(waiver: Waiver) -> str:
         return f"{name}, such as {one_line(waiver.names[0])}"
     if waiver.kind == "test" and waiver.name == waiver.check:
         return f"the old tests of `{name}`"
-    return {"test": "the test", "settings": "the settings in", "script": "the script"}[waiver.kind] + f" {name}"
+    return {"test": "the test", "settings": "the settings in", "script": "the script"}[
+        waiver.kind
+    ] + f" {name}"
 
 
 def for_a_program(waiver: Waiver) -> dict[str, Any]:
@@ -68,7 +70,9 @@ def _facts(waiver: Waiver) -> list[str]:
     if waiver.files:
         facts.append(f"Files: {_listed(waiver.files)}")
     if waiver.names:
-        facts.append(f"One ruling covers them all. The first is shown. Tests: {_listed(waiver.names)}")
+        facts.append(
+            f"One ruling covers them all. The first is shown. Tests: {_listed(waiver.names)}"
+        )
     if waiver.kind == "test" and waiver.name == waiver.check:
         facts.append("Single tests could not be told apart, so read every edit to these files.")
     elif waiver.kind == "test":

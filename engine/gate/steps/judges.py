@@ -76,7 +76,9 @@ def refusal_in(
             ruling = rulings.get((waiver.id, waiver.pins))
             if ruling is None or not ruling.granted:
                 why = one_line(mask(ruling.why), 400) if ruling else "It was not asked."
-                refusals.append(f"the {verdict.judge} refused a waiver for {title_of(waiver)}: {why}")
+                refusals.append(
+                    f"the {verdict.judge} refused a waiver for {title_of(waiver)}: {why}"
+                )
     if not refusals:
         return None
     accounts = [_account_of(verdict) for verdict in verdicts if verdict.verdict == "fail"]

@@ -61,9 +61,12 @@ def _not_allowed(waivers: Sequence[Waiver]) -> Failure:
     titles = [title_of(waiver) for waiver in waivers]
     reason = f"the checks pass only with a change to {listing(titles, 3)}, and no waiver is allowed"
     details = [
-        f"With {title_of(waiver)} as it was:\n{waiver.output}" for waiver in waivers[:_MOST_EXPLAINED]
+        f"With {title_of(waiver)} as it was:\n{waiver.output}"
+        for waiver in waivers[:_MOST_EXPLAINED]
     ]
-    return Failure("waiver_needed", reason, "\n\n".join([reason, *details, _NEVER]), " ".join(titles))
+    return Failure(
+        "waiver_needed", reason, "\n\n".join([reason, *details, _NEVER]), " ".join(titles)
+    )
 
 
 async def _edited_tests(

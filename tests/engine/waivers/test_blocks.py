@@ -62,7 +62,14 @@ BATS = '@test "adds up" {\n  THIS\n}\n\n@test "other" {\n  true\n}\n'
 @pytest.mark.parametrize(
     ("path", "source", "test_id", "first", "last", "count"),
     [
-        ("t.py", PYTHON, "t.py::TestFee::test_flat[1/2::x]", "@pytest.mark.parametrize(", "THIS", 3),
+        (
+            "t.py",
+            PYTHON,
+            "t.py::TestFee::test_flat[1/2::x]",
+            "@pytest.mark.parametrize(",
+            "THIS",
+            3,
+        ),
         ("t.py", PYTHON, "pkg.t.TestFee.test_flat (n=1)", "@pytest.mark.parametrize(", "THIS", 3),
         ("t.js", JAVASCRIPT, "t.js::the fee > isn't free", "it.skip(", "});", 2),
         ("x_test.go", GO, "example.com/x::TestFee/a_case", "func TestFee", "}", 2),

@@ -61,7 +61,10 @@ def test_a_neighbour_that_is_gutted_or_dropped_has_a_waiver_of_its_own(project):
 
 
 def test_old_tests_that_no_longer_load_are_one_waiver(project):
-    without_tax = {"shop.py": SHOP.partition("\n\n")[0], FILE: TESTS.partition("\n\n\ndef test_tax")[0]}
+    without_tax = {
+        "shop.py": SHOP.partition("\n\n")[0],
+        FILE: TESTS.partition("\n\n\ndef test_tax")[0],
+    }
     ran = project.run(writes(without_tax) + f"; sed -i 's/, tax//' {FILE}", **judged())
     assert gist(found_in(ran)[0]) == [("test", PYTEST, [FILE], "unknown")]
     assert ran.code == 0, ran

@@ -46,7 +46,9 @@ def test_only_a_plain_grant_counts(rulings, is_granted):
     assert (refusal_in([verdict], [waiver()], str) is None) == is_granted
 
 
-@pytest.mark.parametrize("rulings", ["all", ["w1"], [{"id": "w1", "granted": "false"}], [{"id": 1}]])
+@pytest.mark.parametrize(
+    "rulings", ["all", ["w1"], [{"id": "w1", "granted": "false"}], [{"id": 1}]]
+)
 def test_misshapen_rulings_are_no_verdict(rulings):
     assert VERDICT_WITH_RULINGS.validate({"verdict": "pass", "summary": "", "waivers": rulings})
 
