@@ -91,7 +91,8 @@ def _converter() -> cattrs.Converter:
     converter = make_converter(detailed_validation=False)
 
     def tests(value: Any, _: type) -> Tests:
-        return Tests(**{k: tuple(v) if isinstance(v, list) else v for k, v in value.items()})
+        fields: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in value.items()}
+        return Tests(**fields)
 
     converter.register_structure_hook(Tests, tests)
     # A task's fan-out is expanded before it travels.

@@ -1,7 +1,6 @@
 """The old and the new text of the files whose old form judges a change."""
 
 import functools
-import os
 import posixpath
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -141,4 +140,5 @@ async def read_versions(
 
 
 def _common_length(one: list[str], other: list[str]) -> int:
-    return len(os.path.commonprefix([one, other]))
+    differing = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
