@@ -8,12 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from engine.errors import Refusal
-from engine.journal.events import CheckEnded, RulesEnded, StepEnded, Verdict
+from engine.journal.events import CheckEnded, StepEnded, Verdict
 from engine.journal.folder import RunFolder
 from engine.journal.state import PLAN, Evidence, RunState, TaskState
 from engine.reports.progress import describe_check, describe_finding, describe_step
-from engine.reports.remedies import provider_remedies
-from engine.reports.steps import CheckList, gate_details
+from engine.reports.remedies import gate_remedies, new_run_remedies, provider_remedies
+from engine.reports.steps import CheckList, gate_details, notes_of
 from engine.reports.styled import HANG, Line, Styled, bold, by_status, dim, joined, table
 from engine.text import counted, dollars, duration, one_line, printable
 from workers import Usage
@@ -22,6 +22,7 @@ _FEW_TASKS = 10
 _MOST_OF_MANY = 4  # tasks that are named, where there are more than a few
 _FEW_CHECKS = 3
 _MOST_FINDINGS = 5
+_MOST_NOTES = 8
 _MOST_OUTPUT = 8  # lines
 _LONGEST_REASON = 1000  # a provider's remedy comes after 500 characters of its answer
 _ORDER = ("passed", "failed", "budget", "unverified", "interrupted", "skipped", "paused", "running")
@@ -36,6 +37,7 @@ def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> l
     rows: list[SummaryRow] = [("goal", [one_line(state.started.goal, 160)])]
     rows += _tasks(state)
     rows += _deciding_gate(state)
+    rows += [("remedy", [remedy]) for remedy in gate_remedies(state)]
     rows.append(("spent", [f"{describe_usage(state.usage)}, {duration(state.elapsed)}"]))
     if ended and ended.branch:
         rows.append(("branch", [bold(ended.branch)]))
@@ -122,13 +124,15 @@ def _gate_rows(evidence: Evidence) -> Iterator[SummaryRow]:
         match detail:
             case StepEnded():
                 yield "step", describe_step(detail)
-            case RulesEnded():
-                for note in detail.notes[:_MOST_FINDINGS]:
-                    yield "note", [one_line(note, 300)]
             case CheckList():
                 yield from _check_rows(detail.checks)
             case Verdict():
                 yield from _verdict_rows(detail)
+    notes = notes_of(evidence)
+    for note in notes[:_MOST_NOTES]:
+        yield "note", [one_line(note, 400)]
+    if len(notes) > _MOST_NOTES:
+        yield "", [dim(f"and {len(notes) - _MOST_NOTES} more: engine show")]
 
 
 def _check_rows(checks: Sequence[CheckEnded]) -> Iterator[SummaryRow]:
@@ -169,7 +173,7 @@ def _commands(state: RunState, folder: RunFolder, *, live: bool) -> list[tuple[s
         return [*approvals, (f"engine status {run} --watch", "follow it")]
     match ended.status if ended else None:
         case "passed" | "failed" if state.is_review:
-            return [(f"engine show {run}", "read what the gate found")]
+            return [(f"engine show {run}", "read what the gate found"), *new_run_remedies(state)]
         case "passed":
             take = (f"engine apply {run}", "bring it into your files")
             if ended and ended.branch:
@@ -180,6 +184,7 @@ def _commands(state: RunState, folder: RunFolder, *, live: bool) -> list[tuple[s
                 (f"engine show {run}", "read what happened"),
                 (f"engine diff {run}", "see the work"),
                 (f"{resume} --retry-failed", "try again"),
+                *new_run_remedies(state),
             ]
         case "unverified" if remedies := provider_remedies(state, folder, run):
             return [*approvals, *remedies]

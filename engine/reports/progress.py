@@ -1,6 +1,6 @@
 """A line for each event that a person would want to see."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from engine.journal import events as e
@@ -51,11 +51,13 @@ def event_lines(event: e.Event) -> list[Line]:
             return [[_short(event.text)]]
         case e.SessionEnded() if event.reason:
             return [["session ", by_status(event.status), _because(event.reason)]]
-        case e.StepEnded() if event.step not in DETAILED_STEPS:
-            return [["step ", *describe_step(event)]]
+        case e.StepEnded() if event.step in DETAILED_STEPS:
+            return _notes(event.notes)
+        case e.StepEnded():
+            return [["step ", *describe_step(event)], *_notes(event.notes)]
         case e.RulesEnded():
             faults: list[Line] = [[Styled("rule broken", "red"), _because(f)] for f in event.faults]
-            return faults + [[Styled("note", "yellow"), _because(note)] for note in event.notes]
+            return faults + _notes(event.notes)
         case e.CheckEnded():
             return [["check ", *describe_check(event)]]
         case e.Verdict():
@@ -103,6 +105,10 @@ def describe_check(check: e.CheckEnded) -> Line:
 def describe_finding(finding: e.Finding) -> Line:
     where = _because(finding.place) if finding.file else ""
     return [by_status(finding.severity), where, _because(finding.message)]
+
+
+def _notes(notes: Iterable[str]) -> list[Line]:
+    return [[Styled("note", "yellow"), _because(note)] for note in notes]
 
 
 def _short(text: str) -> str:

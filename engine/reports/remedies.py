@@ -1,12 +1,32 @@
-"""What to do about a run that a provider's error left unverified."""
+"""What to do about a run that the gate refused, or that a provider's error left unverified."""
 
 import json
 import shlex
+from collections.abc import Iterator
 from contextlib import suppress
 
+from engine.journal.failures import Code
 from engine.journal.folder import RunFolder
-from engine.journal.state import RunState
+from engine.journal.state import Evidence, RunState
+from engine.reports.findings import final_evidence
 
+_IF_OLD_TESTS_ARE_WRONG = (
+    "If the goal makes an old test wrong, set `tests.waivers` in the mission to `judges` or "
+    "`approve`, so that a change to it is ruled on. Or free its file with `tests.may_change`."
+)
+# By a failure's code. The work may be right, and then only the mission can let it pass.
+_IN_THE_MISSION: dict[Code | None, str] = {
+    "old_tests_failed": _IF_OLD_TESTS_ARE_WRONG,
+    "tests_vanished": _IF_OLD_TESTS_ARE_WRONG,
+    "waiver_needed": (
+        "`tests.waivers` is `never`. If the goal calls for this change to the checks, set it to "
+        "`judges` or `approve`. Or free the files with `tests.may_change`."
+    ),
+    "waiver_refused": (
+        "If the change to the checks is right, say in the goal that it is wanted. To rule on it "
+        "yourself, set `tests.waivers` to `approve`. Or free the files with `tests.may_change`."
+    ),
+}
 # By a receipt's reason. These are mended outside the mission, and then a resume helps.
 _BEFORE_RESUMING = {
     "auth": "once the key is mended",
@@ -24,6 +44,35 @@ _FOR_A_NEW_RUN = {
     "secret_in_attachment": "without the attachment",
 }
 _SAY_NOTHING = ("provider", "cancelled", "session_over")  # of what went wrong first
+
+
+def gate_remedies(state: RunState) -> list[str]:
+    """Return the changes to the mission that may let refused work pass, once the run has ended."""
+    if state.ended is None:
+        return []
+    codes = [
+        result.code
+        for evidence in _refusing_gates(state)
+        for results in (evidence.steps, evidence.checks)
+        for result in results.values()
+    ]
+    return list(dict.fromkeys(_IN_THE_MISSION[code] for code in codes if code in _IN_THE_MISSION))
+
+
+def new_run_remedies(state: RunState) -> list[tuple[str, str]]:
+    """Return the command to type after one of the gate's remedies. A resume keeps the mission."""
+    why = "start again, once the mission is changed"
+    return [(_new_run(state), why)] if gate_remedies(state) else []
+
+
+def _refusing_gates(state: RunState) -> Iterator[Evidence]:
+    for task in state.tasks.values():
+        # A worker that then gave up left a last round with no gate.
+        gated = [each.evidence for each in task.rounds if each.evidence.steps]
+        if not task.gate_passed:
+            yield from gated[-1:]
+    if whole := final_evidence(state):
+        yield whole
 
 
 def provider_remedies(state: RunState, folder: RunFolder, run: str) -> list[tuple[str, str]]:

@@ -9,6 +9,7 @@ from engine.journal.failures import Code
 from engine.journal.state import CONFIRMER, Evidence, RunState, TaskState
 from engine.reports import shapes
 from engine.reports.selection import FINAL
+from engine.reports.steps import notes_of
 from workers import Usage
 
 
@@ -101,7 +102,7 @@ def _gate(
         "confirmed": confirmation is not None and confirmation.verdict == "pass",
         "steps": [_step(step) for step in last.steps.values()],
         "checks": [_check(check) for check in last.checks.values()],
-        "notes": list(last.rules.notes) if last.rules else [],
+        "notes": notes_of(last),
         "verdicts": [_verdict(v) for evidence in gates for v in evidence.verdicts.values()],
     }
 

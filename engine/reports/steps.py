@@ -34,6 +34,23 @@ def step_names(evidence: Evidence) -> list[str]:
     return [*evidence.steps, *not_ended]
 
 
+def notes_by_step(evidence: Evidence) -> dict[str, list[str]]:
+    """Return what each step asked a reader to look at. No note is there twice."""
+    given = [(RULES, note) for note in evidence.rules.notes] if evidence.rules else []
+    given += [(name, note) for name, step in evidence.steps.items() for note in step.notes]
+    notes: dict[str, list[str]] = {}
+    seen = set()
+    for name, note in given:
+        if note not in seen:
+            seen.add(note)
+            notes.setdefault(name, []).append(note)
+    return notes
+
+
+def notes_of(evidence: Evidence) -> list[str]:
+    return [note for notes in notes_by_step(evidence).values() for note in notes]
+
+
 def gate_details(evidence: Evidence) -> Iterator[GateDetail]:
     """Yield what there is to show of one commit's gate, step by step."""
     verdicts = evidence.verdicts.values()

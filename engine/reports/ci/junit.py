@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from engine.journal.state import Evidence
 from engine.reports.findings import final_evidence
 from engine.reports.history import History
+from engine.reports.steps import notes_of
 from engine.text import one_line, printable
 
 WHOLE_RUN = "(the whole run)"
@@ -70,11 +71,12 @@ def _count(cases: list[Element], tag: str) -> str:
 
 
 def _add_steps(parent: Element, evidence: Evidence) -> None:
-    """Give a case, or the suite, a line of output for each step of its gate."""
+    """Give a case, or the suite, a line of output for each step and note of its gate."""
     lines = []
     for step in evidence.steps.values():
         why = f": {step.reason}" if step.reason else ""
         lines.append(one_line(f"step {step.step} {step.status}{why}", 1000))
+    lines += [one_line(f"note: {note}", 1000) for note in notes_of(evidence)]
     if lines:
         SubElement(parent, "system-out").text = printable("\n".join(lines))
 

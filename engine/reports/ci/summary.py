@@ -9,7 +9,8 @@ from engine.reports.ci.markdown import block, code, text
 from engine.reports.final_summary import describe_usage
 from engine.reports.findings import JudgeFinding, final_evidence, overruling, standing_findings
 from engine.reports.history import History
-from engine.reports.steps import CheckList, gate_details
+from engine.reports.remedies import gate_remedies
+from engine.reports.steps import CheckList, gate_details, notes_of
 from engine.text import counted, duration
 
 _LONGEST = 60_000  # GitHub takes 65,536 characters in a body
@@ -33,6 +34,7 @@ def _parts(history: History) -> Iterator[str]:
     yield f"## {'Review' if state.is_review else 'Mission'}: {_marked(status)}"
     yield f"**Goal:** {text(state.started.goal)}"
     yield f"**Why:** {text(reason)}" if reason else ""
+    yield from (f"**Remedy:** {remedy}" for remedy in gate_remedies(state))
     yield _facts(state)
     tasks = list(state.tasks.values())
     several = state.mode == "multi"
@@ -50,7 +52,8 @@ def _parts(history: History) -> Iterator[str]:
     ]
     yield _listed("Where the confirmer overruled a pass", overruled, _MOST_NOTES)
     gates = [task.last.evidence for task in tasks if task.last]
-    notes = dict.fromkeys(note for each in gates if each.rules for note in each.rules.notes)
+    gates += filter(None, [final_evidence(state)])
+    notes = dict.fromkeys(note for each in gates for note in notes_of(each))
     warnings = [f"⚠️ {text(line)}" for line in (*notes, *state.warnings)]
     yield _listed("Worth a look", warnings, _MOST_NOTES)
 

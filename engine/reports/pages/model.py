@@ -12,8 +12,9 @@ from engine.reports.findings import overruling, placed
 from engine.reports.history import History, TimelineSpan
 from engine.reports.pages.diffs import key_of
 from engine.reports.pages.graph import task_graph
+from engine.reports.remedies import gate_remedies
 from engine.reports.result import spend_of
-from engine.reports.steps import step_names
+from engine.reports.steps import notes_by_step, step_names
 from engine.text import printable
 from workers import Usage
 
@@ -32,6 +33,7 @@ def page_model(history: History) -> PageJson:
         "folder": state.id if history.folder.path.name == state.id else str(history.folder.path),
         "status": status,
         "reason": reason,
+        "remedies": gate_remedies(state),
         "goal": state.started.goal,
         "review": state.is_review,
         "base": state.started.base,
@@ -114,21 +116,21 @@ def _final(commit: str, state: RunState) -> PageJson:
 
 
 def _evidence(evidence: Evidence, state: RunState) -> PageJson:
-    rules = evidence.rules
+    rules, notes = evidence.rules, notes_by_step(evidence)
     return {
-        "steps": [_step(name, evidence) for name in step_names(evidence)],
-        "rules": rules and {"faults": rules.faults, "notes": rules.notes},
+        "steps": [_step(name, evidence, notes.get(name, [])) for name in step_names(evidence)],
+        "rules": rules and {"faults": rules.faults},
         "checks": [_check(check, state) for check in evidence.checks.values()],
         "verdicts": [_verdict(verdict, state) for verdict in evidence.verdicts.values()],
         "overruled": overruling(evidence) is not None,
     }
 
 
-def _step(name: str, evidence: Evidence) -> PageJson:
+def _step(name: str, evidence: Evidence, notes: list[str]) -> PageJson:
     ended = evidence.steps.get(name)
     if ended is None:
-        return {"name": name}
-    return {"name": name, "status": ended.status, "reason": ended.reason}
+        return {"name": name, "notes": notes}
+    return {"name": name, "status": ended.status, "reason": ended.reason, "notes": notes}
 
 
 def _check(check: CheckEnded, state: RunState) -> PageJson:

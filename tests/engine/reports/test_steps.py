@@ -125,4 +125,4 @@ def test_a_released_run_has_no_steps_and_keeps_its_result(tmp_path):
     for task in now["tasks"]:
         assert (task.pop("code"), task.pop("steps")) == (None, [])
     assert now == then | {"seconds": pytest.approx(then["seconds"], abs=0.01)}
-    assert "system-out" not in junit_xml(history)
+    assert "step rules" not in junit_xml(history)

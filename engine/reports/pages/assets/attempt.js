@@ -21,13 +21,15 @@ function stepsView(key, gate, spans) {
   const workers = spans.filter((span) => span.role === "worker");
   // These steps have more to show than the name, status and reason that every step has.
   const detailed = new Map([
-    ["rules", () => gate.rules && rulesStep(key, gate.rules)],
+    ["rules", () => gate.rules && rulesStep(gate.rules)],
     ["checks", () => checkSteps(key, gate, spans)],
     ["validators", () => judgeSteps(gate, spans, (role) => role !== "confirmer")],
     ["confirmer", () => judgeSteps(gate, spans, (role) => role === "confirmer")],
   ]);
-  const gateStep = ({ name, status, reason }) =>
-    detailed.has(name) ? detailed.get(name)() : step(status, name, "", reason && h("p", reason));
+  const gateStep = ({ name, status, reason, notes }) => [
+    detailed.has(name) ? detailed.get(name)() : step(status, name, "", reason && h("p", reason)),
+    notes.length > 0 && h(".remarks", some(`${key} ${name} notes`, notes, 4, noteView)),
+  ];
   return h(
     ".steps",
     workers.map((session) => sessionStep([session])),
@@ -66,13 +68,14 @@ function step(status, name, about, ...detail) {
   return h(".step", sign(status), h(".grow", head, detail));
 }
 
-function rulesStep(key, { faults, notes }) {
+const noteView = (note) => h("p.note.warn", note);
+
+function rulesStep({ faults }) {
   return step(
     faults.length ? "failed" : "passed",
     "rules",
     "",
     faults.map((fault) => h("p", fault)),
-    some(`${key} notes`, notes, 4, (note) => h("p.note.warn", note)),
   );
 }
 

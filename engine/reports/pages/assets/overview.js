@@ -124,6 +124,7 @@ function noticesOf(model) {
     ...model.tasks
       .filter((task) => task.held)
       .map((task) => ["paused", task.id, "Your approval is needed", ""]),
+    ...model.remedies.map((text) => ["running", null, "Remedy", text]),
     ...model.warnings.map((text) => ["unverified", null, "Warning", text]),
     ...overrules(null, model.final),
     ...model.tasks.flatMap((task) => overrules(task.id, task.rounds)),
