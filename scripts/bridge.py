@@ -12,7 +12,7 @@ Each model's name gets a folder. `N-request.md` holds what is new in request N, 
       - tool: read_file
         arguments: {path: calc.py}
 
-docs/architecture.md shows a mission that uses it.
+CONTRIBUTING.md shows a mission that uses it.
 """
 
 import argparse
