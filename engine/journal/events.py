@@ -372,6 +372,7 @@ class Message(Event):
     id: str
     kind: MessageKind
     text: str = ""
+    pins: tuple[str, ...] = ()  # of an approval: those of the waivers that waited when it was given
 
 
 # Money

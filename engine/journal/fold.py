@@ -17,7 +17,7 @@ A task's `phase` says where its work stands:
                     v      |      gave up
     (added) ----->  working  ----------------> given_up
                     ^     |
-      attempt saved |     | gate passed: only with evidence that `proves` it
+      attempt saved |     | gate passed: only with all the evidence, but for a person's grants
                     |     v
              returned    gated ---asked---> held
                     ^     |  |               | |
@@ -35,10 +35,12 @@ A task's `phase` says where its work stands:
     gated      it passed its gate, and needs an approval that nobody was asked for yet
     held       it waits for a person
     rejected   a person said no
-    ready      it may merge: it needs no approval, or has one
+    ready      it may merge: it needs no approval or has one, and its evidence `proves` it
     merged     it is in the delivery. Nothing leads out of here
 
 A task that needs no approval, or had its answer early, goes through `gated` within one event.
+A task needs an approval if it has `approve`, or waivers that only a person can grant. An approval
+that does not name the text of all those waivers is dropped, and the task waits for another.
 `resume --retry-failed` takes a failed task to `returned` from wherever it is.
 
 A task's `status` is a separate thing: what the journal last announced of it, for people to read.
@@ -49,7 +51,8 @@ leaves its work where it stands, which is how a resume knows where to go on.
 from typing import Literal
 
 from engine.journal import events as e
-from engine.journal.outcome import conclusion, task_is_proven
+from engine.journal.grants import grants_for, grants_of_gate, pins_of, waivers_to_approve
+from engine.journal.outcome import conclusion, task_is_proven, task_passed_gate
 from engine.journal.state import (
     PLAN,
     Evidence,
@@ -250,9 +253,9 @@ def _save_attempt(task: TaskState, event: e.AttemptSaved) -> None:
 def _end_attempt(state: RunState, task: TaskState, event: e.AttemptEnded) -> None:
     current = _open_round(task, event)
     if event.status == "passed":
-        _require(task_is_proven(state, task), event)
+        _require(task_passed_gate(state, task), event)
         _move(task, "gate_passed", event)
-        _apply_decision(task, event)
+        _apply_decision(state, task, event)
     elif event.final:
         _move(task, "gave_up", event)
     else:
@@ -263,13 +266,24 @@ def _end_attempt(state: RunState, task: TaskState, event: e.AttemptEnded) -> Non
     _note_reasons(task, event)
 
 
-def _apply_decision(task: TaskState, event: e.Event) -> None:
+def _apply_decision(state: RunState, task: TaskState, event: e.Event) -> None:
     """Release or reject a task that has passed its gate, unless it must wait for an answer."""
-    if not task.outline.approve:
-        _move(task, "released", event)
-    elif task.decision is not None:
-        approved = task.decision.kind == "approve"
-        _move(task, "released" if approved else "rejected", event)
+    waivers, answer = waivers_to_approve(state, task), task.decision
+    if not waivers and not task.outline.approve:
+        _release(state, task, event)
+    elif answer and _is_rejection(answer):
+        _move(task, "rejected", event)
+        task.evidence.answer = answer
+    elif answer and pins_of(waivers).issubset(answer.pins):
+        task.evidence.answer = answer
+        _release(state, task, event)
+    else:
+        task.decision = None  # If there was an approval, it came early or was for other text.
+
+
+def _release(state: RunState, task: TaskState, event: e.Event) -> None:
+    _move(task, "released", event)
+    task.grants |= grants_of_gate(state, task)
 
 
 def _send_back(task: TaskState, event: e.TaskReturned) -> None:
@@ -293,7 +307,7 @@ def _note_reasons(task: TaskState, event: e.AttemptEnded | e.TaskReturned) -> No
 
 def _merge(state: RunState, event: e.MergeEnded) -> None:
     tasks = [_task_named(state, name, event) for name in event.commits]
-    _require(all(_allows(task, "merged") for task in tasks), event)
+    _require(all(_allows(task, "merged") and task_is_proven(state, task) for task in tasks), event)
     state.head = event.head
     state.merges.append(event)
     state.merge_numbers[event.head] = len(state.merges)
@@ -301,6 +315,7 @@ def _merge(state: RunState, event: e.MergeEnded) -> None:
         _move(task, "merged", event)
         task.merge_commit = event.commits[task.id]
         task.merge_number = len(state.merges)
+        state.grants |= grants_of_gate(state, task)
         # A crash may come before its `task.ended`, and it has passed all the same.
         task.status, task.code, task.reason = "passed", None, ""
 
@@ -330,13 +345,20 @@ def _add_evidence(state: RunState, event: e.GateEvent) -> None:
         case e.RulesEnded():
             _evidence_for(state, event).rules = event
         case e.WaiversFound():
-            _evidence_for(state, event).waivers = event
+            _add_waivers(state, event)
         case e.StepEnded():
             _evidence_for(state, event).steps[event.step] = event
         case e.Verdict():
             verdicts = _evidence_for(state, event).verdicts
             _require(event.judge not in verdicts, event)  # No judge is asked until it agrees.
             verdicts[event.judge] = event
+
+
+def _add_waivers(state: RunState, event: e.WaiversFound) -> None:
+    evidence = _evidence_for(state, event)
+    grants = grants_for(state, state.tasks.get(event.task or ""))
+    evidence.waivers = event
+    evidence.earlier_grants = {pin: grants[pin] for pin in pins_of(event.waivers) if pin in grants}
 
 
 def _evidence_for(state: RunState, event: e.GateEvent) -> Evidence:
@@ -355,18 +377,18 @@ def _take_message(state: RunState, message: e.Message) -> None:
     state.messages.add(message.id)
     task = state.addressee(message.task)
     if task is not None:
-        _tell_task(task, message)
+        _tell_task(state, task, message)
     elif message.task == PLAN:
         _tell_planner(state, message)
 
 
-def _tell_task(task: TaskState, message: e.Message) -> None:
+def _tell_task(state: RunState, task: TaskState, message: e.Message) -> None:
     if message.kind == "say":
         task.said.append(message.text)
     elif task.decision is None:  # The first answer counts.
         task.decision = message
         if _allows(task, "released"):
-            _apply_decision(task, message)
+            _apply_decision(state, task, message)
 
 
 def _tell_planner(state: RunState, message: e.Message) -> None:
@@ -415,6 +437,8 @@ def _retry(task: TaskState) -> None:
     """Give a failed task all its attempts again, from its last files."""
     if task.decision and _is_rejection(task.decision):
         task.feedback = f"A person rejected the change. {task.decision.text}"
+        task.attempt_code = "rejected"
+        task.grants = {}  # They may be what the person objects to.
     task.phase = "returned"
     task.status = "pending"
     task.decision = None

@@ -7,6 +7,7 @@ import attrs
 
 from engine.journal.events import CheckEnded, GateEvent, RulesEnded, StepEnded, Verdict
 from engine.journal.failures import Code, Status
+from engine.journal.grants import waivers_in
 from engine.journal.state import Evidence, RunState, TaskState
 from engine.text import listing
 
@@ -26,10 +27,18 @@ def proves(
 ) -> bool:
     """Return whether this very commit passed all that the run requires.
 
-    That is the rules, the checks of the mission and of `tasks`, every judge and every step.
+    That is the rules, the checks of the mission and of `tasks`, every judge, every step, and a
+    grant for every waiver.
     `excuses` is for one task among several, which the final gate will judge again: it may be
     excused a check of the mission's, and may have no check or judge of its own.
     """
+    all_passed = _all_passed(state, evidence, commit, tasks, excuses=excuses)
+    return all_passed and _all_granted(state, evidence)
+
+
+def _all_passed(
+    state: RunState, evidence: Evidence, commit: str, tasks: Iterable[TaskState], *, excuses: bool
+) -> bool:
     required = state.started
     check_keys: list[tuple[str | None, str]] = [(None, name) for name in required.checks]
     check_keys += [(task.id, name) for task in tasks for name in task.outline.checks]
@@ -46,20 +55,11 @@ def proves(
             return False
         if not _is_pass(result, excuses=excuses):
             return False
-    return _waivers_are_granted(evidence, required.judges)
+    return True
 
 
-def _waivers_are_granted(evidence: Evidence, judges: tuple[str, ...]) -> bool:
-    found = evidence.waivers
-    asked = {
-        pin for w in (found.waivers if found else ()) if not w.already_granted for pin in w.pins
-    }
-    if found is None or not asked:
-        return True
-    if found.granted_by != "judges" or not judges:
-        return False
-    rulings = (evidence.verdicts[judge].waivers for judge in judges)
-    return all(asked <= {pin for r in each if r.granted for pin in r.pins} for each in rulings)
+def _all_granted(state: RunState, evidence: Evidence) -> bool:
+    return all(each.granted for each in waivers_in(state, evidence))
 
 
 def _is_pass(result: GateEvent, *, excuses: bool) -> bool:
@@ -76,11 +76,22 @@ def _is_pass(result: GateEvent, *, excuses: bool) -> bool:
 
 
 def task_is_proven(state: RunState, task: TaskState) -> bool:
-    """Return whether the task's latest round has passed its gate."""
+    """Return whether the task's latest round may merge."""
     last = task.last
     if last is None or last.commit is None:
         return False
     return proves(state, last.evidence, last.commit, [task], excuses=task.kind != "sole")
+
+
+def task_passed_gate(state: RunState, task: TaskState) -> bool:
+    """Return whether its latest round is proven, or lacks only grants that a person must give."""
+    last = task.last
+    if last is None or last.commit is None:
+        return False
+    found = last.evidence.waivers
+    if found is None or found.granted_by != "approve":
+        return task_is_proven(state, task)
+    return _all_passed(state, last.evidence, last.commit, [task], excuses=task.kind != "sole")
 
 
 def head_is_proven(state: RunState) -> bool:

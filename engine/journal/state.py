@@ -48,6 +48,21 @@ RunMode = Literal[
 ]
 
 
+@attrs.frozen
+class Ruling:
+    """One answer to a waiver."""
+
+    by: str  # a judge's name, or "person"
+    granted: bool
+    why: str = ""
+
+
+@attrs.frozen
+class Grant:
+    task: str  # at whose gate it was given
+    rulings: tuple[Ruling, ...]
+
+
 @attrs.define
 class Evidence:
     """What the gate has found out about one commit."""
@@ -57,6 +72,12 @@ class Evidence:
     waivers: WaiversFound | None = None
     verdicts: dict[str, Verdict] = attrs.Factory(dict)  # by judge
     steps: dict[str, StepEnded] = attrs.Factory(dict)  # by name
+    earlier_grants: dict[str, Grant] = attrs.Factory(dict)  # of its waivers' pins
+    answer: Message | None = None  # a person's, once the gate had passed
+
+    @property
+    def depends_on(self) -> tuple[str, ...]:
+        return self.waivers.depends_on if self.waivers else ()
 
 
 @attrs.define
@@ -109,6 +130,7 @@ class TaskState:
     said: list[str] = attrs.Factory(list)
 
     decision: Message | None = None  # a person's answer, which may come before the gate's
+    grants: dict[str, Grant] = attrs.Factory(dict)  # by pin, from its rounds that were released
     merge_commit: str | None = None  # its commit in the delivery
     merge_number: int | None = None  # which merge took it there, from 1
 
@@ -137,6 +159,11 @@ class TaskState:
     @property
     def last(self) -> Round | None:
         return self.rounds[-1] if self.rounds else None
+
+    @property
+    def evidence(self) -> Evidence:
+        """That of its latest round."""
+        return self.last.evidence if self.last else Evidence()
 
     @property
     def commit(self) -> str | None:
@@ -186,6 +213,7 @@ class RunState:
     plan_said: list[str] = attrs.Factory(list)
     baseline: dict[str, CheckEnded] = attrs.Factory(dict)
     whole: dict[str, Evidence] = attrs.Factory(dict)  # the final gate's, by commit
+    grants: dict[str, Grant] = attrs.Factory(dict)  # by pin, from the merged tasks
     final: FinalEnded | None = None
     halted: Halted | None = None
     ended: RunEnded | None = None
@@ -219,6 +247,11 @@ class RunState:
     def delivered(self) -> str | None:
         """The head, once anything has passed."""
         return self.head if self.merges else None
+
+    @property
+    def merged_tasks(self) -> list[TaskState]:
+        """The tasks in the delivery, in the order of their merges."""
+        return [self.tasks[name] for merge in self.merges for name in merge.commits]
 
     @property
     def plan_held(self) -> bool:
