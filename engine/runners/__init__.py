@@ -18,7 +18,7 @@ from engine.runners.files import (
     restore_runner_section,
 )
 from engine.runners.quirks import build_missed, needs_file, ran_and_failed
-from engine.runners.results import Report, TestResult, clip, is_load_error
+from engine.runners.results import Report, TestResult, clip, is_load_error, is_stray_error
 
 __all__ = [
     "Collector",
@@ -32,6 +32,7 @@ __all__ = [
     "is_load_error",
     "is_manifest",
     "is_runner_config",
+    "is_stray_error",
     "is_test_path",
     "mentions_tests",
     "module_in_test_names",

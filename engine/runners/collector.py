@@ -133,6 +133,8 @@ def _variables(
             extend(name, " ", option)
         for name, folder in addition.search_paths.items():
             extend(name, ":", str(probes / folder))
+        for name, file in addition.file_variables.items():
+            env[name] = environment.get(name) or str(probes / file)
     return env
 
 

@@ -6,6 +6,7 @@ from engine.runners.reading import Recording, Unreadable
 from engine.runners.results import Status, Tally
 
 STATUSES: dict[str, Status] = {"passed": "passed", "failed": "failed", "skipped": "skipped"}
+CUT_OFF = "is incomplete: the process ended before the tests did"
 _PRINTED = 800
 # What JSON of the wrong shape raises.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -25,8 +26,10 @@ def read_records(recording: Recording, tally: Tally) -> None:
                 detail = f"It printed:\n{printed}\n{detail}"
             if status == "unloaded":
                 tally.add_load_error(name, detail)
+            elif status == "stray":
+                tally.add_stray_error(name, detail)
             else:
                 tally.add(name, STATUSES[status], detail, suite=bool(record.get("suite")))
     except MALFORMED:
         raise Unreadable("is damaged") from None
-    raise Unreadable("is incomplete: the process ended before the tests did")
+    raise Unreadable(CUT_OFF)

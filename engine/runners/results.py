@@ -17,6 +17,7 @@ _MAX_DETAILED = 200  # No feedback has room for more.
 _MAX_ID = 1000
 _GAP = "\n[...]\n"
 _LOAD_ERROR = " (could not be loaded)"
+_STRAY_ERROR = " (error outside a test)"
 _ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}")
 
 
@@ -73,6 +74,9 @@ class Tally:
     def add_load_error(self, name: str, detail: str) -> None:
         self.add(self._shortened(name, _MAX_ID // 2) + _LOAD_ERROR, "failed", detail)
 
+    def add_stray_error(self, name: str, detail: str) -> None:
+        self.add(self._shortened(name, _MAX_ID // 2) + _STRAY_ERROR, "failed", detail)
+
     def complain(self, problem: str) -> None:
         self.problem = self.problem or self._excerpt(problem, 500)
 
@@ -92,6 +96,11 @@ class Tally:
 def is_load_error(test_id: str) -> bool:
     """Whether this failure stands for tests that never loaded, and so is gone once they do."""
     return re.search(rf"{re.escape(_LOAD_ERROR)}( #\d+)?$", test_id) is not None
+
+
+def is_stray_error(test_id: str) -> bool:
+    """Whether this failure is no test's: a hook's, say. It is gone once it is mended."""
+    return re.search(rf"{re.escape(_STRAY_ERROR)}( #\d+)?$", test_id) is not None
 
 
 def clip(text: str, limit: int) -> str:

@@ -97,6 +97,7 @@ class Instrumentation:
     env: Mapping[str, str] = attrs.Factory(dict)
     options: Mapping[str, str] = attrs.Factory(dict)  # added to a variable, after a space
     search_paths: Mapping[str, str] = attrs.Factory(dict)  # a folder of `files`, after a colon
+    file_variables: Mapping[str, str] = attrs.Factory(dict)  # one of `files`, unless already set
 
 
 @attrs.frozen

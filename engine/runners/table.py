@@ -1,6 +1,21 @@
 """Every test runner that the engine knows."""
 
-from engine.runners.known import cargo, go, jest, node, npm, others, pytest, unittest, vitest
+from engine.runners.known import (
+    ava,
+    bats,
+    cargo,
+    go,
+    javascript,
+    jest,
+    mocha,
+    node,
+    npm,
+    others,
+    pytest,
+    tape,
+    unittest,
+    vitest,
+)
 from engine.runners.runner import TestRunner
 
 # Parts of the shim are tried in this order, and `engine init` proposes checks in it.
@@ -10,7 +25,12 @@ RUNNERS: tuple[TestRunner, ...] = (
     npm.RUNNER,
     jest.RUNNER,
     vitest.RUNNER,
+    mocha.RUNNER,
+    tape.RUNNER,
+    ava.RUNNER,
     node.RUNNER,
+    javascript.RUNNER,
+    bats.RUNNER,
     cargo.RUNNER,
     go.RUNNER,
     *others.RUNNERS,

@@ -49,28 +49,12 @@ RUNNERS = (
         name="hatch", manifests=(_pyproject_tool("hatch", "envs", "default", "scripts", "test"),)
     ),
     # JavaScript
-    TestRunner(
-        name="mocha",
-        mention="mocha",
-        configuration=PathPatterns(
-            r"\.mocharc(?:\.\w+)?", r"mocha\.opts", r"node_modules/mocha/.+"
-        ),
-        manifests=(package_key("mocha"),),
-    ),
-    TestRunner(
-        name="ava",
-        mention="ava",
-        configuration=PathPatterns(r"ava(?:\.[\w-]+)*\.config\.\w+"),
-        manifests=(package_key("ava"),),
-    ),
     TestRunner(name="tap", configuration=PathPatterns(r"\.taprc"), manifests=(package_key("tap"),)),
-    TestRunner(name="tape", mention="tape"),
     TestRunner(
         name="playwright", configuration=PathPatterns(r"playwright(?:\.[\w-]+)*\.config\.\w+")
     ),
     TestRunner(name="karma", configuration=PathPatterns(r"karma\.conf\.\w+")),
     # Other languages
-    TestRunner(name="bats", mention="bats", code_suffixes=(".sh", ".bash", ".bats")),
     TestRunner(
         name="rspec",
         mention="rspec",

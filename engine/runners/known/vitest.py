@@ -1,10 +1,11 @@
-"""Vitest. It starts as Jest does, and writes the same report."""
+"""Vitest. `probes/javascript/vitest.cjs` writes its report."""
 
 import re
 
 from engine.runners.known import jest
 from engine.runners.known.node import SCRIPT
 from engine.runners.known.npm import package_key
+from engine.runners.records import read_records
 from engine.runners.runner import ManifestPart, PathPatterns, TestRunner
 
 
@@ -33,12 +34,7 @@ RUNNER = TestRunner(
     command="vitest",
     unrecorded=jest.RUNNER.unrecorded,
     must_report=jest.RUNNER.must_report,
-    shim=jest.shim_for(
-        "vitest",
-        scripts="*node_modules/.bin/vitest | */vitest/vitest.mjs",
-        options='--reporter=default --reporter=json --outputFile.json="$run/report"',
-    ),
-    read=jest.RUNNER.read,
+    read=read_records,
     configuration=PathPatterns(
         r"vitest(?:\.[\w-]+)*\.config\.\w+",
         r"vitest\.(?:workspace|projects)\.\w+",

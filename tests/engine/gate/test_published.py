@@ -73,7 +73,7 @@ def test_minimist_from_npm(tmp_path):
     spellings = ("/^0x[0-9a-f]+$/i", "/^0y[0-9a-f]+$/i", "/^0x[0-9]+$/i")
     ran = judge_fixes(tmp_path, "minimist", "index.js", spellings, mission, install)
     assert "0xdeadbeef" in ran.events("attempt.ended")[0]["feedback"]
-    assert any("no per-test report" in warning for warning in ran.result["warnings"])
+    assert ran.task["checks"][0]["tests"]["passed"] > 50
 
 
 def test_strsim_the_crate(tmp_path):

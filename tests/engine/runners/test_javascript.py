@@ -66,7 +66,7 @@ def test_an_exit_at_import(project):
     set_up(project, "jest", "process.exit(0)")
     outcome = project.run("node_modules/.bin/jest")
     assert (outcome.code, outcome.expected) == (0, True)
-    assert "never written" in outcome.report.problem
+    assert "incomplete" in outcome.report.problem
 
 
 def test_an_exit_in_the_middle_of_a_file(project):

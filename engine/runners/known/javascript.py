@@ -1,0 +1,29 @@
+"""What the runners share that are Node programs: a probe inside the process writes their report.
+
+The shim for `node` has it load `probes/javascript/engine-preload.cjs`, which starts those probes.
+"""
+
+from engine.runners.runner import PROBES, Instrumentation, Shim, TestRunner
+
+# An option would not reach the Node that Yarn, nyc or Mocha starts by its path. A variable does.
+_SHIM = r"""
+preload=$probes/javascript/engine-preload.cjs
+case $preload in *" "*) preload=\"$preload\" ;; esac
+preload=--require=$preload
+case " $* ${NODE_OPTIONS-} " in
+    *" --permission "* | *" --experimental-permission "*)
+        # It would be refused the file.
+        case ${NODE_OPTIONS-} in
+            *"$preload"*) NODE_OPTIONS=${NODE_OPTIONS%%"$preload"*}${NODE_OPTIONS#*"$preload"} ;;
+        esac ;;
+    *"$preload"*) ;;
+    *) export NODE_OPTIONS="${NODE_OPTIONS:+$NODE_OPTIONS }$preload" ;;
+esac
+"""
+_FILES = Instrumentation(
+    files={f"javascript/{file.name}": file for file in (PROBES / "javascript").iterdir()}
+)
+
+RUNNER = TestRunner(
+    name="javascript", shim=Shim(programs=("node",), script=_SHIM), instrument=lambda check: _FILES
+)
