@@ -17,6 +17,7 @@ from engine.runners.files import (
     module_name,
     restore_runner_section,
 )
+from engine.runners.names import subtest_parent, without_case
 from engine.runners.quirks import build_missed, needs_file, ran_and_failed
 from engine.runners.results import Report, TestResult, clip, is_load_error, is_stray_error
 
@@ -41,4 +42,6 @@ __all__ = [
     "prepare",
     "ran_and_failed",
     "restore_runner_section",
+    "subtest_parent",
+    "without_case",
 ]

@@ -13,7 +13,7 @@ import attrs
 from engine.runners import shims, table
 from engine.runners.commands import invocations, must_report
 from engine.runners.junit import read_reports, remove_reports
-from engine.runners.reading import Recording, Unreadable, lines_of
+from engine.runners.reading import Recording, Unreadable, lines_of, read_within
 from engine.runners.results import Report, Tally
 from engine.runners.runner import CheckCommand, Instrumentation
 from workers import Cutter
@@ -42,6 +42,14 @@ class Collector:
         else:
             found = self._read_recordings(tally) or _read_output(output, tally)
         return tally.report() if found else None
+
+    def unread(self) -> tuple[str, ...]:
+        """Return the test runs that a shim saw and could not record, such as `cargo nextest`."""
+        try:
+            noted = read_within(self._scratch / "runs/unread", self._scratch)
+        except Unreadable:
+            return ()
+        return tuple(dict.fromkeys(noted.decode(errors="replace").splitlines()))
 
     def _read_recordings(self, tally: Tally) -> bool:
         """Read them all, and return whether there were any."""
@@ -88,6 +96,8 @@ def prepare(
     check = CheckCommand(
         script=command,
         invocations=list(invocations(command)),
+        cwd=cwd,
+        environment=environment,
         fallback_report=scratch / _FALLBACK_REPORT,
     )
     additions = [runner.instrument(check) for runner in table.RUNNERS]

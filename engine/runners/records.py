@@ -29,7 +29,13 @@ def read_records(recording: Recording, tally: Tally) -> None:
             elif status == "stray":
                 tally.add_stray_error(name, detail)
             else:
-                tally.add(name, STATUSES[status], detail, suite=bool(record.get("suite")))
+                tally.add(
+                    name,
+                    STATUSES[status],
+                    detail,
+                    suite=bool(record.get("suite")),
+                    expected_to_fail=bool(record.get("expected_to_fail")),
+                )
     except MALFORMED:
         raise Unreadable("is damaged") from None
     raise Unreadable(CUT_OFF)

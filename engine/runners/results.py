@@ -35,6 +35,9 @@ class TestResult:
     status: Status
     detail: str = ""
     suite: bool = False
+    # Marked as a known failure. It is `skipped` if it did fail. It is `passed` if it did not, and
+    # its runner would fail the run for that.
+    expected_to_fail: bool = False
 
 
 @attrs.frozen
@@ -56,7 +59,15 @@ class Tally:
     _uses: Counter[str] = attrs.Factory(Counter)
     _detailed: int = 0
 
-    def add(self, name: str, status: Status, detail: str = "", *, suite: bool = False) -> None:
+    def add(
+        self,
+        name: str,
+        status: Status,
+        detail: str = "",
+        *,
+        suite: bool = False,
+        expected_to_fail: bool = False,
+    ) -> None:
         if len(self.tests) >= MAX_TESTS:
             self.complain(f"there are more than {MAX_TESTS:,} tests, too many to follow")
             return
@@ -69,7 +80,7 @@ class Tally:
             self._detailed += 1
         keep = status == "failed" and self._detailed <= _MAX_DETAILED
         detail = self._excerpt(detail, MAX_DETAIL).strip("\n") if keep else ""
-        self.tests[unique] = TestResult(unique, status, detail, suite)
+        self.tests[unique] = TestResult(unique, status, detail, suite, expected_to_fail)
 
     def add_load_error(self, name: str, detail: str) -> None:
         self.add(self._shortened(name, _MAX_ID // 2) + _LOAD_ERROR, "failed", detail)

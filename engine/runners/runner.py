@@ -80,6 +80,8 @@ class CheckCommand:
 
     script: str
     invocations: Sequence[Invocation]
+    cwd: Path
+    environment: Mapping[str, str]
     fallback_report: Path  # JUnit XML that is written here is read too
 
     def starts(self, runner: str) -> list[Invocation]:

@@ -41,6 +41,20 @@ record() {
     exit "${status:-125}"
 }
 
+# Like `record`. But if the check allows failures, and the output has a line that matches the first
+# argument, it exits with 0: the report says which tests failed, and the check's next command runs.
+record_allowing_failures() {
+    sign_of_failure=$1
+    shift
+    (record "$@") && exit
+    status=$?
+    [ -n "${ENGINE_ALLOW_FAILURES-}" ] && grep -qE "$sign_of_failure" "$run/report" && exit 0
+    exit "$status"
+}
+
+# Notes a test run that will leave no record, so that the user is warned of it.
+note_unread() { echo "$1" >>"$ENGINE_EVIDENCE/unread"; }
+
 merged() { "$@" 2>&1; }
 
 # Sets $command to the first word that is neither an option nor an option's value.
