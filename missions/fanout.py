@@ -84,7 +84,7 @@ def _fill(value: Any, key: str, item: Item) -> Any:
     if isinstance(value, str):
         if templates.OPEN not in value:
             return value
-        if key in ("paths", "may_change"):
+        if key in ("paths", "may_change", "definition"):
             return scalars.tidy_glob(_fill_text(value, item, as_glob=True))
         text = _fill_text(value, item)
         return scalars.parse_inside(text) if key == "junit" else text

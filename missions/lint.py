@@ -6,7 +6,17 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from missions.collector import FaultCollector
 from missions.fanout import MAX_TASKS, expand
 from missions.faults import KeyPath, nearest, shorten, suggest
-from missions.model import BACKENDS, CLI_BACKENDS, PROVIDERS, Check, Mission, ModelEntry, Role, Task
+from missions.model import (
+    BACKENDS,
+    CLI_BACKENDS,
+    PROVIDERS,
+    Check,
+    Mission,
+    ModelEntry,
+    Role,
+    Task,
+    Tests,
+)
 from missions.tree import Node, SequenceNode, as_list, child
 
 _WITH_TOOLS = ("http", "script", *CLI_BACKENDS)
@@ -32,6 +42,7 @@ RESERVED_ID = "`repair` is the id of the engine's own last task; rename this one
 
 def lint_mission(mission: Mission, collector: FaultCollector) -> None:
     _lint_gate(mission, collector)
+    _lint_tests(mission.tests, Tests(), ("tests",), collector)
     _lint_check_names(mission.checks, child(collector.root, "checks"), (), collector)
     lint_models(mission.models, collector)
     labels = set()
@@ -58,6 +69,17 @@ def _lint_gate(mission: Mission, collector: FaultCollector) -> None:
             collector.at(("tasks", index), f"this task {lack}; {remedy}")
 
 
+def _lint_tests(own: Tests, inherited: Tests, keys: KeyPath, collector: FaultCollector) -> None:
+    paths = inherited.paths if own.paths is None else own.paths
+    is_its_fault = own.paths == () or own.waivers
+    if paths == () and (own.waivers or inherited.waivers) and is_its_fault:
+        collector.at(
+            (*keys, "paths" if own.paths == () else "waivers"),
+            "`paths: []` turns the old tests off, so `waivers` would have nothing to rule on; "
+            "remove one of them, or free files with `may_change`",
+        )
+
+
 def roles_of(mission: Mission) -> Iterator[tuple[KeyPath, Role]]:
     for name in ("worker", "confirmer", "planner"):
         if isinstance(role := getattr(mission.roles, name), Role):
@@ -77,6 +99,8 @@ def lint_tasks(tasks: Sequence[Task], mission: Mission, collector: FaultCollecto
             _lint_check_names(task.checks, child(node, "checks"), mission_checks, collector)
         if isinstance(paths := child(node, "paths"), SequenceNode) and not paths.nodes:
             collector.at_node(paths, "an empty list allows no change; leave it out to allow any")
+        if task.tests:
+            _lint_tests(task.tests, mission.tests, (*keys, "tests"), collector)
         expanded = _try_items(task, keys, collector) if task.for_each else (task,)
         total += len(expanded)
         if total > MAX_TASKS:

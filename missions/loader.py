@@ -12,7 +12,7 @@ from missions.collector import FaultCollector
 from missions.fanout import MAX_TASKS, name_uniquely
 from missions.faults import shorten, suggest
 from missions.lint import lint_mission, lint_tasks
-from missions.model import Limits, Mission, Task
+from missions.model import Limits, Mission, Task, Tests
 from missions.reader import read_bytes, read_tree
 from missions.structure import Builder, check_text
 from missions.tree import MappingNode, ScalarNode, as_list, child, is_null
@@ -90,19 +90,29 @@ def finish_tasks(tasks: Sequence[Task], mission: Mission) -> tuple[Task, ...]:
 
     def finish(task: Task) -> Task:
         inherit = templates.quote if task.for_each else str
-        tests = task.tests
-        if tests and tests.paths is None and mission.tests.paths is not None:
-            tests = attrs.evolve(tests, paths=tuple(map(inherit, mission.tests.paths)))
         return attrs.evolve(
             task,
             prompt=task.prompt if task.prompt.strip() else inherit(mission.goal),
-            tests=tests,
+            tests=task.tests and _inherit_tests(task.tests, mission.tests, inherit),
             needs=tuple(dict.fromkeys(task.needs)),
             checks=name_uniquely(task.checks, taken),
             for_each=task.for_each and attrs.evolve(task.for_each, taken_names=taken),
         )
 
     return tuple(map(finish, tasks))
+
+
+def _inherit_tests(own: Tests, missions: Tests, inherit: Callable[[str], str]) -> Tests:
+    """A task that only frees some files must still be held to the mission's rules for the rest."""
+    paths = own.paths
+    if paths is None and missions.paths is not None:
+        paths = tuple(map(inherit, missions.paths))
+    return attrs.evolve(
+        own,
+        paths=paths,
+        waivers=own.waivers or missions.waivers,
+        definition=(*map(inherit, missions.definition), *own.definition),
+    )
 
 
 def _input_values(given: Mapping[str, str], collector: FaultCollector) -> dict[str, str]:

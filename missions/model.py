@@ -87,7 +87,7 @@ class Service:
 
 @attrs.frozen(kw_only=True)
 class Tests:
-    """Which files are tests, and which of them a change may edit."""
+    """Which files decide what the checks demand, and who lets a change alter them."""
 
     __test__ = False
 
@@ -224,7 +224,7 @@ class Task:
     checks: tuple[Check, ...] = _key("Checks of its own, beside the mission's.", ())
     setup: Command | None = _key("Runs after the mission's `setup`.", None)
     paths: tuple[Glob, ...] = _key("The only files that it may touch (any).", ())
-    tests: Tests | None = _key("Replaces the mission's `tests`; `paths` is inherited.", None)
+    tests: Tests | None = _key("Its own `tests`. All but `may_change` is inherited.", None)
     worker: Role | None = _key("Replaces `roles.worker`.", None)
     lock: Name | None = _key("Tasks with the same lock run one after another.", None)
     optional: bool = _key("If it does not pass, the run goes on without it.", False)

@@ -1,20 +1,30 @@
 """Leaves a message for a run, for the commands that steer it."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 
 from engine.cli.output import at_worst_a_warning, show
-from engine.journal.events import MessageKind
+from engine.journal.events import MessageKind, Waiver
 from engine.journal.folder import RunFolder
-from engine.journal.inbox import leave_message
+from engine.journal.inbox import post_message
 from engine.reports.final_summary import name_of
+from engine.text import counted, one_line
+from engine.waivers.showing import title_of
 
 
 def send_message(
     arguments: Namespace, kind: MessageKind, task: str | None = None, text: str = ""
 ) -> int:
     folder = RunFolder.find(arguments.folder)
-    live = leave_message(folder, kind, task, text)
+    posted = post_message(folder, kind, task, text)
     saved = f"Saved. It takes effect with: engine resume {name_of(folder)}"
     with at_worst_a_warning():
-        show(["Sent." if live else saved])
+        show([*_granting(posted.granted), "Sent." if posted.live else saved])
     return 0
+
+
+def _granting(waivers: Sequence[Waiver]) -> list[str]:
+    if not waivers:
+        return []
+    lines = [f"  {each.id}  {title_of(each)}, in `{one_line(each.check, 60)}`" for each in waivers]
+    return [f"This grants {counted(len(waivers), 'waiver')}:", *lines]

@@ -192,7 +192,7 @@ def _apply_to_task(state: RunState, task: TaskState, event: e.Event) -> None:
         case e.AttemptStarted():
             _start_attempt(task, event)
         case e.AttemptSaved():
-            _save_attempt(task, event)
+            _save_attempt(state, task, event)
         case e.AttemptEnded():
             _end_attempt(state, task, event)
         case e.ApprovalRequested():
@@ -238,7 +238,7 @@ def _start_attempt(task: TaskState, event: e.AttemptStarted) -> None:
     task.rounds.append(Round(event.round, event.attempt, event.onto, event.start))
 
 
-def _save_attempt(task: TaskState, event: e.AttemptSaved) -> None:
+def _save_attempt(state: RunState, task: TaskState, event: e.AttemptSaved) -> None:
     current = _open_round(task, event)
     _require(not current.finished, event)  # The gate may have begun on that commit.
     _move(task, "attempt_saved", event)
@@ -248,6 +248,8 @@ def _save_attempt(task: TaskState, event: e.AttemptSaved) -> None:
     current.withheld = event.withheld
     current.unresolved = event.unresolved
     current.last_message = event.last_message
+    if task.kind == "repair" and state.final_gate_passed and event.commit == state.head:
+        current.evidence = state.whole.get(state.head, Evidence())  # It is that gate, held.
 
 
 def _end_attempt(state: RunState, task: TaskState, event: e.AttemptEnded) -> None:
@@ -422,11 +424,12 @@ def _resume(state: RunState, event: e.RunResumed) -> None:
         _charge(state, session, model, usage)
     state.reserved.clear()
 
-    if state.final and state.final.status != "failed":
+    if state.final and state.final.status != "failed" and not state.has_repair:
         state.final = None
     if event.retry_failed and _is_rejection(state.plan_decision):
         state.plan_decision = None
-    for task in state.tasks.values():
+    # A repair's gate is the final one, so no other task may merge after it was added.
+    for task in [state.repair] if state.repair else state.tasks.values():
         if task.status == "failed" and event.retry_failed:
             _retry(task)
         elif task.status not in ("passed", "failed"):

@@ -6,7 +6,7 @@ Only the engine knows every secret, so a message's text waits for it outside tha
 import json
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,8 +15,9 @@ import attrs
 from engine.errors import Refusal
 from engine.files import write_whole
 from engine.journal.codec import replay, to_event
-from engine.journal.events import Message, MessageKind
+from engine.journal.events import Message, MessageKind, Waiver
 from engine.journal.folder import RunFolder, cache_folder
+from engine.journal.grants import pins_of, waivers_to_approve
 from engine.journal.state import PLAN, RunState
 from engine.text import listing
 
@@ -44,32 +45,47 @@ class Waiting:
                 _text_file(self.cache, self.path.stem).unlink()
 
 
+@attrs.frozen
+class Posted:
+    live: bool  # an engine is there to read it now
+    granted: Sequence[Waiver]
+
+
 def leave_message(
     folder: RunFolder, kind: MessageKind, task: str | None = None, text: str = ""
 ) -> bool:
     """Put a message in the inbox, and return whether an engine is there to read it now."""
+    return post_message(folder, kind, task, text).live
+
+
+def post_message(folder: RunFolder, kind: MessageKind, task: str | None, text: str) -> Posted:
+    """Put a message in the inbox. An approval names the text of the waivers that wait now."""
     live = folder.is_live()
+    granted: list[Waiver] = []
     if kind == "cancel" and not live:
         raise Refusal(f"No engine is running {folder.path}, so there is nothing to cancel.")
     if task is not None:
         state = replay(folder.events)
         task = PLAN if task == "planner" and task not in state.tasks else task
         _ensure_addressee(state, kind, task)
-        for_the_plan = kind == "approve" and state.addressee(task) is None
+        addressee = state.addressee(task)
+        if kind == "approve" and addressee:
+            granted = waivers_to_approve(state, addressee)
+        for_the_plan = kind == "approve" and addressee is None
         if for_the_plan and state.plan and folder.plan_digest() not in (None, state.plan.digest):
             raise Refusal(
                 "plan.yaml was edited, and an approval is of the plan as the planner wrote it. "
                 f"To run yours: engine run {folder.plan}"
             )
     name = f"{time.time_ns()}-{secrets.token_hex(4)}"
-    record = {"id": name, "kind": kind, "task": task}
+    record = {"id": name, "kind": kind, "task": task, "pins": sorted(pins_of(granted))}
     folder.inbox.mkdir(exist_ok=True)
     if text:
         record["cache"] = str(cache := cache_folder())
         _text_file(cache, name).parent.mkdir(mode=0o700, exist_ok=True)
         write_whole(_text_file(cache, name), json.dumps(text).encode())
     write_whole(folder.inbox / f"{name}.json", json.dumps(record).encode())
-    return live
+    return Posted(live, granted)
 
 
 def _ensure_addressee(state: RunState, kind: MessageKind, name: str) -> None:
@@ -82,10 +98,15 @@ def _ensure_addressee(state: RunState, kind: MessageKind, name: str) -> None:
         raise Refusal(no_such_task(state, name))
     if task.merged:
         raise Refusal(f"The task {name} has passed and is merged, so it takes no more messages.")
-    if kind != "say" and not task.outline.approve:
-        raise Refusal(f"The task {name} does not wait for approval: it has no `approve: true`.")
-    if kind != "say" and task.decision:
+    if kind == "say":
+        return
+    if task.decision:
         raise Refusal(f"The task {name} has had its answer already: {task.decision.kind}.")
+    if not task.outline.approve and not waivers_to_approve(state, task):
+        raise Refusal(
+            f"The task {name} does not wait for approval: it has no `approve: true`, and is not "
+            "held for a waiver."
+        )
 
 
 def no_such_task(state: RunState, name: str) -> str:

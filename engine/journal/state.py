@@ -38,7 +38,7 @@ Phase = Literal["working", "returned", "given_up", "gated", "held", "rejected", 
 TaskKind = Literal[
     "plain",  # one of several, whose whole change then goes through the final gate
     "sole",  # the run's only task
-    "repair",  # added by the engine, after the final gate failed
+    "repair",  # added by the engine, after the final gate failed or left waivers to a person
 ]
 
 RunMode = Literal[
@@ -69,11 +69,16 @@ class Evidence:
 
     rules: RulesEnded | None = None
     checks: dict[tuple[str | None, str], CheckEnded] = attrs.Factory(dict)  # by owner and name
-    waivers: WaiversFound | None = None
     verdicts: dict[str, Verdict] = attrs.Factory(dict)  # by judge
     steps: dict[str, StepEnded] = attrs.Factory(dict)  # by name
+    waivers: WaiversFound | None = None
     earlier_grants: dict[str, Grant] = attrs.Factory(dict)  # of its waivers' pins
     answer: Message | None = None  # a person's, once the gate had passed
+
+    @property
+    def freed(self) -> set[str]:
+        """The tests, settings and scripts that the commit changed, and was allowed to."""
+        return {path for event in (self.rules, self.waivers) if event for path in event.freed}
 
     @property
     def depends_on(self) -> tuple[str, ...]:
@@ -252,6 +257,12 @@ class RunState:
     def merged_tasks(self) -> list[TaskState]:
         """The tasks in the delivery, in the order of their merges."""
         return [self.tasks[name] for merge in self.merges for name in merge.commits]
+
+    @property
+    def final_gate_passed(self) -> bool:
+        """Whether every step passed on the head. Its waivers may yet need a person."""
+        final = self.final
+        return final is not None and final.commit == self.head and final.status == "passed"
 
     @property
     def plan_held(self) -> bool:

@@ -57,6 +57,10 @@ def draft_mission(
             "# The delivered commit must pass these, in a clean checkout with no network.",
             checks.replace("\n-", "\n  -"),
         ],
+        [
+            "# Who may let a change alter old tests or tools' settings: judges, approve or never.",
+            f"tests: {{waivers: {'judges' if 'validator' in roles else 'approve'}}}",
+        ],
         list(_roles(roles)) if roles else [_NO_ROLES],
         list(_limits(roles)),
     ]

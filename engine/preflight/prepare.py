@@ -23,7 +23,7 @@ from engine.workspace.origin import Base, make_base, review_range, take_in_depen
 from engine.workspace.policies import SandboxPolicies
 from engine.workspace.store import Store
 from engine.workspace.workspace import Workspace
-from missions import Command, Mission, MissionError
+from missions import Command, Mission, MissionError, Tests
 from sandbox import choose_sandbox
 from workers import Gateway
 
@@ -70,7 +70,22 @@ class Prepared:
 
 def resolve_roles(source: MissionSource, options: Options, folder: RunFolder) -> ResolvedRoles:
     locate = partial(source.locate, folder)
-    return ResolvedRoles(source.mission, options.models, locate, judges_only=options.review)
+    roles = ResolvedRoles(source.mission, options.models, locate, judges_only=options.review)
+    if not roles.judges:  # Only now is that known, since --model can add one.
+        _refuse_waivers_for_judges(source.mission)
+    return roles
+
+
+def _refuse_waivers_for_judges(mission: Mission) -> None:
+    places: dict[tuple[str | int, ...], Tests | None] = {(): mission.tests}
+    places |= {("tasks", index): task.tests for index, task in enumerate(mission.tasks)}
+    for keys, tests in places.items():
+        if tests and tests.waivers == "judges":
+            message = (
+                "`judges` needs a judge, and the mission has none; add `roles.validator`, "
+                "or write `approve` to rule on waivers yourself"
+            )
+            raise MissionError([mission.fault((*keys, "tests", "waivers"), message)])
 
 
 async def prepare(

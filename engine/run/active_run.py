@@ -12,9 +12,10 @@ from engine.gate.context import JobContext
 from engine.gate.input import GateInput
 from engine.jobs.executor import Executor
 from engine.journal.folder import RunFolder
+from engine.journal.grants import grants_for
 from engine.journal.recorder import Recorder
 from engine.journal.state import RunState
-from engine.text import Mask
+from engine.text import Mask, listing
 from engine.workspace.store import Entry, Store
 from missions import Task
 
@@ -39,7 +40,7 @@ class ActiveRun:
     folder: RunFolder
     executor: Executor
     tasks: dict[str, Task] = attrs.Factory(dict)
-    # What merged tasks made of the old tests that they were free to change.
+    # What merged tasks made of the tests, settings and scripts that they were free to change.
     accepted: dict[str, Entry | None] = attrs.Factory(dict)
     answers: Answers = attrs.Factory(Answers)
     _roster: Roster = attrs.Factory(lambda: Roster(()))
@@ -73,7 +74,7 @@ class ActiveRun:
 
     def merged_tasks(self) -> list[Task]:
         """Return the tasks in the delivery, in the order of their merges."""
-        return [self.tasks[name] for merge in self.state.merges for name in merge.commits]
+        return [self.tasks[task.id] for task in self.state.merged_tasks]
 
     def own_checks(self, names: Iterable[str]) -> list[BoundCheck]:
         """Return the checks that these tasks brought, without the mission's."""
@@ -81,31 +82,35 @@ class ActiveRun:
         return [bound for bound in bound_checks if bound.owner]
 
     async def accept_freed_tests(self, names: Iterable[str]) -> None:
-        """Note what these merged tasks made of the old tests that they were free to change."""
+        """Note what these merged tasks made of the files that they were free to change."""
         for name in names:
             task = self.state.tasks[name]
-            rules = task.last.evidence.rules if task.last else None
-            if not (task.merge_commit and rules and rules.freed):
+            freed = task.evidence.freed
+            if not (task.merge_commit and freed):
                 continue
             for change in await self.store.changes(self.context.base, task.merge_commit):
-                if change.path in rules.freed:
+                if change.path in freed:
                     self.accepted[change.path] = change.new
 
     def final_gate_input(self, commit: str) -> GateInput:
         """Return what the gate needs to judge the whole change against the goal."""
         mission = self.context.mission
-        can_be_repaired = all(task.merged for task in self.state.tasks.values())
+        unmerged = [task for task in self.state.tasks.values() if not task.merged]
+        prompt = mission.goal
+        if left_out := [task.id for task in unmerged if task.kind != "repair"]:
+            prompt += f"\n\nThese optional tasks are left out: {listing(left_out, 50)}"
         return GateInput(
             task=None,
-            prompt=mission.goal,
+            prompt=prompt,
             attempt=1,
             parent=self.context.base,
             commit=commit,
             checks=bind_checks(mission, self.merged_tasks()),
             setup=setup_for(mission),
             tests=mission.tests,
-            has_next_attempt=can_be_repaired,
+            has_next_attempt=not unmerged,
             accepted=dict(self.accepted),
+            granted=tuple(grants_for(self.state, self.state.repair)),
         )
 
     def gate_input(self, task: Task, onto: str, commit: str) -> GateInput:
@@ -133,4 +138,5 @@ class ActiveRun:
             partial=not sole,
             has_next_attempt=has_next,
             accepted=dict(self.accepted),
+            granted=tuple(grants_for(self.state, task_state)),
         )

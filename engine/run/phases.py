@@ -15,11 +15,10 @@ from engine.preflight.baseline import try_the_base
 from engine.preflight.lookup import look_up_models, roles_with_work
 from engine.run.active_run import ActiveRun
 from engine.run.merge_queue import merge_batch
-from engine.run.planning import add_repair, ask_for_plan_approval, list_tasks
+from engine.run.planning import add_repair, ask_for_plan_approval, hold_whole_change, list_tasks
 from engine.run.review import run_review
 from engine.run.scheduler import Scheduler
 from engine.run.task import run_task
-from engine.text import listing
 
 
 async def run_phases(run: ActiveRun, ignored: Sequence[str]) -> None:
@@ -58,6 +57,9 @@ async def run_phases(run: ActiveRun, ignored: Sequence[str]) -> None:
     if _needs_repair(state):
         await add_repair(run)
         await _run_tasks(run)
+    elif state.final_gate_passed and not head_is_proven(state):
+        await hold_whole_change(run)
+        await _run_tasks(run)
 
 
 def _prepare_workers(run: ActiveRun) -> None:
@@ -80,11 +82,6 @@ async def _run_final_gate(run: ActiveRun) -> None:
 
     gate = run.final_gate_input(head)
     gate = attrs.evolve(gate, verdicts=dict(state.whole.get(head, Evidence()).verdicts))
-    left_out = [task.id for task in state.tasks.values() if not task.merged]
-    if left_out:
-        note = f"These optional tasks are left out: {listing(left_out, 50)}"
-        gate = attrs.evolve(gate, prompt=f"{gate.prompt}\n\n{note}")
-
     failure = await run_gate(run.context, gate)
     if failure is None:
         await run.recorder.record(e.FinalEnded(commit=head, status="passed"))

@@ -8,7 +8,14 @@ from engine.agents.prompts import render
 from engine.errors import Refusal
 from engine.files import write_whole
 from engine.journal.codec import masked
-from engine.journal.events import ApprovalRequested, Outline, TasksAdded
+from engine.journal.events import (
+    ApprovalRequested,
+    AttemptEnded,
+    AttemptSaved,
+    AttemptStarted,
+    Outline,
+    TasksAdded,
+)
 from engine.journal.failures import Failure
 from engine.journal.state import MAIN, PLAN, REPAIR
 from engine.preflight.items import list_items
@@ -16,6 +23,8 @@ from engine.preflight.names import safe_tasks
 from engine.run.active_run import ActiveRun
 from engine.run.planner import Items, ask_planner
 from missions import Mission, MissionError, Task, expand_task, parse_plan, render_plan
+
+_NOT_GRANTED = "It passes only with changes to its checks' tests, settings or scripts."
 
 
 async def list_tasks(run: ActiveRun) -> Failure | None:
@@ -51,6 +60,22 @@ async def add_repair(run: ActiveRun) -> None:
     repair = _repair_task(run)
     run.tasks[repair.id] = repair
     await run.recorder.record(TasksAdded(tasks=(_outline(repair),)))
+
+
+async def hold_whole_change(run: ActiveRun) -> None:
+    """Add the task that asks a person about the final gate's waivers.
+
+    It is the repair, with the head itself as its first attempt. So it is approved and rejected as
+    any task is, and calls a worker only if a rejection is retried.
+    """
+    repair, head = _repair_task(run), run.state.head
+    run.tasks[repair.id] = repair
+    await run.recorder.record(
+        TasksAdded(tasks=(_outline(repair),)),
+        AttemptStarted(task=REPAIR, attempt=1, round=1, onto=head, start=head),
+        AttemptSaved(task=REPAIR, commit=head, finished=True),
+        AttemptEnded(task=REPAIR, attempt=1, status="passed"),
+    )
 
 
 def written_tasks(mission: Mission, plan: object) -> Sequence[Task]:
@@ -133,7 +158,7 @@ def _review_task(mission: Mission, tasks: list[Task]) -> Task:
 def _repair_task(run: ActiveRun) -> Task:
     assert run.state.final is not None
     # Masked as a resume would find it, since a prompt may go to another machine.
-    feedback = run.mask(run.state.final.feedback)
+    feedback = run.mask(run.state.final.feedback) or _NOT_GRANTED
     others = list(run.tasks.values())
     return Task(
         id=REPAIR,

@@ -12,6 +12,7 @@ from engine.journal import events as e
 from engine.journal.failures import Failure
 from engine.journal.state import MAIN, Round, TaskState
 from engine.run.active_run import ActiveRun
+from engine.run.approval import ask_for_approval, awaiting_approval, rejection_of
 from engine.run.task import end_attempt
 
 
@@ -20,7 +21,7 @@ async def run_review(run: ActiveRun, commit: str) -> None:
     if task.status == "failed":
         return
     await run.recorder.record(e.TaskStarted(task=MAIN))
-    failure = await _judge(run, task, commit)
+    failure = await _judge(run, task, commit) or await _ask_person(run, task)
     if failure:
         await run.recorder.record(
             e.TaskEnded(task=MAIN, status=failure.status, code=failure.code, reason=failure.reason)
@@ -41,6 +42,14 @@ async def _judge(run: ActiveRun, task: TaskState, commit: str) -> Failure | None
             return failure  # It could not be judged, so the attempt stays open.
         await end_attempt(run, task, failure)
     return None if task.gate_passed else Failure(task.attempt_code, task.reason)
+
+
+async def _ask_person(run: ActiveRun, task: TaskState) -> Failure | None:
+    """Return why a commit that passed the gate is not released, if it has waivers to approve."""
+    await ask_for_approval(run.recorder, task)
+    if task.phase == "ready":
+        return None
+    return rejection_of(task) if task.phase == "rejected" else awaiting_approval(run.state, task)
 
 
 async def _record_as_attempt(run: ActiveRun, task: TaskState, commit: str) -> Round:

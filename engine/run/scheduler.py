@@ -11,10 +11,11 @@ from collections.abc import Awaitable, Callable, Sequence
 import trio
 
 from engine.errors import MACHINE_FAULTS
-from engine.journal.events import ApprovalRequested, TaskEnded, TaskStarted
+from engine.journal.events import TaskEnded, TaskStarted
 from engine.journal.failures import Failure, Status
 from engine.journal.state import TaskState
 from engine.run.active_run import ActiveRun
+from engine.run.approval import ask_for_approval, awaiting_approval, rejection_of
 from engine.run.conflict_turns import ConflictTurns
 from engine.run.merge_queue import Candidate
 from engine.run.schedule import Schedule
@@ -48,8 +49,8 @@ class Scheduler:
     async def run(self) -> None:
         """Return once every task has ended, or waits for the lock of one that is paused."""
         for task in self._state.tasks.values():
-            if task.status in ("passed", "failed"):  # under an earlier engine
-                await self._settle(task.id, task.status)
+            if task.status not in ("pending", "running"):  # it ended under an earlier scheduler
+                await self._settle(task.id, "passed" if task.merged else "failed")
         async with open_helpers() as nursery:
             nursery.start_soon(self._take_answers)
             self._dispatch(nursery)
@@ -59,7 +60,7 @@ class Scheduler:
             # An answer that comes from now on is the next engine's.
             unanswered, self._held = self._held, set()
         for name in unanswered:
-            await self._end(name, Failure("awaiting_approval", "it waits for approval"))
+            await self._end(name, awaiting_approval(self._state, self._state.tasks[name]))
 
     # Deciding what starts
 
@@ -146,14 +147,13 @@ class Scheduler:
 
     async def _offer_for_merge(self, task: TaskState) -> Failure | None:
         """Queue a task that passed its gate for the merge, or hold it for a person's answer."""
-        if task.phase in ("gated", "held"):
-            await self._run.recorder.record(ApprovalRequested(task=task.id))
+        await ask_for_approval(self._run.recorder, task)
         # An answer may have come meanwhile.
         if task.phase == "ready":
             candidate = await self._as_candidate(task)
             self._candidates.append(candidate)
-        elif task.decision:
-            return Failure("rejected", f"rejected: {task.decision.text or 'no reason given'}")
+        elif task.phase == "rejected":
+            return rejection_of(task)
         else:
             self._held.add(task.id)
             self._turns.end(task.id)

@@ -7,6 +7,7 @@ inputs:
 repo: ../fix-bug/project # leave this out in your own repository
 checks:
   - {name: tests, run: python3 -m unittest, proof: true}
+tests: {waivers: judges}
 models:
   # `context` must be no more than the server's own window.
   qwen3-coder: {base_url: "${{ inputs.server }}", context: 32k, parallel: 1}

@@ -4,6 +4,7 @@
 goal: The change is correct, has tests for what it adds, and breaks no caller.
 checks:
   - {name: tests, run: python3 -m unittest}
+tests: {waivers: judges}
 protect: [LICENSE]
 roles:
   validator: # each must pass

@@ -4,6 +4,7 @@ goal: Make slugify keep the base letter of accented characters.
 repo: project
 checks:
   - {name: tests, run: python3 -m unittest}
+tests: {waivers: judges}
 roles:
   worker: {backend: script, script: turns/worker.yaml}
   validator: {backend: script, script: turns/validator.yaml}
