@@ -267,7 +267,7 @@ _STEERING = (
     ),
     Subcommand(
         "approve",
-        "Let a held task merge, or a held plan run",
+        "Let a held task merge, with its waivers, or a held plan run",
         _RUN_AND_TASK,
         ("approve RUN migrate", "approve RUN plan"),
     ),

@@ -26,7 +26,6 @@ _STRUCTURAL = frozenset({
 })  # fmt: skip
 _VERBATIM = frozenset({"arguments", "plan", "items", "inputs"})  # their keys are not ours
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_decode = json.JSONDecoder().raw_decode  # much of `json.loads` is spent on finding the start
 
 
 @functools.cache
@@ -88,8 +87,8 @@ def read_records(path: Path) -> Iterator[Record]:
             if not line.endswith(b"\n"):
                 return
             try:
-                record, end = _decode(text := line.decode())
-                intact = record["seq"] == number and text[end:].isspace()
+                record = json.loads(line.decode())
+                intact = record["seq"] == number
             except (ValueError, KeyError, TypeError):
                 intact = False
             if not intact:

@@ -87,7 +87,7 @@ def _ruled(state: RunState, evidence: Evidence, waiver: Waiver) -> RuledWaiver:
     match evidence.waivers.granted_by:
         case "judges" if judges:
             verdicts = [evidence.verdicts[name] for name in judges if name in evidence.verdicts]
-            rulings = tuple(_ruling_in(verdict, waiver) for verdict in verdicts)
+            rulings = tuple(ruling_in(verdict, waiver) for verdict in verdicts)
             granted = len(rulings) == len(judges) and all(each.granted for each in rulings)
             return RuledWaiver(waiver, granted, rulings)
         case "approve" if answer:
@@ -96,9 +96,10 @@ def _ruled(state: RunState, evidence: Evidence, waiver: Waiver) -> RuledWaiver:
     return RuledWaiver(waiver, False)
 
 
-def _ruling_in(verdict: Verdict, waiver: Waiver) -> Ruling:
-    # Two checks can ask about the same text, and each question has its own answer.
+def ruling_in(verdict: Verdict, waiver: Waiver) -> Ruling:
+    """Return a judge's answer about this text. Ids can shift between a verdict and a resume."""
     answers = [each for each in verdict.waivers if _covers(each.pins, waiver)]
+    # Two checks can ask about the same text, and each question has its own answer.
     own = [each for each in answers if each.id == waiver.id]
     ruling = min(own or answers, key=lambda each: each.granted, default=None)
     if ruling is None:

@@ -104,6 +104,8 @@ def test_a_local_server_is_found_and_is_sent_nothing(newcomer):
     text = draft_mission("Go.", [Suite("true")], roles, {})
     mission = parse_mission(text.encode(), Path("mission.yaml"), inputs={})
     assert mission.models[mission.roles.worker.model].base_url == f"http://127.0.0.1:{port}"
+    assert mission.tests.waivers == "judges"
+    assert "tests: {waivers: approve}" in draft_mission("Go.", [], {}, {})
 
 
 @given(st.lists(st.sampled_from([*"a:#'\"\n-{é\t\\ ", "${{", "}}", "null", "\x85"]), min_size=1))

@@ -2,6 +2,7 @@
 
 import copy
 import random
+from contextlib import suppress
 from types import SimpleNamespace
 
 import attrs
@@ -15,6 +16,7 @@ from engine.errors import Trouble
 from engine.journal import events as e
 from engine.journal.failures import Failure
 from engine.journal.fold import IllegalEvent, begin, fold
+from engine.journal.grants import grants_for, pins_of, waivers_of_task, waivers_to_approve
 from engine.journal.outcome import conclusion
 from engine.run.active_run import Answers
 from engine.run.scheduler import Scheduler
@@ -75,6 +77,11 @@ def evidence(task, commit, owners):
     ]
 
 
+def waiver(*pins, **keys):
+    about = {"check": "tests", "kind": "test", "files": (), "new_test": "gone", "output": ""}
+    return e.Waiver(id="".join(pins), name="t", pins=pins, **about, **keys)
+
+
 CODES = {"failed": "check_failed", "unverified": "no_verdict", "budget": "spend_limit"}
 
 
@@ -85,6 +92,7 @@ class World:
         self.state, self.dice = new_state(tasks, parallel), random.Random(seed)
         self.tasks = {task.id: task for task in tasks}
         self.recorder, self.store, self.answers = self, self, Answers()
+        self.approved = set()  # the pins that a person was shown, and approved
         self.kind, self.working, self.lock_holders = False, set(), {}
 
     async def post(self, event):
@@ -129,6 +137,12 @@ class World:
             await self.record(e.AttemptSaved(task=name, commit=commit, finished=True))
             for event in evidence(name, commit, [task]) if outcome == "passed" else ():
                 await self.record(event)
+            if pins := self.dice.choice(["", "", "", "p", "q", "pq"]):
+                granted = grants_for(self.state, state)
+                found = tuple(waiver(pin, already_granted=pin in granted) for pin in pins)
+                await self.record(
+                    e.WaiversFound(task=name, commit=commit, waivers=found, granted_by="approve")
+                )
             await self.record(e.AttemptEnded(task=name, attempt=1, status=outcome))
         return Failure(CODES[outcome], "") if outcome in CODES else None
 
@@ -146,6 +160,14 @@ class World:
                 )
             await self.record(event)
         return batch[cut:]
+
+    async def approve_what_is_held(self):
+        held = [task for task in self.state.tasks.values() if task.held]
+        for task in held:
+            pins = pins_of(waivers_to_approve(self.state, task))
+            self.approved |= pins
+            await self.record(e.Message(id="m", kind="approve", task=task.id, pins=tuple(pins)))
+        return bool(held)
 
     async def one_engine(self):
         self.lock_holders.clear()
@@ -168,21 +190,27 @@ def test_any_run_ends_and_passes_only_with_its_evidence(tasks, parallel, seed):
             assert (task.status == "passed") == task.merged
             assert task.code or task.status in ("passed", "pending")
             assert not (task.merged and task.outline.approve)
+            assert not (task.merged and task.evidence.waivers)
         if len(tasks) > 1:
             assert conclusion(state).status != "passed"  # no final gate has run
 
         world.kind = True
         for task in tasks:
             await world.record(e.Message(id=task.id, kind="approve", task=task.id))
-        await world.record(
-            e.RunResumed(repo="r", sandbox="none", limits=state.limits, retry_failed=True)
-        )
+        resumed = e.RunResumed(repo="r", sandbox="none", limits=state.limits, retry_failed=True)
+        await world.record(resumed)
         for task in tasks:  # a retry asks anew
             await world.record(e.Message(id=task.id + "!", kind="approve", task=task.id))
         await world.one_engine()
+        assert not state.grants  # none of those approvals had seen a waiver
+        while await world.approve_what_is_held():
+            await world.record(resumed)
+            await world.one_engine()
 
     trio.run(first_then_kindly, clock=trio.testing.MockClock(autojump_threshold=0))
     assert {task.status for task in state.tasks.values()} == {"passed"}
+    found = [task.evidence.waivers for task in state.tasks.values() if task.evidence.waivers]
+    assert pins_of(w for each in found for w in each.waivers) == set(state.grants) <= world.approved
     for event in evidence(None, state.head, tasks) if len(tasks) > 1 else ():
         assert conclusion(state).status == "unverified"
         fold(state, event, 0)
@@ -224,3 +252,55 @@ def test_no_piece_of_evidence_can_be_missing_bad_or_about_another_commit(data):
         with pytest.raises(IllegalEvent):
             fold(state, event, 0)
     assert state == before
+
+
+PINS = st.sets(st.sampled_from("abc")).map(sorted).map(tuple)
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from([None, "never", "judges", "approve"]),
+    PINS,
+    st.booleans(),
+    st.tuples(*(st.tuples(PINS, st.booleans()) for _ in JUDGES)),
+    st.lists(st.tuples(st.sampled_from(["approve", "reject"]), PINS), max_size=3),
+    st.booleans(),
+)
+def test_a_waiver_merges_only_with_a_grant_of_all_its_text_by_whoever_may_give_it(
+    granted_by, pins, claims_a_grant, rulings, answers, has_approve
+):
+    state = new_state((e.Outline(id="main", approve=has_approve),))
+    asked = waiver(*pins, already_granted=claims_a_grant)
+    *others, first, second = evidence("main", "c", [])
+    verdicts = [
+        attrs.evolve(verdict, waivers=(e.WaiverRuling(id=asked.id, granted=yes, pins=seen),))
+        for verdict, (seen, yes) in zip((first, second), rulings, strict=True)
+    ]
+    for event in (
+        e.AttemptStarted(task="main", attempt=1, round=1, onto="base", start="base"),
+        e.AttemptSaved(task="main", commit="c", finished=True),
+        e.WaiversFound(task="main", commit="c", waivers=(asked,), granted_by=granted_by),
+        *others,
+        *verdicts,
+    ):
+        fold(state, event, 0)
+    for event in (
+        e.AttemptEnded(task="main", attempt=1, status="passed"),
+        *(e.Message(id="m", task="main", kind=kind, pins=seen) for kind, seen in answers),
+        e.MergeEnded(head="c", commits={"main": "c"}),
+    ):
+        with suppress(IllegalEvent):
+            fold(state, event, 0)
+
+    def covers(seen):
+        return bool(pins) and set(pins) <= set(seen)
+
+    if granted_by == "approve":
+        heard = [kind for kind, seen in answers if kind == "reject" or covers(seen)]
+        is_granted = may_merge = heard[:1] == ["approve"]
+    else:
+        is_granted = granted_by == "judges" and all(yes and covers(seen) for seen, yes in rulings)
+        may_merge = is_granted and (not has_approve or [a[0] for a in answers[:1]] == ["approve"])
+    assert (conclusion(state).status == "passed") == may_merge
+    assert state.tasks["main"].merged == may_merge
+    assert [each.granted for each in waivers_of_task(state, state.tasks["main"])] == [is_granted]
