@@ -216,8 +216,9 @@ _READING = (
         (
             *_SELECTION,
             _flag("--role", metavar="ROLE", help="one role's sessions, or one session by its id"),
+            _switch("--waivers", "only the waivers, each in full and with its ruling"),
         ),
-        ("show", "show main --attempt 2 --role confirmer"),
+        ("show", "show main --attempt 2 --role confirmer", "show --waivers"),
     ),
     Subcommand(
         "diff",

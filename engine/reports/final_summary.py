@@ -10,11 +10,14 @@ from pathlib import Path
 from engine.errors import Refusal
 from engine.journal.events import CheckEnded, StepEnded, Verdict
 from engine.journal.folder import RunFolder
+from engine.journal.grants import waivers_to_approve
 from engine.journal.state import PLAN, Evidence, RunState, TaskState
 from engine.reports.progress import describe_check, describe_finding, describe_step
 from engine.reports.remedies import gate_remedies, new_run_remedies, provider_remedies
 from engine.reports.steps import CheckList, gate_details, notes_of
 from engine.reports.styled import HANG, Line, Styled, bold, by_status, dim, joined, table
+from engine.reports.waiver_lines import summary_rows
+from engine.reports.waivers import headline
 from engine.text import counted, dollars, duration, one_line, printable
 from workers import Usage
 
@@ -23,6 +26,7 @@ _MOST_OF_MANY = 4  # tasks that are named, where there are more than a few
 _FEW_CHECKS = 3
 _MOST_FINDINGS = 5
 _MOST_NOTES = 8
+_MOST_APPROVALS = 3
 _MOST_OUTPUT = 8  # lines
 _LONGEST_REASON = 1000  # a provider's remedy comes after 500 characters of its answer
 _ORDER = ("passed", "failed", "budget", "unverified", "interrupted", "skipped", "paused", "running")
@@ -32,11 +36,12 @@ SummaryRow = tuple[str, Line]
 
 def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> list[Line]:
     ended = state.ended
-    status, reason = state.standing(live=live)
-    headline: Line = [by_status(status, status.upper()), ": " if reason else ""]
+    (status, _), reason = state.standing(live=live), headline(state, live=live)
+    opening: Line = [by_status(status, status.upper()), ": " if reason else ""]
     rows: list[SummaryRow] = [("goal", [one_line(state.started.goal, 160)])]
     rows += _tasks(state)
     rows += _deciding_gate(state)
+    rows += summary_rows(state)
     rows += [("remedy", [remedy]) for remedy in gate_remedies(state)]
     rows.append(("spent", [f"{describe_usage(state.usage)}, {duration(state.elapsed)}"]))
     if ended and ended.branch:
@@ -45,7 +50,7 @@ def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> l
         rows.append(("change", [shown(folder.path / "change.patch")]))
     rows.append(("folder", [shown(folder.path)]))
     commands = next_steps(_commands(state, folder, live=live))
-    return [[*headline, HANG, one_line(reason, _LONGEST_REASON)], *table(rows), *commands]
+    return [[*opening, HANG, one_line(reason, _LONGEST_REASON)], *table(rows), *commands]
 
 
 def next_steps(commands: list[tuple[str, str]]) -> list[Line]:
@@ -163,12 +168,7 @@ def _verdict_rows(verdict: Verdict) -> Iterator[SummaryRow]:
 def _commands(state: RunState, folder: RunFolder, *, live: bool) -> list[tuple[str, str]]:
     run = name_of(folder)
     ended, resume = state.ended, f"engine resume {run}"
-    held = [PLAN] if state.plan_held else [task.id for task in state.tasks.values() if task.held]
-    approvals = [(f"engine approve {run} {shlex.quote(name)}", "let it go on") for name in held[:3]]
-    if state.plan_held:
-        approvals.insert(0, (f"engine show {run} {PLAN}", "read the plan"))
-    elif held:
-        approvals.insert(0, (f"engine diff {run}", "read the change"))
+    approvals = list(_approvals(state, run))
     if live:
         return [*approvals, (f"engine status {run} --watch", "follow it")]
     match ended.status if ended else None:
@@ -193,6 +193,27 @@ def _commands(state: RunState, folder: RunFolder, *, live: bool) -> list[tuple[s
         case "budget":
             return [(f"engine show {run}", "see what filled the context")]
     return [*approvals, (resume, "go on")]
+
+
+def _approvals(state: RunState, run: str) -> Iterator[tuple[str, str]]:
+    if state.plan_held:
+        yield f"engine show {run} {PLAN}", "read the plan"
+        yield f"engine approve {run} {PLAN}", "let it go on"
+        return
+    held = {task.id: waivers_to_approve(state, task) for task in state.tasks.values() if task.held}
+    if any(held.values()):
+        yield f"engine show {run} --waivers", "read each waiver in full"
+    if held:
+        yield f"engine diff {run}", "read the change"
+    for name, waivers in list(held.items())[:_MOST_APPROVALS]:
+        if waivers:
+            yield (
+                f"engine approve {run} {shlex.quote(name)}",
+                f"grant {counted(len(waivers), 'waiver')}",
+            )
+            yield f"engine reject {run} {shlex.quote(name)}", "or fail it"
+        else:
+            yield f"engine approve {run} {shlex.quote(name)}", "let it go on"
 
 
 def _doubled_limits(state: RunState) -> str:

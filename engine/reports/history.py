@@ -13,6 +13,7 @@ from engine.journal.fold import IllegalEvent
 from engine.journal.folder import RunFolder
 from engine.journal.state import RunState
 from engine.reports.progress import describe_call
+from engine.reports.waivers import headline
 from engine.text import one_line
 
 _ACTIONS_KEPT = 40
@@ -60,7 +61,15 @@ class History:
 
     @property
     def standing(self) -> tuple[str, str]:
-        return self.state.standing(live=self.live)
+        """The status, and the headline that goes with it."""
+        status, _ = self.state.standing(live=self.live)
+        return status, headline(self.state, live=self.live)
+
+    @property
+    def typed_name(self) -> str:
+        """What names the run in a command that is typed in the repository."""
+        path = self.folder.path
+        return self.state.id if path.name == self.state.id else str(path)
 
     def length_of(self, span: TimelineSpan) -> float:
         return (self.state.elapsed if span.end is None else span.end) - span.start

@@ -6,6 +6,7 @@ from typing import Any
 from engine.journal import events as e
 from engine.reports.steps import DETAILED_STEPS
 from engine.reports.styled import Line, Styled, bold, by_status, dim
+from engine.reports.waiver_lines import found_lines, ruling_lines
 from engine.text import counted, duration, one_line
 
 STAGES = {
@@ -60,10 +61,13 @@ def event_lines(event: e.Event) -> list[Line]:
             return faults + _notes(event.notes)
         case e.CheckEnded():
             return [["check ", *describe_check(event)]]
+        case e.WaiversFound():
+            return found_lines(event)
         case e.Verdict():
             word = by_status(event.verdict, event.verdict.upper())
             said: Line = [f"{_short(event.judge)} says ", word, _because(event.summary)]
-            return [said, *(["- ", *describe_finding(finding)] for finding in event.findings)]
+            findings: list[Line] = [["- ", *describe_finding(each)] for each in event.findings]
+            return [said, *ruling_lines(event), *findings]
         case e.TaskReturned():
             return [["back to its worker", _because(event.reason)]]
         case e.ApprovalRequested():

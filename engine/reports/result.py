@@ -4,26 +4,28 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from engine.journal.codec import Record, to_event
-from engine.journal.events import FORMAT, CheckEnded, Finding, StepEnded, Verdict
+from engine.journal.events import FORMAT, CheckEnded, Finding, StepEnded, Verdict, WaiversFound
 from engine.journal.failures import Code
+from engine.journal.grants import RuledWaiver, waivers_in, waivers_of_task
 from engine.journal.state import CONFIRMER, Evidence, RunState, TaskState
 from engine.reports import shapes
 from engine.reports.selection import FINAL
 from engine.reports.steps import notes_of
+from engine.reports.waivers import headline
 from workers import Usage
 
 
 def result_of(state: RunState, *, live: bool) -> shapes.Result:
     """Return how the run stands. One that has not ended has no exit code."""
     ended = state.ended
-    status, reason = state.standing(live=live)
+    status, _ = state.standing(live=live)
     return {
         "format": FORMAT,
         "run": state.id,
         "status": status,
         "exit_code": ended.exit_code if ended else None,
         "code": state.code,
-        "reason": reason,
+        "reason": headline(state, live=live),
         "base": state.started.base,
         "head": state.delivered,
         "branch": ended.branch if ended else None,
@@ -34,7 +36,7 @@ def result_of(state: RunState, *, live: bool) -> shapes.Result:
             kind: {name: _usage(usage) for name, usage in table.items()}
             for kind, table in spend_of(state).items()
         },
-        "tasks": [_task(task) for task in state.tasks.values()],
+        "tasks": [_task(state, task) for task in state.tasks.values()],
         "final": _final(state),
         "validators": _validators(state),
         "warnings": list(state.warnings),
@@ -43,9 +45,13 @@ def result_of(state: RunState, *, live: bool) -> shapes.Result:
 
 def verdicts_of(records: Iterable[Record]) -> Iterator[shapes.Verdict]:
     """Every verdict of a journal, in the order that they were given."""
-    for record in records:
-        if record["type"] == Verdict.type and isinstance(event := to_event(record), Verdict):
-            yield _verdict(event)
+    found: dict[str | None, WaiversFound] = {}  # by task, at its latest gate
+    wanted = (record for record in records if record["type"] in (Verdict.type, WaiversFound.type))
+    for event in map(to_event, wanted):
+        if isinstance(event, WaiversFound):
+            found[event.task] = event
+        elif isinstance(event, Verdict):
+            yield _verdict(event, found.get(event.task))
 
 
 def spend_of(state: RunState) -> dict[str, dict[str, Usage]]:
@@ -71,7 +77,7 @@ def _usage(usage: Usage) -> shapes.UsageJson:
     return shaped
 
 
-def _task(task: TaskState) -> shapes.TaskJson:
+def _task(state: RunState, task: TaskState) -> shapes.TaskJson:
     gates = [each.evidence for each in task.rounds] or [Evidence()]
     return {
         "id": task.id,
@@ -79,6 +85,7 @@ def _task(task: TaskState) -> shapes.TaskJson:
         "attempts": task.attempts,
         "optional": task.outline.optional,
         **_gate(task.code, task.reason, task.commit, gates),
+        "waivers": [_waiver(each) for each in waivers_of_task(state, task)],
     }
 
 
@@ -87,7 +94,11 @@ def _final(state: RunState) -> shapes.FinalGateJson | None:
     if final is None:
         return None
     evidence = state.whole.get(final.commit, Evidence())
-    return {"status": final.status, **_gate(final.code, final.reason, final.commit, [evidence])}
+    return {
+        "status": final.status,
+        **_gate(final.code, final.reason, final.commit, [evidence]),
+        "waivers": [_waiver(each) for each in waivers_in(state, evidence)],
+    }
 
 
 def _gate(
@@ -103,7 +114,7 @@ def _gate(
         "steps": [_step(step) for step in last.steps.values()],
         "checks": [_check(check) for check in last.checks.values()],
         "notes": notes_of(last),
-        "verdicts": [_verdict(v) for evidence in gates for v in evidence.verdicts.values()],
+        "verdicts": [_verdict(v, each.waivers) for each in gates for v in each.verdicts.values()],
     }
 
 
@@ -124,8 +135,30 @@ def _check(check: CheckEnded) -> shapes.CheckJson:
     return shaped
 
 
-def _verdict(verdict: Verdict) -> shapes.Verdict:
-    return {
+def _waiver(ruled: RuledWaiver) -> shapes.WaiverJson:
+    waiver = ruled.waiver
+    shaped: shapes.WaiverJson = {
+        "id": waiver.id,
+        "check": waiver.check,
+        "kind": waiver.kind,
+        "name": waiver.name,
+        "files": list(waiver.files),
+        "new_test": waiver.new_test,
+        "output": waiver.output,
+        "old_text": waiver.old_text,
+        "new_text": waiver.new_text,
+        "granted": ruled.granted,
+        "rulings": [{"by": r.by, "granted": r.granted, "why": r.why} for r in ruled.rulings],
+    }
+    if waiver.names:
+        shaped["names"] = list(waiver.names)
+    if ruled.granted_in is not None:
+        shaped["granted_in"] = ruled.granted_in
+    return shaped
+
+
+def _verdict(verdict: Verdict, found: WaiversFound | None) -> shapes.Verdict:
+    shaped: shapes.Verdict = {
         "task": verdict.task,
         "role": verdict.role,
         "judge": verdict.judge,
@@ -136,6 +169,18 @@ def _verdict(verdict: Verdict) -> shapes.Verdict:
         "summary": verdict.summary,
         "findings": [_finding(finding) for finding in verdict.findings],
     }
+    if verdict.waivers:
+        names = {waiver.id: waiver.name for waiver in found.waivers} if found else {}
+        shaped["waivers"] = [
+            {
+                "id": each.id,
+                "name": names.get(each.id, ""),
+                "granted": each.granted,
+                "why": each.why,
+            }
+            for each in verdict.waivers
+        ]
+    return shaped
 
 
 def _finding(finding: Finding) -> shapes.FindingJson:
@@ -149,7 +194,8 @@ def _finding(finding: Finding) -> shapes.FindingJson:
 
 def _validators(state: RunState) -> list[shapes.ValidatorJson]:
     gates = [each.evidence for task in state.tasks.values() for each in task.rounds]
-    gates += state.whole.values()
+    # A repair that only waits for a person shares the final gate's evidence.
+    gates += [whole for whole in state.whole.values() if not any(whole is each for each in gates)]
     return [_validator(name, gates) for name in state.started.judges if name != CONFIRMER]
 
 

@@ -5,6 +5,7 @@ A key that the first release did not write is NotRequired, so that its files sti
 
 from typing import Literal, NotRequired, TypedDict
 
+from engine.journal.events import NewTest, WaiverKind
 from engine.journal.failures import Code, Status, TaskStatus
 
 
@@ -25,6 +26,15 @@ class FindingJson(TypedDict):
     line: NotRequired[int]
 
 
+class VerdictRulingJson(TypedDict):
+    """A judge's answer to one waiver. The engine adds the waiver's `name`."""
+
+    id: str
+    granted: bool
+    why: NotRequired[str]
+    name: NotRequired[str]
+
+
 class Verdict(TypedDict):
     """One judge's word on one commit. `task` is null at the gate of the whole change."""
 
@@ -37,6 +47,33 @@ class Verdict(TypedDict):
     verdict: Literal["pass", "fail"]
     summary: str
     findings: list[FindingJson]
+    waivers: NotRequired[list[VerdictRulingJson]]
+
+
+class RulingJson(TypedDict):
+    """`by` is a judge's name, or `person`."""
+
+    by: str
+    granted: bool
+    why: str
+
+
+class WaiverJson(TypedDict):
+    """Something that a check passes only with the change's own definition of."""
+
+    id: str
+    check: str
+    kind: WaiverKind
+    name: str
+    names: NotRequired[list[str]]
+    files: list[str]
+    new_test: NewTest
+    output: str
+    old_text: str
+    new_text: str
+    granted: bool
+    rulings: list[RulingJson]
+    granted_in: NotRequired[str]
 
 
 class CheckJson(TypedDict):
@@ -65,11 +102,12 @@ class GateJson(TypedDict):
     steps: NotRequired[list[StepJson]]
     checks: list[CheckJson]
     notes: list[str]
+    waivers: NotRequired[list[WaiverJson]]
     verdicts: list[Verdict]
 
 
 class TaskJson(GateJson):
-    """`steps` and `checks` are those of the last attempt, and `verdicts` those of every attempt."""
+    """`verdicts` are those of every attempt. The other lists are those of the last."""
 
     id: str
     status: Literal[TaskStatus, "pending", "running"]

@@ -61,7 +61,7 @@ def gate_details(evidence: Evidence) -> Iterator[GateDetail]:
         elif name == CHECKS:
             yield CheckList(tuple(evidence.checks.values()))
         elif name == WAIVERS:
-            pass
+            pass  # Their rulings come from later steps, so reports list them apart.
         elif name == VALIDATORS:
             yield from (verdict for verdict in verdicts if verdict.role != "confirmer")
         elif name == CONFIRMER:

@@ -13,6 +13,7 @@ from engine.reports.final_summary import describe_usage
 from engine.reports.progress import describe_agent, event_lines
 from engine.reports.selection import Selection
 from engine.reports.styled import Line, Styled, bold, by_status, dim, indented
+from engine.reports.waiver_lines import found_lines, ruling_lines
 from engine.text import counted, one_line
 
 _SHORT_VALUE = 100
@@ -93,6 +94,7 @@ def _outside_a_session(event: e.Event) -> Iterator[Line]:
             word = by_status(event.verdict, event.verdict.upper())
             yield [bold(one_line(event.judge)), " says ", word]
             yield from indented(event.summary, "  ")
+            yield from (["  ", *line] for line in ruling_lines(event))
             for finding in event.findings:
                 yield ["  - ", by_status(finding.severity), " ", one_line(finding.place)]
                 yield from indented(finding.message, "    ")
@@ -101,6 +103,8 @@ def _outside_a_session(event: e.Event) -> Iterator[Line]:
             for task in event.plan:
                 yield ["  ", bold(one_line(str(task["id"])))]
                 yield from _fields({k: v for k, v in task.items() if k != "id"})
+        case e.WaiversFound():
+            yield from found_lines(event, explained=True)
         case e.CheckEnded() if event.output:
             yield from event_lines(event)
             yield from indented(event.output, "  | ", "dim")

@@ -1,4 +1,4 @@
-"""`engine show`: prints a run's transcript."""
+"""`engine show`: prints a run's transcript, or its waivers."""
 
 from argparse import Namespace
 
@@ -10,8 +10,12 @@ from engine.journal.codec import read_records
 
 def show(arguments: Namespace) -> int:
     from engine.reports.transcript import transcript
+    from engine.reports.waiver_lines import in_full
 
-    folder, _, selection = find_selection(arguments)
+    folder, state, selection = find_selection(arguments)
+    if arguments.waivers:
+        output.page(in_full(state, selection))
+        return 0
     lines = transcript(read_records(folder.events), selection, arguments.role)
     if not lines:
         raise Refusal("Nothing in the run matches that. `engine show` alone prints all of it.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from engine.reports.ci.summary import summary_markdown
 from engine.reports.findings import standing_findings
 from engine.reports.history import History
+from engine.reports.waivers import heading_of, standing_waivers
 from engine.text import inert
 
 _LEVELS = {"blocker": "error", "major": "warning", "minor": "notice"}
@@ -35,6 +36,13 @@ def annotations(history: History) -> Iterator[str]:
     if status != "passed":
         shown["error"] += 1
         yield _command("error", reason or status, title=f"engine: {status}")
+    elif reason:
+        shown["warning"] += 1
+        yield _command("warning", reason, title=f"engine: {status}")
+    if waivers := standing_waivers(history.state):
+        shown["notice"] += 1
+        accounts = "\n".join(each.account for each in waivers[:_MOST_OF_A_LEVEL])
+        yield _command("notice", accounts, title=heading_of(waivers))
     for judged in standing_findings(history.state):
         finding, level = judged.finding, _LEVELS[judged.finding.severity]
         shown[level] += 1

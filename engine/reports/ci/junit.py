@@ -9,6 +9,7 @@ from engine.journal.state import Evidence
 from engine.reports.findings import final_evidence
 from engine.reports.history import History
 from engine.reports.steps import notes_of
+from engine.reports.waivers import ReportedWaiver, reported_at
 from engine.text import one_line, printable
 
 WHOLE_RUN = "(the whole run)"
@@ -18,7 +19,7 @@ _TAGS = {"failed": "failure", "skipped": "skipped"}  # what was not judged is an
 
 def junit_xml(history: History) -> str:
     state = history.state
-    status, _ = history.standing
+    status, reason = history.standing
     cases = [*_task_cases(history), *_whole_run_case(history)]
     totals = {
         "failures": _count(cases, "failure"),
@@ -34,9 +35,11 @@ def junit_xml(history: History) -> str:
     properties = SubElement(suite, "properties")
     SubElement(properties, "property", name="run", value=state.id)
     SubElement(properties, "property", name="status", value=status)
+    if reason:
+        SubElement(properties, "property", name="reason", value=one_line(reason, 1000))
     suite.extend(cases)
     if whole_change := final_evidence(state):
-        _add_steps(suite, whole_change)
+        _add_steps(suite, whole_change, reported_at(state, whole_change, None))
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
@@ -47,8 +50,7 @@ def _task_cases(history: History) -> Iterator[Element]:
         seconds[span.task] += history.length_of(span)
     for task in history.state.tasks.values():
         case = _case(task.id, task.status, task.reason, task.feedback, seconds[task.id])
-        if task.last:
-            _add_steps(case, task.last.evidence)
+        _add_steps(case, task.evidence, reported_at(history.state, task.evidence, task))
         yield case
 
 
@@ -70,12 +72,13 @@ def _count(cases: list[Element], tag: str) -> str:
     return str(len([case for case in cases if case.find(tag) is not None]))
 
 
-def _add_steps(parent: Element, evidence: Evidence) -> None:
-    """Give a case, or the suite, a line of output for each step and note of its gate."""
+def _add_steps(parent: Element, evidence: Evidence, waivers: list[ReportedWaiver]) -> None:
+    """Give a case, or the suite, a line of output for each step, waiver and note of its gate."""
     lines = []
     for step in evidence.steps.values():
         why = f": {step.reason}" if step.reason else ""
         lines.append(one_line(f"step {step.step} {step.status}{why}", 1000))
+    lines += [one_line(each.account, 1000) for each in waivers]
     lines += [one_line(f"note: {note}", 1000) for note in notes_of(evidence)]
     if lines:
         SubElement(parent, "system-out").text = printable("\n".join(lines))

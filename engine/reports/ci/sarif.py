@@ -1,4 +1,4 @@
-"""`findings.sarif`: the judges' findings, for code scanning and editors."""
+"""`findings.sarif`: the judges' findings and the waivers, for code scanning and editors."""
 
 import json
 import posixpath
@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from engine.reports.findings import JudgeFinding, standing_findings
 from engine.reports.history import History
+from engine.reports.waivers import ReportedWaiver, standing_waivers
 from engine.text import printable
 
 _MOST_RESULTS = 5000  # what GitHub shows of one upload
@@ -14,7 +15,9 @@ _RULES = {
     "blocker": ("error", "A judge found a fault that fails the change."),
     "major": ("warning", "A judge found a serious fault."),
     "minor": ("note", "A judge found a small fault."),
+    "waiver": ("note", "A check passes only because the change alters it."),
 }
+_WAIVER_LEVELS = {"refused": "error", "granted": "note"}  # any other is a warning
 
 
 def sarif_json(history: History) -> str:
@@ -26,10 +29,12 @@ def sarif_json(history: History) -> str:
         {"id": name, "shortDescription": {"text": about}, "defaultConfiguration": {"level": level}}
         for name, (level, about) in _RULES.items()
     ]
+    results = [_result(each, mission) for each in standing_findings(state)]
+    results += [_waiver_result(each, mission) for each in standing_waivers(state)]
     run = {
         "tool": {"driver": {"name": "engine", "rules": rules}},
         "invocations": [{"executionSuccessful": status in ("passed", "failed")}],
-        "results": [_result(each, mission) for each in standing_findings(state)[:_MOST_RESULTS]],
+        "results": results[:_MOST_RESULTS],
         "properties": {"run": state.id, "status": status},
     }
     return json.dumps({"version": "2.1.0", "runs": [run]}, indent=1) + "\n"
@@ -37,17 +42,29 @@ def sarif_json(history: History) -> str:
 
 def _result(judged: JudgeFinding, mission: str) -> dict[str, Any]:
     finding, verdict = judged.finding, judged.verdict
-    place = {
-        "artifactLocation": {"uri": quote(finding.file or mission, errors="replace")},
-        "region": {"startLine": finding.line or 1},
-    }
     return {
         "ruleId": finding.severity,
         "level": _RULES[finding.severity][0],
         "message": {"text": _literal(finding.message.strip() or verdict.summary or "No message.")},
-        "locations": [{"physicalLocation": place}],
+        "locations": [_location(finding.file or mission, finding.line or 1)],
         "properties": {"task": verdict.task, "judge": verdict.judge, "commit": verdict.commit},
     }
+
+
+def _waiver_result(reported: ReportedWaiver, mission: str) -> dict[str, Any]:
+    waiver = reported.waiver
+    return {
+        "ruleId": "waiver",
+        "level": _WAIVER_LEVELS.get(reported.status, "warning"),
+        "message": {"text": _literal(reported.account)},
+        "locations": [_location(next(iter(waiver.files), mission), 1)],
+        "properties": {"task": reported.task, "granted": reported.status == "granted"},
+    }
+
+
+def _location(path: str, line: int) -> dict[str, Any]:
+    uri = quote(path, errors="replace")
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line}}}
 
 
 def _literal(message: str) -> str:

@@ -1,5 +1,6 @@
 """`summary.md`: short enough for a pull request's body, a comment or a step summary."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -10,13 +11,31 @@ from engine.reports.final_summary import describe_usage
 from engine.reports.findings import JudgeFinding, final_evidence, overruling, standing_findings
 from engine.reports.history import History
 from engine.reports.remedies import gate_remedies
+from engine.reports.selection import FINAL
 from engine.reports.steps import CheckList, gate_details, notes_of
+from engine.reports.waivers import (
+    EDIT_HEADING,
+    FAILURE_HEADING,
+    ReportedWaiver,
+    edit_of,
+    facts_of,
+    heading_of,
+    standing_waivers,
+    subject_of,
+)
 from engine.text import counted, duration
 
 _LONGEST = 60_000  # GitHub takes 65,536 characters in a body
 _MOST_ROWS = 30
 _MOST_NOTES = 10
-_MARKS = {"passed": "✅", "pass": "✅", "failed": "❌", "fail": "❌", "skipped": "⏭️", "paused": "⏸️"}
+_MOST_WAIVERS = 20
+_MOST_EXPLAINED = 3
+_MARKS = {
+    **dict.fromkeys(("passed", "pass", "granted"), "✅"),
+    **dict.fromkeys(("failed", "fail", "refused"), "❌"),
+    **dict.fromkeys(("paused", "waiting"), "⏸️"),
+    "skipped": "⏭️",
+}
 
 
 def summary_markdown(history: History) -> str:
@@ -33,7 +52,7 @@ def _parts(history: History) -> Iterator[str]:
     state, (status, reason) = history.state, history.standing
     yield f"## {'Review' if state.is_review else 'Mission'}: {_marked(status)}"
     yield f"**Goal:** {text(state.started.goal)}"
-    yield f"**Why:** {text(reason)}" if reason else ""
+    yield f"**{'But' if status == 'passed' else 'Why'}:** {text(reason)}" if reason else ""
     yield from (f"**Remedy:** {remedy}" for remedy in gate_remedies(state))
     yield _facts(state)
     tasks = list(state.tasks.values())
@@ -42,6 +61,7 @@ def _parts(history: History) -> Iterator[str]:
         yield from _tasks(tasks)
     if gate := _last_whole_gate(state):
         yield from _gate(gate, "The whole change" if several else "The gate")
+    yield from _waivers(history)
     findings = [_finding(judged, several) for judged in standing_findings(state)]
     yield _listed("Findings", findings, _MOST_ROWS)
     overruled = [
@@ -131,6 +151,47 @@ def _check_row(check: CheckEnded) -> tuple[str, str, str]:
     counts = ", ".join(f"{n} {kind}" for kind, n in (check.tests or {}).items() if n)
     status = "flaky" if check.flaky else check.status
     return code(check.name), _marked(status), text(check.reason or counts, 300)
+
+
+def _waivers(history: History) -> Iterator[str]:
+    """Yield a table of the waivers, and the texts of the first few."""
+    state = history.state
+    waivers = standing_waivers(state)
+    if not waivers:
+        return
+    several = state.mode == "multi"
+    rows = [
+        (
+            _waiver_id(each, several),
+            text(subject_of(each.waiver), 300),
+            f"{_MARKS.get(each.status, '⚠️')} {each.standing}",
+            text(" ".join(each.rulings), 300),
+        )
+        for each in waivers[:_MOST_WAIVERS]
+    ]
+    table = _table(("Waiver", "For", "Ruling", "Why"), rows, len(waivers))
+    yield f"### {heading_of(waivers)}\n\n{table}"
+    for each in waivers[:_MOST_EXPLAINED]:
+        yield "\n\n".join(_explained(each, several))
+    held = dict.fromkeys(each.task for each in waivers if each.status == "waiting" and each.task)
+    for name in list(held)[:_MOST_NOTES]:
+        read = shlex.join(["engine", "show", history.typed_name, name, "--waivers"])
+        grant = shlex.join(["engine", "approve", history.typed_name, name])
+        yield f"To read them in full: {code(read, 500)}. To grant them: {code(grant, 500)}"
+
+
+def _waiver_id(reported: ReportedWaiver, name_task: bool) -> str:
+    whose = f" of {code(reported.task or FINAL)}" if name_task else ""
+    return text(reported.waiver.id) + whose
+
+
+def _explained(reported: ReportedWaiver, name_task: bool) -> Iterator[str]:
+    waiver = reported.waiver
+    yield f"**{_waiver_id(reported, name_task)}**"
+    yield "\n".join(f"- {text(fact)}" for fact in facts_of(waiver))
+    if edit := "\n".join(edit_of(waiver, context=3)):
+        yield f"{EDIT_HEADING}:\n\n{block(edit)}"
+    yield f"{FAILURE_HEADING}:\n\n{block(waiver.output.strip())}"
 
 
 def _finding(judged: JudgeFinding, name_task: bool) -> str:

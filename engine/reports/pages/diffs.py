@@ -92,7 +92,8 @@ class DiffKeeper:
         for task in state.tasks.values():
             for each in task.rounds:
                 if each.commit and (key := key_of(each.onto, each.commit)) not in known:
-                    yield key, _Wanted(each.onto, each.commit, each.withheld, task.outline.approve)
+                    is_for_a_person = task.outline.approve or task.held
+                    yield key, _Wanted(each.onto, each.commit, each.withheld, is_for_a_person)
         for commit in state.whole:
             if (key := key_of(state.started.base, commit)) not in known:
                 yield key, _Wanted(state.started.base, commit, whole=True)

@@ -13,7 +13,18 @@ from engine.reports.pages.model import PageJson, page_model, tidied
 from engine.text import one_line
 
 _ASSETS = Path(__file__).parent / "assets"
-_SCRIPTS = ("dom", "diff", "attempt", "steer", "tasks", "graph", "timeline", "overview", "main")
+_SCRIPTS = (
+    "dom",
+    "diff",
+    "waivers",
+    "attempt",
+    "steer",
+    "tasks",
+    "graph",
+    "timeline",
+    "overview",
+    "main",
+)
 
 
 def report_html(history: History) -> str:

@@ -1,13 +1,15 @@
 """All that the page shows of a run but its diffs, as JSON."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 import attrs
 
 from engine.journal.codec import plain
 from engine.journal.events import CheckEnded, Verdict
+from engine.journal.grants import waivers_to_approve
 from engine.journal.state import Evidence, Round, RunState, TaskState
+from engine.reports import waivers
 from engine.reports.findings import overruling, placed
 from engine.reports.history import History, TimelineSpan
 from engine.reports.pages.diffs import key_of
@@ -22,6 +24,8 @@ PageJson = dict[str, Any]
 
 _ROOM_FOR_ACTIONS = 10_000
 _ROOM_FOR_OUTPUT = 2_000_000
+_ROOM_FOR_WAIVER_TEXTS = 200  # waivers, shared among the tasks
+_LEAST_WAIVER_TEXTS = 3
 
 
 def page_model(history: History) -> PageJson:
@@ -30,9 +34,10 @@ def page_model(history: History) -> PageJson:
     most_actions = _ROOM_FOR_ACTIONS // max(1, len(state.sessions))
     return {
         "run": state.id,
-        "folder": state.id if history.folder.path.name == state.id else str(history.folder.path),
+        "folder": history.typed_name,
         "status": status,
         "reason": reason,
+        "waivers": _waiver_headings(state),
         "remedies": gate_remedies(state),
         "goal": state.started.goal,
         "review": state.is_review,
@@ -83,6 +88,7 @@ def _task(task: TaskState, history: History, usage: Usage) -> PageJson:
         "status": "interrupted" if status == "running" and not history.live else status,
         "reason": task.reason,
         "held": task.held,
+        "to_grant": len(waivers_to_approve(history.state, task)),
         "said": task.said,
         "usage": plain(usage),
         "rounds": [_round(task, each, history) for each in task.rounds],
@@ -99,7 +105,7 @@ def _round(task: TaskState, each: Round, history: History) -> PageJson:
         "withheld": each.withheld,
         "diff": each.commit and key_of(each.onto, each.commit),
         "returned": history.returns.get((task.id, each.number)),
-        **_evidence(each.evidence, history.state),
+        **_evidence(each.evidence, history.state, task),
     }
 
 
@@ -111,19 +117,59 @@ def _final(commit: str, state: RunState) -> PageJson:
         "reason": final.reason if final else "",
         "commit": commit,
         "diff": key_of(state.started.base, commit),
-        **_evidence(state.whole[commit], state),
+        **_evidence(state.whole[commit], state, None),
     }
 
 
-def _evidence(evidence: Evidence, state: RunState) -> PageJson:
+def _evidence(evidence: Evidence, state: RunState, task: TaskState | None) -> PageJson:
     rules, notes = evidence.rules, notes_by_step(evidence)
     return {
         "steps": [_step(name, evidence, notes.get(name, [])) for name in step_names(evidence)],
         "rules": rules and {"faults": rules.faults},
         "checks": [_check(check, state) for check in evidence.checks.values()],
+        "waivers": _waivers(evidence, state, task),
         "verdicts": [_verdict(verdict, state) for verdict in evidence.verdicts.values()],
         "overruled": overruling(evidence) is not None,
     }
+
+
+def _waiver_headings(state: RunState) -> list[PageJson]:
+    """Return a line for each task that has waivers, for the top of the page."""
+    by_task = defaultdict(list)
+    for each in waivers.standing_waivers(state):
+        by_task[each.task].append(each)
+    return [
+        {"task": task, "status": own[0].status, "tally": waivers.tally_of(own)}
+        for task, own in by_task.items()
+    ]
+
+
+def _waivers(evidence: Evidence, state: RunState, task: TaskState | None) -> PageJson | None:
+    reported = waivers.reported_at(state, evidence, task)
+    if not reported:
+        return None
+    share = max(_LEAST_WAIVER_TEXTS, _ROOM_FOR_WAIVER_TEXTS // max(1, len(state.tasks)))
+    return {
+        "tally": waivers.tally_of(reported),
+        "headings": {"edit": waivers.EDIT_HEADING, "failure": waivers.FAILURE_HEADING},
+        "list": [_waiver(each, with_texts=index < share) for index, each in enumerate(reported)],
+    }
+
+
+def _waiver(reported: waivers.ReportedWaiver, *, with_texts: bool) -> PageJson:
+    waiver = reported.waiver
+    shown: PageJson = {
+        "id": waiver.id,
+        "status": reported.status,
+        "standing": reported.standing,
+        "subject": waivers.subject_of(waiver),
+        "rulings": reported.rulings,
+        "facts": waivers.facts_of(waiver),
+    }
+    if with_texts:
+        edit = waivers.edit_of(waiver)
+        shown["texts"] = {"edit": edit, "output": waiver.output, "names": waiver.names}
+    return shown
 
 
 def _step(name: str, evidence: Evidence, notes: list[str]) -> PageJson:

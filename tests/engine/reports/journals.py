@@ -22,6 +22,28 @@ HOSTILE = (
 )
 
 
+def waiver(number=1, **fields):
+    name = f"test_fee_{number}"
+    usual = {
+        "id": f"w{number}",
+        "check": "tests",
+        "kind": "test",
+        "name": f"tests/test_fee.py::{name}",
+        "files": ("tests/test_fee.py",),
+        "new_test": "fails_on_base",
+        "output": f"def {name}():\n>   assert fee() == 3\nE   assert 4 == 3",
+        "old_text": f"def {name}():\n    assert fee() == 3",
+        "new_text": f"def {name}():\n    assert fee() == 4",
+        "pins": (f"pin-{number}",),
+    }
+    return e.Waiver(**usual | fields)
+
+
+def _ruling(waiver, refusal):
+    why = refusal or "The goal asks for it."
+    return e.WaiverRuling(id=waiver.id, granted=not refusal, why=why, pins=waiver.pins)
+
+
 class Journal:
     def __init__(self, path, tasks=("main",), goal="Make add add.", cost=None):
         path.mkdir(exist_ok=True)
@@ -65,16 +87,26 @@ class Journal:
         self.add(e.BudgetSettled(session=name, id=name, model=model, usage=usage))
         self.add(e.SessionEnded(**ids, status="completed", turns=2, usage=usage))
 
-    def gate(self, task, commit, attempt=1, fault=None, findings=(), output=None):
-        """With `output` the check fails. With `fault`, the confirmer does."""
+    def gate(self, task, commit, attempt=1, fault=None, findings=(), output=None, **waived):
+        """With `output` the check fails. With `fault`, the confirmer does.
+
+        `waived` has the fields of `waivers.found`, and the ids that the confirmer `refuses`.
+        """
+        refuses = waived.pop("refuses", ())
         self.add(e.RulesEnded(task=task, commit=commit))
         check = {"name": "tests", "stage": "attempt" if task else "final", "commit": commit}
         self.add(e.CheckStarted(task=task, **check))
         self.now += 4
         status = "failed" if output else "passed"
         self.add(e.CheckEnded(task=task, **check, status=status, output=output or "", seconds=4))
-        for role in () if output else ("validator", "confirmer"):
+        found = e.WaiversFound(task=task, commit=commit, **waived)
+        if waived:
+            self.add(found)
+        asked = [w for w in found.waivers if found.granted_by == "judges" and not w.already_granted]
+        stops_early = output or found.granted_by == "never"
+        for role in () if stops_early else ("validator", "confirmer"):
             last = role == "confirmer"
+            rulings = [_ruling(w, fault if last and w.id in refuses else None) for w in asked]
             self.session(task, role, attempt, 9)
             self.add(
                 e.Verdict(
@@ -87,6 +119,7 @@ class Journal:
                     verdict="fail" if last and fault else "pass",
                     summary=fault if last and fault else "It is right.",
                     findings=tuple(findings) if last else (),
+                    waivers=tuple(rulings),
                 )
             )
 
@@ -103,7 +136,9 @@ class Journal:
         self.add(
             e.AttemptEnded(task=task, attempt=number, status=status, reason=reason, feedback=reason)
         )
-        if not reason:
+        if not reason and gate.get("granted_by") == "approve":
+            self.add(e.ApprovalRequested(task=task))
+        elif not reason:
             self.head = commit
             self.add(e.MergeEnded(head=commit, commits={task: commit}))
             self.add(e.TaskEnded(task=task, status="passed"))
@@ -133,7 +168,10 @@ def hostile_run(path):
         e.Finding(severity="blocker", message=HOSTILE, file="a,b:c%0A<i>.py", line=3),
         e.Finding(severity="minor", message=HOSTILE, file=HOSTILE, line=-1),
     ]
-    journal.fail("main", HOSTILE, findings=findings)
+    texts = dict.fromkeys(("check", "name", "output", "new_text"), HOSTILE)
+    waivers = (waiver(files=(HOSTILE,), **texts), waiver(2, names=(HOSTILE, HOSTILE), **texts))
+    waived = {"waivers": waivers, "granted_by": "judges", "refuses": ["w1"]}
+    journal.fail("main", HOSTILE, findings=findings, **waived)
     journal.fail("<b>`x`|y", HOSTILE, output=HOSTILE)
     return journal.end("failed", HOSTILE)
 

@@ -140,6 +140,7 @@ def test_the_longest_findings_still_fit_a_pull_request(tmp_path):
 def test_annotations_are_whole_lines_that_say_only_what_we_meant(tmp_path):
     lines = "\n".join(annotations(hostile_run(tmp_path))).splitlines()
     parsed = [re.fullmatch(r"::(\w+) ([^:]*)::(.*)", line).groups() for line in lines]
+    assert parsed.pop(1)[0] == "notice"  # of the waivers
     assert [level for level, _, _ in parsed] == ["error", "error", "notice"]
     properties = dict(pair.split("=") for pair in parsed[1][1].split(","))
     assert (unquote(properties["file"]), properties["line"]) == ("a,b:c%0A<i>.py", "3")

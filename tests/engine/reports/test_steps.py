@@ -30,6 +30,7 @@ RELEASED = Path(__file__).parents[1] / "run/samples/format-1"
 MADE_UP_STEP = """
 from engine.gate import gate
 from engine.gate.step import GateStep, StepResult
+from engine.gate.steps import checks, judges, rules
 from engine.journal.failures import Failure
 
 async def run(context, submission):
@@ -37,7 +38,7 @@ async def run(context, submission):
         return StepResult(Failure("protected_path", "it copies foreign code"))
     return StepResult(summary="all of it is ours")
 
-gate.STEPS = (*gate.STEPS[:2], GateStep(name="licence", run=run), *gate.STEPS[2:])
+gate.STEPS = (rules.STEP, checks.STEP, GateStep(name="licence", run=run), judges.VALIDATORS)
 """
 
 
@@ -123,6 +124,6 @@ def test_a_released_run_has_no_steps_and_keeps_its_result(tmp_path):
     now = result_of(history.state, live=False)
     assert now.pop("code") is None
     for task in now["tasks"]:
-        assert (task.pop("code"), task.pop("steps")) == (None, [])
+        assert (task.pop("code"), task.pop("steps"), task.pop("waivers")) == (None, [], [])
     assert now == then | {"seconds": pytest.approx(then["seconds"], abs=0.01)}
     assert "step rules" not in junit_xml(history)

@@ -23,6 +23,7 @@ function stepsView(key, gate, spans) {
   const detailed = new Map([
     ["rules", () => gate.rules && rulesStep(gate.rules)],
     ["checks", () => checkSteps(key, gate, spans)],
+    ["waivers", () => waiversStep(key, gate.waivers)],
     ["validators", () => judgeSteps(gate, spans, (role) => role !== "confirmer")],
     ["confirmer", () => judgeSteps(gate, spans, (role) => role === "confirmer")],
   ]);

@@ -89,6 +89,10 @@ const sign = (status) =>
   h(`span.sign.${tone(status)}`, { role: "img", "aria-label": status }, look(status)[1]);
 const pill = (status, label = status) => h(`span.pill.${tone(status)}`, label);
 
+/** A sentence, with what is between backticks set as code. */
+const withCode = (text) =>
+  text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : part));
+
 const number = (n) => n.toLocaleString("en");
 const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const percent = (part, whole) => `${Math.min(100, (100 * part) / (whole || 1))}%`;

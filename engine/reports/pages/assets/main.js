@@ -113,7 +113,7 @@ class Page {
           title,
           gate,
           gate === model.final.at(-1) ? whole : [],
-          gate.status !== "passed" && !repaired,
+          (gate.status !== "passed" || gate.waivers !== null) && !repaired,
         ),
       ),
     );

@@ -126,6 +126,12 @@ function noticesOf(model) {
       .map((task) => ["paused", task.id, "Your approval is needed", ""]),
     ...model.remedies.map((text) => ["running", null, "Remedy", text]),
     ...model.warnings.map((text) => ["unverified", null, "Warning", text]),
+    ...model.waivers.map(({ task, status, tally }) => [
+      WAIVER_LOOKS[status],
+      task,
+      task ? "Waivers" : "Waivers of the whole change",
+      tally,
+    ]),
     ...overrules(null, model.final),
     ...model.tasks.flatMap((task) => overrules(task.id, task.rounds)),
   ];
@@ -145,7 +151,7 @@ function noticesView(page, notices) {
             " in ",
             h("button.link", { onclick: () => page.choose(task, true) }, task),
           ],
-        text && `: ${task ? cut(text, 300) : text}`,
+        text && [": ", withCode(task ? cut(text, 300) : text)],
       ),
     ),
   ];

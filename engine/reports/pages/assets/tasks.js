@@ -126,6 +126,7 @@ function taskHead(page, task, alone) {
       h(
         "p.note.wait",
         "It passed its gate, and waits for your approval. ",
+        task.to_grant > 0 && `That grants the ${counted(task.to_grant, "waiver")} shown below. `,
         !page.served && command("approve", page.model.folder, task.id),
       ),
     task.said.map((text) => h("p.note.idle", h("b", "A person said: "), text)),
