@@ -35,8 +35,13 @@ if [ $reporters -eq 0 ]; then
     if [ "${version%%.*}" -ge 23 ]; then usual=spec; else usual=tap; fi
     set -- --test-reporter=$usual "$@"
 fi
-exec "$real" --test-reporter="$probes/node-reporter.cjs" \
-    --test-reporter-destination="$run/report" "$@"
+set -- --test-reporter="$probes/node-reporter.cjs" --test-reporter-destination="$run/report" "$@"
+[ -n "${ENGINE_ALLOW_FAILURES-}" ] || exec "$real" "$@"
+"$real" "$@"
+status=$?
+# The report says which tests failed, and the check's next command gets to run.
+[ $status -eq 1 ] && grep -qE '"status":"(failed|stray|unloaded)"' "$run/report" && exit 0
+exit $status
 """
 _REPORTER = Instrumentation(files={"node-reporter.cjs": PROBES / "node-reporter.cjs"})
 

@@ -5,6 +5,9 @@ const { relative, resolve } = require("node:path");
 // Of each end of a long text. The engine shows far less, and needs the rest to recognise secrets.
 const HELD = 32000;
 
+// Node gives these as remarks, although they fail the run.
+const STRAY = /^Error: .*(generated asynchronous activity|coverage does not meet threshold)/s;
+
 const ends = (text) => (text.length <= 2 * HELD ? text : text.slice(0, HELD) + text.slice(-HELD));
 const line = (record) => JSON.stringify(record) + "\n";
 
@@ -30,6 +33,8 @@ module.exports = async function* (events) {
     const file = data?.file ? relative(".", data.file.replace(/^file:\/\//, "")) : "";
     if (type === "test:stderr") {
       printed.set(file, ends((printed.get(file) ?? "") + data.message));
+    } else if (type === "test:diagnostic" && STRAY.test(data.message)) {
+      yield line({ id: file || "node", status: "stray", detail: ends(data.message) });
     } else if (type === "test:start") {
       names.splice(data.nesting, Infinity, data.name);
     } else if (type === "test:pass" || type === "test:fail") {
@@ -53,6 +58,10 @@ module.exports = async function* (events) {
       const inherited = data.details?.error?.failureType === "subtestsFailed";
       const suite = data.details?.type === "suite";
       yield line({ id: id.slice(0, HELD), status, detail: inherited ? "" : detail, suite });
+      // A failed test in the suite would hide this.
+      if (suite && data.details.error?.failureType === "hookFailed") {
+        yield line({ id: id.slice(0, HELD), status: "stray", detail });
+      }
     }
   }
   for (const [id, result] of files) yield line({ id, suite: true, ...result });

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from engine.runners import is_load_error
+from engine.runners import is_load_error, is_stray_error
 from tests.support.parts import need_part, need_program
 
 pytestmark = pytest.mark.slow
@@ -76,6 +76,25 @@ def test_an_exit_in_the_middle_of_a_file(project):
     assert "a.test.js::group > bad" not in outcome.statuses
 
 
+def test_errors_outside_the_tests_of_node(project):
+    set_up(project, "node --test", "exports.work = () => { setTimeout(() => Promise.reject(1)); };")
+    hooked = 'describe("hooked", () => { after(() => a.b); it("bad", () => a.b); });'
+    project.write({"b.test.js": 'const { after, describe, it } = require("node:test");' + hooked})
+    tests = project.run("node --test").report.tests
+    details = {name: tests[name].detail for name in tests if is_stray_error(name)}
+    assert details.pop("b.test.js::hooked (error outside a test)")
+    [rejection] = details.values()
+    assert "unhandledRejection" in rejection
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_where_failures_are_allowed_the_next_command_runs(project, runner):
+    set_up(project, runner)
+    project.env["ENGINE_ALLOW_FAILURES"] = "1"
+    outcome = project.run(f"PATH=$PATH:node_modules/.bin; {runner} && exit 42")
+    assert (outcome.code, outcome.statuses) == (42, STATUSES)
+
+
 def test_other_uses_of_node_are_left_alone(project):
     need_program("node")
     project.write({"args.js": "console.log(process.argv.slice(2).join('|')); process.exit(3)"})
@@ -83,3 +102,11 @@ def test_other_uses_of_node_are_left_alone(project):
     assert (outcome.code, outcome.output, outcome.report) == (3, "--test|a b|\n", None)
     outcome = project.run("node --no-warnings args.js --test")
     assert (outcome.code, outcome.output, outcome.report) == (3, "--test\n", None)
+
+
+def test_node_that_may_read_no_files_still_starts(project):
+    need_program("node")
+    flags = project.run("node --help").output
+    flag = "--permission" if " --permission" in flags else "--experimental-permission"
+    project.write({"outer.js": f"require('child_process').execSync('node {flag} -e 1');"})
+    assert project.run("node outer.js").code == 0

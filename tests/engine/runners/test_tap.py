@@ -92,6 +92,15 @@ def test_tape_that_is_cut_off(project, part):
         assert failed(outcome)[:1] == first_failures
 
 
+def test_where_failures_are_allowed_the_command_after_tape_runs(project):
+    install(project, NEW)
+    project.write({"lib.js": WORKS, "test/a.js": TAPE})
+    project.env["ENGINE_ALLOW_FAILURES"] = "1"
+    assert project.run("tape test/a.js && exit 42").code == 42
+    project.write({"lib.js": "exports.work = () => process.exit(0);"})
+    assert project.run("tape test/a.js && exit 42").code == 1
+
+
 def test_tape_may_be_ended_by_its_last_test(project):
     install(project, NEW)
     project.write({"a.js": "require('tape')('last', (t) => { t.end(); process.exit(0); });"})

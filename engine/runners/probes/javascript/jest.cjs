@@ -11,7 +11,7 @@ let projects = [];
 function nameOf(project) {
   const name = project.displayName?.name ?? project.displayName;
   if (name || projects.length < 2) return name;
-  return `project ${projects.findIndex((each) => each.id === project.id) + 1}`;
+  return `project ${projects.indexOf(project) + 1}`;
 }
 
 function addFile(test, result) {

@@ -10,6 +10,7 @@ const CWD = process.cwd();
 // Of each end of a long text. The engine shows far less, and needs the rest to recognise secrets.
 const HELD = 32000;
 const PRELOAD = / ?--require=("[^"]*|\S*)\/engine-preload\.cjs"?/g;
+const FAILED = ["failed", "stray", "unloaded"];
 const CUT_OFF = "started, and its report is incomplete: the process ended before the tests did";
 
 const ends = (text) => (text.length <= 2 * HELD ? text : text.slice(0, HELD) + text.slice(-HELD));
@@ -64,6 +65,20 @@ class Report {
       if (code && this.uncaught) this.onCrash(this.uncaught);
       this.save();
     });
+    if (process.env.ENGINE_ALLOW_FAILURES) this.exitWithZeroForFailedTests();
+  }
+
+  // The report says which tests failed, and the check's next command gets to run.
+  exitWithZeroForFailedTests() {
+    const isExplained = () =>
+      this.isComplete && !this.problem && this.entries.some(({ status }) => FAILED.includes(status));
+    const { reallyExit } = process;
+    process.reallyExit = (code) => reallyExit.call(process, isExplained() ? 0 : code);
+    wrap(process, "emit", (proceed, event) => {
+      const result = proceed();
+      if (event === "exit" && isExplained()) process.exitCode = 0;
+      return result;
+    });
   }
 
   onCrash(detail) {
@@ -93,7 +108,7 @@ class Report {
       const path = fileName(file);
       const names = project ? [`[${project}]`, ...titles] : titles;
       const id = [path, names.join(" > ")].filter(Boolean).join("::") || this.runner;
-      yield { id: id.slice(0, HELD), status, detail: ends(detail) };
+      yield { id: id.split(CWD).join(".").slice(0, HELD), status, detail: ends(detail) };
       const whole = project ? `${path}::[${project}]` : path;
       if (path) files.set(whole, statusOfFile(files.get(whole), status));
     }
