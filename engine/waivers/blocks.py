@@ -26,7 +26,6 @@ _PYTHON_TEXT = re.compile(
 _OTHER_TEXT = re.compile(
     rf"""`[^`]*` | r\#+".*?"\#+ | /\*.*?\*/ | //[^\n]* | {_ONE_LINE_STRING}""", re.S | re.X
 )
-_ID_JOINTS = re.compile(r"::| > ")
 
 
 @attrs.frozen
@@ -57,14 +56,24 @@ def blocks_in(path: str, source: str) -> dict[Names, Block]:
 
 def block_of(test_id: str, blocks: Mapping[Names, Block]) -> Names | None:
     """Return the names of the block that holds a reported test, which may be one of its cases."""
-    titles = _ID_JOINTS.split(re.sub(r" #\d+$", "", test_id))
+    return next((names for names in _readings(test_id) if names in blocks), None)
+
+
+def _readings(test_id: str) -> Iterator[Names]:
+    """Yield the names that an id may stand for, the most exact first."""
+    name = test_id.partition("::")[2] or test_id
+    for title in (name, re.sub(r" #\d+$", "", name)):
+        parts = title.split(" > ")
+        # The last title may hold ` > ` itself.
+        for joined_from in reversed(range(len(parts))):
+            yield from _endings([*parts[:joined_from], " > ".join(parts[joined_from:])])
     # pytest adds `[case]` to a function's name, Go `/case`, and unittest ` (case)`.
-    function = re.split(r"[\[/]| \(", test_id.partition("::")[2] or test_id)[0]
-    for parts in (titles, re.split(r"::|\.", function)):
-        for start in range(len(parts)):
-            if (names := tuple(parts[start:])) in blocks:
-                return names
-    return None
+    yield from _endings(re.split(r"::|\.", re.split(r"[\[/]| \(", name)[0]))
+
+
+def _endings(parts: Sequence[str]) -> Iterator[Names]:
+    """An id may begin with what no heading shows, such as a project or a module."""
+    return (tuple(parts[start:]) for start in range(len(parts)))
 
 
 def _code_lines(path: str, source: str) -> list[bool]:

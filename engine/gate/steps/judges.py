@@ -10,6 +10,7 @@ from engine.gate.submission import Submission
 from engine.gate.verdicts import describe
 from engine.journal.events import Verdict, Waiver
 from engine.journal.failures import Code, Failure
+from engine.journal.grants import ruling_in
 from engine.text import Mask, one_line
 from engine.waivers.showing import title_of
 from sandbox import open_nursery
@@ -71,11 +72,10 @@ def refusal_in(
     verdicts = [answer for answer in answers if isinstance(answer, Verdict)]
     refusals = []
     for verdict in verdicts:
-        rulings = {(ruling.id, ruling.pins): ruling for ruling in verdict.waivers}
         for waiver in waivers:
-            ruling = rulings.get((waiver.id, waiver.pins))
-            if ruling is None or not ruling.granted:
-                why = one_line(mask(ruling.why), 400) if ruling else "It was not asked."
+            ruling = ruling_in(verdict, waiver)
+            if not ruling.granted:
+                why = one_line(mask(ruling.why), 400)
                 refusals.append(
                     f"the {verdict.judge} refused a waiver for {title_of(waiver)}: {why}"
                 )

@@ -100,3 +100,9 @@ def test_any_text_gives_blocks_that_are_parts_of_it():
         for block in blocks_in(chance.choice(["a.py", "a.js"]), "\n".join(chosen)).values():
             assert block.text.strip()
             assert set(block.text.split("\n")) <= set(chosen)
+
+
+@pytest.mark.parametrize("title", ["when n > 0", "fixes #12", "a::b", "GET /a[0]"])
+def test_a_title_may_hold_what_joins_an_id(title):
+    blocks = blocks_in("t.js", f"describe('fee', () => {{\n  it('{title}', () => {{}});\n}});\n")
+    assert block_of(f"t.js::(web) > fee > {title}", blocks) == ("fee", title)
