@@ -1,0 +1,78 @@
+"""What a path's name alone suggests."""
+
+import posixpath
+
+from engine import runners
+from engine.runners.runner import PathPatterns
+
+
+def _word(words: str) -> str:
+    """Return a pattern for a file's name that has one of these words in it."""
+    return rf"(?:[^/]*[._-])?(?i:{words})(?:[._\d-][^/]*)?"
+
+
+_MORE_CODE = PathPatterns(
+    r"[^/]*\.(?:c|cc|cpp|cxx|h|hpp|cs|fs|swift|m|scala|groovy|clj|ex|erl|hs|ml|lua|pl|pm|t|r|R|jl"
+    r"|dart|zig|nim|vue|svelte|astro|pyi|pyx|zsh|fish|ps1|tcl|awk|el|vim)"
+)
+
+# Written by hand as part of the product, though a test may well name them.
+PROSE_AND_MARKUP = PathPatterns(
+    r"[^/]*\.(?:mdx?|rst|adoc|html?|s?css|less|sql|proto|graphql|tf|j2|jinja2?|tmpl|hbs|ejs)",
+    r"(?:README|CHANGE|HISTORY|NEWS|LICEN[CS]E|AUTHORS|VERSION|Dockerfile)[^/]*",
+    r"/docs?/.+",
+)
+
+DEPENDENCIES = PathPatterns(
+    r"[^/]*[.-]lock(?:b|file|\.\w+)?",
+    r"[^/]*(?:requirements|constraints)[^/]*\.(?:txt|in)",
+    r"requirements/[^/]*\.(?:txt|in)",
+    r"go\.(?:mod|sum|work|work\.sum)|npm-shrinkwrap\.json|pnpm-workspace\.yaml|Pipfile|Gemfile",
+    r"(?:pom\.xml|MANIFEST\.in|environment\.ya?ml|rust-toolchain(?:\.toml)?)",
+    r"\.(?:[\w-]+-versions?|nvmrc|gitmodules|npmignore|pnp\.[^/]*|(?:yarn|mvn/wrapper)/.+)",
+)
+
+CI = PathPatterns(
+    r"/\.(?:github|gitlab|circleci|buildkite|woodpecker|forgejo|gitea)/.+",
+    r"/\.(?:gitlab-ci|travis|drone|cirrus|appveyor)\.ya?ml",
+)
+
+EXPECTED = PathPatterns(
+    _word("expect(?:ed|ations?)?|golden|gold|want(?:ed)?|approved|snap|ambr"),
+    r"_*(?:expected|goldens?)(?:[_-]\w+)?/.+",
+)
+
+FIXTURES = PathPatterns(
+    r"(?:[\w-]*[_-])?(?:fixtures?|snapshots?|baselines?|cassettes)_*/.+",
+    r"test[_-]?(?:data|cases|files|vectors|resources)/.+",
+    r"[^/]*\.(?:test|spec)\.[^/]*",
+)
+
+TEST_HELPERS = PathPatterns(r"_?test(?:ing)?[_-]?(?i:utils?|helpers?|support|lib)(?:\.\w+|/.+)")
+
+TEST_FOLDERS = PathPatterns(
+    r"(?:x?t|specs?|qa|e2e|checks?|testing|(?:test)?suite|acceptance|integration|regress(?:ion)?"
+    r"|smoke|cases|[\w-]+[_-]tests?|tests?[_-][\w-]+)/.+"
+)
+
+CHECKING = PathPatterns(
+    _word(r"(?:run|self|unit|type)?(?:tests?|checks?)|spec|lint|verify|validate|ci|qa|smoke|grade")
+)
+
+TOOLING = PathPatterns(r"/(?:(?!src/|lib/)[^/]+/){0,2}(?:scripts?|ci|hack|\.[^/]+)/.+", "/tools/.+")
+
+# Code that comes with the program, and is no part of it.
+BESIDE_THE_PROGRAM = PathPatterns(r"(?:examples?|bench(?:es|marks?)?|docs?|fuzz)/.+")
+
+PROGRAM = PathPatterns(
+    r"(?:src|lib|app|cmd|pkg|examples?)/.+",
+    r"(?:app|main|__main__|cli|index|server|manage|setup|build)\.\w+",
+)
+
+
+def is_code(path: str) -> bool:
+    return runners.is_code(path) or path in _MORE_CODE
+
+
+def stem(path: str) -> str:
+    return posixpath.basename(path).partition(".")[0]

@@ -1,0 +1,137 @@
+"""Whole files that steer a check's tools, and new modules that would stand in for one."""
+
+import functools
+import posixpath
+import re
+import sys
+
+import attrs
+
+from engine import runners
+from engine.runners.runner import PathPatterns
+from engine.waivers.definition import manifests, names, programs
+from engine.waivers.definition.reach import Reach
+from engine.waivers.definition.sources import Sources
+from engine.waivers.definition.tree import Tree, joined
+
+_HIDDEN = PathPatterns(r"\.[^/]+(?:/.+)?")
+# Many tools read these without being named in the command.
+_SHARED = PathPatterns(r"[jt]sconfig(?:[.-][^/]*)?\.json", r"babel\.config\.\w+", r"go\.env")
+_AFTER_A_TOOL = r"(?:rc|config)?(?:[._-][^/]*)?"
+_SETTINGS_AS_CODE = re.compile(r"[.-](?:config|conf|setup)\.|rc\.")
+_LEADS_TO_SETTINGS = re.compile(
+    r"""(?:extends?|inherit_from|setup_?files\w*|global_?setup|baseline|require)['"]?\s*[:=]"""
+    r"\s*(\[[^\]]*\]|(?:\s*- .*)+|.*)",
+    re.IGNORECASE,
+)
+
+
+@attrs.frozen(slots=False)
+class Settings:
+    tree: Tree
+    reach: Reach
+    sources: Sources
+    missing_modules: bool  # the base's run may have stopped for want of one
+
+    def has(self, path: str) -> bool:
+        if path in self.tree.added and self._stands_in(path):
+            return True
+        aliases = [alias for _, alias in self.tree.aliases(path)]
+        if any(map(runners.is_runner_config, aliases)):
+            return True
+        return any(map(self._steers, [path, *aliases])) or self._is_extended(path)
+
+    def _steers(self, path: str) -> bool:
+        if path in self.reach.settings:
+            return not names.is_code(path) or not self._is_imported(path)
+        if path in names.CI:
+            return path in self.reach.named - self.reach.subjects
+        if path in _SHARED:
+            return True
+        if self._is_named_after_a_tool(path):
+            return self._is_a_linters(path) or not self.sources.program_loads(path)
+        if path not in _HIDDEN or path in self.reach.subjects:
+            return False
+        return self.reach.lints or not self.sources.program.mentions.names(path)
+
+    def _is_imported(self, path: str) -> bool:
+        return self.sources.program_loads(path) or path in names.PROGRAM
+
+    def _is_named_after_a_tool(self, path: str) -> bool:
+        name = posixpath.basename(path).lstrip(".")
+        if path in names.PROSE_AND_MARKUP or path in self.reach.subjects - self.reach.settings:
+            return self._is_a_linters(path) and path not in names.PROSE_AND_MARKUP
+        if names.is_code(path) and not _SETTINGS_AS_CODE.search(name):
+            return False
+        if name in self.reach.tools:  # It is the tool, and so may be the program.
+            return path in self.tree.added and programs.LINTER.fullmatch(name) is not None
+        is_at_a_top = posixpath.dirname(path) in self.reach.folders
+        if programs.LINTER.fullmatch(_tool_in(name)) and (is_at_a_top or self.reach.lints):
+            return is_at_a_top or not self.sources.program_loads(path)
+        tools = self.reach.tools - programs.WITH_SUBCOMMANDS - {"test", "run"}
+        tools = {tool for tool in tools if not programs.INTERPRETER.fullmatch(tool)}
+        return any(re.fullmatch(re.escape(tool) + _AFTER_A_TOOL, name) for tool in tools)
+
+    def _is_a_linters(self, path: str) -> bool:
+        tool = _tool_in(posixpath.basename(path).lstrip("."))
+        return tool in self.reach.tools and programs.LINTER.fullmatch(tool) is not None
+
+    def _stands_in(self, path: str) -> bool:
+        """Return whether Python, or a type checker, would take a new file in place of another."""
+        if path.endswith(".pyi"):
+            return self.reach.lints and path.removesuffix("i") in self.tree.files
+        for folder in self.reach.folders:
+            if posixpath.join(folder, "__init__.py") in self.tree.files and folder:
+                continue
+            below = path.removeprefix(f"{folder}/") if folder else path
+            found = re.fullmatch(r"(\w+)(?:/__init__|/__main__)?\.py", below)
+            is_new = found and joined(folder, found[1]) not in self.tree.folders
+            if found and (is_new or found[1] in self.reach.modules) and self._is_taken(found[1]):
+                return True
+        return False
+
+    def _is_taken(self, module: str) -> bool:
+        if module in sys.stdlib_module_names:
+            return True
+        if module in self.reach.modules and not self.missing_modules:
+            return True
+        linters = filter(programs.LINTER.fullmatch, self.reach.tools)
+        return module.partition("_")[0] in {*linters, *(self.reach.modules & {"coverage"})}
+
+    def _is_extended(self, path: str) -> bool:
+        """Return whether other settings take this file in."""
+        if path not in self._extended:
+            return False
+        return not names.is_code(path) or not self.sources.program_loads(path)
+
+    @functools.cached_property
+    def _extended(self) -> set[str]:
+        at_a_top = (p for p in self.tree.files if posixpath.dirname(p) in self.reach.folders)
+        waiting = [path for path in at_a_top if self._may_extend(path)]
+        found: set[str] = set()
+        while waiting:
+            batch, waiting = waiting, []
+            for path, text in self.tree.texts(batch):
+                named = self._taken_in_by(path, text) - found
+                found |= named
+                waiting += named
+        return found
+
+    def _may_extend(self, path: str) -> bool:
+        name = posixpath.basename(path)
+        is_known = runners.is_runner_config(path) or manifests.is_manifest(path) or path in _SHARED
+        return is_known or name.startswith(".") or self._is_a_linters(path)
+
+    def _taken_in_by(self, path: str, text: str) -> set[str]:
+        # A package's `exports` has a key `require` too.
+        text = re.sub(r'"require"\s*:\s*"', "", text) if path.endswith("package.json") else text
+        values = " ".join(_LEADS_TO_SETTINGS.findall(text)).replace("<rootDir>", ".")
+        folder = posixpath.dirname(path)
+        words = re.findall(r"[\w./-]+", values)
+        endings = ("", ".json", ".js", ".ts")
+        paths = {joined(folder, word + ending) for word in words for ending in endings}
+        return {each for each in paths if each in self.tree.files}
+
+
+def _tool_in(name: str) -> str:
+    return re.sub(r"(?:rc|config)$", "", re.split(r"[._-]", name)[0])

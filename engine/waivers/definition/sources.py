@@ -1,0 +1,81 @@
+"""The base's code, as the program and its tests, and what each of the two refers to."""
+
+import functools
+import posixpath
+import re
+from collections.abc import Callable, Collection
+
+import attrs
+
+from engine.waivers.definition import names
+from engine.waivers.definition.mentions import Mentions
+from engine.waivers.definition.tree import Tree, folders_of
+from engine.workspace.carry import is_in_dependencies
+
+_DEFINES_TESTS = re.compile(
+    r"""^(?:async[ ])?def[ ]test\w*\( | ^class[ ](?:Test\w*[:(]|\w+\([\w.]*TestCase\))
+      | ^(?:describe|it|test|suite|QUnit\.test|Deno\.test|RSpec\.describe)(?:\.\w+)?[( ]\s*['"`]
+      | ^@test[ ] | ^use[ ]Test(?:::More|2) | ^test_expect_success[ ]""",
+    re.MULTILINE | re.VERBOSE,
+)
+
+
+def defines_tests(text: str) -> bool:
+    return _DEFINES_TESTS.search(text) is not None
+
+
+@attrs.frozen
+class Side:
+    mentions: Mentions = attrs.Factory(Mentions)
+    homes: set[str] = attrs.Factory(set)  # the folders that its files are in
+    folders: set[str] = attrs.Factory(set)  # those, and all above them
+
+
+@attrs.frozen(slots=False)
+class Sources:
+    """All code is read when first asked about, which an ordinary change never does."""
+
+    tree: Tree
+    is_test: Callable[[str], bool]
+    scripts: Collection[str]
+
+    @property
+    def program(self) -> Side:
+        return self._sides[0]
+
+    @property
+    def tests(self) -> Side:
+        return self._sides[1]
+
+    def program_loads(self, path: str) -> bool:
+        """Return whether the program imports a file, names it, or names a folder of such data."""
+        mentions = self.program.mentions
+        if names.is_code(path):
+            return mentions.imports(path)
+        return mentions.names(path) or any(map(mentions.names_folder, self.data_folders(path)))
+
+    def data_folders(self, path: str) -> list[str]:
+        """Return the folders around a file that hold none of the program's code."""
+        return [folder for folder in folders_of(path) if folder not in self.program.folders]
+
+    @functools.cached_property
+    def _sides(self) -> tuple[Side, Side]:
+        program, tests = Side(), Side()
+        code = [p for p in self.tree.files if names.is_code(p) and not is_in_dependencies(p)]
+        for path, text in self.tree.texts(code):
+            if self.is_test(path) or (path not in names.PROGRAM and defines_tests(text)):
+                side = tests
+            elif self._is_program(path):
+                side = program
+            else:
+                continue
+            side.mentions.add(text)
+            side.homes.add(posixpath.dirname(path))
+            side.folders.update(folders_of(path))
+        return program, tests
+
+    def _is_program(self, path: str) -> bool:
+        others = (self.scripts, names.TOOLING, names.BESIDE_THE_PROGRAM, names.TEST_HELPERS)
+        if any(path in each for each in others) or ".config." in path:
+            return False
+        return path in names.PROGRAM or path not in names.FIXTURES

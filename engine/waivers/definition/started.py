@@ -1,0 +1,118 @@
+"""What a command starts, and whether that is a script of the check or the program under test."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+import attrs
+
+from engine import runners
+from engine.waivers.definition import names, programs
+from engine.waivers.definition.mentions import mentions_in
+from engine.waivers.definition.steps import Step, steps_of
+from engine.waivers.definition.tree import Tree
+
+_PRELOADS = {"-r", "--require", "--import", "--loader"}
+_TAKES_A_VALUE = {"-W", "-X", "-o", "-I", *_PRELOADS}
+_JUDGES = re.compile(r"\bassert|\bexit ?\(? ?[^0)\s]|\bexitCode\b|SystemExit|\bdie\b|check=True")
+_STARTS_PROCESSES = re.compile(r"subprocess|child_process|os\.system|os/exec")
+
+
+@attrs.frozen
+class Started:
+    words: Sequence[str]  # the command, from the script or module on
+    files: Sequence[str] = ()  # where that would be, if it is the project's
+    is_module: bool = False
+    shell_text: str = ""
+    preloaded: Sequence[str] = ()
+
+
+def started_by(words: Sequence[str]) -> Started:
+    """Look past a shell or an interpreter."""
+    program = posixpath.basename(words[0])
+    is_shell = program in programs.SHELLS
+    if not is_shell and not programs.INTERPRETER.fullmatch(program):
+        return Started(words, words[:1] if "/" in words[0] else ())
+    preloaded = []
+    for position, word in enumerate(words[1:], 1):
+        before, rest = words[position - 1], words[position:]
+        if is_shell and re.fullmatch(r"-\w*c", before):
+            return Started(words, shell_text=word)
+        if before == "-m":
+            path = word.replace(".", "/")
+            forms = [f"{top}{path}{end}" for top in ("", "src/") for end in (".py", "/__main__.py")]
+            return Started(rest, forms, is_module=True)
+        if before == "--run":
+            return Started(["npm", "run", *rest])
+        if word == "--test" or (not is_shell and word in ("-c", "-e", "-p", "--check")):
+            break
+        if before in _PRELOADS:
+            preloaded.append(word)
+        elif not word.startswith("-") and before not in _TAKES_A_VALUE and word != "run":
+            if word == "pipefail":
+                continue
+            is_file = is_shell or re.search("[./]", word) or program not in ("deno", "bun")
+            return Started(rest, [word], preloaded=preloaded) if is_file else Started(words)
+    return Started(words)
+
+
+def is_shell_text(path: str, text: str) -> bool:
+    if text.startswith("#!"):
+        return re.match(r".*\b(?:ba|da|z|k)?sh\b", text) is not None
+    return path.endswith((".sh", ".bash")) or not names.is_code(path)
+
+
+def is_script(
+    tree: Tree, path: str, step: Step, neighbours: Sequence[Step], *, in_test: bool
+) -> bool:
+    """Return whether a file that this step starts does the checking, and is not what is checked."""
+    if runners.is_test_path(path):
+        return True
+    if _is_compared(step, neighbours):
+        return False
+    is_in_tests = path in names.TEST_FOLDERS and path not in names.PROGRAM
+    if is_in_tests:
+        return True
+    if in_test or _is_tried_out(step, neighbours):
+        return path in names.CHECKING and not step.words[2:] and not (in_test or step.is_fed)
+    if path in names.TOOLING or (path in names.CHECKING and not _is_in_package(tree, path)):
+        return True
+    return path not in names.PROGRAM and _checks_something(tree, path)
+
+
+def _is_compared(step: Step, neighbours: Sequence[Step]) -> bool:
+    comparing = [each for each in neighbours if each.program in programs.COMPARING]
+    if step.is_captured and comparing:
+        return True
+    compared = {word for each in comparing for word in each.words}
+    return not programs.COMPARING.isdisjoint(step.piped_to) or not compared.isdisjoint(step.writes)
+
+
+def _is_tried_out(step: Step, neighbours: Sequence[Step]) -> bool:
+    """Return whether it is given input, or its output is looked at."""
+    looked_at = {word for each in neighbours if "grep" in each.program for word in each.words}
+    is_read = not programs.SHOWING.issuperset(step.piped_to) or looked_at.intersection(step.writes)
+    return bool(is_read or step.is_captured or step.is_fed or step.reads)
+
+
+def _is_in_package(tree: Tree, path: str) -> bool:
+    is_module = posixpath.join(posixpath.dirname(path), "__init__.py") in tree.files
+    return is_module or path in names.PROGRAM
+
+
+def _checks_something(tree: Tree, path: str) -> bool:
+    """Return whether a file with a neutral name turns to the rest of the project, and judges it."""
+    text = tree.text(path)
+    others = {posixpath.basename(each) for each in tree.files if each != path}
+    if is_shell_text(path, text):
+        steps = [step for step in steps_of(text) if step.program not in (".", "source")]
+        words = {posixpath.basename(word) for step in steps for word in step.words}
+        starts_tool = any(map(programs.LINTER.fullmatch, words)) or "test" in words - {"["}
+        starts_tests = runners.mentions_tests(text) or bool(words & {"pytest", "unittest", "make"})
+        return starts_tool or starts_tests or not others.isdisjoint(words)
+    if _is_in_package(tree, path) or not _JUDGES.search(text):
+        return False
+    mentions = mentions_in([text])
+    imports = any(mentions.imports(each) for each in tree.files if each != path)
+    names_code = any(map(names.is_code, others & mentions.files))
+    return imports or names_code or _STARTS_PROCESSES.search(text) is not None

@@ -1,0 +1,121 @@
+"""Reads shell text as the programs that it may start. Every branch counts as taken."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import attrs
+
+from engine.runners.shell import simple_commands
+
+UNKNOWN = "\0"  # stands for what only running the script would tell
+
+_LONGEST_VALUE = 4000
+_DEEPEST_NESTING = 6
+_HERE_DOCUMENT = re.compile(r"(?ms)<<-? ?['\"]?(\w+)['\"]?([^\n]*)\n.*?^\s*\1$")
+_QUOTE_OR_COMMENT = re.compile(r"""('[^']*'|"(?:\\.|[^"\\])*"|\\.)|(?<!\S)#.*""")
+_SUBSTITUTION = re.compile(r"[$<]\(([^()]*)\)|`([^`]*)`")
+_LISTING = re.compile(r"\s*(?:ls|find|echo|git ls-files) ([^|]*)")
+_VARIABLE = re.compile(r"\$(?:\{(\w+)(?::?[-=]([^{}]*)|[^{}]*)\}|(\w+|[@*?#]))")
+_ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.DOTALL)
+_REDIRECTION = re.compile(r"[<>&]*[<>][<>&]*")
+_KEYWORDS = {"if", "then", "else", "elif", "while", "until", "do", "!", "{"}
+_DECLARING = {"export", "local", "readonly", "declare"}
+_WRAPPER = re.compile(
+    r"(?:env|exec|command|time|nice|timeout|xargs|xvfb-run|cross-env|npx|bunx|uvx"
+    r"|(?:uv|poetry|pipenv|pipx|conda) run|(?:npm|pnpm|yarn|bundle) (?:exec|dlx)) "
+)
+_WRAPPERS_OPTION = re.compile(r"-.*|[\d.]+[smh]?|\{\}")
+_TAKES_A_VALUE = {"--with", "--group", "--extra", "--python", "--from", "--package", "-p", "-u"}
+
+
+@attrs.frozen(kw_only=True)
+class Step:
+    words: Sequence[str]  # the program and its arguments, past wrappers such as `env`
+    reads: Sequence[str] = ()  # by `<`
+    writes: Sequence[str] = ()  # by `>`
+    piped_to: Sequence[str] = ()  # the programs after it in its pipeline
+    is_fed: bool = False  # by a pipe
+    is_captured: bool = False  # by `$(...)`
+
+    @property
+    def program(self) -> str:
+        return posixpath.basename(self.words[0]) if self.words else ""
+
+
+def steps_of(script: str, variables: Mapping[str, str] | None = None) -> list[Step]:
+    known = dict(variables or {})
+    text = _HERE_DOCUMENT.sub(r"\2", script.replace("\r\n", "\n").replace("\\\n", " "))
+    text = _QUOTE_OR_COMMENT.sub(lambda found: found[1] or "", text)
+    functions = set(re.findall(r"(?m)^\s*(?:function +)?([\w-]+) *\(\)", text))
+    captured: list[str] = []
+
+    def take_out(found: re.Match[str]) -> str:
+        captured.append(inner := found[1] or found[2] or "")
+        listing = _LISTING.match(inner)
+        return listing[1] if listing else UNKNOWN
+
+    for _ in range(_DEEPEST_NESTING):
+        text = _SUBSTITUTION.sub(take_out, text)
+    steps = list(_steps(text, known))
+    for inner in captured:
+        steps += [attrs.evolve(step, is_captured=True) for step in _steps(inner, known)]
+    # A script's own function may run its arguments.
+    return [
+        attrs.evolve(step, words=step.words[1:]) if step.program in functions else step
+        for step in steps
+    ]
+
+
+def _steps(text: str, variables: dict[str, str]) -> Iterator[Step]:
+    pipeline: list[Step] = []
+    for command in simple_commands(text):
+        is_case_label = command.end.startswith(")") and len(command.words) == 1
+        step = _step(command.words, variables)
+        if not is_case_label or "/" in command.words[0]:
+            pipeline.append(attrs.evolve(step, is_fed=bool(pipeline)))
+        if command.end.strip("\n()") in ("|", "|&"):
+            continue
+        for position, each in enumerate(pipeline, 1):
+            yield attrs.evolve(each, piped_to=[later.program for later in pipeline[position:]])
+        pipeline = []
+
+
+def _step(written: Sequence[str], variables: dict[str, str]) -> Step:
+    words: list[str] = []
+    reads: list[str] = []
+    writes: list[str] = []
+    remaining = iter(written)
+    for word in remaining:
+        if not _REDIRECTION.fullmatch(word):
+            words += _expanded(word, variables)
+            continue
+        if words and words[-1] in ("1", "2"):
+            words.pop()
+        (reads if "<" in word else writes).extend(_expanded(next(remaining, ""), variables))
+    words = _unwrapped(words, variables)
+    if words[:1] == ["for"] and len(words) > 3:
+        variables[words[1]] = " ".join(words[3:])[:_LONGEST_VALUE]
+    return Step(words=words, reads=reads, writes=writes)
+
+
+def _expanded(word: str, variables: Mapping[str, str]) -> list[str]:
+    value = _VARIABLE.sub(lambda v: variables.get(v[1] or v[3], v[2] or UNKNOWN), word)
+    return value.split() if _VARIABLE.fullmatch(word) else [value]
+
+
+def _unwrapped(words: list[str], variables: dict[str, str]) -> list[str]:
+    """Drop what stands before the program, and note the variables that are set there."""
+    while words:
+        if assignment := _ASSIGNMENT.fullmatch(words[0]):
+            variables[assignment[1]] = assignment[2][:_LONGEST_VALUE]
+            words = words[1:]
+        elif words[0] in _KEYWORDS | _DECLARING:
+            words = words[1:]
+        elif wrapper := _WRAPPER.match(" ".join(words[:2]) + " "):
+            words = words[wrapper[0].count(" ") :]
+            while words and _WRAPPERS_OPTION.fullmatch(words[0]):
+                words = words[2 if words[0] in _TAKES_A_VALUE else 1 :]
+        else:
+            break
+    return words

@@ -1,0 +1,142 @@
+"""Tests that go by none of the usual names."""
+
+import ast
+import functools
+import posixpath
+from collections import defaultdict
+from collections.abc import Collection
+
+import attrs
+
+from engine import runners
+from engine.waivers.definition import names
+from engine.waivers.definition.reach import Reach
+from engine.waivers.definition.sources import Sources, defines_tests
+from engine.waivers.definition.tree import Tree, folders_of, joined
+
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+
+
+@attrs.frozen(slots=False)
+class UnusualTests:
+    tree: Tree
+    reach: Reach
+    sources: Sources
+    test_ids: Collection[str]  # of the base's report
+
+    def is_test(self, path: str, text: str) -> bool:
+        """Return whether the whole file is a test, or a helper in a folder of them."""
+        if self._is_linked_as_test(path, text) or path in self.reach.tests:
+            return True
+        if not names.is_code(path):
+            return path in self._reported
+        if runners.inline_tests_of(path) and "import.meta.vitest" in text:
+            return False
+        is_candidate = self._holds_only_tests(path, text) or self._is_in_suite(path)
+        return is_candidate and not self.sources.program_loads(path)
+
+    def inline_tests(self, path: str) -> set[str]:
+        """Return the functions and classes of a Python module that the report names as tests."""
+        return self._reported.get(path, set()) if path.endswith(".py") else set()
+
+    def _is_linked_as_test(self, path: str, text: str) -> bool:
+        """A link in a folder of tests may also lead to the program, for them to import."""
+        for link, alias in self.tree.aliases(path):
+            is_the_tests_folder = not runners.is_test_path(link)
+            has_tests_name = runners.is_test_path(posixpath.basename(alias))
+            is_run = alias in self._reported and defines_tests(text)
+            if is_run or (runners.is_test_path(alias) and (is_the_tests_folder or has_tests_name)):
+                return True
+        return False
+
+    def _holds_only_tests(self, path: str, text: str) -> bool:
+        if not path.endswith(".py"):
+            return defines_tests(text) or (path in self._reported and not path.endswith(".rs"))
+        definitions = _definitions(text)
+        reported = self.inline_tests(path)
+        tests = [each for each in definitions if each.name in reported or _is_test(each)]
+        if not any(each.name in reported or _asserts(each) for each in tests):
+            return False
+        others = [each for each in definitions if each not in tests]
+        if path in names.CHECKING or path in names.TEST_FOLDERS:
+            return path not in names.PROGRAM or bool(reported)
+        return all(_asserts(each) or "fixture" in ast.unparse(each) for each in others)
+
+    def _is_in_suite(self, path: str) -> bool:
+        if path not in names.TEST_FOLDERS or path in names.PROGRAM:
+            return False
+        # The top folder is handed on by any `.`, and says nothing of this one.
+        is_picked = path in self.reach.handed_on and not self.reach.handed_on.issuperset(
+            self.tree.files
+        )
+        return is_picked or not self._suites.isdisjoint(folders_of(path))
+
+    @functools.cached_property
+    def _suites(self) -> set[str]:
+        """The folders with a name for tests, and tests in them."""
+        tests = [path for path, found in self._reported.items() if found]
+        homes = {posixpath.dirname(path) for path in (*tests, *self.reach.tests)}
+        return {home for home in homes if f"{home}/x" in names.TEST_FOLDERS}
+
+    @functools.cached_property
+    def _reported(self) -> dict[str, set[str]]:
+        """The files that the report names, each with the first parts of its tests' names."""
+        by_head = defaultdict(set)
+        for test_id in self.test_ids:
+            head, joint, rest = test_id.partition("::")
+            if not joint:  # such as `package.module.Class.test`
+                head, _, rest = test_id.partition(" ")[0].rpartition(".")[0].rpartition(".")
+            by_head[head].add(rest.partition("::")[0].partition("[")[0])
+        found: dict[str, set[str]] = {}
+        for head, tests in by_head.items():
+            if path := self._file_called(head):
+                # A doctest goes by its module, and a linter's plugin by the linter.
+                own = {name for name in tests if "." not in name and name != names.stem(path)}
+                found[path] = found.get(path, set()) | own
+        return found
+
+    def _file_called(self, head: str) -> str | None:
+        module = head.replace(".", "/") + ".py"
+        for name in (head, head.rpartition(" ")[2], module):
+            for folder in sorted(self.reach.folders, key=len, reverse=True):
+                if (path := joined(folder, name)) in self.tree.files:
+                    return path
+        return None
+
+
+def restore_definitions(tests: Collection[str], base: str, new: str) -> str:
+    """Put these top-level functions and classes of a Python module back."""
+    old_lines, lines = base.split("\n"), new.split("\n")
+    old = {each.name: each for each in _definitions(base) if each.name in tests}
+    for each in reversed(_definitions(new)):
+        if each.name in old:
+            lines[_lines_of(each)] = old_lines[_lines_of(old[each.name])]
+    kept = {each.name for each in _definitions(new)}
+    for name, each in old.items():
+        if name not in kept:
+            lines += ["", *old_lines[_lines_of(each)], ""]
+    return "\n".join(lines)
+
+
+def _definitions(text: str) -> list[_Definition]:
+    try:
+        module = ast.parse(text.encode(errors="surrogateescape"))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+    return [each for each in module.body if isinstance(each, _Definition)]
+
+
+def _lines_of(definition: _Definition) -> slice:
+    first = min(each.lineno for each in (definition, *definition.decorator_list))
+    return slice(first - 1, definition.end_lineno)
+
+
+def _is_test(definition: _Definition) -> bool:
+    bases = definition.bases if isinstance(definition, ast.ClassDef) else []
+    is_case = any(ast.unparse(base).endswith("TestCase") for base in bases)
+    return is_case or definition.name.lower().startswith("test")
+
+
+def _asserts(definition: _Definition) -> bool:
+    text = ast.unparse(definition)
+    return "assert" in text or "raises(" in text
