@@ -95,11 +95,12 @@ async def compare_tests(
     put_back: dict[str, Entry | None] = {}
     freed = dict(accepted)
     added = []
+    plain = await _plain_source(store, changes, files, before_move)
     for change in changes:
         path, new = change.path, change.new
         old = accepted.get(path, change.old)
         kind = "config" if converts_tests and is_attributes(path) else files.kind(path)
-        if kind is None or old == new:
+        if kind is None or old == new or path in plain:
             continue
 
         restored = old
@@ -134,14 +135,31 @@ async def tests_alone(store: Store, changes: Sequence[Change], tests: Tests) -> 
     """Return the change without its non-test files."""
     files = TestFiles(tests if tests.paths else Tests())
     edits: dict[str, Entry | None] = {}
+    plain = await _plain_source(store, changes, files, {})
     for change in changes:
         path = change.path
-        kind = files.kind(path)
+        kind = None if path in plain else files.kind(path)
         if kind == "manifest":
             edits[path] = await _with_runner_part(store, path, change.old, donor=change.new)
         elif kind is not None:
             edits[path] = change.new
     return edits
+
+
+async def _plain_source(
+    store: Store, changes: Sequence[Change], files: TestFiles, before_move: Edits
+) -> set[str]:
+    """Return the files that could hold inline tests, but have none in any of their forms."""
+    hinted = [
+        (change.path, inline.hint, (change.old, change.new, before_move.get(change.path)))
+        for change in changes
+        if files.kind(change.path) == "manifest"
+        if (inline := runners.inline_tests_of(change.path)) and inline.hint
+    ]
+    async with open_blobs(store, [form for _, _, forms in hinted for form in forms]) as blobs:
+        return {
+            path for path, hint, forms in hinted if not any(blobs.count(f, hint) for f in forms)
+        }
 
 
 def _moved_inline_tests(

@@ -4,7 +4,7 @@ import posixpath
 from pathlib import PurePosixPath
 
 from engine.runners import table
-from engine.runners.runner import InlineTests, PathPatterns, Restore
+from engine.runners.runner import InlineTests, ManifestPart, PathPatterns, Restore
 
 _ANY_RUNNERS_TESTS = PathPatterns(
     r"(?:[Tt]ests?|testdata|(?:unit|integration)_?tests)/.+", r"[^/]*\.snap"
@@ -33,6 +33,8 @@ def is_code(path: str) -> bool:
 
 def inline_tests_of(path: str) -> InlineTests | None:
     """Return how a source file holds tests, if its language allows that."""
+    if is_runner_config(path) or _manifest_parts(path):
+        return None
     for runner in table.RUNNERS:
         if runner.inline_tests and path.endswith(runner.inline_tests.suffix):
             return runner.inline_tests
@@ -78,8 +80,11 @@ def restore_runner_section(path: str, base: bytes | None, new: bytes | None) -> 
 def _restorers(path: str) -> list[Restore]:
     if inline := inline_tests_of(path):
         return [inline.restore]
-    parts = (part for runner in table.RUNNERS for part in runner.manifests)
-    return [part.restore for part in parts if path in part.files]
+    return [part.restore for part in _manifest_parts(path)]
+
+
+def _manifest_parts(path: str) -> list[ManifestPart]:
+    return [part for runner in table.RUNNERS for part in runner.manifests if path in part.files]
 
 
 def _restored(restorers: list[Restore], base: str, new: str) -> str | None:

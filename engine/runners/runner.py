@@ -122,8 +122,9 @@ class ManifestPart:
 class InlineTests:
     """Tests that live in the source files that they test."""
 
-    suffix: str
+    suffix: str | tuple[str, ...]
     marker: bytes  # a file that holds this has tests
+    hint: bytes = b""  # a file without this has none
     restore: Restore
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from engine.runners.known import jest
+from engine.runners.known import jest, vitest_source
 from engine.runners.known.node import SCRIPT
 from engine.runners.known.npm import package_key
 from engine.runners.records import read_records
@@ -41,6 +41,7 @@ RUNNER = TestRunner(
         rf"vitest[.-]setup\.{SCRIPT}",
         r"node_modules/@?vitest/.+",
     ),
+    inline_tests=vitest_source.INLINE_TESTS,
     manifests=(
         package_key("vitest"),
         ManifestPart(PathPatterns(r"vite\.config\.[cm]?[jt]s"), _restore_vite_config),

@@ -46,5 +46,8 @@ def _end_of_block(source: str, inside: int) -> int:
 
 
 INLINE_TESTS = InlineTests(
-    suffix=(".js", ".jsx", ".mjs", ".ts", ".tsx", ".mts"), marker=_MARKER.encode(), restore=_restore
+    suffix=(".js", ".jsx", ".mjs", ".ts", ".tsx", ".mts"),
+    marker=_MARKER.encode(),
+    hint=_MARKER.encode(),
+    restore=_restore,
 )

@@ -12,6 +12,7 @@ from engine.waivers.definition.reach import Reach
 from engine.waivers.definition.sources import Sources
 from engine.waivers.definition.started import is_shell_text
 from engine.waivers.definition.tree import Tree
+from engine.waivers.definition.unusual_tests import UnusualTests
 
 
 @attrs.frozen(slots=False)
@@ -19,18 +20,19 @@ class ExpectedData:
     tree: Tree
     reach: Reach
     sources: Sources
+    tests: UnusualTests
     goes_by_names: bool  # `tests.paths` is not set
 
     def has(self, path: str) -> bool:
         if names.is_code(path):
             return self.goes_by_names and self._is_test_material(path)
-        if path in self.reach.expected:
-            return True
         if path in names.EXPECTED and (self.goes_by_names or path in self.reach.named):
             return path not in names.PROGRAM or not self.sources.program_loads(path)
         # With no code to hold to it, the data is itself what is checked.
         if not (self.reach.runs_code or self.reach.tools):
             return False
+        if path in self.reach.expected:
+            return True
         return self._is_wanted(path) and not self._is_the_programs(path)
 
     def _is_test_material(self, path: str) -> bool:
@@ -47,7 +49,9 @@ class ExpectedData:
 
     def _is_wanted(self, path: str) -> bool:
         is_linked = any(runners.is_test_path(alias) for _, alias in self.tree.aliases(path))
-        if self.goes_by_names and (path in names.FIXTURES or is_linked):
+        if self.goes_by_names and (
+            path in names.FIXTURES or is_linked or self.tests.is_in_suite(path)
+        ):
             return True
         if path in names.PROSE_AND_MARKUP:
             return False

@@ -55,7 +55,9 @@ async def find_definition(
         links={path for path, entry in entries.items() if entry.mode == _LINK},
         read=lambda paths: trio.from_thread.run(_read, store, [entries[path] for path in paths]),
     )
-    shown = OnBase(test_ids=on_base.tests or (), passed=not on_base.exit_code, output=on_base.output)
+    shown = OnBase(
+        test_ids=on_base.tests or (), passed=not on_base.exit_code, output=on_base.output
+    )
     sorter = Sorter(tree, command, workdir, tests, shown)
     changes = [_since_accepted(change, old_tests) for change in changes]
     sides = [side for change in changes for side in (change.old, change.new)]

@@ -21,8 +21,7 @@ _PACKAGING_TOOLS = re.compile(
     r"|cibuildwheel|versioneer|bumpversion|towncrier"
 )
 _PYPROJECT_TASKS: tuple[Keys, ...] = tuple(
-    ("tool", tool, key)
-    for tool, key in (("pdm", "scripts"), ("rye", "scripts"), ("pixi", "tasks"))
+    ("tool", tool, key) for tool, key in (("pdm", "scripts"), ("rye", "scripts"), ("pixi", "tasks"))
 )
 _CARGO_KEYS: tuple[Keys, ...] = (
     ("lints",),
@@ -32,7 +31,7 @@ _CARGO_KEYS: tuple[Keys, ...] = (
 )
 _INI_SETTINGS = (
     r"(?!(?:metadata|options|bdist|sdist|egg_info|build|bumpversion|versioneer)\b| )"
-    r"(?!.* (?:deps|extras|dependency_groups|requires)$).*"
+    r"(?!.* (?:deps|extras|dependency_groups|requires)$).*\S"
 )
 
 

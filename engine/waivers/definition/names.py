@@ -1,7 +1,5 @@
 """What a path's name alone suggests."""
 
-import posixpath
-
 from engine import runners
 from engine.runners.runner import PathPatterns
 
@@ -65,14 +63,10 @@ TOOLING = PathPatterns(r"/(?:(?!src/|lib/)[^/]+/){0,2}(?:scripts?|ci|hack|\.[^/]
 BESIDE_THE_PROGRAM = PathPatterns(r"(?:examples?|bench(?:es|marks?)?|docs?|fuzz)/.+")
 
 PROGRAM = PathPatterns(
-    r"(?:src|lib|app|cmd|pkg|examples?)/.+",
+    r"(?:src|lib|examples?)/.+",
     r"(?:app|main|__main__|cli|index|server|manage|setup|build)\.\w+",
 )
 
 
 def is_code(path: str) -> bool:
     return runners.is_code(path) or path in _MORE_CODE
-
-
-def stem(path: str) -> str:
-    return posixpath.basename(path).partition(".")[0]

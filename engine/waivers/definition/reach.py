@@ -110,9 +110,7 @@ class _Walk:
             self.reach.handed_on.update(files)
             if "-exec" in arguments:
                 self.shell(" ".join(arguments[arguments.index("-exec") + 1 :]), place)
-        elif step.is_captured and program not in ("grep", "wc", "git"):
-            self.reach.inputs.update(files)
-        elif program == "cat" and not programs.PLAIN.issuperset(step.piped_to):
+        elif _passes_text_on(step):
             self.reach.inputs.update(files)
         else:
             self.reach.subjects.update(self._single_files(arguments, place))
@@ -247,12 +245,21 @@ class _Walk:
                 if self.tree.has(path):
                     self.reach.named.add(path)
                     matches = [path]
+                elif singly or path in (place.folder, ""):  # `.` singles nothing out
+                    matches = []
                 else:
-                    matches = [] if singly else self.tree.matching(path)
+                    matches = self.tree.matching(path)
                 found += matches
                 if not is_glob(pattern) and path in self.tree.files:
                     break
         return list(dict.fromkeys(found))
+
+
+def _passes_text_on(step: Step) -> bool:
+    """Return whether a plain program's files become another's arguments or input."""
+    if step.program in ("grep", "wc", "git"):
+        return False
+    return step.is_captured or not programs.PLAIN.issuperset(step.piped_to)
 
 
 def _is_launcher(word: str) -> bool:

@@ -137,7 +137,9 @@ class Sorter:
 
     @functools.cached_property
     def _data(self) -> ExpectedData:
-        return ExpectedData(self.tree, self.reach, self._sources, self.tests.paths is None)
+        return ExpectedData(
+            self.tree, self.reach, self._sources, self._unusual, self.tests.paths is None
+        )
 
     @functools.cached_property
     def _settings(self) -> Settings:

@@ -78,4 +78,4 @@ class Sources:
         others = (self.scripts, names.TOOLING, names.BESIDE_THE_PROGRAM, names.TEST_HELPERS)
         if any(path in each for each in others) or ".config." in path:
             return False
-        return path in names.PROGRAM or path not in names.FIXTURES
+        return path in names.PROGRAM or not (path in names.FIXTURES or path in names.TEST_FOLDERS)

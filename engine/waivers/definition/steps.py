@@ -16,7 +16,7 @@ _HERE_DOCUMENT = re.compile(r"(?ms)<<-? ?['\"]?(\w+)['\"]?([^\n]*)\n.*?^\s*\1$")
 _QUOTE_OR_COMMENT = re.compile(r"""('[^']*'|"(?:\\.|[^"\\])*"|\\.)|(?<!\S)#.*""")
 _SUBSTITUTION = re.compile(r"[$<]\(([^()]*)\)|`([^`]*)`")
 _LISTING = re.compile(r"\s*(?:ls|find|echo|git ls-files) ([^|]*)")
-_VARIABLE = re.compile(r"\$(?:\{(\w+)(?::?[-=]([^{}]*)|[^{}]*)\}|(\w+|[@*?#]))")
+_VARIABLE = re.compile(r"\$(?:\{(\w+)(?::?[-=]([^{}]*)|%+([^{}]*)|[^{}]*)\}|(\w+|[@*?#]))")
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.DOTALL)
 _REDIRECTION = re.compile(r"[<>&]*[<>][<>&]*")
 _KEYWORDS = {"if", "then", "else", "elif", "while", "until", "do", "!", "{"}
@@ -100,7 +100,12 @@ def _step(written: Sequence[str], variables: dict[str, str]) -> Step:
 
 
 def _expanded(word: str, variables: Mapping[str, str]) -> list[str]:
-    value = _VARIABLE.sub(lambda v: variables.get(v[1] or v[3], v[2] or UNKNOWN), word)
+    def value_of(found: re.Match[str]) -> str:
+        in_braces, default, cut_ending, bare = found.groups()
+        value = variables.get(in_braces or bare, default or UNKNOWN)
+        return posixpath.splitext(value)[0] if cut_ending else value
+
+    value = _VARIABLE.sub(value_of, word)
     return value.split() if _VARIABLE.fullmatch(word) else [value]
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-_COMMENT = r"[ \t]*(?:#+|//+|/\*+|\*|<!--|--|;+)[ \t]*"
+_COMMENT = r"[ \t]*(?:\#+|//+|/\*+|\*|<!--|--|;+)[ \t]*"
 _TOOL = r"@?[a-z][\w-]{0,30}?"
 _OFF = r"(?:disable|ignore|skip|exclude|off|no-?(?:qa|check|lint|cover|flow|format|verify))"
 
@@ -25,8 +25,8 @@ _FROM_HERE_ON = re.compile(
     r"(?![\w-])(?!.*\bnext\b)|NOLINTBEGIN)(?:[^\n]*\*/|(?:[^\n*]*\n){1,20}?[ \t]*\*/|.*)\r?\n?"
 )
 _ON_AGAIN = re.compile(
-    rf"(?im)^{_COMMENT}(?:{_TOOL}(?:[: -] ?| warning )(?:enable|on|restore|ignore[ -](?:stop|end))\b"
-    r"|NOLINTEND)"
+    rf"(?im)^{_COMMENT}(?:{_TOOL}(?:[: -] ?| warning )"
+    r"(?:enable|on|restore|ignore[ -](?:stop|end))\b|NOLINTEND)"
 )
 # These cover the next statement, or the file if they come before all code.
 _AT_THE_TOP = re.compile(rf"(?im)^{_COMMENT}(?:{_TOOL}: ?{_OFF}|nolint)\b(?!-).*\n?")

@@ -36,7 +36,9 @@ _IN_WORKSPACES = re.compile(
     r"-r|--recursive|-ws?|--workspaces?(?:=.*)?|-F|--filter(?:=.*)?|workspaces?|turbo|lerna|nx"
 )
 _NPM_ALIASES = {"t": "test", "tst": "test"}
-_YAML_COMMAND = re.compile(r"(?m)^\s*(?:(?:- )?(?:entry|cmd|run): +|- (?![\w-]+:))['\"]?(.*?)['\"]?$")
+_YAML_COMMAND = re.compile(
+    r"(?m)^\s*(?:(?:- )?(?:entry|cmd|run): +|- (?![\w-]+:))['\"]?(.*?)['\"]?$"
+)
 
 
 def tasks_of(tree: Tree, folder: str, words: Sequence[str]) -> list[Tasks]:

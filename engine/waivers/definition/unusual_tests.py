@@ -9,7 +9,7 @@ from collections.abc import Collection
 import attrs
 
 from engine import runners
-from engine.waivers.definition import names
+from engine.waivers.definition import names, programs
 from engine.waivers.definition.reach import Reach
 from engine.waivers.definition.sources import Sources, defines_tests
 from engine.waivers.definition.tree import Tree, folders_of, joined
@@ -32,7 +32,7 @@ class UnusualTests:
             return path in self._reported
         if runners.inline_tests_of(path) and "import.meta.vitest" in text:
             return False
-        is_candidate = self._holds_only_tests(path, text) or self._is_in_suite(path)
+        is_candidate = self._holds_only_tests(path, text) or self.is_in_suite(path)
         return is_candidate and not self.sources.program_loads(path)
 
     def inline_tests(self, path: str) -> set[str]:
@@ -62,14 +62,10 @@ class UnusualTests:
             return path not in names.PROGRAM or bool(reported)
         return all(_asserts(each) or "fixture" in ast.unparse(each) for each in others)
 
-    def _is_in_suite(self, path: str) -> bool:
+    def is_in_suite(self, path: str) -> bool:
         if path not in names.TEST_FOLDERS or path in names.PROGRAM:
             return False
-        # The top folder is handed on by any `.`, and says nothing of this one.
-        is_picked = path in self.reach.handed_on and not self.reach.handed_on.issuperset(
-            self.tree.files
-        )
-        return is_picked or not self._suites.isdisjoint(folders_of(path))
+        return path in self.reach.handed_on or not self._suites.isdisjoint(folders_of(path))
 
     @functools.cached_property
     def _suites(self) -> set[str]:
@@ -91,7 +87,10 @@ class UnusualTests:
         for head, tests in by_head.items():
             if path := self._file_called(head):
                 # A doctest goes by its module, and a linter's plugin by the linter.
-                own = {name for name in tests if "." not in name and name != names.stem(path)}
+                own = {
+                    name for name in tests if "." not in name and name != runners.module_name(path)
+                }
+                own = {name for name in own if not programs.LINTER.fullmatch(name.lower())}
                 found[path] = found.get(path, set()) | own
         return found
 
