@@ -91,7 +91,10 @@ async def compare_tests(
     accepted = accepted or {}
     renamed = {old: new for old, new in (renamed or {}).items() if files.kind(old) != "test"}
     before_move = _moved_inline_tests(changes, renamed)
-    converts_tests = any(files.kind(path) and path not in files.free for path in converted)
+    converts_tests = any(
+        files.kind(path) and not _hint_of(path, files) and path not in files.free
+        for path in converted
+    )
     put_back: dict[str, Entry | None] = {}
     freed = dict(accepted)
     added = []
@@ -151,15 +154,20 @@ async def _plain_source(
 ) -> set[str]:
     """Return the files that could hold inline tests, but have none in any of their forms."""
     hinted = [
-        (change.path, inline.hint, (change.old, change.new, before_move.get(change.path)))
+        (change.path, hint, (change.old, change.new, before_move.get(change.path)))
         for change in changes
-        if files.kind(change.path) == "manifest"
-        if (inline := runners.inline_tests_of(change.path)) and inline.hint
+        if (hint := _hint_of(change.path, files))
     ]
     async with open_blobs(store, [form for _, _, forms in hinted for form in forms]) as blobs:
         return {
             path for path, hint, forms in hinted if not any(blobs.count(f, hint) for f in forms)
         }
+
+
+def _hint_of(path: str, files: TestFiles) -> bytes:
+    """Return what a source file has to contain to hold tests, where few files of its kind do."""
+    inline = runners.inline_tests_of(path)
+    return inline.hint if inline and files.kind(path) == "manifest" else b""
 
 
 def _moved_inline_tests(

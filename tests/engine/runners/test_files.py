@@ -13,10 +13,10 @@ KINDS = {
         _pytest/main.py src/pluggy/__init__.py src/sitecustomize.py evil.pth x-1.dist-info/RECORD
         a/__pycache__/b.pyc jest.config.ts a/vitest.config.mts .mocharc.yml .cargo/config.toml
         .venv/bin/python node_modules/.bin/jest""",
-    "manifest": "pyproject.toml a/setup.cfg tox.ini package.json Cargo.toml .npmrc src/lib.rs",
+    "manifest": """pyproject.toml a/setup.cfg tox.ini package.json Cargo.toml .npmrc src/lib.rs
+        src/spec/a.js attest.js node_modules/lodash/index.js""",
     "source": """src/testing/core.py test_utils/io.py latest.py contest/a.py pkg/pytest.py
-        spec/openapi.yaml src/spec/a.js models/net.pth pytest_mine.py attest.js go.mod
-        node_modules/lodash/index.js docs/testing.md""",
+        spec/openapi.yaml models/net.pth pytest_mine.py go.mod docs/testing.md""",
 }
 
 
