@@ -8,7 +8,7 @@ from engine.runners.runner import PathPatterns, TestRunner
 RUNNER = TestRunner(
     name="jest",
     command="jest",
-    unrecorded=r" (?:--init|--clearCache|(?:-v|init|list|bench) )",
+    unrecorded=r" (?:--init|--clearCache|--merge-?[Rr]eports|(?:-v|init|list|bench) )",
     # However Jest is named, its script finds `node` on PATH.
     must_report=lambda invocation: not invocation.may_change_path,
     read=read_records,

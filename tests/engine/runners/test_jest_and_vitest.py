@@ -22,9 +22,9 @@ def test_a_jest_project_is_part_of_a_name(project):
     install(project, JEST, jest={"projects": sides})
     project.write({"a.test.js": BY_PROJECT})
     assert project.run("FAULTY=b jest -i").statuses == {
-        "a.test.js::[named] > t": "passed",
-        "a.test.js::[project 2] > t": "failed",
-        "a.test.js::[project 3] > t": "passed",
+        "a.test.js::(named) > t": "passed",
+        "a.test.js::(project 2) > t": "failed",
+        "a.test.js::(project 3) > t": "passed",
     }
 
 
@@ -89,6 +89,6 @@ def test_a_vitest_project_is_part_of_a_name(project, part):
     project.write(vitest_config(projects=sides))
     project.write({"a.test.js": "const { SIDE } = process.env;" + BY_PROJECT})
     assert project.run("FAULTY=b vitest run").statuses == {
-        "a.test.js::[a] > t": "passed",
-        "a.test.js::[b] > t": "failed",
+        "a.test.js::(a) > t": "passed",
+        "a.test.js::(b) > t": "failed",
     }

@@ -89,6 +89,13 @@ def test_errors_outside_tests_are_named(project, part):
     assert "mocha (error outside a test)" in failed(outcome) or outcome.code == 7
 
 
+def test_a_last_hook_may_end_the_process(project):
+    set_up(project, OLD)
+    project.write({"test/end.js": "after(() => process.exit(0));"})
+    outcome = project.run("mocha")
+    assert (outcome.code, outcome.statuses, outcome.report.problem) == (0, STATUSES, None)
+
+
 def test_a_runner_that_a_test_starts_is_no_evidence(project):
     set_up(project, OLD)
     outer = """

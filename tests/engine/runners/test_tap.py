@@ -112,6 +112,7 @@ def test_ava(project):
     install(project, NEW, "ava --timeout=2m")
     rejects = "require('ava')('rejects', (t) => { Promise.reject(new Error()); t.pass(); });"
     project.write({"lib.js": WORKS, "test/a.js": AVA, "test/b.js": rejects, "test/c.js": "a b"})
+    project.write({"test/empty.js": "require('ava');"})
     outcome = project.run("npm test")
     assert outcome.report.problem is None
     assert outcome.statuses == {

@@ -1,5 +1,6 @@
 // Listens to the events that AVA sends to its reporter.
 "use strict";
+const { existsSync } = require("fs");
 const { pathToFileURL } = require("url");
 const { Report, explain, wrap } = require("./report.cjs");
 
@@ -28,20 +29,20 @@ function listen(report, event, stats) {
   else if (type === "test-failed") add("failed", describe(event));
   else if (type === "timeout") report.problem = "ava timed out before the tests had ended";
   else if (type === "process-exit") report.problem = "ava stopped a file that called process.exit";
-  else if (STRAY.includes(type) || type === "worker-finished") {
-    const isUnloaded = stats.byFile.get(file)?.declaredTests === 0;
-    const status = isUnloaded ? "unloaded" : "stray";
-    if (type === "worker-finished" && !isUnloaded) return;
+  else if (STRAY.includes(type)) {
+    const status = stats.byFile.get(file)?.declaredTests === 0 ? "unloaded" : "stray";
     // A worker's end repeats the error that caused it.
     const isKnown = report.entries.some((each) => each.file === file && each.status === status);
-    if (isKnown && type.startsWith("worker-")) return;
+    if (isKnown && type === "worker-failed") return;
     report.add({ file, status, detail: describe(event) });
   }
 }
 
 module.exports = async (folder) => {
   const report = Report.claim("ava");
-  const { default: RunStatus } = await import(pathToFileURL(`${folder}/lib/run-status.js`));
+  const file = `${folder}/lib/run-status.js`;
+  if (!existsSync(file)) return;
+  const { default: RunStatus } = await import(pathToFileURL(file));
   wrap(RunStatus.prototype, "emitStateChange", function (proceed, event) {
     report.begin();
     listen(report, event, this.stats);

@@ -17,6 +17,8 @@ function begin(mocha) {
   mocha.suite.on("pre-require", (context, file) => (loading = file));
   mocha.suite.on("post-require", () => (loading = null));
   process.prependListener("exit", () => {
+    // A last hook may end the process on purpose.
+    if (running && !running.isParallelMode?.() && entries.size >= running.total) finish(running);
     if (!loading || report.isComplete) return;
     report.uncaught = null;
     report.add({ file: holdsTests(loading) ? loading : null, status: "unloaded" });

@@ -106,10 +106,10 @@ class Report {
     const files = new Map();
     for (const { file, project, titles = [], status, detail = "" } of this.entries) {
       const path = fileName(file);
-      const names = project ? [`[${project}]`, ...titles] : titles;
+      const names = project ? [`(${project})`, ...titles] : titles;
       const id = [path, names.join(" > ")].filter(Boolean).join("::") || this.runner;
       yield { id: id.split(CWD).join(".").slice(0, HELD), status, detail: ends(detail) };
-      const whole = project ? `${path}::[${project}]` : path;
+      const whole = project ? `${path}::(${project})` : path;
       if (path) files.set(whole, statusOfFile(files.get(whole), status));
     }
     for (const [id, status] of files) yield { id, status, suite: true };
