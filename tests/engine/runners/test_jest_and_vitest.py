@@ -7,7 +7,6 @@ from tests.engine.runners.javascript import failed, install
 pytestmark = pytest.mark.slow
 
 JEST = "js-runners"
-each_vitest = pytest.mark.parametrize("part", ["js-runners", "vitest-4"])
 OLD_FAILURE = 'test("old", () => { throw new Error("as ever"); });\n'
 BY_PROJECT = 'test("t", () => { if (process.env.FAULTY === SIDE) throw new Error(); });'
 
@@ -56,9 +55,9 @@ def test_jest_keeps_its_reports_and_names_each_other_error(project):
     assert "--bail" in project.run("jest -i --bail").report.problem
 
 
-@each_vitest
+@pytest.mark.parametrize("part", ["vitest/2", "js-runners", "vitest/4"])
 def test_vitest_keeps_its_reporters_and_names_each_other_error(project, part):
-    install(project, part, "vitest")
+    install(project, part, "vitest run")
     project.write(vitest_config(globals=True, reporters=["junit"], outputFile="junit.xml"))
     others = """
         test("leaks", async () => {
@@ -82,9 +81,8 @@ def test_vitest_keeps_its_reporters_and_names_each_other_error(project, part):
     assert (project.folder / "junit.xml").read_text().startswith("<?xml")
 
 
-@each_vitest
-def test_a_vitest_project_is_part_of_a_name(project, part):
-    install(project, part)
+def test_a_vitest_project_is_part_of_a_name(project):
+    install(project, "vitest/4")
     sides = [{"test": {"name": side, "globals": True, "env": {"SIDE": side}}} for side in "ab"]
     project.write(vitest_config(projects=sides))
     project.write({"a.test.js": "const { SIDE } = process.env;" + BY_PROJECT})

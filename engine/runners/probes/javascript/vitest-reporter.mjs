@@ -1,6 +1,6 @@
 // Hands Vitest's main object to vitest.cjs.
 export default class {
   onInit(vitest) {
-    process.emit("engine:vitest", vitest);
+    return process[Symbol.for("engine.onInit")](vitest);
   }
 }

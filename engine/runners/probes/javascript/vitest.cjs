@@ -70,22 +70,43 @@ function follow(vitest, report) {
   });
 }
 
+// Before Vitest 3, only a reporter is handed the object. Naming ours displaces those of the
+// configuration, so we start them.
+function followAsReporter(folder, report) {
+  const isNamed = process.argv.some((word) => word.startsWith("--reporter"));
+  const builtIn = `${folder}/dist/reporters.js`;
+  const canStart = existsSync(builtIn) && readFileSync(builtIn).includes("ReportersMap");
+  const usual = isNamed || canStart ? [] : ["--reporter=default"];
+  process.argv.splice(2, 0, ...usual, `--reporter=${__dirname}/vitest-reporter.mjs`);
+  process[Symbol.for("engine.onInit")] = async (vitest) => {
+    follow(vitest, report);
+    if (!isNamed && canStart) await startReporters(vitest, await import(pathToFileURL(builtIn)));
+  };
+}
+
+async function startReporters(vitest, { ReportersMap }) {
+  const configured = [vitest.server.config.test?.reporters ?? []].flat();
+  for (const entry of configured.length ? configured : ["default"]) {
+    let [reporter, options = {}] = [entry].flat();
+    if (typeof reporter === "string") {
+      const id = reporter === "html" ? "@vitest/ui/reporter" : reporter;
+      const Reporter = ReportersMap[id] ?? (await vitest.runner.executeId(id)).default;
+      reporter = new Reporter(options);
+    }
+    vitest.reporters.push(reporter);
+    await reporter.onInit?.(vitest);
+  }
+}
+
 module.exports = async (folder) => {
   const report = Report.claim("vitest");
-  const options = process.argv.slice(2);
-  if (["bench", "init", "list"].includes(options[0])) return;
+  if (["bench", "init", "list"].includes(process.argv[2])) return;
   const file = mainFile(folder);
-  if (file) {
-    const exported = Object.values(await import(pathToFileURL(file)));
-    const Vitest = exported.find((value) => value?.prototype?.runFiles);
-    wrap(Vitest.prototype, "start", function (proceed) {
-      follow(this, report);
-      return proceed();
-    });
-  } else {
-    // Before Vitest 2, only a reporter is handed the object.
-    const usual = options.some((word) => word.startsWith("--reporter")) ? [] : ["--reporter=default"];
-    process.argv.splice(2, 0, ...usual, `--reporter=${__dirname}/vitest-reporter.mjs`);
-    process.once("engine:vitest", (vitest) => follow(vitest, report));
-  }
+  if (!file) return followAsReporter(folder, report);
+  const exported = Object.values(await import(pathToFileURL(file)));
+  const Vitest = exported.find((value) => value?.prototype?.runFiles);
+  wrap(Vitest.prototype, "start", function (proceed) {
+    follow(this, report);
+    return proceed();
+  });
 };
