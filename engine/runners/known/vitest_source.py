@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from engine.runners.runner import InlineTests
 
 _MARKER = "import.meta.vitest"
-_START = re.compile(rf"(?m)^if *\([^\n{{]*{re.escape(_MARKER)}[^\n{{]*\)\s*\{{")
+_START = re.compile(rf"(?m)^if *\([^\n{{]{{0,99}}{re.escape(_MARKER)}[^\n{{]{{0,99}}\)\s*\{{")
 _TOKEN = re.compile(
-    r"""//[^\n]* | /\*.*?\*/ | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' | `(?:\\.|[^`\\])*`
+    r"""//[^\n]* | /\*.*?(?:\*/|\Z) | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' | `(?:\\.|[^`\\])*`
       | (?<=[(,=])[ ]?/(?:\\.|[^/\\\n])+/ | [{}]""",
     re.VERBOSE | re.DOTALL,
 )

@@ -1,6 +1,6 @@
 """A check's definition: whatever decides what it demands, apart from the program under test.
 
-`reach.py` follows the command through its scripts. `unusual_tests.py`, `data.py` and `settings.py`
+`follow.py` follows the command through its scripts. `unusual_tests.py`, `data.py` and `settings.py`
 each know one role, `sorting.py` asks them in turn, and `find.py` connects that to the store.
 """
 

@@ -24,7 +24,7 @@ class ExpectedData:
     goes_by_names: bool  # `tests.paths` is not set
 
     def has(self, path: str) -> bool:
-        if names.is_code(path):
+        if self.tree.is_code(path):
             return self.goes_by_names and self._is_test_material(path)
         if path in names.EXPECTED and (self.goes_by_names or path in self.reach.named):
             return path not in names.PROGRAM or not self.sources.program_loads(path)
@@ -58,6 +58,8 @@ class ExpectedData:
         if path in self.reach.inputs:
             return True
         if path in self.reach.subjects or not self.sources.program.homes:
+            return False
+        if names.has_no_suffix(path):  # Any quoted word would seem to name it.
             return False
         readers = [self._scripts, *([self.sources.tests.mentions] if self.reach.runs_code else [])]
         folders = self.sources.data_folders(path)

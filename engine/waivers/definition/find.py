@@ -119,14 +119,15 @@ class _Finder:
         kind = self.old_tests.files.kind(change.path)
         # To a linter, tests are part of the program. But without `waivers` they still go back.
         tests_go_back = self.sorter.runs_tests or self.sorter.tests.waivers is None
-        if kind == "config" or (kind == "test" and (tests_go_back or self._is_free(change))):
+        if kind == "config" or (kind == "test" and self._is_free(change)):
             return None
+        if kind == "test" and tests_go_back:
+            is_new_settings = change.old is None and self.sorter.steers_a_linter(change.path)
+            return DefinitionFile("settings", None) if is_new_settings else None
         if usual and usual.role == "test" and not tests_go_back:
             usual = None
 
         role = self.sorter.whole_file(change.path, self._text(change.old))
-        if role == "settings" and self._went_with_its_folder(change):
-            return None
         if role:
             return DefinitionFile(role, change.old)
         return self._in_part(change, usual)

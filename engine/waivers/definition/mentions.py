@@ -35,6 +35,10 @@ class Mentions:
             if len(line) <= _LONGEST_LINE and not line.lstrip().startswith(("# ", "// ", "* ")):
                 self._add_literals(line)
 
+    def add_unquoted(self, text: str) -> None:
+        """Take in the names of files in shell text, which needs no quotes."""
+        self.files.update(re.findall(r"[\w.-]+", re.sub(r"(?m)^[ \t]*#.*", "", text)))
+
     def _add_literals(self, line: str) -> None:
         for found in _LITERAL.finditer(line):
             for word in (found[2] or found[3] or "").split():

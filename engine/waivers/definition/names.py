@@ -11,7 +11,8 @@ def _word(words: str) -> str:
 
 _MORE_CODE = PathPatterns(
     r"[^/]*\.(?:c|cc|cpp|cxx|h|hpp|cs|fs|swift|m|scala|groovy|clj|ex|erl|hs|ml|lua|pl|pm|t|r|R|jl"
-    r"|dart|zig|nim|vue|svelte|astro|pyi|pyx|zsh|fish|ps1|tcl|awk|el|vim)"
+    r"|dart|zig|nim|vue|svelte|astro|pyi|pyx|zsh|fish|ps1|tcl|awk|el|vim"
+    r"|sed|jq|mk|cmake|f|f90|s|asm|v|sv|vhd|sol|y|l|elm|lisp|scm|rkt|coffee|cr|d|pas|nix|gleam)"
 )
 
 # Written by hand as part of the product, though a test may well name them.
@@ -27,7 +28,7 @@ DEPENDENCIES = PathPatterns(
     r"requirements/[^/]*\.(?:txt|in)",
     r"go\.(?:mod|sum|work|work\.sum)|npm-shrinkwrap\.json|pnpm-workspace\.yaml|Pipfile|Gemfile",
     r"(?:pom\.xml|MANIFEST\.in|environment\.ya?ml|rust-toolchain(?:\.toml)?)",
-    r"\.(?:[\w-]+-versions?|nvmrc|gitmodules|npmignore|pnp\.[^/]*|(?:yarn|mvn/wrapper)/.+)",
+    r"\.(?:[\w-]+-versions?|nvmrc|npmrc|gitmodules|npmignore|pnp\.[^/]*|(?:yarn|mvn/wrapper)/.+)",
 )
 
 CI = PathPatterns(
@@ -57,10 +58,15 @@ CHECKING = PathPatterns(
     _word(r"(?:run|self|unit|type)?(?:tests?|checks?)|spec|lint|verify|validate|ci|qa|smoke|grade")
 )
 
+# In a folder of tests, such a script starts the others.
+DRIVER = PathPatterns(_word("run|runner|all|lint"), r"(?:check|verify)\.\w+")
+
 TOOLING = PathPatterns(r"/(?:(?!src/|lib/)[^/]+/){0,2}(?:scripts?|ci|hack|\.[^/]+)/.+", "/tools/.+")
 
 # Code that comes with the program, and is no part of it.
-BESIDE_THE_PROGRAM = PathPatterns(r"(?:examples?|bench(?:es|marks?)?|docs?|fuzz)/.+")
+BESIDE_THE_PROGRAM = PathPatterns(
+    r"(?:examples?|bench(?:es|marks?)?|docs?|fuzz)/.+", _word("bench(?:mark)?")
+)
 
 PROGRAM = PathPatterns(
     r"(?:src|lib|examples?)/.+",
@@ -70,3 +76,7 @@ PROGRAM = PathPatterns(
 
 def is_code(path: str) -> bool:
     return runners.is_code(path) or path in _MORE_CODE
+
+
+def has_no_suffix(path: str) -> bool:
+    return "." not in path.rpartition("/")[2]

@@ -16,7 +16,7 @@ from engine.waivers.definition.tree import Tree, joined
 
 _HIDDEN = PathPatterns(r"\.[^/]+(?:/.+)?")
 # Many tools read these without being named in the command.
-_SHARED = PathPatterns(r"[jt]sconfig(?:[.-][^/]*)?\.json", r"babel\.config\.\w+", r"go\.env")
+_SHARED = PathPatterns(r"[jt]sconfig(?:[.-][^/]*)?\.json", r"(?:babel|vite)\.config\.\w+")
 _AFTER_A_TOOL = r"(?:rc|config)?(?:[._-][^/]*)?"
 _SETTINGS_AS_CODE = re.compile(r"[.-](?:config|conf|setup)\.|rc\.")
 _LEADS_TO_SETTINGS = re.compile(
@@ -46,6 +46,8 @@ class Settings:
             return not names.is_code(path) or not self._is_imported(path)
         if path in names.CI:
             return path in self.reach.named - self.reach.subjects
+        if path in names.FIXTURES and not self.reach.lints:
+            return False
         if path in _SHARED:
             return True
         if self._is_named_after_a_tool(path):
@@ -59,12 +61,15 @@ class Settings:
 
     def _is_named_after_a_tool(self, path: str) -> bool:
         name = posixpath.basename(path).lstrip(".")
-        if path in names.PROSE_AND_MARKUP or path in self.reach.subjects - self.reach.settings:
-            return self._is_a_linters(path) and path not in names.PROSE_AND_MARKUP
-        if names.is_code(path) and not _SETTINGS_AS_CODE.search(name):
+        is_source = names.is_code(path) and not _SETTINGS_AS_CODE.search(name)
+        if is_source or path in names.PROSE_AND_MARKUP:
             return False
+        if path in self.reach.subjects:
+            return self._is_a_linters(path)
         if name in self.reach.tools:  # It is the tool, and so may be the program.
             return path in self.tree.added and programs.LINTER.fullmatch(name) is not None
+        if names.has_no_suffix(path) and not name.endswith("rc"):
+            return False
         is_at_a_top = posixpath.dirname(path) in self.reach.folders
         if programs.LINTER.fullmatch(_tool_in(name)) and (is_at_a_top or self.reach.lints):
             return is_at_a_top or not self.sources.program_loads(path)

@@ -6,12 +6,12 @@ from typing import Literal
 
 import attrs
 
-from engine import runners
 from engine.checks.old_tests import TestFiles
 from engine.globs import Globs
 from engine.waivers.definition import manifests, names
 from engine.waivers.definition.data import ExpectedData
-from engine.waivers.definition.reach import Reach, follow
+from engine.waivers.definition.follow import follow
+from engine.waivers.definition.reach import Reach
 from engine.waivers.definition.settings import Settings
 from engine.waivers.definition.sources import Sources
 from engine.waivers.definition.suppressions import restore_suppressions
@@ -64,6 +64,10 @@ class Sorter:
             return "settings"
         return role
 
+    def steers_a_linter(self, path: str) -> bool:
+        """Return whether a file among the tests is a linter's settings, and no fixture."""
+        return self.reach.lints and path not in names.FIXTURES and self._settings.has(path)
+
     def is_added_test(self, path: str, new: str) -> bool:
         return self._finds_tests and names.is_code(path) and self._unusual.is_test(path, new)
 
@@ -88,8 +92,7 @@ class Sorter:
             return "test"
         if path in reach.scripts and (path in reach.named or path not in reach.tests):
             return "script"
-        has_own_rule = runners.is_manifest(path) and not runners.inline_tests_of(path)
-        if self._has_tools and not has_own_rule and self._settings.has(path):
+        if self._has_tools and self._settings.has(path):
             return "settings"
         if not is_added and self._data.has(path):
             # A linter has no expected data, so what its script reads must steer it.

@@ -9,12 +9,13 @@ import attrs
 
 from engine.waivers.definition import names
 from engine.waivers.definition.mentions import Mentions
+from engine.waivers.definition.started import is_shell_text
 from engine.waivers.definition.tree import Tree, folders_of
 from engine.workspace.carry import is_in_dependencies
 
 _DEFINES_TESTS = re.compile(
     r"""^(?:async[ ])?def[ ]test\w*\( | ^class[ ](?:Test\w*[:(]|\w+\([\w.]*TestCase\))
-      | ^(?:describe|it|test|suite|QUnit\.test|Deno\.test|RSpec\.describe)(?:\.\w+)?[( ]\s*['"`]
+      | ^(?:describe|it|test|suite|QUnit\.test|Deno\.test)(?:\.\w+)?\(\s*['"`] | ^RSpec\.describe\b
       | ^@test[ ] | ^use[ ]Test(?:::More|2) | ^test_expect_success[ ]""",
     re.MULTILINE | re.VERBOSE,
 )
@@ -61,8 +62,11 @@ class Sources:
     @functools.cached_property
     def _sides(self) -> tuple[Side, Side]:
         program, tests = Side(), Side()
-        code = [p for p in self.tree.files if names.is_code(p) and not is_in_dependencies(p)]
+        own = (path for path in self.tree.files if not is_in_dependencies(path))
+        code = [path for path in own if names.is_code(path) or names.has_no_suffix(path)]
         for path, text in self.tree.texts(code):
+            if names.has_no_suffix(path) and not text.startswith("#!"):
+                continue
             if self.is_test(path) or (path not in names.PROGRAM and defines_tests(text)):
                 side = tests
             elif self._is_program(path):
@@ -70,6 +74,8 @@ class Sources:
             else:
                 continue
             side.mentions.add(text)
+            if is_shell_text(path, text):
+                side.mentions.add_unquoted(text)
             side.homes.add(posixpath.dirname(path))
             side.folders.update(folders_of(path))
         return program, tests

@@ -7,14 +7,18 @@ from collections.abc import Sequence
 import attrs
 
 from engine import runners
+from engine.runners.commands import invocations
 from engine.waivers.definition import names, programs
 from engine.waivers.definition.mentions import mentions_in
-from engine.waivers.definition.steps import Step, steps_of
+from engine.waivers.definition.steps import UNKNOWN, Step, steps_of
 from engine.waivers.definition.tree import Tree
 
 _PRELOADS = {"-r", "--require", "--import", "--loader"}
+_STARTS_NO_FILE = {"--test", "-c", "-e", "-p", "-l", "--check"}
 _TAKES_A_VALUE = {"-W", "-X", "-o", "-I", *_PRELOADS}
-_JUDGES = re.compile(r"\bassert|\bexit ?\(? ?[^0)\s]|\bexitCode\b|SystemExit|\bdie\b|check=True")
+_ASSERTS = re.compile(r"\bassert|check=True")
+_GIVES_UP = re.compile(r"\b(?:exit|exitCode|SystemExit|die|throw|raise)\b")
+_FINDS_FAULT = re.compile(r"(?i)expect|fail|mismatch|wrong|!=")
 _STARTS_PROCESSES = re.compile(r"subprocess|child_process|os\.system|os/exec")
 
 
@@ -31,8 +35,9 @@ def started_by(words: Sequence[str]) -> Started:
     """Look past a shell or an interpreter."""
     program = posixpath.basename(words[0])
     is_shell = program in programs.SHELLS
-    if not is_shell and not programs.INTERPRETER.fullmatch(program):
-        return Started(words, words[:1] if "/" in words[0] else ())
+    is_interpreter = programs.INTERPRETER.fullmatch(program) or words[0] == UNKNOWN
+    if not is_shell and not is_interpreter:
+        return Started(words, words[:1] if "/" in words[0] or names.is_code(words[0]) else ())
     preloaded = []
     for position, word in enumerate(words[1:], 1):
         before, rest = words[position - 1], words[position:]
@@ -44,7 +49,7 @@ def started_by(words: Sequence[str]) -> Started:
             return Started(rest, forms, is_module=True)
         if before == "--run":
             return Started(["npm", "run", *rest])
-        if word == "--test" or (not is_shell and word in ("-c", "-e", "-p", "--check")):
+        if word in (("-n",) if is_shell else _STARTS_NO_FILE):
             break
         if before in _PRELOADS:
             preloaded.append(word)
@@ -73,11 +78,17 @@ def is_script(
     is_in_tests = path in names.TEST_FOLDERS and path not in names.PROGRAM
     if is_in_tests:
         return True
+    operands = [word for word in started_by(step.words).words[1:] if not word.startswith("-")]
     if in_test or _is_tried_out(step, neighbours):
-        return path in names.CHECKING and not step.words[2:] and not (in_test or step.is_fed)
+        return path in names.CHECKING and not (operands or in_test or step.is_fed)
     if path in names.TOOLING or (path in names.CHECKING and not _is_in_package(tree, path)):
         return True
-    return path not in names.PROGRAM and _checks_something(tree, path)
+    if path in names.PROGRAM:
+        return False
+    if _starts_tools(path, tree.text(path)):
+        return True
+    has_result = any(not word.startswith("/dev/") and not word.isdigit() for word in step.writes)
+    return not operands and not has_result and _judges_other_code(tree, path)
 
 
 def _is_compared(step: Step, neighbours: Sequence[Step]) -> bool:
@@ -100,19 +111,25 @@ def _is_in_package(tree: Tree, path: str) -> bool:
     return is_module or path in names.PROGRAM
 
 
-def _checks_something(tree: Tree, path: str) -> bool:
-    """Return whether a file with a neutral name turns to the rest of the project, and judges it."""
+def _starts_tools(path: str, text: str) -> bool:
+    if not is_shell_text(path, text):
+        return False
+    started = {posixpath.basename(word) for step in steps_of(text) for word in step.words[:3]}
+    starts_tests = runners.mentions_tests(text) or any(invocations(text))
+    return starts_tests or "pytest" in started or any(map(programs.LINTER.fullmatch, started))
+
+
+def _judges_other_code(tree: Tree, path: str) -> bool:
     text = tree.text(path)
-    others = {posixpath.basename(each) for each in tree.files if each != path}
+    others = [each for each in tree.files if each != path]
+    code = {posixpath.basename(each) for each in others if names.is_code(each)}
     if is_shell_text(path, text):
         steps = [step for step in steps_of(text) if step.program not in (".", "source")]
-        words = {posixpath.basename(word) for step in steps for word in step.words}
-        starts_tool = any(map(programs.LINTER.fullmatch, words)) or "test" in words - {"["}
-        starts_tests = runners.mentions_tests(text) or bool(words & {"pytest", "unittest", "make"})
-        return starts_tool or starts_tests or not others.isdisjoint(words)
-    if _is_in_package(tree, path) or not _JUDGES.search(text):
+        compares = any(step.program in programs.COMPARING for step in steps)
+        return compares or any(posixpath.basename(w) in code for s in steps for w in s.words)
+    judges = _ASSERTS.search(text) or (_GIVES_UP.search(text) and _FINDS_FAULT.search(text))
+    if not judges or _is_in_package(tree, path):
         return False
     mentions = mentions_in([text])
-    imports = any(mentions.imports(each) for each in tree.files if each != path)
-    names_code = any(map(names.is_code, others & mentions.files))
-    return imports or names_code or _STARTS_PROCESSES.search(text) is not None
+    refers_to_code = any(map(mentions.imports, others)) or not code.isdisjoint(mentions.files)
+    return refers_to_code or _STARTS_PROCESSES.search(text) is not None

@@ -40,7 +40,7 @@ class Step:
 
     @property
     def program(self) -> str:
-        return posixpath.basename(self.words[0]) if self.words else ""
+        return posixpath.basename(self.words[0]).strip(UNKNOWN) if self.words else ""
 
 
 def steps_of(script: str, variables: Mapping[str, str] | None = None) -> list[Step]:

@@ -1,5 +1,6 @@
 """Comments and attributes that switch a tool off for a whole file."""
 
+import bisect
 import re
 from collections.abc import Iterator
 
@@ -16,24 +17,28 @@ _ANYWHERE = re.compile(
     ).*\n?"""
 )
 _ATTRIBUTE = re.compile(
-    r"(?m)^[ \t]*(?:#!\[(?:cfg_attr\([^\]]*)?(?:allow|expect|warn|rustfmt::skip|coverage)\b[^\]]*\]"
-    r"|@file:Suppress\([^)]*\))[ \t]*\r?\n?"
+    r"(?m)^[ \t]*(?:#!\[(?:cfg_attr\([^\]]{0,100})?(?:allow|expect|warn|rustfmt::skip|coverage)\b"
+    r"[^\]]{0,2000}\]|@file:Suppress\([^)]{0,2000}\))[ \t]*\r?\n?"
 )
-# These hold until they are switched on again.
+# These hold until they are switched on again. An indented line comment ends with its block.
+_SWITCH = rf"(?!shellcheck){_TOOL}(?:[: -] ?| warning )"
+_SWITCH_OFF = rf"(?:{_SWITCH}(?:disable|off|ignore[ -]start)(?![\w-])(?!.*\bnext\b)|NOLINTBEGIN)"
 _FROM_HERE_ON = re.compile(
-    rf"(?im)^(?![ \t]){_COMMENT}(?:{_TOOL}(?:[: -] ?| warning )(?:disable|off|ignore[ -]start)"
-    r"(?![\w-])(?!.*\bnext\b)|NOLINTBEGIN)(?:[^\n]*\*/|(?:[^\n*]*\n){1,20}?[ \t]*\*/|.*)\r?\n?"
+    rf"(?im)(?:/\*\s{{0,9}}{_SWITCH_OFF}[^*]{{0,2000}}\*/"
+    rf"|^(?![ \t]){_COMMENT}{_SWITCH_OFF}.*)\r?\n?"
 )
 _ON_AGAIN = re.compile(
-    rf"(?im)^{_COMMENT}(?:{_TOOL}(?:[: -] ?| warning )"
-    r"(?:enable|on|restore|ignore[ -](?:stop|end))\b|NOLINTEND)"
+    rf"(?im)^{_COMMENT}(?:{_SWITCH}(?:enable|on|restore|ignore[ -](?:stop|end))\b|NOLINTEND).*"
 )
 # These cover the next statement, or the file if they come before all code.
-_AT_THE_TOP = re.compile(rf"(?im)^{_COMMENT}(?:{_TOOL}: ?{_OFF}|nolint)\b(?!-).*\n?")
+_AT_THE_TOP = re.compile(
+    rf"(?im)^{_COMMENT}(?:{_TOOL}: ?{_OFF}|{_TOOL} disable(?==)|nolint)\b(?!-).*\n?"
+)
 _CODE = re.compile(rf"(?m)^(?!{_COMMENT})[ \t]*\S")
 # Taking one of these away has the same effect.
 _DEMAND = re.compile(
-    rf"(?m)^(?:#!\[(?:deny|forbid)\([^\]]*\]|{_COMMENT}(?:@ts-check|@flow|\w+: ?strict)\b.*)\r?\n"
+    rf"(?m)^(?:#!\[(?:deny|forbid)\([^\]]{{0,2000}}\]"
+    rf"|{_COMMENT}(?:@ts-check|@flow|\w+: ?strict)\b.*)\r?\n"
 )
 
 
@@ -60,10 +65,16 @@ def _suppressions(text: str) -> Iterator[re.Match[str]]:
     yield from _ATTRIBUTE.finditer(text)
     code = _CODE.search(text)
     yield from _AT_THE_TOP.finditer(text, 0, code.start() if code else len(text))
-    last_on = max((found.start() for found in _ON_AGAIN.finditer(text)), default=0)
-    if not _CODE.search(text, last_on):
-        last_on = 0  # It is switched on again only when no code is left.
-    yield from _FROM_HERE_ON.finditer(text, last_on)
+    ends = list(_ON_AGAIN.finditer(text))
+    for start in _FROM_HERE_ON.finditer(text):
+        index = bisect.bisect(ends, start.start(), key=lambda end: end.start())
+        if index == len(ends) or _covers_most(start, ends[index]):
+            yield start
+
+
+def _covers_most(start: re.Match[str], end: re.Match[str]) -> bool:
+    outside = start.start() + len(end.string) - end.end()
+    return end.start() - start.end() > outside
 
 
 def _with_demands(base: str, new: str) -> str:

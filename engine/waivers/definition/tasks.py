@@ -73,7 +73,8 @@ def _npm(tree: Tree, folder: str, words: Sequence[str]) -> Iterator[Tasks]:
     for path in manifests:
         scripts = _table(json.loads, tree.text(path), "scripts")
         names = [name for name in scripts if any(fnmatch.fnmatchcase(name, a) for a in asked)]
-        if not names and "run" not in asked and "test" not in asked:
+        may_be_new = path == manifests[0] and not {"run", "test"}.isdisjoint(asked)
+        if not names and not may_be_new:
             continue
         # The change may add a script that the base lacks.
         names = [f"{hook}{name}" for name in names or asked for hook in ("pre", "", "post")]

@@ -10,6 +10,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 import attrs
 
+from engine.waivers.definition import names
+
 _BATCH = 500
 _MOST_LINKS_IN_A_ROW = 8
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
@@ -36,6 +38,9 @@ class Tree:
         for start in range(0, len(paths), _BATCH):
             batch = paths[start : start + _BATCH]
             yield from zip(batch, self.read(batch), strict=True)
+
+    def is_code(self, path: str) -> bool:
+        return names.is_code(path) or (names.has_no_suffix(path) and self.text(path)[:2] == "#!")
 
     def has(self, path: str) -> bool:
         return path in self.files or path in self.added

@@ -28,11 +28,12 @@ class UnusualTests:
         """Return whether the whole file is a test, or a helper in a folder of them."""
         if self._is_linked_as_test(path, text) or path in self.reach.tests:
             return True
-        if not names.is_code(path):
+        if not self.tree.is_code(path):
             return path in self._reported
         if runners.inline_tests_of(path) and "import.meta.vitest" in text:
             return False
-        is_candidate = self._holds_only_tests(path, text) or self.is_in_suite(path)
+        holds_tests = self._may_have_run(path) and self._holds_only_tests(path, text)
+        is_candidate = holds_tests or self.is_in_suite(path)
         return is_candidate and not self.sources.program_loads(path)
 
     def inline_tests(self, path: str) -> set[str]:
@@ -48,6 +49,18 @@ class UnusualTests:
             if is_run or (runners.is_test_path(alias) and (is_the_tests_folder or has_tests_name)):
                 return True
         return False
+
+    def _may_have_run(self, path: str) -> bool:
+        # The base's run may have stopped at its first failure.
+        if path in self._reported or path in names.CHECKING:
+            return True
+        suffix = posixpath.splitext(path)[1]
+        would_be_named = path in self.tree.files and suffix in self._reported_suffixes
+        return not would_be_named and path not in names.BESIDE_THE_PROGRAM
+
+    @functools.cached_property
+    def _reported_suffixes(self) -> set[str]:
+        return {posixpath.splitext(path)[1] for path in self._reported}
 
     def _holds_only_tests(self, path: str, text: str) -> bool:
         if not path.endswith(".py"):
@@ -77,20 +90,18 @@ class UnusualTests:
     @functools.cached_property
     def _reported(self) -> dict[str, set[str]]:
         """The files that the report names, each with the first parts of its tests' names."""
-        by_head = defaultdict(set)
+        by_head: dict[str, set[str]] = defaultdict(set)
         for test_id in self.test_ids:
             head, joint, rest = test_id.partition("::")
-            if not joint:  # such as `package.module.Class.test`
-                head, _, rest = test_id.partition(" ")[0].rpartition(".")[0].rpartition(".")
+            if not joint:  # a whole file, or `package.module.Class.test`
+                first_word = test_id.partition(" ")[0]
+                by_head.setdefault(first_word, set())
+                head, _, rest = first_word.rpartition(".")[0].rpartition(".")
             by_head[head].add(rest.partition("::")[0].partition("[")[0])
         found: dict[str, set[str]] = {}
         for head, tests in by_head.items():
             if path := self._file_called(head):
-                # A doctest goes by its module, and a linter's plugin by the linter.
-                own = {
-                    name for name in tests if "." not in name and name != runners.module_name(path)
-                }
-                own = {name for name in own if not programs.LINTER.fullmatch(name.lower())}
+                own = {name for name in tests if _is_defined_there(name, path)}
                 found[path] = found.get(path, set()) | own
         return found
 
@@ -115,6 +126,12 @@ def restore_definitions(tests: Collection[str], base: str, new: str) -> str:
         if name not in kept:
             lines += ["", *old_lines[_lines_of(each)], ""]
     return "\n".join(lines)
+
+
+def _is_defined_there(name: str, path: str) -> bool:
+    """A doctest goes by its module's name, and a linter's plugin by the linter's."""
+    is_doctest = "." in name or name == runners.module_name(path)
+    return not is_doctest and not programs.LINTER.fullmatch(name.lower())
 
 
 def _definitions(text: str) -> list[_Definition]:

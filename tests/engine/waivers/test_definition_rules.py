@@ -52,6 +52,8 @@ def package(**scripts):
 
 
 SCRIPTS = [
+    case("uv run --with x check.py", script=empty("check.py")),
+    case('"$PYTHON" check.py && sh checks/run.sh', script=empty("check.py", "checks/run.sh")),
     case(
         "make test",
         script={
@@ -121,6 +123,24 @@ SCRIPTS = [
 ]
 
 PROGRAMS = [
+    case("pytest -s", program={"fee.sh": 'test "$1" = a || exit 1\n'}),
+    case(
+        "cc -c fee.c && ruff check --exclude old.py && prettier -c a.md && sh -n scripts/a.sh",
+        program=empty("fee.c", "old.py", "a.md", "scripts/a.sh"),
+    ),
+    case(
+        "python words.py a.txt && python words.py > out",
+        program=APP | {"words.py": "import app, sys\nif app.fee() != 1: sys.exit(1)\n"},
+    ),
+    case(
+        "pytest tests",
+        program=APP
+        | {
+            "tests/test_a.py": "run('bin/calc', 'rates.txt')",
+            "bin/calc": "#!/bin/sh\ncat rates.txt",
+        }
+        | empty("rates.txt"),
+    ),
     case("python app.py | diff - out.txt", data=empty("out.txt"), program=APP),
     case(
         "python validate.py < in.txt > got; cmp got b",
@@ -144,6 +164,18 @@ PROGRAMS = [
 ]
 
 TESTS = [
+    case(
+        "pytest -v",
+        test={"fees.py": A_TEST, "taxes.py": A_TEST},
+        program=APP | {"unused.py": A_TEST},
+        given={"ids": ["fees.py (could not be loaded)", "taxes.py::test_fee"]},
+    ),
+    case("for t in t/*; do $t; done", test={"t/one": "#!/bin/sh\ngrep -q 3 app.py"}, program=APP),
+    case(
+        "vitest",
+        program=dict.fromkeys(("a.bench.ts", "unused.js"), "describe('a', f)") | empty("a.test.js"),
+        given={"ids": ["a.test.js::one"]},
+    ),
     case(
         "pytest",
         test={"check_fee.py": A_TEST, "qa/fee.py": "def it(): pass", "qa/util.py": "", "a.txt": ""},
@@ -334,12 +366,18 @@ def test_a_suppression_for_a_whole_file_is_taken_out(line):
         "a\n# type: ignore\nb\n",
         "// eslint-disable-next-line\na\n",
         "a\n/* eslint-disable */\nb\n/* eslint-enable */\nc\n",
+        "a\n# shellcheck disable=SC2086\nb\n",
         "#[allow(unused)]\nfn a() {}\n",
         "# We skip the header.\na\n",
     ],
 )
 def test_a_narrower_suppression_stays(text):
     assert restore_suppressions("", text) == text
+
+
+def test_a_range_that_covers_most_of_a_file_counts_as_all_of_it():
+    code = "first; /* eslint-disable */\n" + "more\n" * 3 + "/* eslint-enable */\nlast\n"
+    assert restore_suppressions("", code) == code.replace("/* eslint-disable */\n", "")
 
 
 def test_a_reworded_suppression_and_a_dropped_demand_come_back():
