@@ -16,7 +16,9 @@ const STRAY = [
 
 function describe({ type, err }) {
   if (!err) return type;
-  const values = (err.formattedDetails ?? err.values ?? []).map((v) => `${v.label}\n${v.formatted}`);
+  const values = (err.formattedDetails ?? err.values ?? []).map(
+    (v) => `${v.label}\n${v.formatted}`,
+  );
   return [...values, err.formattedError ?? explain(err)].join("\n");
 }
 

@@ -26,7 +26,11 @@ function addFile(test, result) {
   }
   if (result.testExecError) {
     const status = result.testResults.length ? "stray" : "unloaded";
-    report.add({ ...place, status, detail: result.failureMessage || explain(result.testExecError) });
+    report.add({
+      ...place,
+      status,
+      detail: result.failureMessage || explain(result.testExecError),
+    });
   }
 }
 

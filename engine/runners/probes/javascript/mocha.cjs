@@ -51,7 +51,8 @@ function fail(runnable, error) {
 
 // A test that has passed can still fail, by calling `done` again for one.
 function note(test, status, detail) {
-  if (!entries.has(test)) entries.set(test, report.add({ file: test.file, titles: titlesOf(test) }));
+  if (!entries.has(test))
+    entries.set(test, report.add({ file: test.file, titles: titlesOf(test) }));
   const entry = entries.get(test);
   if (entry.status !== "failed") Object.assign(entry, { status, detail });
 }

@@ -71,7 +71,9 @@ class Report {
   // The report says which tests failed, and the check's next command gets to run.
   exitWithZeroForFailedTests() {
     const isExplained = () =>
-      this.isComplete && !this.problem && this.entries.some(({ status }) => FAILED.includes(status));
+      this.isComplete &&
+      !this.problem &&
+      this.entries.some(({ status }) => FAILED.includes(status));
     const { reallyExit } = process;
     process.reallyExit = (code) => reallyExit.call(process, isExplained() ? 0 : code);
     wrap(process, "emit", (proceed, event) => {

@@ -35,7 +35,9 @@ function callingFile() {
   return stack
     .map((frame) => frame.getFileName() ?? "")
     .map((file) => (file.startsWith("file:") ? fileURLToPath(file) : file))
-    .find((file) => file[0] === "/" && !file.includes("/node_modules/") && !file.startsWith(__dirname));
+    .find(
+      (file) => file[0] === "/" && !file.includes("/node_modules/") && !file.startsWith(__dirname),
+    );
 }
 
 function describe(result) {

@@ -16,7 +16,8 @@ function mainFile(folder) {
     .find((file) => /^export \{.* Vitest as /m.test(readFileSync(file, "utf8")));
 }
 
-const describe = (errors) => errors.map((error) => [explain(error), error?.diff ?? ""].join("\n")).join("");
+const describe = (errors) =>
+  errors.map((error) => [explain(error), error?.diff ?? ""].join("\n")).join("");
 
 function* entriesOf(task, place, titles) {
   const errors = task.result?.errors ?? [];
