@@ -167,6 +167,10 @@ class Project:
             names = ("worker", "validator", "confirmer", "planner")
             models = {name: {"base_url": models.url, "retries": 0} for name in names}
         mission["models"] = models
+        if "pytest" in json.dumps(mission["checks"]):
+            # This suite's own plugins would take most of each such check's time.
+            quick = {"env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}}
+            mission["sandbox"] = quick | (mission.get("sandbox") or {})
         file = file or self.root / "mission.yaml"
         file.write_text(json.dumps({k: v for k, v in mission.items() if v is not None}, indent=1))
         return file
