@@ -26,10 +26,12 @@ class ExpectedData:
     def has(self, path: str) -> bool:
         if self.tree.is_code(path):
             return self.goes_by_names and self._is_test_material(path)
+        if path in self.reach.patterns:
+            return True
         if path in names.EXPECTED and (self.goes_by_names or path in self.reach.named):
             return path not in names.PROGRAM or not self.sources.program_loads(path)
         # With no code to hold to it, the data is itself what is checked.
-        if not (self.reach.runs_code or self.reach.tools):
+        if not self.reach.looks_at_code:
             return False
         if path in self.reach.expected:
             return True
@@ -61,7 +63,9 @@ class ExpectedData:
             return False
         if names.has_no_suffix(path):  # Any quoted word would seem to name it.
             return False
-        readers = [self._scripts, *([self.sources.tests.mentions] if self.reach.runs_code else [])]
+        readers = [self._scripts]
+        if self.reach.runs_code and path not in names.CONFIGURATION:
+            readers.append(self.sources.tests.mentions)
         folders = self.sources.data_folders(path)
         return any(each.names(path) or any(map(each.names_folder, folders)) for each in readers)
 

@@ -1,5 +1,6 @@
 """Follows a check's command through the scripts that it runs, to all that they start and name."""
 
+import itertools
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
@@ -20,7 +21,9 @@ _NAMES_SETTINGS = re.compile(
     r"-[cfp]|--?[\w-]*(?:config|conf|rcfile|settings|project|rules?|ignore|exclude|baseline|schema"
     r"|suppress|whitelist|allowlist)[\w-]*|--require|--import"
 )
-_NAMES_PATTERNS = {"grep", "egrep", "fgrep", "sed", "awk", "jq"}  # by `-f`
+_SETS_SETTINGS = re.compile(r"(?:CONFIG|RC|SETTINGS)(?:_?FILE|_PATH)?=['\"]?([^\s'\"]+)")
+_TAKE_PATTERNS = {"grep", "egrep", "fgrep"}
+_ONLY_FOR_CHECKING = re.compile(r"(?i)check|lint|test")
 
 
 @attrs.frozen
@@ -50,6 +53,8 @@ class _Walk:
             return
         self._seen.add((text, place.folder))
         place = attrs.evolve(place, depth=place.depth + 1)
+        by_variable = self._single_files(_SETS_SETTINGS.findall(text), place)
+        self.reach.settings.update(path for path in by_variable if not names.is_code(path))
         steps = steps_of(text, self.variables)
         for step in steps:
             self.reach.folders.add(place.folder)
@@ -73,15 +78,16 @@ class _Walk:
         program, arguments = step.program, list(step.words[1:])
         if program in ("echo", "printf"):
             return
-        if "-f" in arguments[:-1] and program in _NAMES_PATTERNS:
-            self.reach.inputs.update(self._files([arguments.pop(arguments.index("-f") + 1)], place))
+        if program in _TAKE_PATTERNS:
+            given = [word for flag, word in itertools.pairwise(arguments) if _is_flag_f(flag)]
+            self.reach.patterns.update(self._single_files(given, place))
         files = self._files(arguments, place)
         if program in programs.COMPARING:
             self.reach.compares = True
             sides = [side for word in arguments if (side := self._files([word], place))]
             self.reach.expected.update(files if len(sides) == 1 else ())
         elif program in ("for", "find", "ls"):
-            self.reach.handed_on.update(files)
+            self._hand_on(arguments, place)
             if "-exec" in arguments:
                 self.shell(" ".join(arguments[arguments.index("-exec") + 1 :]), place)
         elif _passes_text_on(step):
@@ -129,9 +135,10 @@ class _Walk:
                 self.reach.subjects.add(path)
                 self.reach.inputs.update(arguments)
                 continue
-            self.reach.handed_on.update(arguments)
+            self._hand_on(started.words[1:], place)
             is_among_tests = path in names.TEST_FOLDERS or runners.is_test_path(path)
-            is_test = is_among_tests and not (path in self.reach.named and path in names.DRIVER)
+            is_driver = path in self.reach.named and path in names.DRIVER
+            is_test = is_among_tests and not is_driver and path not in names.PROGRAM
             if is_test:
                 self.reach.runs_code = True
                 self.reach.tests.update((path, self.tree.followed(path)))
@@ -151,6 +158,8 @@ class _Walk:
             only_reads |= programs.LINTER.fullmatch(operands[0]) is not None
         reach.tools.add(tool)
         reach.runs_code |= not only_reads
+        if tool == "doctest":
+            reach.tests.update(p for p in self._files(operands, place) if not names.is_code(p))
 
         for before, word in zip(step.words, arguments, strict=False):
             option, _, value = word.rpartition("=")
@@ -159,7 +168,7 @@ class _Walk:
                 reach.settings.update(p for p in files if _may_be_settings(p, option or before))
             elif not option:
                 reach.subjects.update(self._single_files([word], place))
-                reach.handed_on.update(() if only_reads else self._files([word], place))
+                self._hand_on([] if only_reads else [word], place)
         if not only_reads:
             self._wrapped(step, place, neighbours)
 
@@ -174,8 +183,13 @@ class _Walk:
             elif word in programs.SHELLS - {"."} or _is_launcher(word):
                 self._step(attrs.evolve(step, words=rest), place, neighbours)
                 return
-            elif step.words[position - 1] == "run" and self._single_files([word], place):
+            elif step.words[position - 1] == "run" and self._is_runnable(word, place):
                 self._start(attrs.evolve(step, words=["sh", *rest]), place, neighbours)
+
+    def _is_runnable(self, word: str, place: _Place) -> bool:
+        """`go run` also takes a folder."""
+        is_tooling = joined(place.folder, f"{word}/main.go") in names.TOOLING
+        return is_tooling or bool(self._single_files([word], place))
 
     def _script(self, path: str, place: _Place) -> None:
         self.reach.scripts.update((path, self.tree.followed(path)))
@@ -196,7 +210,7 @@ class _Walk:
         self.reach.tools.update(filter(programs.LINTER.fullmatch, mentions.paths))
         self.reach.measures_coverage |= any(map(programs.COVERAGE.search, mentions.paths))
         words = [word for word in mentions.paths if re.search(r"\w", word)]
-        self.reach.handed_on.update(self._files(words, place))
+        self._hand_on(words, place)
         self._script_among(self._single_files(words, place), place)
         beside = self.tree.matching(joined(posixpath.dirname(place.script), "*.*"))
         for path in beside:
@@ -205,9 +219,18 @@ class _Walk:
 
     def _script_among(self, paths: Sequence[str], place: _Place) -> None:
         for path in paths:
-            is_for_checking = path in names.CHECKING and path not in names.PROGRAM
+            # A script that names `validate.py` may well be testing it.
+            is_sure = path in names.TOOLING or _ONLY_FOR_CHECKING.search(path)
+            is_for_checking = is_sure and path in names.CHECKING and path not in names.PROGRAM
             if is_for_checking and names.is_code(path) and path not in self.reach.scripts:
                 self._script(path, place)
+
+    def _hand_on(self, words: Sequence[str], place: _Place) -> None:
+        """Note the files of each word that itself names a folder of tests."""
+        for word in words:
+            files = self._files([word], place)
+            if f"{joined(place.folder, word)}/x" in names.TEST_FOLDERS:
+                self.reach.handed_on.update(files)
 
     def _single_files(self, words: Sequence[str], place: _Place) -> list[str]:
         return self._files(words, place, singly=True)
@@ -249,6 +272,10 @@ def _passes_text_on(step: Step) -> bool:
     if step.program in ("grep", "wc", "git"):
         return False
     return step.is_captured or not programs.PLAIN.issuperset(step.piped_to)
+
+
+def _is_flag_f(word: str) -> bool:
+    return re.fullmatch(r"-\w*f|--file", word) is not None
 
 
 def _is_launcher(word: str) -> bool:

@@ -12,6 +12,7 @@ _INCLUDE = re.compile(r"(?:[-s]?include|import\??) +(.*)")
 _VARIABLE = re.compile(r"(?:(?:export|override) +)?([\w.-]+) *([:?+!]*)= *(.*)")
 _RULE = re.compile(r"@?([^\s:#][^:#]*)::?(?!=)([^;#]*)(?:;(.*))?")
 _REFERENCE = re.compile(r"\$\(([^()]*)\)|\$\{([^{}]*)\}|\{\{ *(\w+) *\}\}")
+_DEFINE = re.compile(r"(?ms)^define +([\w.-]+)[^\n]*\n(.*?)(?:^endef|\Z)")
 _CONDITIONAL = re.compile(r"ifn?(?:eq|def)\b|else\b|endif\b")
 _DOLLAR = "\1"  # one that is meant for the shell
 
@@ -32,7 +33,8 @@ class Makefile:
         """Take in one file, and return the names of those that it includes."""
         included = []
         recipe: list[str] | None = None
-        for line in re.sub(r"\\\r?\n", " ", text).replace("$$", _DOLLAR).splitlines():
+        text = re.sub(r"\\\r?\n", " ", text).replace("$$", _DOLLAR)
+        for line in _DEFINE.sub(_as_assignment, text).splitlines():
             bare = line.strip()
             if not bare or bare.startswith("#") or _CONDITIONAL.match(bare):
                 continue
@@ -85,6 +87,15 @@ class Makefile:
         name, _, arguments = (reference[1] or reference[2] or reference[3] or "").partition(" ")
         if name == "shell":
             return f"`{arguments}`"
+        if name == "foreach" and arguments.count(",") >= 2:
+            return "for {} in {}; {}".format(*arguments.split(",", 2))
+        if name == "call":
+            return self._variables.get(arguments.partition(",")[0], "")[:_LONGEST_TEXT]
         if arguments:  # a function, whose last argument is what it works on
             return arguments.rpartition(",")[2]
         return self._variables.get(name, f"{_DOLLAR}{name}")[:_LONGEST_TEXT]
+
+
+def _as_assignment(define: re.Match[str]) -> str:
+    lines = (line.strip().lstrip("@-") for line in define[2].splitlines())
+    return f"{define[1]} = {'; '.join(lines)}"

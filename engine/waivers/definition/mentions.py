@@ -55,7 +55,9 @@ class Mentions:
         return name in self.modules
 
     def names(self, path: str) -> bool:
-        return posixpath.basename(path) in self.files
+        name = posixpath.basename(path)
+        short = name.removesuffix(".json")  # as Node may import it
+        return name in self.files or (short in self.modules and short in self.folders)
 
     def names_folder(self, folder: str) -> bool:
         return bool(folder) and posixpath.basename(folder) in self.folders

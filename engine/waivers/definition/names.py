@@ -22,6 +22,9 @@ PROSE_AND_MARKUP = PathPatterns(
     r"/docs?/.+",
 )
 
+# A test may hand the product's own to the program.
+CONFIGURATION = PathPatterns(_word("config|settings|defaults"), r"(?:config|conf|etc)/.+")
+
 DEPENDENCIES = PathPatterns(
     r"[^/]*[.-]lock(?:b|file|\.\w+)?",
     r"[^/]*(?:requirements|constraints)[^/]*\.(?:txt|in)",

@@ -19,8 +19,9 @@ _HIDDEN = PathPatterns(r"\.[^/]+(?:/.+)?")
 _SHARED = PathPatterns(r"[jt]sconfig(?:[.-][^/]*)?\.json", r"(?:babel|vite)\.config\.\w+")
 _AFTER_A_TOOL = r"(?:rc|config)?(?:[._-][^/]*)?"
 _SETTINGS_AS_CODE = re.compile(r"[.-](?:config|conf|setup)\.|rc\.")
+_RELATIVE_IMPORT = re.compile(r"""(?:from |require\()['"](\.[^'"]+)""")
 _LEADS_TO_SETTINGS = re.compile(
-    r"""(?:extends?|inherit_from|setup_?files\w*|global_?setup|baseline|require)['"]?\s*[:=]"""
+    r"""(?:extends?|inherit_from|setup_?files\w*|global_?setup|baseline|require|plugins)['"]?\s*[:=]"""
     r"\s*(\[[^\]]*\]|(?:\s*- .*)+|.*)",
     re.IGNORECASE,
 )
@@ -43,7 +44,7 @@ class Settings:
 
     def _steers(self, path: str) -> bool:
         if path in self.reach.settings:
-            return not names.is_code(path) or not self._is_imported(path)
+            return not names.is_code(path) or not self.sources.program_loads(path)
         if path in names.CI:
             return path in self.reach.named - self.reach.subjects
         if path in names.FIXTURES and not self.reach.lints:
@@ -55,9 +56,6 @@ class Settings:
         if path not in _HIDDEN or path in self.reach.subjects:
             return False
         return self.reach.lints or not self.sources.program.mentions.names(path)
-
-    def _is_imported(self, path: str) -> bool:
-        return self.sources.program_loads(path) or path in names.PROGRAM
 
     def _is_named_after_a_tool(self, path: str) -> bool:
         name = posixpath.basename(path).lstrip(".")
@@ -107,7 +105,12 @@ class Settings:
         """Return whether other settings take this file in."""
         if path not in self._extended:
             return False
-        return not names.is_code(path) or not self.sources.program_loads(path)
+        if not names.is_code(path):
+            return True
+        # A linter's plugin may use itself on its own code.
+        if path in names.PROGRAM and "setup" not in path:
+            return False
+        return not (self.sources.program_loads(path) or self.sources.tests.mentions.imports(path))
 
     @functools.cached_property
     def _extended(self) -> set[str]:
@@ -131,6 +134,8 @@ class Settings:
         # A package's `exports` has a key `require` too.
         text = re.sub(r'"require"\s*:\s*"', "", text) if path.endswith("package.json") else text
         values = " ".join(_LEADS_TO_SETTINGS.findall(text)).replace("<rootDir>", ".")
+        if ".config." in path:
+            values += " ".join(["", *_RELATIVE_IMPORT.findall(text)])
         folder = posixpath.dirname(path)
         words = re.findall(r"[\w./-]+", values)
         endings = ("", ".json", ".js", ".ts")

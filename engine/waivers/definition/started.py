@@ -73,6 +73,8 @@ def is_script(
     """Return whether a file that this step starts does the checking, and is not what is checked."""
     if runners.is_test_path(path):
         return True
+    if step.program in (".", "source") and not tree.is_code(path):
+        return True  # a file of variables
     if _is_compared(step, neighbours):
         return False
     is_in_tests = path in names.TEST_FOLDERS and path not in names.PROGRAM

@@ -78,13 +78,21 @@ class UnusualTests:
     def is_in_suite(self, path: str) -> bool:
         if path not in names.TEST_FOLDERS or path in names.PROGRAM:
             return False
+        # Beside tests with the usual names, the other files are what they test.
+        if posixpath.dirname(path) in self._usual_homes:
+            return False
         return path in self.reach.handed_on or not self._suites.isdisjoint(folders_of(path))
+
+    @functools.cached_property
+    def _usual_homes(self) -> set[str]:
+        return {posixpath.dirname(path) for path in self.tree.files if runners.is_test_path(path)}
 
     @functools.cached_property
     def _suites(self) -> set[str]:
         """The folders with a name for tests, and tests in them."""
         tests = [path for path, found in self._reported.items() if found]
         homes = {posixpath.dirname(path) for path in (*tests, *self.reach.tests)}
+        homes -= self._usual_homes
         return {home for home in homes if f"{home}/x" in names.TEST_FOLDERS}
 
     @functools.cached_property

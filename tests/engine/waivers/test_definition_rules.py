@@ -52,6 +52,16 @@ def package(**scripts):
 
 
 SCRIPTS = [
+    case(
+        "make -j4 all",
+        script={
+            "Makefile": "ALL := $(wildcard t/*.sh)\ndefine run\n\t@sh ci/$(1).sh\nendef\n"
+            "all:\n\t$(foreach t,$(ALL),sh $(t) &&) true\n\t$(call run,a)\n",
+            "ci/a.sh": ". ./limits.env; go run ./tools/size",
+        }
+        | empty("limits.env", "tools/size/main.go"),
+        test=empty("t/1.sh"),
+    ),
     case("uv run --with x check.py", script=empty("check.py")),
     case('"$PYTHON" check.py && sh checks/run.sh', script=empty("check.py", "checks/run.sh")),
     case(
@@ -123,6 +133,12 @@ SCRIPTS = [
 ]
 
 PROGRAMS = [
+    case(
+        "pytest shop && go test ./check",
+        program=empty("shop/testing/client.py", "shop/spec/a.py", "shop/spec/test_a.py")
+        | empty("check/a.go", "check/a_test.go"),
+        given={"ids": ["shop/spec/test_a.py::test_one"]},
+    ),
     case("pytest -s", program={"fee.sh": 'test "$1" = a || exit 1\n'}),
     case(
         "cc -c fee.c && ruff check --exclude old.py && prettier -c a.md && sh -n scripts/a.sh",
@@ -217,6 +233,15 @@ TESTS = [
 ]
 
 DATA = [
+    case("! grep -rnf banned.txt src", data=empty("banned.txt"), program=empty("src/a.py")),
+    case("[ $(wc -l < app.py) -lt $(cat most.txt) ]", data=empty("most.txt"), program=APP),
+    case("python -m doctest a.txt app.py", test=empty("a.txt"), program=APP),
+    case(
+        "node --test",
+        data=empty("rows.json"),
+        program={"test/a.js": "require('../rows'); require('../map'); load('config.json')"}
+        | {"index.js": "require('./map')", "map.json": "", "config.json": ""},
+    ),
     case(
         "for f in rows/*.in; do python app.py < $f | diff - ${f%.in}.out; done",
         data=empty("rows/a.in", "rows/a.out"),
@@ -241,6 +266,12 @@ DATA = [
 ]
 
 SETTINGS = [
+    case(
+        "X_CONFIG=a/x.toml eslint",
+        settings=empty("a/x.toml", "a/rules.js")
+        | {"eslint.config.js": "import a from './a/rules.js'\nimport b from './lib/b.js'"},
+        program=empty("lib/b.js"),
+    ),
     case(
         "python -m mypy . && ruff check && newtool",
         settings=empty("mypy.ini", ".newtoolrc", "newtool.toml", ".config/x/y", "conf/base.toml")
