@@ -57,6 +57,8 @@ class _Reader:
         if depth >= MAX_DEPTH or not options:
             return value
         value = _as_one_of(value, _types_of(options), depth)
+        if isinstance(value, dict) and self._wants_a_list_of_objects(options):
+            value = [value]
         fitting = [option for option in options if _type_name(value) in _types_of([option])]
         if isinstance(value, list):
             return [
@@ -66,6 +68,11 @@ class _Reader:
         if isinstance(value, dict):
             return dict(self._members(value, fitting, depth))
         return value
+
+    def _wants_a_list_of_objects(self, options: list[Json]) -> bool:
+        types = _types_of(options)
+        items = self._alternatives([_item_schema(option, 0) for option in options])
+        return "array" in types and "object" not in types and "object" in _types_of(items)
 
     def _members(self, value: Json, options: list[Json], depth: int) -> Iterator[tuple[str, Any]]:
         """An object's members, without a null that can only mean "left out"."""
@@ -116,7 +123,7 @@ def _as_one_of(value: Any, types: set[str], depth: int) -> Any:
     if "boolean" in types and meant in (0, 1):
         return bool(meant)
     if "array" in types and isinstance(meant, dict):
-        return [meant]
+        return meant  # which may be the list's one item
     return value
 
 

@@ -1,9 +1,11 @@
 """Tells what a pass owes to the change's own definition: which files, and which old tests."""
 
+import re
 from collections.abc import Sequence
 
 import attrs
 
+from engine import runners
 from engine.checks.result import CheckResult
 from engine.waivers.experiment import Experiment, single_tests
 from engine.waivers.search import Need, find_needs
@@ -31,9 +33,7 @@ class Causes:
 async def find_causes(experiment: Experiment, with_old: CheckResult) -> Causes:
     """Explain `with_old`, the check's result with all of the base's definition."""
     check = experiment.check
-    old_forms = {**dict.fromkeys(experiment.without_new_tests), **experiment.old_forms}
-    workdir = check.runner.mission.workdir
-    texts = await read_versions(check.store, old_forms, experiment.commit, workdir)
+    texts = await _texts_of(experiment)
     causes = await _search(experiment, texts, with_old) if with_old.failure else Causes(texts=texts)
 
     settings = list(causes.settings)
@@ -44,6 +44,20 @@ async def find_causes(experiment: Experiment, with_old: CheckResult) -> Causes:
     known = {test.id for test in causes.tests}
     silenced = [test for test in _silenced(experiment, texts, with_old) if test.id not in known]
     return attrs.evolve(causes, settings=settings, tests=[*causes.tests, *silenced])
+
+
+async def silenced_tests(experiment: Experiment, with_old: CheckResult) -> list[str]:
+    """Return the old tests that ran in `with_old`, and that the change keeps from running."""
+    if with_old.run.ran <= experiment.own.run.ran:
+        return []
+    return [test.id for test in _silenced(experiment, await _texts_of(experiment), with_old)]
+
+
+async def _texts_of(experiment: Experiment) -> ChangedFiles:
+    check = experiment.check
+    old_forms = {**dict.fromkeys(experiment.without_new_tests), **experiment.old_forms}
+    workdir = check.runner.mission.workdir
+    return await read_versions(check.store, old_forms, experiment.commit, workdir)
 
 
 async def _search(experiment: Experiment, texts: ChangedFiles, with_old: CheckResult) -> Causes:
@@ -157,6 +171,7 @@ def _silenced(experiment: Experiment, texts: ChangedFiles, with_old: CheckResult
     """Return the old tests that the change leaves as they were, but keeps from running."""
     own, on_base = experiment.own.run, experiment.check.on_base
     stopped = single_tests(on_base, (on_base.ran & with_old.run.ran) - own.ran)
+    stopped = {name for name in stopped if not runners.is_stray_error(name)}
     if not stopped:
         return []
     still_run = {_function_of(name) for name in own.ran}
@@ -178,7 +193,8 @@ def _silenced(experiment: Experiment, texts: ChangedFiles, with_old: CheckResult
 def _function_of(test_id: str) -> str:
     """Return a test's id without the case that pytest or Go adds to it."""
     home, _, name = test_id.partition("::")
-    return f"{home}::{name.partition('[')[0].partition('/')[0]}"
+    is_title = re.search(r"\.(?:[cm]?[jt]sx?|bats)$", home)  # which may hold any text
+    return f"{home}::{name if is_title else re.split(r'[/[]', name)[0]}"
 
 
 def _paths_in(needs: Sequence[Need]) -> list[str]:

@@ -10,7 +10,7 @@ from engine.checks.old_tests import OldTests
 from engine.checks.old_tests_check import OldTestsCheck
 from engine.checks.result import CheckResult
 from engine.journal.events import Waiver
-from engine.waivers.causes import find_causes
+from engine.waivers.causes import find_causes, silenced_tests
 from engine.waivers.definition import Definition, find_definition
 from engine.waivers.experiment import Experiment
 from engine.waivers.questions import waivers_for
@@ -33,6 +33,7 @@ class Comparison:
     result: CheckResult
     waivers: Sequence[Waiver] = ()
     depends_on: Sequence[str] = ()  # what would need a waiver, if the mission set `tests.waivers`
+    silenced: Sequence[str] = ()  # likewise: old tests that pass, but no longer run on the commit
     freed: Sequence[str] = ()  # files of the definition that changed under `may_change`
     old_test_files: Edits = attrs.Factory(dict)  # the changed ones, in their old form
 
@@ -77,7 +78,8 @@ async def _without_waivers(experiment: Experiment, granted: frozenset[str]) -> C
     if with_old.failure is None:
         with_old = await check.failure_under_old_configuration(commit, own) or with_old
     if with_old.failure is None:
-        return Comparison(_as_passed(own, with_old), depends_on=depends_on)
+        silenced = await silenced_tests(experiment, with_old)
+        return Comparison(_as_passed(own, with_old), depends_on=depends_on, silenced=silenced)
 
     # A task may have set `tests.waivers` for itself. What it was granted holds here too.
     if granted:
@@ -115,6 +117,10 @@ async def _prepare(
             on_base=on_base,
         )
     has_waivers = change.tests.waivers is not None
+    if has_waivers and definition.added_tests:
+        added = [path for path in definition.added_tests if path not in old.files.free]
+        old = attrs.evolve(old, added_code=[*old.added_code, *added])
+        check = attrs.evolve(check, old=old)
     counts_tests = definition.runs_tests or not has_waivers
     old_forms = {
         path: file.restored
@@ -137,4 +143,6 @@ async def _must_pass_without_new_tests(experiment: Experiment) -> bool:
     if not experiment.without_new_tests:
         return False
     check = experiment.check
+    if experiment.definition.added_tests:  # They are known by the old tests beside them.
+        return True
     return any(check.old.files.kind(path) == "test" for path in await check.store.files(check.base))

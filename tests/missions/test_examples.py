@@ -89,7 +89,7 @@ def test_fix_bug_refuses_a_fix_without_proof(example, server):
 
 def test_upgrade_moves_each_package_before_the_old_function_goes(example, server):
     def work(prompt):
-        if found := re.search(r"Make the package (\w+)", prompt):
+        if found := re.search(r"# Your task\s+Make the package (\w+)", prompt):
             return call("edit_file", path=f"{found[1]}/__init__.py", old=".now(", new=".utc_now(")
         return call("run", command="sed -i '6,$d' clock.py")
 

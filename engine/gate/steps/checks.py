@@ -1,26 +1,20 @@
 """The checks step: each check on the commit, and then as the base defines it."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import partial
 
 import attrs
-import trio
 
 from engine.checks.bound import BoundCheck
 from engine.checks.checker import Checker
-from engine.errors import MACHINE_FAULTS
 from engine.gate.context import JobContext
 from engine.gate.input import GateInput
+from engine.gate.quick_checks import run_quick_checks
 from engine.gate.step import GateStep, StepResult
 from engine.gate.submission import Submission
 from engine.journal.events import CheckStarted
 from engine.journal.failures import Failure
-from engine.journal.recorder import Recorder
 from engine.waivers.compare import ChangeToCompare, Comparison, compare_with_base
-
-# For the checks after the first that failed.
-_SECONDS_FOR_THE_REST = 60
-_SECONDS_TO_TIME_ONE = 10
 
 
 async def _run(context: JobContext, submission: Submission) -> StepResult:
@@ -39,7 +33,7 @@ async def _run(context: JobContext, submission: Submission) -> StepResult:
         if failure := result.failure_of_change(bound):
             could_start = result.run.exit_code is not None  # or the others would fail alike
             if gate.has_next_attempt and could_start:
-                await _run_quick_ones(checker, recorder, submission, gate.checks[done:])
+                await _record_quick_ones(context, submission, gate.checks[done:])
             return StepResult(failure)
 
     # There may have been no check to show it, or only one that was excused.
@@ -80,30 +74,14 @@ async def _check(checker: Checker, submission: Submission, bound: BoundCheck) ->
     return attrs.evolve(comparison, result=result)
 
 
-async def _run_quick_ones(
-    checker: Checker, recorder: Recorder, submission: Submission, rest: Sequence[BoundCheck]
+async def _record_quick_ones(
+    context: JobContext, submission: Submission, rest: Sequence[BoundCheck]
 ) -> None:
-    """Run and record the checks that fit in a short time. They only inform the next attempt."""
-    gate = submission.gate
-    deadline = trio.current_time() + _SECONDS_FOR_THE_REST
-    for bound in rest:
-        result = None
-        # The change may have made a quick check hang. And no fault here may undo the failure.
-        with suppress(*MACHINE_FAULTS), trio.move_on_at(deadline):
-            if await _ends_by(checker, bound, deadline):
-                result = (await _check(checker, submission, bound)).result
-        if result:
-            await recorder.record(result.event(bound, gate.task, gate.stage, gate.commit))
-        if trio.current_time() >= deadline:
-            return
-
-
-async def _ends_by(checker: Checker, bound: BoundCheck, deadline: float) -> bool:
-    """Judge by the check's time on the base. A task's own check has to be tried there first."""
-    with trio.move_on_after(_SECONDS_TO_TIME_ONE):
-        on_base = await checker.on_base(bound)
-        return trio.current_time() + on_base.seconds < deadline
-    return False
+    gate, checker = submission.gate, context.checker
+    results = await run_quick_checks(rest, checker.on_base, partial(_check, checker, submission))
+    for bound, comparison in results:
+        event = comparison.result.event(bound, gate.task, gate.stage, gate.commit)
+        await context.recorder.record(event)
 
 
 STEP = GateStep(name="checks", run=_run)

@@ -20,6 +20,7 @@ _DEPENDS_ON = (
     "The checks pass only because these settings, scripts or data changed. "
     "Set `tests.waivers` to have such a change ruled on"
 )
+_SILENCED = "These old tests still pass, but the change keeps them from running"
 _NEVER = (
     "The checks must also pass with their old tests, data, settings and scripts, and this mission "
     "grants no waiver. Put those back. If the task cannot be done with them, say so."
@@ -46,7 +47,11 @@ async def _run(context: JobContext, submission: Submission) -> StepResult:
     if asked and gate.tests.waivers == "never":
         return StepResult(_not_allowed(asked))
 
-    topics = [(_DEPENDS_ON, depends_on), *await _edited_tests(context, submission, waivers)]
+    topics = [
+        (_DEPENDS_ON, depends_on),
+        (_SILENCED, [name for each in comparisons for name in each.silenced]),
+        *await _edited_tests(context, submission, waivers),
+    ]
     summary = f"{counted(len(asked), 'waiver')} to be ruled on" if asked else ""
     return StepResult(summary=summary, notes=worded(topics, context.gateway.mask))
 

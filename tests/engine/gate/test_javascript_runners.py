@@ -66,3 +66,10 @@ if (import.meta.vitest) {
     ran = project.run(RAISE_FEE, **judged(checks=["vitest run"]))
     assert gist(found_in(ran)[0]) == [("test", "shop.js::has a fee", ["shop.js"], "fails_on_base")]
     assert ran.code == 0, ran
+
+
+def test_without_waivers_only_hides_no_failure_and_draws_a_note(project_with):
+    project = project_with("mocha-tap/old", "mocha", {"shop.js": SHOP, "test/shop.js": TESTS})
+    ran, _ = try_each(project, f"{ONLY}; {RAISE_FEE}", ONLY, checks=["mocha"])
+    assert codes_of(ran) == ["old_tests_failed", None]
+    assert any(FEE in note and TAX in note for note in ran.task["notes"])

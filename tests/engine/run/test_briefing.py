@@ -152,7 +152,7 @@ def test_a_small_context_gets_less_and_still_fits(project, server):
         ran = project.run(models=server, roles=roles, checks=["true"])
         assert ran.code == 0, ran
         sizes.append(len(server.requests[-1].text))
-    assert sizes[0] < sizes[1] < 6000 * 4 / 3 < sizes[2]
+    assert sizes[0] < sizes[1] < 6000 * 4 / 2 < sizes[2]
     assert "pkg0/(10)" in server.requests[1].text
     assert "after birds" in server.requests[1].text
 

@@ -5,12 +5,12 @@ import random
 from types import SimpleNamespace
 
 import trio
-from engine.gate.other_checks import run_quick_checks
 
 from engine.briefing.facts import Briefing, OtherTask
 from engine.briefing.layout import Layout
 from engine.briefing.roster import Roster
 from engine.errors import Trouble
+from engine.gate.quick_checks import run_quick_checks
 from engine.journal.events import CheckEnded, RunLimits
 from engine.remote.wire import decode, encode
 from missions import Task
@@ -70,10 +70,10 @@ def test_a_briefing_travels_whole():
 
 
 async def later_checks(on_base, now):
-    """The checks that were begun and recorded, given each one's seconds, and the time it took."""
-    begun, recorded = [], []
+    """The checks that were begun and ended, given each one's seconds, and the time it took."""
+    begun = []
 
-    async def run_on_base(name, _):
+    async def run_on_base(name):
         if on_base[name] is None:  # not in memory, and slow
             await trio.sleep_forever()
         return SimpleNamespace(seconds=on_base[name])
@@ -85,14 +85,9 @@ async def later_checks(on_base, now):
         await trio.sleep(now[name])
         return name
 
-    async def record(result):
-        recorded.append(result)
-
-    checker = SimpleNamespace(runner=SimpleNamespace(run=run_on_base))
-    context = SimpleNamespace(base="", checker=checker, recorder=SimpleNamespace(record=record))
     began = trio.current_time()
-    await run_quick_checks(context, list(on_base), check)
-    return begun, recorded, trio.current_time() - began
+    results = await run_quick_checks(list(on_base), run_on_base, check)
+    return begun, [name for name, _ in results], trio.current_time() - began
 
 
 async def test_only_checks_that_fit_in_the_time_left_are_run(autojump_clock):
