@@ -11,6 +11,7 @@ PLAIN = frozenset(
     uniq unset wait wc which""".split()  # noqa: SIM905
 )
 COMPARING = frozenset({"diff", "cmp", "comm"})
+JUDGING = COMPARING | {"test", "[", "[[", "grep", "egrep", "fgrep"}
 SHOWING = frozenset({"tee", "cat", "tail", "head"})
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", ".", "source"})
 

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import attrs
 
@@ -18,8 +18,8 @@ _STARTS_NO_FILE = {"--test", "-c", "-e", "-p", "-l", "--check"}
 _TAKES_A_VALUE = {"-W", "-X", "-o", "-I", *_PRELOADS}
 _ASSERTS = re.compile(r"\bassert|check=True")
 _GIVES_UP = re.compile(r"\b(?:exit|exitCode|SystemExit|die|throw|raise)\b")
-_FINDS_FAULT = re.compile(r"(?i)expect|fail|mismatch|wrong|!=")
-_STARTS_PROCESSES = re.compile(r"subprocess|child_process|os\.system|os/exec")
+_FINDS_FAULT = re.compile(r"(?i)expect|fail|mismatch|wrong|too (?:long|many)|!=| [<>]=? ")
+_LOOKS_AROUND = re.compile(r"subprocess|child_process|os\.system|os/exec|glob\(|walk\(|readdir")
 
 
 @attrs.frozen
@@ -87,10 +87,17 @@ def is_script(
         return True
     if path in names.PROGRAM:
         return False
-    if _starts_tools(path, tree.text(path)):
-        return True
+    text = tree.text(path)
     has_result = any(not word.startswith("/dev/") and not word.isdigit() for word in step.writes)
-    return not operands and not has_result and _judges_other_code(tree, path)
+    is_bare = not operands and not has_result  # so only its exit code can judge
+    if not is_shell_text(path, text):
+        return is_bare and _judges_other_code(tree, path, text)
+    steps = [each for each in steps_of(text) if each.program not in (".", "source")]
+    if _starts_tools(text, steps):
+        return True
+    if is_bare:
+        return _judges(steps) or any(_names_code(tree, path, each.words) for each in steps)
+    return _judges(steps) and _names_code(tree, path, operands)
 
 
 def _is_compared(step: Step, neighbours: Sequence[Step]) -> bool:
@@ -113,25 +120,27 @@ def _is_in_package(tree: Tree, path: str) -> bool:
     return is_module or path in names.PROGRAM
 
 
-def _starts_tools(path: str, text: str) -> bool:
-    if not is_shell_text(path, text):
-        return False
-    started = {posixpath.basename(word) for step in steps_of(text) for word in step.words[:3]}
+def _starts_tools(text: str, steps: Sequence[Step]) -> bool:
+    started = {posixpath.basename(word) for step in steps for word in step.words[:3]}
     starts_tests = runners.mentions_tests(text) or any(invocations(text))
     return starts_tests or "pytest" in started or any(map(programs.LINTER.fullmatch, started))
 
 
-def _judges_other_code(tree: Tree, path: str) -> bool:
-    text = tree.text(path)
-    others = [each for each in tree.files if each != path]
-    code = {posixpath.basename(each) for each in others if names.is_code(each)}
-    if is_shell_text(path, text):
-        steps = [step for step in steps_of(text) if step.program not in (".", "source")]
-        compares = any(step.program in programs.COMPARING for step in steps)
-        return compares or any(posixpath.basename(w) in code for s in steps for w in s.words)
+def _judges(steps: Sequence[Step]) -> bool:
+    return any(step.program in programs.JUDGING for step in steps)
+
+
+def _names_code(tree: Tree, script: str, words: Collection[str]) -> bool:
+    named = set(map(posixpath.basename, words))
+    others = (path for path in tree.files if path != script and names.is_code(path))
+    return any(posixpath.basename(path) in named for path in others)
+
+
+def _judges_other_code(tree: Tree, path: str, text: str) -> bool:
     judges = _ASSERTS.search(text) or (_GIVES_UP.search(text) and _FINDS_FAULT.search(text))
     if not judges or _is_in_package(tree, path):
         return False
     mentions = mentions_in([text])
-    refers_to_code = any(map(mentions.imports, others)) or not code.isdisjoint(mentions.files)
-    return refers_to_code or _STARTS_PROCESSES.search(text) is not None
+    if any(mentions.imports(each) for each in tree.files if each != path):
+        return True
+    return _names_code(tree, path, mentions.files) or _LOOKS_AROUND.search(text) is not None

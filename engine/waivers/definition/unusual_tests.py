@@ -105,6 +105,9 @@ class UnusualTests:
                 first_word = test_id.partition(" ")[0]
                 by_head.setdefault(first_word, set())
                 head, _, rest = first_word.rpartition(".")[0].rpartition(".")
+            module, _, last = head.rpartition(".")
+            if last[:1].isupper():  # `package.module.Class::test`, as in JUnit's XML
+                by_head[module].add(last)
             by_head[head].add(rest.partition("::")[0].partition("[")[0])
         found: dict[str, set[str]] = {}
         for head, tests in by_head.items():

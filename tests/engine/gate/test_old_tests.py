@@ -137,7 +137,9 @@ def test_setup_may_not_rewrite_the_tests_unless_it_does_on_the_base(project):
 def test_a_changed_file_that_a_check_names_is_pointed_out(project):
     project.commit({"verify.sh": "false\n"})
     ran = project.run("echo true > verify.sh", checks=["sh verify.sh"], limits=ONCE)
-    assert ran.task["notes"] == ["The check `sh verify.sh` names files that changed: verify.sh"]
+    named, depended_on = ran.task["notes"]
+    assert named == "The check `sh verify.sh` names files that changed: verify.sh"
+    assert depended_on.endswith("verify.sh")
 
 
 def test_names_that_differ_in_every_run_are_not_lost_tests(project):

@@ -53,6 +53,16 @@ def package(**scripts):
 
 SCRIPTS = [
     case(
+        "sh a.sh && sh b.sh && sh c.sh app.py && python d.py",
+        script={
+            "a.sh": "test $(wc -l < app.py) -le 6",
+            "b.sh": "[ $(cat ap?.py | wc -l) -le 6 ]",
+            "c.sh": '! grep -q TODO "$1"',
+            "d.py": "import sys\nsys.exit(len(open('app.py').read()) > 99)",
+        },
+        program=APP,
+    ),
+    case(
         "make -j4 all",
         script={
             "Makefile": "ALL := $(wildcard t/*.sh)\ndefine run\n\t@sh ci/$(1).sh\nendef\n"
@@ -233,6 +243,7 @@ TESTS = [
 ]
 
 DATA = [
+    case("test $(wc -l < app.py) -le $(cat .limit)", data=empty(".limit"), program=APP),
     case("! grep -rnf banned.txt src", data=empty("banned.txt"), program=empty("src/a.py")),
     case("[ $(wc -l < app.py) -lt $(cat most.txt) ]", data=empty("most.txt"), program=APP),
     case("python -m doctest a.txt app.py", test=empty("a.txt"), program=APP),
