@@ -39,10 +39,13 @@ def _last_judged(state: RunState) -> Iterator[Evidence]:
 
 def final_evidence(state: RunState) -> Evidence | None:
     """Return what the gate of the whole change found, unless a repair has taken its place."""
-    repaired = state.repair is not None and state.repair.merged
-    if state.final is None or repaired:
+    if state.final is None:
         return None
-    return state.whole.get(state.final.commit, Evidence())
+    whole, repair = state.whole.get(state.final.commit, Evidence()), state.repair
+    # A repair that only waits for a person has this very evidence.
+    if repair and (repair.merged or any(each.evidence is whole for each in repair.rounds)):
+        return None
+    return whole
 
 
 def placed(finding: Finding, state: RunState) -> Finding:

@@ -108,7 +108,8 @@ def _title(reported: ReportedWaiver, *, name_task: bool) -> Line:
 
 
 def _in_brief(waiver: Waiver) -> Iterator[Line]:
-    yield from ([one_line(fact, 400)] for fact in facts_of(waiver))
+    for fact in facts_of(waiver):
+        yield [one_line(fact, 400)]
     edit = [_cut(line) for line in edit_of(waiver, context=2)]
     yield from _edit_lines(edit[:_EDIT_LINES])
     if len(edit) > _EDIT_LINES:
@@ -119,7 +120,8 @@ def _in_brief(waiver: Waiver) -> Iterator[Line]:
 
 
 def _whole(waiver: Waiver) -> Iterator[Line]:
-    yield from ([fact] for fact in facts_of(waiver))
+    for fact in facts_of(waiver):
+        yield [fact]
     yield from _edit_lines(edit_of(waiver))
     yield [f"{FAILURE_HEADING}:"]
     yield from indented(printable(waiver.output), "| ", "dim")

@@ -74,8 +74,7 @@ def standing_waivers(state: RunState) -> list[ReportedWaiver]:
     gates: list[tuple[Evidence, TaskState | None]] = [
         (task.evidence, task) for task in state.tasks.values()
     ]
-    whole = final_evidence(state)
-    if whole and not (state.repair and state.repair.evidence is whole):
+    if whole := final_evidence(state):
         gates.append((whole, None))
     found = []
     for evidence, task in gates:

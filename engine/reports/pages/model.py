@@ -96,14 +96,18 @@ def _task(task: TaskState, history: History, usage: Usage) -> PageJson:
 
 
 def _round(task: TaskState, each: Round, history: History) -> PageJson:
+    # A repair that only waits for a person has the final gate's evidence, and no work of its own.
+    is_final_gate = history.state.whole.get(each.commit or "") is each.evidence
+    parent = history.state.started.base if is_final_gate else each.onto
     return {
+        "is_final_gate": is_final_gate,
         "round": each.number,
         "attempt": each.attempt,
         "status": each.ended.status if each.ended else None,
         "reason": each.ended.reason if each.ended else "",
         "commit": each.commit,
         "withheld": each.withheld,
-        "diff": each.commit and key_of(each.onto, each.commit),
+        "diff": each.commit and key_of(parent, each.commit),
         "returned": history.returns.get((task.id, each.number)),
         **_evidence(each.evidence, history.state, task),
     }

@@ -17,6 +17,7 @@ from engine.reports.ci.sarif import sarif_json
 from engine.reports.ci.summary import summary_markdown
 from engine.reports.final_summary import describe_run
 from engine.reports.pages.document import report_html
+from engine.reports.pages.model import page_model
 from engine.reports.progress import describe_event
 from engine.reports.result import result_of, verdicts_of
 from engine.reports.schemas import result_schema, verdict_schema
@@ -177,6 +178,27 @@ def test_the_final_gates_own_waivers_are_shown_and_a_carried_one_only_once(tmp_p
     assert [len(task["waivers"]) for task in shaped["tasks"]] == [1, 0]
     at_the_end = [(w["granted"], w.get("granted_in")) for w in shaped["final"]["waivers"]]
     assert at_the_end == [(True, None), (True, "a")]
+
+
+def test_a_final_gate_that_is_held_as_the_repair_counts_once(tmp_path):
+    journal = Journal(tmp_path, ["a", "b"])
+    journal.attempt("a")
+    journal.attempt("b")
+    head, findings = journal.head, [e.Finding(severity="minor", message="A typo.")]
+    journal.gate(None, head, findings=findings, waivers=(waiver(),), granted_by="approve")
+    journal.add(e.FinalEnded(commit=head, status="passed"))
+    journal.add(e.TasksAdded(tasks=(e.Outline(id="repair"),)))
+    journal.add(e.AttemptStarted(task="repair", attempt=1, round=1, onto=head, start=head))
+    journal.add(e.AttemptSaved(task="repair", commit=head, finished=True))
+    journal.add(e.AttemptEnded(task="repair", attempt=1, status="passed"))
+    journal.add(e.ApprovalRequested(task="repair"))
+    history = journal.end("paused")
+    standing = [(each.task, each.status) for each in standing_waivers(history.state)]
+    assert standing == [("repair", "waiting")]
+    assert result(history)["validators"][0]["passed"] == 3
+    assert summary_markdown(history).count("A typo.") == 1
+    model = page_model(history)
+    assert model["tasks"][2]["rounds"][0]["diff"] == model["final"][0]["diff"]
 
 
 def crowd(path):

@@ -69,7 +69,7 @@ function step(status, name, about, ...detail) {
   return h(".step", sign(status), h(".grow", head, detail));
 }
 
-const noteView = (note) => h("p.note.warn", note);
+const noteView = (note) => h("p.note.warn", withCode(note));
 
 function rulesStep({ faults }) {
   return step(

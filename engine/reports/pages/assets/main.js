@@ -103,7 +103,8 @@ class Page {
     redraw(parts.graph, statuses, () => graphView(this));
     this.view.update();
     const diffs = model.final.map((gate) => Boolean(this.diff(gate.diff)));
-    const repaired = this.tasks.get("repair")?.status === "passed";
+    const repair = this.tasks.get("repair");
+    const repaired = repair?.status === "passed" && !repair.rounds.at(-1).is_final_gate;
     const title = repaired ? "Final gate, before the repair" : "Final gate";
     redraw(parts.final, [model.final, whole, diffs, title], () =>
       model.final.map((gate) =>

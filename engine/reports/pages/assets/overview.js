@@ -61,7 +61,8 @@ function figuresView(page) {
     limit ? [[part > 0.9 * limit ? "budget" : "running", part]] : [],
     limit,
   ];
-  const gates = [...tasks.flatMap((task) => task.rounds), ...final];
+  const rounds = tasks.flatMap((task) => task.rounds).filter((round) => !round.is_final_gate);
+  const gates = [...rounds, ...final];
   const verdicts = gates.flatMap((gate) => gate.verdicts);
   const passes = verdicts.filter((verdict) => verdict.verdict === "pass").length;
   const overruled = gates.filter((gate) => gate.overruled).length;
@@ -72,7 +73,7 @@ function figuresView(page) {
     figure(
       "Tasks passed",
       `${number(passed)} of ${number(tasks.length)}`,
-      counted(gates.length - final.length, "attempt"),
+      counted(rounds.length, "attempt"),
       tallyOf(tasks).reverse(),
       tasks.length,
     ),

@@ -106,6 +106,7 @@ function tallyOf(tasks) {
 
 function attemptTitle(page, task, index) {
   if (page.model.review) return "The change under review";
+  if (task.rounds[index].is_final_gate) return "The whole change";
   const { attempt } = task.rounds[index];
   return `Attempt ${attempt}${task.rounds[index - 1]?.attempt === attempt ? ", again" : ""}`;
 }
