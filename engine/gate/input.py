@@ -25,7 +25,8 @@ class GateInput:
     paths: tuple[str, ...] = ()  # the only globs that the change may touch
     partial: bool = False  # one task of several, so excused what failed before it
     has_next_attempt: bool = False  # a worker will read why it failed
-    accepted: Edits = attrs.Factory(dict)  # what merged tasks made of files that were freed
+    accepted: Edits = attrs.Factory(dict)  # changes to old tests that merged tasks were allowed
+    freed: Edits = attrs.Factory(dict)  # all their changes under `may_change`, of any kind of file
     granted: tuple[str, ...] = ()  # the pins of the waivers that were granted at earlier gates
     unresolved: tuple[str, ...] = ()  # conflicts with no markers, which the worker left alone
     worker: Mapping[str, Any] | None = None  # its session's exit, turns and usage

@@ -8,13 +8,14 @@ import trio
 
 from engine.briefing.roster import Roster
 from engine.checks.bound import BoundCheck, bind_checks, setup_for
+from engine.checks.old_tests import TestFiles
 from engine.gate.context import JobContext
 from engine.gate.input import GateInput
 from engine.jobs.executor import Executor
 from engine.journal.folder import RunFolder
 from engine.journal.grants import grants_for
 from engine.journal.recorder import Recorder
-from engine.journal.state import RunState
+from engine.journal.state import RunState, TaskState
 from engine.text import Mask, listing
 from engine.workspace.store import Entry, Store
 from missions import Task
@@ -40,8 +41,10 @@ class ActiveRun:
     folder: RunFolder
     executor: Executor
     tasks: dict[str, Task] = attrs.Factory(dict)
-    # What merged tasks made of the tests, settings and scripts that they were free to change.
+    # What merged tasks made of the old tests that they were free to change.
     accepted: dict[str, Entry | None] = attrs.Factory(dict)
+    # And of any file under their own `may_change`: a later gate may find that a check reads it.
+    freed: dict[str, Entry | None] = attrs.Factory(dict)
     answers: Answers = attrs.Factory(Answers)
     _roster: Roster = attrs.Factory(lambda: Roster(()))
 
@@ -85,12 +88,21 @@ class ActiveRun:
         """Note what these merged tasks made of the files that they were free to change."""
         for name in names:
             task = self.state.tasks[name]
-            freed = task.evidence.freed
-            if not (task.merge_commit and freed):
+            old_tests = task.evidence.freed
+            any_files = await self._changed_under_may_change(task)
+            if not (task.merge_commit and (old_tests or any_files)):
                 continue
-            for change in await self.store.changes(self.context.base, task.merge_commit):
-                if change.path in freed:
-                    self.accepted[change.path] = change.new
+            merged = await self.store.files(task.merge_commit)
+            self.accepted |= {path: merged.get(path) for path in old_tests}
+            self.freed |= {path: merged.get(path) for path in any_files}
+
+    async def _changed_under_may_change(self, task: TaskState) -> list[str]:
+        tests, gated = self.tasks[task.id].tests, task.rounds[-1]
+        if not (tests and tests.may_change and gated.commit):
+            return []
+        changes = await self.store.changes(gated.onto, gated.commit)
+        free = TestFiles(tests).free
+        return [change.path for change in changes if change.path in free]
 
     def final_gate_input(self, commit: str) -> GateInput:
         """Return what the gate needs to judge the whole change against the goal."""
@@ -110,6 +122,7 @@ class ActiveRun:
             tests=mission.tests,
             has_next_attempt=not unmerged,
             accepted=dict(self.accepted),
+            freed=dict(self.freed),
             granted=tuple(grants_for(self.state, self.state.repair)),
         )
 
@@ -138,5 +151,6 @@ class ActiveRun:
             partial=not sole,
             has_next_attempt=has_next,
             accepted=dict(self.accepted),
+            freed=dict(self.freed),
             granted=tuple(grants_for(self.state, task_state)),
         )
