@@ -50,7 +50,7 @@ async def read_submission(store: Store, base: str, gate: GateInput) -> Submissio
         gate,
         changes,
         await converted_anew(store, gate.parent, gate.commit, changes),
-        _after_accepted(since_base, gate.accepted),
+        _after_accepted(since_base, {**gate.freed, **gate.accepted}),
         old_tests,
         await readable_diff(store, gate.parent, gate.commit, changes),
     )

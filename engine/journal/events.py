@@ -329,7 +329,6 @@ class WaiversFound(GateEvent):
     waivers: tuple[Waiver, ...] = ()
     granted_by: Literal["never", "judges", "approve"] | None = None  # the gate's `tests.waivers`
     depends_on: tuple[str, ...] = ()  # where that is not set: the files that would need a waiver
-    freed: tuple[str, ...] = ()  # changed files of a definition that `may_change` covers
 
 
 @_event("verdict", durable=True)

@@ -76,11 +76,6 @@ class Evidence:
     answer: Message | None = None  # a person's, once the gate had passed
 
     @property
-    def freed(self) -> set[str]:
-        """The tests, settings and scripts that the commit changed, and was allowed to."""
-        return {path for event in (self.rules, self.waivers) if event for path in event.freed}
-
-    @property
     def depends_on(self) -> tuple[str, ...]:
         return self.waivers.depends_on if self.waivers else ()
 

@@ -43,7 +43,7 @@ class ActiveRun:
     tasks: dict[str, Task] = attrs.Factory(dict)
     # What merged tasks made of the old tests that they were free to change.
     accepted: dict[str, Entry | None] = attrs.Factory(dict)
-    # And of any file under their own `may_change`: a later gate may find that a check reads it.
+    # And of any file under their `may_change`: a later gate may find that a check reads it.
     freed: dict[str, Entry | None] = attrs.Factory(dict)
     answers: Answers = attrs.Factory(Answers)
     _roster: Roster = attrs.Factory(lambda: Roster(()))
@@ -88,7 +88,7 @@ class ActiveRun:
         """Note what these merged tasks made of the files that they were free to change."""
         for name in names:
             task = self.state.tasks[name]
-            old_tests = task.evidence.freed
+            old_tests = task.evidence.rules.freed if task.evidence.rules else ()
             any_files = await self._changed_under_may_change(task)
             if not (task.merge_commit and (old_tests or any_files)):
                 continue
@@ -97,8 +97,8 @@ class ActiveRun:
             self.freed |= {path: merged.get(path) for path in any_files}
 
     async def _changed_under_may_change(self, task: TaskState) -> list[str]:
-        tests, gated = self.tasks[task.id].tests, task.rounds[-1]
-        if not (tests and tests.may_change and gated.commit):
+        tests, gated = self.tasks[task.id].tests or self.context.mission.tests, task.rounds[-1]
+        if not (tests.may_change and gated.commit):
             return []
         changes = await self.store.changes(gated.onto, gated.commit)
         free = TestFiles(tests).free

@@ -31,7 +31,6 @@ async def _run(context: JobContext, submission: Submission) -> StepResult:
     gate, comparisons = submission.gate, submission.comparisons
     waivers = numbered([w for each in comparisons for w in each.waivers], set(gate.granted))
     depends_on = sorted({path for each in comparisons for path in each.depends_on})
-    freed = {path for each in comparisons for path in each.freed}
     await context.recorder.record(
         WaiversFound(
             task=gate.task,
@@ -39,7 +38,6 @@ async def _run(context: JobContext, submission: Submission) -> StepResult:
             waivers=tuple(waivers),
             granted_by=gate.tests.waivers,
             depends_on=tuple(depends_on),
-            freed=tuple(change.path for change in submission.changes if change.path in freed),
         )
     )
     asked = [waiver for waiver in waivers if not waiver.already_granted]

@@ -210,15 +210,15 @@ def test_what_cannot_work_is_refused(project, server, flags, keys, cause):
 
 
 def test_a_grant_and_a_freed_script_travel_to_later_gates(project, fleet):
-    project.commit({"one.sh": "test ! -e one\n", "two.sh": "test ! -e two\n"})
+    project.commit({"ci/one.sh": "test ! -e one\n", "ci/two.sh": "test ! -e two\n"})
     fleet.add_worker()
     tasks = [
-        {"id": "one", "tests": {"may_change": ["one.sh"]}},
+        {"id": "one", "tests": {"may_change": ["ci/one.sh"]}},
         {"id": "two", "needs": ["one"]},
         {"id": "three", "needs": ["two"]},
     ]
-    worker = "touch $ENGINE_TASK; [ $ENGINE_TASK = three ] || echo true > $ENGINE_TASK.sh"
-    keys = {"checks": ["sh one.sh && sh two.sh"], "tests": {"waivers": "approve"}}
+    worker = "touch $ENGINE_TASK; [ $ENGINE_TASK = three ] || echo true > ci/$ENGINE_TASK.sh"
+    keys = {"checks": ["sh ci/one.sh && sh ci/two.sh"], "tests": {"waivers": "approve"}}
     ran = project.run(worker, *fleet.flags, tasks=tasks, **keys)
     assert (ran.code, ran.statuses["one"], ran.statuses["two"]) == (5, "passed", "paused"), ran
     assert project.engine("approve", project.out, "two").code == 0

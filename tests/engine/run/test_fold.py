@@ -8,6 +8,7 @@ import pytest
 
 from engine.journal import events as e
 from engine.journal.fold import FREE_RETURNS, TRANSITIONS, IllegalEvent, begin, fold
+from engine.journal.grants import grants_for, waivers_to_approve
 from engine.journal.outcome import (
     EXIT_CODES,
     Conclusion,
@@ -481,3 +482,31 @@ def test_a_resumed_run_has_begun_so_that_no_refusal_removes_its_folder():
     assert not state.has_begun
     play(state, resumed())
     assert state.has_begun
+
+
+# Waivers
+
+
+def gate_with_waivers(state, commit, *pins):
+    granted = grants_for(state, state.tasks["a"])
+    about = {"check": "tests", "kind": "test", "files": (), "new_test": "gone", "output": ""}
+    waivers = tuple(
+        e.Waiver(name=pin, pins=(pin,), already_granted=pin in granted, **about) for pin in pins
+    )
+    found = e.WaiversFound(task="a", commit=commit, waivers=waivers, granted_by="approve")
+    save(state, "a", commit)
+    play(state, found, *pieces("a", commit).values(), passed("a"))
+    return [waiver.name for waiver in waivers_to_approve(state, state.tasks["a"])]
+
+
+def test_a_tasks_own_grant_outlasts_a_return_but_not_a_rejection():
+    state = new_run("a", "b")
+    assert gate_with_waivers(state, "c1", "p") == ["p"]
+    play(state, attrs.evolve(message("approve"), pins=("p",)), returned())
+    assert not grants_for(state, state.tasks["b"])  # it has not merged
+
+    assert gate_with_waivers(state, "c2", "p") == []
+    play(state, returned())
+    assert gate_with_waivers(state, "c3", "p", "q") == ["q"]
+    play(state, message("reject"), e.TaskEnded(task="a", status="failed"), resumed(True))
+    assert gate_with_waivers(state, "c4", "p") == ["p"]

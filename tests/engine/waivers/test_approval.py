@@ -4,17 +4,18 @@ import json
 
 import pytest
 
-from tests.engine.waivers.kit import FILES, HONEST
-from tests.support.missions import PYTEST, command, says
+from tests.support.missions import command, says
 
 pytestmark = pytest.mark.slow
-BY_A_PERSON = {"checks": [PYTEST], "tests": {"waivers": "approve"}}
-FLAT = "tests/test_fee.py::test_flat"
+# A script is quicker than a test runner, and is ruled on in the same way.
+FILES = {"shop.py": "FEE = 3\n", "ci/limit.sh": "test $(wc -l < shop.py) -le 1\n"}
+GROW = "echo >> shop.py; sed -i 's/-le 1/-le 2/' ci/limit.sh"
+BY_A_PERSON = {"checks": ["sh ci/limit.sh"], "tests": {"waivers": "approve"}}
 
 
 @pytest.fixture
 def shop(project):
-    project.commit({"calc.py": None, "tests/test_calc.py": None, **FILES})
+    project.commit(FILES)
     return project
 
 
@@ -26,7 +27,7 @@ def test_an_early_approval_grants_nothing_and_one_that_saw_the_waiver_serves_for
     go = shop.root / "shared/go"
     go.parent.mkdir()
     process = shop.start_run(
-        f"until [ -e {go} ]; do sleep 0.1; done; {HONEST}",
+        f"until [ -e {go} ]; do sleep 0.1; done; {GROW}",
         tasks=[{"id": "fee", "approve": True}],
         sandbox={"read": [str(go.parent)]},
         **BY_A_PERSON,
@@ -37,20 +38,20 @@ def test_an_early_approval_grants_nothing_and_one_that_saw_the_waiver_serves_for
     go.touch()
     ran = shop.finish(process)
     assert (ran.code, ran.task["code"], ran.branch) == (5, "awaiting_approval", None), ran
-    assert FLAT in shop.engine("status", shop.out).stdout
+    assert "script ci/limit.sh" in shop.engine("status", shop.out).stdout
     assert shop.resume().code == 5
 
-    assert FLAT in approve(shop, "fee").stdout
+    assert "script ci/limit.sh" in approve(shop, "fee").stdout
     ran = shop.resume()
     assert (ran.code, len(ran.events("attempt.started"))) == (0, 1), ran
-    assert shop.changed(ran.branch) == ["shop.py", "tests/test_fee.py"]
+    assert shop.changed(ran.branch) == ["ci/limit.sh", "shop.py"]
 
 
 def test_a_live_approval_holds_for_a_later_task_and_the_final_gate(shop):
     go = shop.root / "shared/go"
     go.parent.mkdir()
     worker = f"""case $ENGINE_TASK in
-        fee) {HONEST};;
+        fee) {GROW};;
         slow) until [ -e {go} ]; do sleep 0.1; done; touch slow;;
         later) touch later;;
     esac"""
@@ -70,7 +71,7 @@ def test_a_review_is_held_as_main(shop):
     file = shop.mission(file=shop.path / "mission.yaml", repo=None, **BY_A_PERSON)
     shop.commit({})
     shop.git("checkout", "-qb", "fee")
-    shop.commit({name: text.replace(" 3", " 4") for name, text in FILES.items()})
+    shop.commit({"shop.py": "FEE = 3\n\n", "ci/limit.sh": FILES["ci/limit.sh"].replace("1", "2")})
 
     for answer, code, why in (("approve", 0, None), ("reject", 1, "rejected")):
         ran = shop.engine("review", file, "--base", "main", "--out", shop.new_out())
@@ -84,15 +85,14 @@ def test_a_review_is_held_as_main(shop):
 
 def only_at_the_final_gate(shop, *more_tasks):
     """The task that loosens the limit does not run the check that reads it."""
-    shop.commit({"limit.sh": "test $(wc -l < shop.py) -le 6\n"})
-    worker = """prompt=$(cat)
-    case $ENGINE_TASK in
-        grow) sed -i 's/-le 6/-le 9/' limit.sh; echo >> shop.py;;
+    base = shop.git("rev-parse", "HEAD").strip()
+    worker = f"""case $ENGINE_TASK in
+        grow) {GROW};;
         own) touch own;;
-        repair) case $prompt in *'Keep it short'*) sed -i 's/-le 9/-le 6/' limit.sh; sed -i '$d' shop.py;; esac;;
+        repair) grep -q 'Keep it short' && git checkout -q {base} -- ci shop.py;;
         *) exit 1;;
-    esac"""  # noqa: E501
-    tasks = [{"id": "own", "checks": ["sh limit.sh"]}, {"id": "grow", "needs": ["own"]}]
+    esac"""
+    tasks = [{"id": "own", "checks": ["sh ci/limit.sh"]}, {"id": "grow", "needs": ["own"]}]
     ran = shop.run(
         worker,
         checks=["true"],
@@ -102,14 +102,14 @@ def only_at_the_final_gate(shop, *more_tasks):
         limits={"attempts": 1},
     )
     assert (ran.code, ran.statuses["repair"]) == (5, "paused"), ran
-    assert "limit.sh" in ran.tasks["repair"]["reason"]
+    assert "ci/limit.sh" in ran.tasks["repair"]["reason"]
     return ran
 
 
 def test_a_waiver_of_the_final_gate_alone_is_held_with_no_worker_and_no_second_verdict(shop):
     held = only_at_the_final_gate(shop, {"id": "extra", "optional": True})
     sessions, head = len(held.events("session.started")), held.result["head"]
-    assert "limit.sh" in approve(shop, "repair").stdout
+    assert "ci/limit.sh" in approve(shop, "repair").stdout
     ran = shop.resume("--retry-failed")
     assert (ran.code, ran.result["head"], ran.statuses["extra"]) == (0, head, "failed"), ran
     assert len(ran.events("session.started")) == sessions

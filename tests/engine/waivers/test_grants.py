@@ -49,14 +49,14 @@ def test_a_grant_is_for_that_test_and_that_text(project):
 
 
 def test_a_script_that_one_task_was_free_to_change_is_the_old_form_for_the_rest(project):
-    project.commit({"limit.sh": "test -e done && test $(wc -l < calc.py) -le 2\n"})
+    project.commit({"ci/limit.sh": "test -e done && test $(wc -l < calc.py) -le 2\n"})
     worker, tasks = in_a_row(
-        loosen="sed -i 's/-le 2/-le 3/' limit.sh; echo >> calc.py",  # the check is still excused
+        loosen="sed -i 's/-le 2/-le 3/' ci/limit.sh; echo >> calc.py",  # the check is still excused
         finish="touch done",
-        further="sed -i 's/-le 3/-le 4/' limit.sh; echo >> calc.py",
+        further="sed -i 's/-le 3/-le 4/' ci/limit.sh; echo >> calc.py",
     )
-    tasks[0]["tests"] = {"may_change": ["limit.sh"]}
+    tasks[0]["tests"] = {"may_change": ["ci/limit.sh"]}
     tasks[2]["optional"] = True
-    keys = {"checks": ["sh limit.sh"], "tests": {"waivers": "never"}, "limits": ONCE}
+    keys = {"checks": ["sh ci/limit.sh"], "tests": {"waivers": "never"}, "limits": ONCE}
     ran = project.run(worker, tasks=tasks, **keys)
     assert (ran.code, ran.tasks["further"]["code"]) == (0, "waiver_needed"), ran
