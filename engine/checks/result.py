@@ -70,11 +70,18 @@ class CheckResult:
 
 
 async def run_with_retries(
-    runner: CheckRunner, bound: BoundCheck, commit: str, on_base: CheckRun
+    runner: CheckRunner,
+    bound: BoundCheck,
+    commit: str,
+    on_base: CheckRun,
+    *,
+    has_old_tests: bool = True,
 ) -> CheckResult:
+    """With the old tests put back, one that the base marks as a known failure may now pass."""
+    may_pass = on_base.expected_to_fail if has_old_tests else set()
     for retry in range(bound.check.retries + 1):
-        run = await runner.run(bound, commit, retry)
-        failure = failure_in(bound.check, run, on_base)
+        run = (await runner.run(bound, commit, retry)).with_marks_enforced(but_for=may_pass)
+        failure = failure_in(bound.check, run, on_base.with_marks_enforced())
         if failure is None:
             return CheckResult(run, flaky=retry > 0)
     return CheckResult(run, failure)
@@ -87,9 +94,12 @@ def failure_in(check: Check, run: CheckRun, on_base: CheckRun) -> Failure | None
     allowed_to_fail = on_base.failed if check.allow_preexisting else set()
     if newly_failed := run.failed - allowed_to_fail:
         return tests_failed(run.without_suites(newly_failed), run.mask)
-    fails_as_on_base = run.failed and run.exit_code == on_base.exit_code and not run.report_problem
-    if run.exit_code and not fails_as_on_base:
-        return Failure("check_failed", f"exited with {run.exit_code}")
+    if run.exit_code and run.failed and run.report_problem:
+        reason = f"its old failures are excused only if all tests run, but {run.report_problem}"
+        return Failure("check_failed", f"exited with {run.exit_code}; {reason}")
+    if run.exit_code and not (run.failed and _exits_alike(run, on_base)):
+        cause = ", and not because of the tests that failed on the base" if run.failed else ""
+        return Failure("check_failed", f"exited with {run.exit_code}{cause}")
     if run.report_problem:
         reason = f"exited with 0, but its test report is not complete: {run.report_problem}"
         return Failure("report_incomplete", reason)
@@ -97,6 +107,13 @@ def failure_in(check: Check, run: CheckRun, on_base: CheckRun) -> Failure | None
     if run.tests is None and report_is_due:
         return Failure("report_missing", "exited with 0, but wrote no test report")
     return None
+
+
+def _exits_alike(run: CheckRun, on_base: CheckRun) -> bool:
+    """Some runners, such as mocha, exit with the number of failures."""
+    both = (run, on_base)
+    counts_failures = all(each.exit_code == len(each.without_suites(each.failed)) for each in both)
+    return run.exit_code == on_base.exit_code or counts_failures
 
 
 def tests_failed(tests: set[str], mask: Mask) -> Failure:

@@ -1,8 +1,9 @@
 """Runs one check on one tree, in a clean checkout, and remembers how it went."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 import attrs
 import trio
@@ -22,6 +23,7 @@ from workers import Cutter
 
 _REMEMBERED = 128
 _OUTPUT_KEPT = 16_000
+_UNEXPECTED_PASS = "It passes, but it is marked as expected to fail. Remove the mark."
 
 
 @attrs.frozen(kw_only=True)
@@ -35,6 +37,7 @@ class CheckRun:
     tests: Mapping[str, runners.TestResult] | None = None  # None without a report
     report_problem: str | None = None
     report_expected: bool = False
+    unread: Sequence[str] = ()  # test runs within it that gave no report
     by_setup: Sequence[Change] = ()  # how the files differed from the tree when it began
     mask: Mask = attrs.field(default=str, eq=False)  # for tests' names, which are compared unmasked
 
@@ -52,6 +55,16 @@ class CheckRun:
         return self._names(lambda test: test.status == "failed")
 
     @property
+    def passed(self) -> set[str]:
+        """The single tests that passed."""
+        return self._names(lambda test: test.status == "passed" and not test.suite)
+
+    @property
+    def expected_to_fail(self) -> set[str]:
+        """The tests that are marked as known failures, whatever became of them."""
+        return self._names(lambda test: test.expected_to_fail)
+
+    @property
     def ran_and_failed(self) -> set[str]:
         """The failed tests, without those that could not start."""
         return self._names(runners.ran_and_failed)
@@ -60,6 +73,15 @@ class CheckRun:
     def failed_to_load(self) -> bool:
         """Whether a whole file of tests could not be imported or compiled."""
         return bool(self._names(_failed_to_load))
+
+    def with_marks_enforced(self, but_for: Collection[str] = ()) -> Self:
+        """Return the run with each unexpected pass as a failure, which is how its runner counts."""
+        tests = self.tests or {}
+        failed = {
+            name: attrs.evolve(tests[name], status="failed", detail=_UNEXPECTED_PASS)
+            for name in (self.expected_to_fail & self.passed).difference(but_for)
+        }
+        return attrs.evolve(self, tests={**tests, **failed}) if failed else self
 
     def without_suites(self, names: set[str]) -> set[str]:
         """Return the tests among these names. If there are none, return the files and packages."""
@@ -102,7 +124,8 @@ class CheckRunner:
         check = bound.check
         tree = await self._workspace.store.tree_of(commit)
         imports = self._workspace.policies.python_path  # preflight may add to it
-        key = (tree, check.name, check.run, check.timeout, check.junit, bound.setup, imports, retry)
+        how = (check.run, check.timeout, check.junit, check.allow_preexisting)
+        key = (tree, check.name, how, bound.setup, imports, retry)
         slot = self._slots.get(key) or _Slot()
         self._slots[key] = slot
         async with slot.lock:
@@ -134,6 +157,8 @@ class CheckRunner:
             cwd=cwd,
             environment=policies.variables(checkout),
         )
+        # Failed tests alone then leave the exit code at 0, so that it shows any other failure.
+        leniency = {"ENGINE_ALLOW_FAILURES": "1"} if check.allow_preexisting else {}
         output = checkout.place / "output"
         began = trio.current_time()
         policy = policies.policy(
@@ -145,7 +170,7 @@ class CheckRunner:
             done = await box.run(
                 ["sh", "-c", check.run.script],
                 cwd=self.mission.workdir,
-                env={**check.run.env, **collector.env},
+                env={**check.run.env, **collector.env, **leniency},
                 stdout=output,
                 merge_stderr=True,
                 timeout=check.timeout,
@@ -161,6 +186,7 @@ class CheckRunner:
             tests=report.tests if report else None,
             report_problem=report.problem if report else None,
             report_expected=collector.expected,
+            unread=collector.unread(),
             by_setup=await self._workspace.store.changes(checkout.tree, checkout.prepared),
             mask=cutter.mask,
         )

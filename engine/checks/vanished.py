@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Collection
 from pathlib import PurePosixPath
 
@@ -25,8 +26,24 @@ def vanished(on_base: CheckRun, run: CheckRun, old: OldTests) -> set[str]:
     def has_moved(test: str) -> bool:
         return any(name_after_move(test, *paths) in appeared for paths in old.renamed.items())
 
-    missing = {test for test in on_base.ran - run.ran if not runners.is_load_error(test)}
-    return {test for test in missing if not has_moved(test)}
+    missing = {test for test in on_base.ran - run.ran if not _is_gone_once_mended(test)}
+    return {test for test in missing - _relabelled(on_base, run) if not has_moved(test)}
+
+
+def _is_gone_once_mended(test: str) -> bool:
+    return runners.is_load_error(test) or runners.is_stray_error(test)
+
+
+def _relabelled(on_base: CheckRun, run: CheckRun) -> set[str]:
+    """Return the absent subtests of the tests that still run as many.
+
+    A subtest's label shows values, and how the source prints those may change.
+    """
+    before = Counter(map(runners.subtest_parent, on_base.ran))
+    now = Counter(map(runners.subtest_parent, run.ran))
+    absent = on_base.ran.difference(run.tests or ())
+    parents = {test: runners.subtest_parent(test) for test in absent}
+    return {test for test, parent in parents.items() if parent and now[parent] >= before[parent]}
 
 
 def named_anew(on_base: CheckRun, again: CheckRun, run: CheckRun) -> set[str]:
@@ -52,8 +69,7 @@ def name_after_move(test: str, old_path: str, new_path: str) -> str:
 
 def file_of(test: str, workdir: str, files: Collection[str]) -> str | None:
     """Return the file that a test's name begins with, as most runners' names do."""
-    without_parameters = test.partition("[")[0]
-    for word in re.split(r"::| - | > ", without_parameters)[:2]:
+    for word in re.split(r"::| - | > ", runners.without_case(test))[:2]:
         path = posixpath.normpath(posixpath.join(workdir, word))
         if path in files:
             return path
@@ -122,4 +138,4 @@ async def _words(store: Store, entries: list[Entry | None]) -> set[str]:
 
 def _own_name(test: str) -> str:
     """Return a test's name as its source spells it, without its file, class or parameters."""
-    return re.split(r"\W+", test.partition("[")[0])[-1]
+    return re.split(r"\W+", runners.without_case(test))[-1]

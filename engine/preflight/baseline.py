@@ -1,18 +1,20 @@
 """The mission tried on the base, before any model is called."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 import attrs
 
+from engine import runners
 from engine.agents.roles import ResolvedRoles
 from engine.checks.bound import BoundCheck, bind_checks, setup_for
+from engine.checks.result import CheckResult
 from engine.checks.runner import CheckRun
 from engine.gate.context import JobContext
 from engine.journal.events import CheckStarted
 from engine.preflight.imports import ensure_checks_import_the_commit, find_installed
-from engine.text import listing, tail
+from engine.text import listing, one_line, tail
 from engine.workspace.checkout import Checkout
 from engine.workspace.policies import SandboxPolicies
 from missions import Check, Fault, Mission, MissionError, Tests
@@ -21,9 +23,10 @@ from workers import SetupError, agent_programs, probe_agent
 
 _CANNOT_START = (126, 127)
 _PLAIN_PROGRAM = re.compile(r"\s*([\w./+-]+)(?=\s|$)")
-_RUNS_TESTS = re.compile(
-    r"\b(?:(?:npm|yarn|pnpm|bun|deno|make|mvnw?|gradlew?|dotnet|mix|rake)(?: run)? test"
-    r"|mocha|tape|ava|rspec|phpunit|ctest|bats|tox|nox|nextest)\b"
+_STRICT_ABOUT_TESTS = (Tests(), Tests(waivers="never"))
+_UNNOTICED = (
+    "so tests that stop running may go unnoticed. Have it write JUnit XML, and name that in "
+    "`junit`."
 )
 _NOT_FOUND = (
     "It is not in the sandbox, which has the base commit's files, the toolchains on PATH, and "
@@ -65,28 +68,43 @@ async def try_the_base(context: JobContext, ignored: Sequence[str]) -> None:
         run = result.run
         if run.exit_code is None or run.exit_code in _CANNOT_START:
             faults.append(mission.fault(("checks", index), _cannot_start(bound, run)))
-        elif result.failure and (needed := _ignored_but_named(run.output, left_behind)):
-            context.recorder.warn(
-                f"The check `{bound.label}` fails on the base, and its output names what git "
-                f"ignores. If checkouts need it, add to the mission: carry: [{listing(needed)}]"
-            )
-        elif run.report_expected and not run.ran_tests and mission.tests == Tests():
-            context.recorder.warn(
-                f"The check `{bound.label}` runs no test on the base. If the first ones will need "
-                "runner configuration, such as a conftest.py, name it in `tests.may_change`."
-            )
-        elif (
-            run.tests is None and not bound.check.junit and _RUNS_TESTS.search(bound.check.run.text)
-        ):
-            context.recorder.warn(
-                f"The check `{bound.label}` gave no per-test report on the base, so tests that "
-                "stop running may go unnoticed. Have it write JUnit XML, and name that in `junit`."
-            )
+        else:
+            for warning in _warnings(mission, bound, result, left_behind):
+                context.recorder.warn(f"The check `{bound.label}` {warning}")
     if faults:
         raise MissionError(faults)
     await ensure_checks_import_the_commit(
         installed, bound_checks, mission, workspace, context.checker.runner, base
     )
+
+
+def _warnings(
+    mission: Mission, bound: BoundCheck, result: CheckResult, left_behind: Sequence[str]
+) -> Iterator[str]:
+    """Yield what is doubtful about a check's run on the base, each to follow the check's name."""
+    check, run = bound.check, result.run
+    for name in run.unread:
+        yield f"runs `{one_line(run.mask(name))}`, whose tests the engine cannot read, {_UNNOTICED}"
+    if result.failure and (needed := _ignored_but_named(run.output, left_behind)):
+        yield (
+            "fails on the base, and its output names what git ignores. If checkouts need it, add "
+            f"to the mission: carry: [{listing(needed)}]"
+        )
+    elif check.allow_preexisting and run.failed and run.report_problem:
+        yield (
+            "does not run to its end on the base, so `allow_preexisting` can excuse nothing: "
+            f"{run.report_problem}"
+        )
+    elif run.unread:
+        return
+    elif run.report_expected and not run.ran_tests and mission.tests in _STRICT_ABOUT_TESTS:
+        other_remedy = "" if mission.tests.waivers else "set `tests.waivers`, or "
+        yield (
+            "runs no test on the base. If the first ones will need runner configuration, such as "
+            f"a conftest.py, {other_remedy}name it in `tests.may_change`."
+        )
+    elif run.tests is None and not check.junit and runners.mentions_tests(check.run.text):
+        yield f"gave no per-test report on the base, {_UNNOTICED}"
 
 
 async def probe_programs(

@@ -50,6 +50,10 @@ class Recording:
         with open_within(self._folder / "report", self._root) as file:
             yield from lines_of(file)
 
+    def has(self, name: str) -> bool:
+        """Return whether the shim left a file of this name, as a mark."""
+        return os.path.lexists(self._folder / name)
+
     def exited_with_zero(self) -> bool:
         return read_within(self._folder / "status", self._root).strip() == b"0"
 

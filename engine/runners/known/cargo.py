@@ -11,6 +11,7 @@ from engine.runners.project import text_of, toml_of
 from engine.runners.reading import output_reader
 from engine.runners.results import Tally
 from engine.runners.runner import (
+    PROBES,
     InlineTests,
     ManifestPart,
     PathPatterns,
@@ -20,28 +21,6 @@ from engine.runners.runner import (
     TestRunner,
 )
 from engine.runners.sections import Data, Keys, differences, edit_toml
-
-_SHIM = r"""
-find_command "$@"
-case $command in test | t) ;; *) return ;; esac
-for word; do
-    case $word in
-        -h | --help | --no-run | --list | --message-format* | --format*) return ;;
-    esac
-done
-begin cargo
-for word; do
-    shift
-    case $word in
-        -q | --quiet | --no-fail-fast) ;;
-        # Otherwise one failure would hide the tests of every later target.
-        "$command") set -- "$@" "$word" --no-fail-fast; command=/done/ ;;
-        *) set -- "$@" "$word" ;;
-    esac
-done
-export CARGO_TERM_QUIET=false
-record merged "$real" "$@"
-"""
 
 _KEYS: tuple[Keys, ...] = (
     ("package", "autotests"),
@@ -116,9 +95,9 @@ def _find_suite(folder: Path) -> Suite | None:
 RUNNER = TestRunner(
     name="cargo",
     command=r"cargo(?: [-+]\S+)* (?:test|t)",
-    unrecorded=r" --(?:message-)?format",
-    mention="nextest",
-    shim=Shim(programs=("cargo",), script=_SHIM),
+    unrecorded=r" --(?:message-)?format[ =](?:json|junit)",
+    mention=r"nextest|cargo(?: [-+]\S+| miri| hack| insta)* (?:test|llvm-cov|tarpaulin)",
+    shim=Shim(programs=("cargo",), script=(PROBES / "cargo.sh").read_text("utf-8")),
     read=output_reader(cargo_output.read),
     printed_report=PrintedReport(b"\ntest result: ", _read_past_shim),
     tests=PathPatterns(r"tests\.rs", r"[^/]*_tests?\.rs"),

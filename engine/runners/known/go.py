@@ -10,7 +10,7 @@ import attrs
 
 from engine.runners.details import Detail
 from engine.runners.project import text_of
-from engine.runners.reading import output_reader
+from engine.runners.reading import Recording, output_reader
 from engine.runners.results import MAX_TESTS, Status, Tally
 from engine.runners.runner import (
     CheckCommand,
@@ -31,12 +31,16 @@ done
 begin go
 GOFLAGS="$("$real" env GOFLAGS) -v"
 export GOFLAGS
-record "$real" "$@"
+case " $GOFLAGS $* " in
+    *[-.]failfast" "* | *[-.]failfast=true" "*) : >"$run/fails-fast"; record "$real" "$@" ;;
+esac
+record_allowing_failures '^FAIL|"Action":"fail"' "$real" "$@"
 """
 
 _TURN = re.compile(r"=== (RUN|CONT|NAME|PAUSE) +(\S*)$")
 _RESULT = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")
 _PACKAGE = re.compile(r"(ok  |FAIL)\t(\S+)(?:\t.*| \[(?:build|setup) failed\])$")
+_LOG_LINE = re.compile(r"(?m)^ +\S+\.go:\d+: ")
 _STATUSES: dict[str, Status] = {"FAIL": "failed", "SKIP": "skipped", "PASS": "passed"}
 
 
@@ -57,6 +61,13 @@ def _read(lines: Iterable[str], tally: Tally) -> bool:
     if any(package.statuses for package in packages.values()):
         tally.complain("go test ended in the middle of a package")
     return failed
+
+
+def _read_recording(recording: Recording, tally: Tally) -> None:
+    output_reader(_read)(recording, tally)
+    # The output does not show the tests that were never started.
+    if recording.has("fails-fast") and not recording.exited_with_zero():
+        tally.complain("go test stopped at its first failure, because of `-failfast`")
 
 
 def _unwrap(line: str) -> tuple[str, str, bool]:
@@ -99,6 +110,8 @@ class _Package:
     def finish(self, name: str, tally: Tally, *, ok: bool) -> None:
         for test, status in self.statuses.items():
             tally.add(f"{name}::{test}", status or "failed", str(self.details.get(test, "")))
+        for test in self._failing_beside_their_subtests():
+            tally.add_stray_error(f"{name}::{test}", str(self.details[test]))
         results = set(self.statuses.values())
         if None in results or (results and not self.summed_up and not ok):
             tally.complain(f"the tests of {name} stopped part of the way through")
@@ -114,6 +127,16 @@ class _Package:
             tally.add(name, "failed", detail, suite=True)
         else:
             tally.add(name, "passed" if results else "skipped", suite=True)
+
+    def _failing_beside_their_subtests(self) -> list[str]:
+        """A subtest fails its parent, so only a parent's log shows a failure of its own."""
+        failed = [test for test, status in self.statuses.items() if status == "failed"]
+        parents = {test.rpartition("/")[0] for test in failed}
+        return [
+            test
+            for test in failed
+            if test in parents and _LOG_LINE.search(str(self.details.get(test, "")))
+        ]
 
 
 def _instrument(check: CheckCommand) -> Instrumentation:
@@ -135,7 +158,7 @@ RUNNER = TestRunner(
     unrecorded=r" -(?:c|n|fuzz)[ =]",
     shim=Shim(programs=("go",), script=_SHIM),
     instrument=_instrument,
-    read=output_reader(_read),
+    read=_read_recording,
     printed_report=PrintedReport(b"=== RUN ", _read),
     tests=PathPatterns(r"[^/]*_test\.go"),
     code_suffixes=(".go",),

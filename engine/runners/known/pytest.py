@@ -2,12 +2,15 @@
 
 import re
 import shlex
+import shutil
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
 
 from engine.runners import ini
 from engine.runners.known.python_project import find_suite
 from engine.runners.known.unittest import PYTHON
+from engine.runners.nearby import Nearby
 from engine.runners.records import read_records
 from engine.runners.runner import (
     PROBES,
@@ -29,11 +32,27 @@ _PLUGIN: dict[str, Path | str] = {
     f"{_METADATA}/entry_points.txt": "[pytest11]\nengine_evidence = engine_evidence\n",
 }
 
-# For a command that has replaced PYTHONPATH.
-_SHIM = r"""
-[ -d "$probes/python" ] || return
-export PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$probes/python"
+_LOAD_OPTION = "-p engine_evidence"
+_PROGRAMS = ("python", "python3", "pytest", "py.test", "coverage")
+
+# For a command that has replaced PYTHONPATH. With -I or -E, Python ignores that variable.
+_SHIM = rf"""
+[ -f "$probes/restore-python-path" ] || return
+export PYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}$probes/python"
+case "$name $* " in
+    py*" -"[IE]*" pytest "* | py*" -"?[IE]*" pytest "*) ;;
+    py*test" "* | *" -m pytest "*) export PYTEST_ADDOPTS="${{PYTEST_ADDOPTS-}} {_LOAD_OPTION}" ;;
+esac
 """
+
+_LOSES_PATH = re.compile(r"PYTHONPATH|\bpy[\w.]* (?:-\w+ )*-[A-Za-z]*[IE]")
+_STOPS_AUTOLOAD = re.compile(r"(?i)disable.plugin.autoload")
+_CHOOSES_JUNIT = re.compile(r"no:junitxml|--junit-?xml")
+_MAY_PREPEND_PATH = re.compile(r"\b(?:uv|poetry|pdm|pipenv) run ")
+_SETTINGS_FILES = (
+    *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
+    *("pyproject.toml", "setup.cfg", "tox.ini"),
+)
 
 _PYPROJECT_KEYS = (
     ("tool", "pytest"),
@@ -44,27 +63,47 @@ _INI_OPTIONS = r"(tool:)?pytest .*|options\.entry_points pytest11"
 
 
 def _instrument(check: CheckCommand) -> Instrumentation:
+    """Get the plugin loaded by means that cannot make pytest fail, or change what it writes."""
     invocations = check.starts("pytest")
     if check.starts("unittest") and not invocations:
         return Instrumentation()  # A pytest that unittest's tests start is their subject.
-    shims = []
-    if "PYTHONPATH=" in check.script:
-        shims = [each.program for each in invocations if each.is_found_on_path]
-    env, options = {}, {}
-    if "no:junitxml" not in check.script:
+    nearby = Nearby.read(check.script, check.cwd, _SETTINGS_FILES)
+    settings = "\n".join([nearby.scripts, nearby.settings, *_own_variables(check.environment)])
+    may_lose_path = _LOSES_PATH.search(nearby.scripts) is not None
+
+    files, shims = dict(_PLUGIN), []
+    if may_lose_path:
+        files["restore-python-path"] = ""
+        path = check.environment.get("PATH")
+        shims = [name for name in _PROGRAMS if shutil.which(name, path=path)]
+        shims += [each.program for each in invocations if each.is_found_on_path]
+
+    option = ""
+    if _STOPS_AUTOLOAD.search(settings) and not may_lose_path:
+        option = _LOAD_OPTION
+    elif not _CHOOSES_JUNIT.search(settings):
         # For a pytest that misses the plugin. One that loads it drops this option.
         option = shlex.quote(f"--junitxml={check.fallback_report}")
-        env["ENGINE_EVIDENCE_OPTION"] = option
-        options["PYTEST_ADDOPTS"] = option
     return Instrumentation(
-        files=_PLUGIN, shims=shims, env=env, options=options, search_paths={"PYTHONPATH": "python"}
+        files=files,
+        shims=shims,
+        env={"ENGINE_EVIDENCE_OPTION": option},
+        options={"PYTEST_ADDOPTS": option} if option else {},
+        search_paths={"PYTHONPATH": "python"},
     )
 
 
+def _own_variables(environment: Mapping[str, str]) -> list[str]:
+    return [f"{name}={value}" for name, value in environment.items() if name.startswith("PYTEST_")]
+
+
 def _must_report(invocation: Invocation) -> bool:
-    may_miss_plugin = re.search(r"(?i)PYTHONPATH|PLUGIN.AUTOLOAD", invocation.script)
-    may_miss_fallback = re.search(r"junit-?xml|PYTEST_ADDOPTS", invocation.script)
-    return not (may_miss_plugin and may_miss_fallback)
+    if _LOSES_PATH.search(invocation.script):
+        ignores_path = re.search(r" -[A-Za-z]*[IE]", invocation.text)
+        is_wrapped = _MAY_PREPEND_PATH.search(invocation.text)
+        return invocation.reaches_shim() and not ignores_path and not is_wrapped
+    replaces_options = "PYTEST_ADDOPTS" in invocation.script
+    return not (replaces_options and _STOPS_AUTOLOAD.search(invocation.script))
 
 
 def _is_given(path: str, script: str) -> bool:
@@ -76,6 +115,7 @@ RUNNER = TestRunner(
     name="pytest",
     command=rf"pytest|py\.test|(?:{PYTHON}|(?:{PYTHON} -m )?coverage run(?: -\S+)*) -m pytest",
     must_report=_must_report,
+    mention="pytest",
     shim=Shim(
         programs=("python*", "pypy*", "pytest", "py.test", "coverage"),
         script=_SHIM,

@@ -13,6 +13,7 @@ from engine.runners.runner import (
 PYTHON = r"(?:python|pypy)[\d.]*(?: -[BbOqsu]+| -[WX] ?\S+)*"
 
 _SHIM = r"""
+[ -f "$probes/engine_unittest.py" ] || return
 case " $* " in *" -h "* | *" --help "*) return ;; *" -m unittest "*) ;; *) return ;; esac
 # Python's own options end at the script, or at another module.
 previous=
@@ -39,9 +40,12 @@ ENGINE_EVIDENCE_REPORT=$run/report exec "$real" "$@"
 
 
 def _instrument(check: CheckCommand) -> Instrumentation:
+    invocations = check.starts("unittest")
+    if not invocations:
+        return Instrumentation()
     return Instrumentation(
         files={"engine_unittest.py": PROBES / "engine_unittest.py"},
-        shims=[each.program for each in check.starts("unittest") if each.is_found_on_path],
+        shims=[each.program for each in invocations if each.is_found_on_path],
     )
 
 

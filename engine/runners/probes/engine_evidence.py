@@ -5,10 +5,12 @@ It runs in the project's own Python and pytest, which may be much older than the
 
 from __future__ import annotations
 
+import copy
 import itertools
 import json
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,8 @@ _RUNS_NO_TEST = (
     *("showfixtures", "show_fixtures_per_test", "setuponly", "setupplan"),
 )
 _TEST_FILE = re.compile(r"(.*/)?(test_[^/:]*|[^/:]*_test)\.py")
+_UNEXPECTED_PASS = re.compile(r"\[XPASS\(strict\)\]|(Failed: )?Unexpected success(: |$)")
+_LOAD_OPTION = "-p engine_evidence"
 _WORST_FIRST = ("failed", "skipped", "passed")
 # Of each end of a long text. The engine shows far less, and needs the rest to recognise secrets.
 _HELD = 32000
@@ -46,10 +50,12 @@ def _hide_from_children(config: Any) -> None:
     config.add_cleanup(patch.undo)
     patch.delenv("ENGINE_EVIDENCE")
     search_path = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    fallback = os.environ.get("ENGINE_EVIDENCE_OPTION", "")
+    options = os.environ.get("PYTEST_ADDOPTS", "")
+    for ours in (os.environ.get("ENGINE_EVIDENCE_OPTION", ""), _LOAD_OPTION):
+        options = options.replace(ours, "")
     for name, value in (
         ("PYTHONPATH", os.pathsep.join(entry for entry in search_path if entry != _HERE)),
-        ("PYTEST_ADDOPTS", os.environ.get("PYTEST_ADDOPTS", "").replace(fallback, "").strip()),
+        ("PYTEST_ADDOPTS", options.strip()),
     ):
         if value:
             patch.setenv(name, value)
@@ -81,27 +87,34 @@ class _Recorder:
         self.reports: dict[str, list[Any]] = {}
         self.files: dict[str, str] = {}
         self.unloaded: set[str] = set()
-        self.failed = False
+        self.failures = 0  # counted as pytest counts them
+        self.has_unfinished_subtests = False
+        self.allows_failures = bool(os.environ.get("ENGINE_ALLOW_FAILURES"))
 
-    def write(
-        self, nodeid: str, status: str, detail: str = "", printed: str = "", suite: bool = False
-    ) -> None:
+    def write(self, nodeid: str, status: str, detail: str = "", **more: object) -> None:
         # Not pytest's own cwd_relative_nodeid: from 9.2 on, that takes no text.
         path, joint, rest = str(nodeid).partition("::")
         if self.start != self.root:
             path = os.path.relpath(Path(self.root, path), self.start)
         name = (path + joint + rest).replace(self.root, ".")
-        self.failed = self.failed or status in ("failed", "unloaded")
-        record = {"id": name[:_HELD], "status": status, "detail": _ends(detail), "suite": suite}
-        if printed:
-            record["printed"] = printed[-_HELD:]
+        record = {"id": name[:_HELD], "status": status, "detail": _ends(detail), **more}
         self.file.write(self.dumps(record) + "\n")
+
+    def write_report(self, nodeid: str, report: Any, status: str | None = None) -> None:
+        if report.failed:
+            printed = (report.capstdout + report.capstderr)[-_HELD:]
+            self.write(nodeid, status or "failed", str(report.longreprtext), printed=printed)
+        else:
+            is_known = report.skipped and hasattr(report, "wasxfail")
+            is_marked = is_known or hasattr(report, "passed_unexpectedly")
+            self.write(nodeid, report.outcome, expected_to_fail=is_marked)
 
     def pytest_configure(self, config: Any) -> None:
         # Otherwise one broken file would hide every other test of the base.
         config.option.continue_on_collection_errors = True
 
     def pytest_collectreport(self, report: Any) -> None:
+        self.failures += report.failed
         if report.nodeid in self.unloaded:  # Each xdist worker reports it.
             return
         if report.failed:
@@ -118,50 +131,91 @@ class _Recorder:
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
         self.collected.update(ids)
 
-    def pytest_runtest_logreport(self, report: Any) -> None:
+    @pytest.hookimpl(hookwrapper=True)  # so that it comes before pytest counts the report
+    def pytest_runtest_logreport(self, report: Any) -> Iterator[None]:
+        if _passed_unexpectedly(report):
+            # The engine decides whether that is a failure. In an old test's old form it is none.
+            report.outcome, report.longrepr, report.wasxfail = "passed", None, ""
+            report.passed_unexpectedly = True
+        self.failures += report.failed and not hasattr(report, "wasxfail")
         reports = self.reports.setdefault(report.nodeid, [])
         if report.outcome not in _WORST_FIRST:  # It is about to be run again.
             reports.clear()
         elif report.when == "call" or not report.passed:
-            reports.append(report)
+            # pytest will fail a test for its subtests, which would hide a failure of its own.
+            reports.append(copy.copy(report))
         if report.when not in ("setup", "call"):  # The teardown, or the death of an xdist worker.
             self.finish(report.nodeid)
+        yield
 
     def finish(self, nodeid: str) -> None:
         reports = self.reports.pop(nodeid)
-        if any(_is_subtest(report) and report.passed for report in reports):
-            reports = [report for report in reports if not (_is_subtest(report) and report.skipped)]
-        if not reports:
+        own = [report for report in reports if not _is_subtest(report)]
+        subtests = [report for report in reports if _is_subtest(report)]
+        if not own:
             return
-        worst = min(reports, key=lambda report: _WORST_FIRST.index(report.outcome))
+        worst, *others = sorted(own, key=lambda report: _WORST_FIRST.index(report.outcome))
         self.finished.add(nodeid)
         self.note_file(nodeid.partition("::")[0], "skipped" if worst.skipped else "passed")
-        if worst.failed:
-            self.write(nodeid, "failed", str(worst.longreprtext), worst.capstdout + worst.capstderr)
-        else:
-            self.write(nodeid, worst.outcome)
+        self.write_report(nodeid, worst)
+        for report in others:
+            if report.failed:
+                self.write_report(f"{nodeid} (teardown)", report, "stray")
+        for report in subtests:
+            self.write_report(f"{nodeid} ({_label(report.context)})", report)
+        self.has_unfinished_subtests = any(report.failed for report in subtests)
 
     def note_file(self, path: str, status: str) -> None:
         if self.files.get(path, "skipped") == "skipped":
             self.files[path] = status
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_sessionfinish(self, session: Any) -> None:
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_sessionfinish(self, session: Any) -> Iterator[None]:
         for nodeid in sorted(filter(_TEST_FILE.fullmatch, self.files)):
             self.write(nodeid, self.files[nodeid], suite=True)
-        problem = None
+        problem = self.why_cut_short()
+        # A plugin fails the run by adding to this count, as pytest-cov does, or in this hook.
+        only_tests_failed = session.exitstatus == 1 and session.testsfailed == self.failures
+        is_excused = self.allows_failures and only_tests_failed and not problem
+        if is_excused:
+            session.exitstatus = 0
+        yield
+        if session.exitstatus not in (0, 1, 5):
+            problem = problem or f"pytest was interrupted (status {int(session.exitstatus)})"
+        elif self.failures and session.exitstatus == 0 and not is_excused:
+            problem = problem or "pytest ended with status 0 although tests failed"
+        self.file.write(self.dumps({"end": problem}) + "\n")
+
+    def why_cut_short(self) -> str | None:
+        limit = self.config.option.maxfail
+        cause = ""
+        if limit and self.failures >= limit:
+            option = "`-x` (`--exitfirst`, `--maxfail=1`)" if limit == 1 else f"`--maxfail={limit}`"
+            cause = f", because of {option} in its command or its `addopts`,"
         left = sorted(self.collected - self.finished)
         if left:
-            problem = f"pytest stopped with {len(left)} test(s) not run, such as {_ends(left[0])}"
-        elif session.exitstatus not in (0, 1, 5):
-            problem = f"pytest was interrupted (status {int(session.exitstatus)})"
-        elif self.failed and session.exitstatus == 0:
-            problem = "pytest ended with status 0 although tests failed"
-        self.file.write(self.dumps({"end": problem}) + "\n")
+            return (
+                f"pytest stopped{cause} with {len(left)} test(s) not run, such as {_ends(left[0])}"
+            )
+        if cause and (self.has_unfinished_subtests or not self.finished):
+            return f"pytest stopped{cause} before it had run everything"
+        return None
+
+
+def _passed_unexpectedly(report: Any) -> bool:
+    """Return whether a test failed only because it is marked as expected to fail."""
+    is_failed_call = report.failed and report.when == "call"
+    return bool(is_failed_call and _UNEXPECTED_PASS.match(str(report.longrepr)))
 
 
 def _is_subtest(report: Any) -> bool:
     return hasattr(report, "context")
+
+
+def _label(context: Any) -> str:
+    message = [] if context.msg is None else [str(context.msg)]
+    values = [f"{name}={value}" for name, value in context.kwargs.items()]
+    return f"subtest {', '.join(message + values)}".strip()
 
 
 def _ends(text: str) -> str:

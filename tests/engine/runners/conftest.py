@@ -18,6 +18,7 @@ class Outcome:
     output: str
     expected: bool
     report: Report | None
+    unread: tuple[str, ...]
 
     @property
     def statuses(self):
@@ -71,7 +72,8 @@ class Project:
             )
         text = output.read_text(errors="replace")
         print(text[-5000:])
-        return Outcome(done.returncode, text, collector.expected, collector.collect(output, CUTTER))
+        report = collector.collect(output, CUTTER)
+        return Outcome(done.returncode, text, collector.expected, report, collector.unread())
 
 
 @pytest.fixture

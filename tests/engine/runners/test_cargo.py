@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.parts import need_program
+from tests.support.parts import need_part, need_program
 
 pytestmark = pytest.mark.slow
 
@@ -60,6 +60,54 @@ def test_however_it_is_started(project):
         assert (outcome.code != 0, outcome.expected) == (True, expected)
     assert "a clue" in outcome.report.tests["one/src/lib.rs::tests::bad"].detail
     assert project.run("cargo build && cargo test --no-run").report is None
+
+
+ALIASES = """
+    [alias]
+    quick = "test -q --lib"
+    again = "quick -p one"
+    spaced = ["test", "-p", "two", "--features", "a b"]
+    compile = "build -q"
+"""
+
+
+def test_quiet_forms_and_aliases_name_each_test(project):
+    project.write({".cargo/config.toml": ALIASES})
+    project.env["CARGO_ALIAS_FROM_ENV"] = "t --lib -- --format=terse"
+    expected = {name: status for name, status in STATUSES.items() if "::tests::" in name}
+    for command in [
+        "cargo test --lib -- --format terse",
+        "cargo test --lib -rq",
+        "cargo test --lib -qp one --message-format short",
+        "cargo --offline again",
+        "cargo from-env",
+    ]:
+        outcome = project.run(command)
+        assert (outcome.statuses, outcome.report.problem) == (expected, None), command
+    outcome = project.run("cargo compile")
+    assert (outcome.code, outcome.report, outcome.unread) == (0, None, ())
+
+
+def test_a_run_that_cannot_be_read_is_noted_and_left_as_it_is(project):
+    manifest = (project.folder / "two/Cargo.toml").read_text() + "\n[features]\na = []\nb = []"
+    project.write({".cargo/config.toml": ALIASES, "two/Cargo.toml": manifest})
+    outcome = project.run("cargo spaced && cargo test -p two --message-format=json")
+    assert (outcome.code, len(outcome.unread)) == (0, 2)
+    assert outcome.output.count("test outer ... ok") == 2
+
+
+def test_nextest_is_noted_beside_a_run_that_is_read(project):
+    project.env["PATH"] += f":{need_part('nextest/env/bin')}"
+    outcome = project.run("cargo nextest run good && cargo test --doc")
+    assert (outcome.code, outcome.unread) == (0, ("cargo nextest",))
+    assert list(outcome.statuses) == [name for name in STATUSES if "/doc::" in name]
+
+
+def test_where_failures_are_allowed_the_next_command_runs_unless_the_build_failed(project):
+    project.env["ENGINE_ALLOW_FAILURES"] = "1"
+    assert project.run("cargo test --lib && exit 7").code == 7
+    project.write({"one/src/lib.rs": "not rust"})
+    assert project.run("cargo test --lib && exit 7").code == 101
 
 
 def test_by_its_full_path(project):

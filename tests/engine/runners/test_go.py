@@ -54,6 +54,17 @@ def test_however_it_is_started(project):
         assert "a clue" in outcome.report.tests["m/a::TestBad/sub_one"].detail
 
 
+def test_where_failures_are_allowed_the_rest_still_shows(project):
+    project.env["ENGINE_ALLOW_FAILURES"] = "1"
+    for options in ("", "-json"):
+        assert project.run(f"go test {options} ./a && exit 7").code == 7
+    outcome = project.run("go test -failfast ./a && exit 7")
+    assert outcome.code == 1
+    assert "`-failfast`" in outcome.report.problem
+    project.write({"a/a_test.go": TESTS.replace("t.Skip() })", 't.Skip() }); t.Error("own")')})
+    assert project.run("go test ./a").statuses["m/a::TestBad (error outside a test)"] == "failed"
+
+
 def test_runs_that_end_early(project):
     project.write({"a/a.go": 'package a\nimport "os"\nfunc Work() {}\nfunc init() { os.Exit(0) }'})
     outcome = project.run("cd a && go test")

@@ -1,3 +1,6 @@
+import shlex
+import sys
+
 import pytest
 
 from engine.runners import is_load_error
@@ -60,12 +63,37 @@ def test_the_users_own_report_and_path_are_kept(project):
     assert (project.folder / "own.xml").exists()
 
 
-@pytest.mark.parametrize("command", ["sh run.sh", "pytest --disable-plugin-autoload"])
-def test_a_pytest_that_misses_the_plugin_writes_junit(project, command):
-    project.write({"run.sh": "PYTHONPATH=. pytest"})
+HOSTILE = "--disable-plugin-autoload -p no:junitxml"
+BY_PATH = shlex.quote(sys.executable)
+
+
+@pytest.mark.parametrize(
+    ("command", "addopts", "recipe"),
+    [
+        ("make test", "", "PYTHONPATH=. python -m pytest -p no:junitxml"),
+        ("make test", HOSTILE, "sh ci/test.sh"),
+        ("make test", "--junitxml=own.xml", "PYTHONPATH=. pytest"),
+        ("pytest", HOSTILE, ""),
+        (f"{BY_PATH} -m pytest -n 1", "--disable-plugin-autoload -p xdist --junitxml=own.xml", ""),
+        ("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=. pytest -p no:junitxml", "", ""),
+    ],
+)
+def test_settings_that_hide_plugins_or_junit_cost_no_report(project, command, addopts, recipe):
+    project.write({"pytest.ini": f"[pytest]\naddopts = {addopts}"})
+    project.write({"Makefile": f"test:\n\t{recipe}\n", "ci/test.sh": "PYTHONPATH=. pytest"})
     outcome = project.run(command)
-    assert sorted(outcome.statuses.values()) == sorted(STATUSES.values())
-    assert outcome.report.problem is None
+    assert (outcome.statuses, outcome.report.problem) == (STATUSES, None)
+    assert (project.folder / "own.xml").exists() == ("own.xml" in addopts)
+
+
+@pytest.mark.parametrize("command", [f"PYTHONPATH=. {BY_PATH} -m pytest", "python -I -m pytest"])
+def test_a_pytest_out_of_the_plugins_reach_writes_junit_unless_the_user_has_a_say(project, command):
+    project.write({"test_a.py": "def test_a(): pass"})
+    assert project.run(command).statuses == {"test_a::test_a": "passed"}
+    project.write({"pytest.ini": "[pytest]\naddopts = --junitxml=own.xml"})
+    outcome = project.run(command)
+    assert (outcome.code, outcome.expected, outcome.report) == (0, False, None)
+    assert (project.folder / "own.xml").exists()
 
 
 def test_twice_in_one_command(project):
@@ -144,7 +172,8 @@ def test_a_pytest_that_tests_start_is_no_evidence(project):
     )
 
 
-def test_fixtures_and_subtests(project):
+@pytest.mark.parametrize("command", ["pytest", "pytest -n 1"])
+def test_fixtures_subtests_and_known_failures(project, command):
     tests = """
         import pytest, unittest
 
@@ -153,20 +182,82 @@ def test_fixtures_and_subtests(project):
             yield
             raise OSError
         def test_teardown(late): pass
+        def test_both(late): assert False
         def test_setup(missing): pass
+        def test_parts(subtests):
+            with subtests.test("a", n=0): assert False
+            with subtests.test(n=1): raise unittest.SkipTest
+            with subtests.test(): pass
+        @pytest.mark.xfail(strict=True)
+        def test_known(): assert False
+        @pytest.mark.xfail(strict=True)
+        def test_mended(): pass
+        @pytest.mark.xfail
+        def test_lucky(): pass
 
-        class TestSub(unittest.TestCase):
-            def test_one_fails(self):
-                for n in (0, 1):
-                    with self.subTest(n=n): assert n
-            def test_one_skips(self):
-                for n in (0, 1):
-                    with self.subTest(n=n): n or self.skipTest("")
+        class TestOld(unittest.TestCase):
+            def test_parts(self):
+                with self.subTest("a", n=0): assert False
+                with self.subTest(n=1): self.skipTest("")
+                with self.subTest(): pass
+            @unittest.expectedFailure
+            def test_mended(self): pass
     """
     project.write({"test_a.py": tests})
-    outcome = project.run("pytest")
-    assert list(outcome.statuses.values()) == ["failed", "failed", "failed", "passed"]
+    outcome = project.run(command)
+    parts = {"": "passed", " (subtest)": "passed"}
+    parts |= {" (subtest a, n=0)": "failed", " (subtest n=1)": "skipped"}
+    assert {name.removeprefix("test_a.py::"): s for name, s in outcome.statuses.items()} == {
+        "test_teardown": "failed",
+        "test_both": "failed",
+        "test_both (teardown) (error outside a test)": "failed",
+        "test_setup": "failed",
+        **{f"test_parts{part}": status for part, status in parts.items()},
+        "test_known": "skipped",
+        "test_mended": "passed",
+        "test_lucky": "passed",
+        **{f"TestOld::test_parts{part}": status for part, status in parts.items()},
+        "TestOld::test_mended": "passed",
+    }
+    marked = [test.id for test in outcome.report.tests.values() if test.expected_to_fail]
+    assert marked == [
+        f"test_a.py::{n}" for n in ("test_known", "test_mended", "TestOld::test_mended")
+    ]
     assert outcome.report.problem is None
+
+
+SUBTESTS = "def test_a(subtests):\n  for n in (0, 1):\n    with subtests.test(n=n): assert n"
+# As pytest-cov fails a run that is below its bar.
+BAR = """
+    import pytest
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(session):
+        yield
+        session.testsfailed += 1
+"""
+LATE_BAR = "def pytest_sessionfinish(session): session.exitstatus = 1"
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "code", "named"),
+    [
+        ("pytest && exit 7", {"test_b.py": SUBTESTS, "test_c.py": "import nothing"}, 7, None),
+        ("pytest -n 1", {"test_b.py": SUBTESTS, "test_c.py": "import nothing"}, 0, None),
+        ("pytest", {"conftest.py": BAR}, 1, None),
+        ("pytest", {"conftest.py": LATE_BAR}, 1, None),
+        ("pytest", {"pytest.ini": "[pytest]\naddopts = -x"}, 1, "`-x`"),
+        ("pytest -x", {"test_a.py": SUBTESTS}, 1, "`-x`"),
+        ("pytest --maxfail 2", {"test_0.py": SUBTESTS}, 1, "`--maxfail=2`"),
+    ],
+)
+def test_where_failures_are_allowed_the_exit_code_shows_the_rest(
+    project, command, files, code, named
+):
+    project.write(files)
+    project.env["ENGINE_ALLOW_FAILURES"] = "1"
+    outcome = project.run(command)
+    assert outcome.code == code
+    assert named in outcome.report.problem if named else outcome.report.problem is None
 
 
 def test_a_pytest_that_runs_no_test(project):

@@ -15,8 +15,17 @@ class T(unittest.TestCase):
     @unittest.expectedFailure
     def test_known(self): assert False
     def test_parts(self):
-        with self.subTest(): assert False
-        with self.subTest(): self.skipTest("")
+        with self.subTest("a", n=0): assert False
+        with self.subTest(n=1): self.skipTest("")
+        with self.subTest(value=Shy()): pass
+    @unittest.expectedFailure
+    def test_mended(self): pass
+    def test_twice(self):
+        self.addCleanup(lambda: 1 / 0)
+        assert False
+
+class Shy:
+    def __repr__(self): raise TypeError
 """
 
 
@@ -32,9 +41,26 @@ def test_each_outcome_is_recorded(project, command):
         "test_a.T.test_fails": "failed",
         "test_a.T.test_skipped": "skipped",
         "test_a.T.test_known": "skipped",
-        "test_a.T.test_parts": "failed",
+        "test_a.T.test_mended": "passed",
+        "test_a.T.test_parts": "passed",
+        "test_a.T.test_parts (subtest a, n=0)": "failed",
+        "test_a.T.test_parts (subtest n=1)": "skipped",
+        "test_a.T.test_parts (subtest value=Shy)": "passed",
+        "test_a.T.test_twice": "failed",
+        "test_a.T.test_twice (teardown) (error outside a test)": "failed",
     }
+    marked = [test.id for test in outcome.report.tests.values() if test.expected_to_fail]
+    assert marked == ["test_a.T.test_known", "test_a.T.test_mended"]
     assert "1 != 2" in outcome.report.tests["test_a.T.test_fails"].detail
+
+
+def test_where_failures_are_allowed_the_next_command_runs_unless_tests_were_left_out(project):
+    project.write({"test_a.py": TESTS})
+    project.env["ENGINE_ALLOW_FAILURES"] = "1"
+    assert project.run("python -m unittest && exit 7").code == 7
+    outcome = project.run("python -m unittest -f && exit 7")
+    assert outcome.code == 1
+    assert "`-f`" in outcome.report.problem
 
 
 def test_a_module_that_did_not_load_shows_whether_it_was_mended_or_skipped(project):
