@@ -8,7 +8,14 @@ import attrs
 from engine import runners
 from engine.checks.bound import BoundCheck
 from engine.checks.old_tests import OldTests, compare_tests
-from engine.checks.result import CheckResult, named, run_with_retries, tests_failed, variant
+from engine.checks.result import (
+    CheckResult,
+    named,
+    newly_failed,
+    run_with_retries,
+    tests_failed,
+    variant,
+)
 from engine.checks.runner import CheckRun, CheckRunner
 from engine.checks.vanished import named_anew, read_may_change, vanished
 from engine.globs import Globs
@@ -74,7 +81,8 @@ class OldTestsCheck:
 
         A command may name them, or set a bar for coverage.
         """
-        failed_by_exit_code_alone = run.exit_code and not run.failure and not run.failed
+        failed = newly_failed(self.bound.check, run, self.on_base)
+        failed_by_exit_code_alone = run.exit_code and not run.failure and not failed
         if not failed_by_exit_code_alone:
             return False
         build_missed = any(runners.build_missed(path, run.output) for path in self.old.added_code)

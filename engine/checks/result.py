@@ -81,7 +81,7 @@ async def run_with_retries(
     may_pass = on_base.expected_to_fail if has_old_tests else set()
     for retry in range(bound.check.retries + 1):
         run = (await runner.run(bound, commit, retry)).with_marks_enforced(but_for=may_pass)
-        failure = failure_in(bound.check, run, on_base.with_marks_enforced())
+        failure = failure_in(bound.check, run, on_base)
         if failure is None:
             return CheckResult(run, flaky=retry > 0)
     return CheckResult(run, failure)
@@ -91,9 +91,8 @@ def failure_in(check: Check, run: CheckRun, on_base: CheckRun) -> Failure | None
     """Return why one run is no pass. An exit code of 0 is never enough where a report is due."""
     if run.failure:
         return run.failure
-    allowed_to_fail = on_base.failed if check.allow_preexisting else set()
-    if newly_failed := run.failed - allowed_to_fail:
-        return tests_failed(run.without_suites(newly_failed), run.mask)
+    if failed := newly_failed(check, run, on_base):
+        return tests_failed(run.without_suites(failed), run.mask)
     if run.exit_code and run.failed and run.report_problem:
         reason = f"its old failures are excused only if all tests run, but {run.report_problem}"
         return Failure("check_failed", f"exited with {run.exit_code}; {reason}")
@@ -107,6 +106,12 @@ def failure_in(check: Check, run: CheckRun, on_base: CheckRun) -> Failure | None
     if run.tests is None and report_is_due:
         return Failure("report_missing", "exited with 0, but wrote no test report")
     return None
+
+
+def newly_failed(check: Check, run: CheckRun, on_base: CheckRun) -> set[str]:
+    """Return what failed, without what `allow_preexisting` excuses."""
+    excused = on_base.with_marks_enforced().failed if check.allow_preexisting else set()
+    return run.failed - excused
 
 
 def _exits_alike(run: CheckRun, on_base: CheckRun) -> bool:

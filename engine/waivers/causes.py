@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import attrs
 
 from engine import runners
-from engine.checks.result import CheckResult
+from engine.checks.result import CheckResult, newly_failed
 from engine.waivers.experiment import Experiment, single_tests
 from engine.waivers.search import Need, find_needs
 from engine.waivers.versions import ChangedFiles, read_versions
@@ -98,8 +98,8 @@ def _tells_tests_apart(experiment: Experiment, result: CheckResult) -> bool:
 
 def _wants_new_tests(experiment: Experiment, result: CheckResult) -> bool:
     """Return whether a check may have failed since it names new tests, or measures coverage."""
-    run = result.run
-    if not run.exit_code or run.failure or run.failed:
+    run, check = result.run, experiment.check
+    if not run.exit_code or run.failure or newly_failed(check.bound.check, run, check.on_base):
         return False
     if experiment.has_report:
         return not run.ran_tests and not experiment.check.on_base.ran_tests
@@ -192,7 +192,7 @@ def _silenced(experiment: Experiment, texts: ChangedFiles, with_old: CheckResult
 
 def _function_of(test_id: str) -> str:
     """Return a test's id without the case that pytest or Go adds to it."""
-    home, _, name = test_id.partition("::")
+    home, _, name = (runners.subtest_parent(test_id) or test_id).partition("::")
     is_title = re.search(r"\.(?:[cm]?[jt]sx?|bats)$", home)  # which may hold any text
     return f"{home}::{name if is_title else re.split(r'[/[]', name)[0]}"
 

@@ -9,7 +9,7 @@ from engine.runners import TestResult
 from missions import Check, Command
 from tests.engine.gate.kit import ONCE, codes_of, try_each, writes
 from tests.engine.waivers.kit import found_in, judged
-from tests.support.missions import FIXED, MEND, PYTEST, TEST
+from tests.support.missions import BROKEN, FIXED, MEND, PYTEST, TEST
 from tests.support.parts import need_part, need_program
 
 UNITTEST = "python -m unittest discover -s tests"
@@ -97,6 +97,20 @@ class Sums(unittest.TestCase):
     ran, _ = try_each(project, MEND, f"{MEND}; {unmark}", checks=checks, tests=tests)
     assert codes_of(ran) == ["tests_failed", None]
     assert not any(found_in(ran))
+
+
+@pytest.mark.slow
+def test_an_old_failure_hides_no_coverage_bar_and_new_tests_may_meet_it(project):
+    bar = """import calc
+def pytest_sessionfinish(session):
+    if any(name not in calc.USED for name in calc.NAMES): session.exitstatus = 1
+"""
+    project.commit({"conftest.py": bar, "calc.py": f"{BROKEN}USED, NAMES = [], []\n"})
+    untested = "echo 'NAMES.append(1)' >> calc.py"
+    test = writes({"tests/test_new.py": "import calc\ndef test_it(): calc.USED.append(1)\n"})
+    checks = [{"run": PYTEST, "allow_preexisting": True}]
+    ran, _ = try_each(project, untested, f"{untested}; {test}", checks=checks)
+    assert codes_of(ran) == ["check_failed", None]
 
 
 @pytest.mark.slow
