@@ -5,7 +5,6 @@ It runs in the project's own Python and pytest, which may be much older than the
 
 from __future__ import annotations
 
-import copy
 import itertools
 import json
 import os
@@ -24,6 +23,7 @@ _RUNS_NO_TEST = (
 )
 _TEST_FILE = re.compile(r"(.*/)?(test_[^/:]*|[^/:]*_test)\.py")
 _UNEXPECTED_PASS = re.compile(r"\[XPASS\(strict\)\]|(Failed: )?Unexpected success(: |$)")
+_FOR_SUBTESTS = re.compile(r"contains \d+ failed subtests?")
 _LOAD_OPTION = "-p engine_evidence"
 _WORST_FIRST = ("failed", "skipped", "passed")
 # Of each end of a long text. The engine shows far less, and needs the rest to recognise secrets.
@@ -101,13 +101,13 @@ class _Recorder:
         self.file.write(self.dumps(record) + "\n")
 
     def write_report(self, nodeid: str, report: Any, status: str | None = None) -> None:
-        if report.failed:
+        if _outcome(report) == "failed":
             printed = (report.capstdout + report.capstderr)[-_HELD:]
             self.write(nodeid, status or "failed", str(report.longreprtext), printed=printed)
         else:
             is_known = report.skipped and hasattr(report, "wasxfail")
             is_marked = is_known or hasattr(report, "passed_unexpectedly")
-            self.write(nodeid, report.outcome, expected_to_fail=is_marked)
+            self.write(nodeid, _outcome(report), expected_to_fail=is_marked)
 
     def pytest_configure(self, config: Any) -> None:
         # Otherwise one broken file would hide every other test of the base.
@@ -142,8 +142,7 @@ class _Recorder:
         if report.outcome not in _WORST_FIRST:  # It is about to be run again.
             reports.clear()
         elif report.when == "call" or not report.passed:
-            # pytest will fail a test for its subtests, which would hide a failure of its own.
-            reports.append(copy.copy(report))
+            reports.append(report)
         if report.when not in ("setup", "call"):  # The teardown, or the death of an xdist worker.
             self.finish(report.nodeid)
         yield
@@ -154,12 +153,12 @@ class _Recorder:
         subtests = [report for report in reports if _is_subtest(report)]
         if not own:
             return
-        worst, *others = sorted(own, key=lambda report: _WORST_FIRST.index(report.outcome))
+        worst, *others = sorted(own, key=lambda report: _WORST_FIRST.index(_outcome(report)))
         self.finished.add(nodeid)
         self.note_file(nodeid.partition("::")[0], "skipped" if worst.skipped else "passed")
         self.write_report(nodeid, worst)
         for report in others:
-            if report.failed:
+            if _outcome(report) == "failed":
                 self.write_report(f"{nodeid} (teardown)", report, "stray")
         for report in subtests:
             self.write_report(f"{nodeid} ({_label(report.context)})", report)
@@ -206,6 +205,12 @@ def _passed_unexpectedly(report: Any) -> bool:
     """Return whether a test failed only because it is marked as expected to fail."""
     is_failed_call = report.failed and report.when == "call"
     return bool(is_failed_call and _UNEXPECTED_PASS.match(str(report.longrepr)))
+
+
+def _outcome(report: Any) -> str:
+    """pytest fails a test for its subtests, which would hide a later failure of its own."""
+    is_for_subtests = isinstance(report.longrepr, str) and _FOR_SUBTESTS.fullmatch(report.longrepr)
+    return "passed" if is_for_subtests else str(report.outcome)
 
 
 def _is_subtest(report: Any) -> bool:

@@ -207,7 +207,9 @@ def test_fixtures_subtests_and_known_failures(project, command):
     outcome = project.run(command)
     parts = {"": "passed", " (subtest)": "passed"}
     parts |= {" (subtest a, n=0)": "failed", " (subtest n=1)": "skipped"}
-    assert {name.removeprefix("test_a.py::"): s for name, s in outcome.statuses.items()} == {
+    # xdist puts a subtest's values in quotes.
+    statuses = {name.replace("'", ""): status for name, status in outcome.statuses.items()}
+    assert {name.removeprefix("test_a.py::"): status for name, status in statuses.items()} == {
         "test_teardown": "failed",
         "test_both": "failed",
         "test_both (teardown) (error outside a test)": "failed",
