@@ -35,6 +35,7 @@ def held(cost, discount=0.0):
     [
         (Prompt(PAID, 100), 200, 0),
         (Prompt(PAID, 100, cached=70), 200, 105),
+        (Prompt(PAID, 100, cached=20), 200, 30),
         (
             Prompt(attrs.evolve(PAID, price=Price(2e6, 0, 0.5e6, cache_write=3e6)), 100, 70),
             300,
@@ -64,6 +65,8 @@ def test_the_price_of_a_prompt(prompt, worst, discount):
         (Account(199.5), INPUT_ONLY, 1, 1, 0),
         (Account(200), INPUT_ONLY, 1, 1, math.inf),
         (Account(0), FREE, 1, 1, math.inf),
+        (Account(100, spent=Usage(cost_usd=300)), FREE, 1, 1, math.inf),
+        (Account(None, 1000), UNPRICED, 1, 1, 900),
         (Account(1000), UNPRICED, 1, 1, 0),
         (Account(1000, spent=Usage(cost_usd=None)), PAID, 1, 1, 0),
     ],
@@ -177,7 +180,14 @@ async def test_a_request_that_a_limit_cannot_cover_is_refused(ledger, who, model
 
 @pytest.mark.parametrize(
     ("spent", "cached", "affordable"),
-    [(850, 70, 75), (940, 70, 30), (950, 70, None), (850, 0, None), (800, 70, None)],
+    [
+        (850, 70, 75),
+        (940, 70, 30),
+        (950, 70, None),
+        (850, 0, None),
+        (800, 70, None),
+        (700, 70, None),
+    ],
 )
 async def test_a_refusal_says_how_long_a_history_would_fit(spent, cached, affordable):
     ledger = Ledger(1000, spent=Usage(cost_usd=spent))
