@@ -73,3 +73,32 @@ def test_without_waivers_only_hides_no_failure_and_draws_a_note(project_with):
     ran, _ = try_each(project, f"{ONLY}; {RAISE_FEE}", ONLY, checks=["mocha"])
     assert codes_of(ran) == ["old_tests_failed", None]
     assert any(FEE in note and TAX in note for note in ran.task["notes"])
+
+
+def test_only_what_failed_on_the_base_is_excused(project_with):
+    broken = "exports.fee = () => 0;\nexports.tax = () => 0;\n"
+    hooked = 'describe("end", () => { after(() => shop.close()); it("is near", () => {}); });'
+    files = {"shop.js": broken, "test/shop.js": TESTS + hooked}
+    project = project_with("mocha-tap/old", "mocha", files)
+    ran, _ = try_each(
+        project,
+        "echo 'process.once(`beforeExit`, () => shop.crash());' >> shop.js",
+        "sed -i '1s/0/3/' shop.js; echo 'exports.close = () => {};' >> shop.js",
+        checks=[{"run": "mocha", "allow_preexisting": True}],
+    )
+    assert [code is None for code in codes_of(ran)] == [False, True]
+
+
+def test_an_old_failure_in_vitest_excuses_no_new_rejection(project_with):
+    tests = """import "./shop.js";
+test("old", () => { throw new Error(); });
+test("waits", () => new Promise((done) => setTimeout(done)));
+"""
+    project = project_with("vitest/4", "vitest", {"shop.js": "", "a.test.js": tests})
+    ran, _ = try_each(
+        project,
+        "echo 'Promise.reject(new Error());' > shop.js",
+        "echo '// harmless' > shop.js",
+        checks=[{"run": "vitest run --globals", "allow_preexisting": True}],
+    )
+    assert codes_of(ran) == ["tests_failed", None]
