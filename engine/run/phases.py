@@ -9,6 +9,7 @@ import attrs
 
 from engine.gate.gate import run_gate
 from engine.journal import events as e
+from engine.journal.grants import waivers_of_change
 from engine.journal.outcome import head_is_proven, is_done, obstacles
 from engine.journal.state import Evidence, RunState
 from engine.preflight.baseline import try_the_base
@@ -57,7 +58,7 @@ async def run_phases(run: ActiveRun, ignored: Sequence[str]) -> None:
     if _needs_repair(state):
         await add_repair(run)
         await _run_tasks(run)
-    elif state.final_gate_passed and not head_is_proven(state):
+    elif _needs_a_person(state):
         await hold_whole_change(run)
         await _run_tasks(run)
 
@@ -101,6 +102,11 @@ def _needs_repair(state: RunState) -> bool:
     """Return whether every task passed, and the whole change failed all the same."""
     whole_failed = state.final is not None and state.final.status == "failed"
     return whole_failed and all(task.merged for task in state.tasks.values())
+
+
+def _needs_a_person(state: RunState) -> bool:
+    """Return whether the final gate passed, and left waivers that have no grant."""
+    return state.final_gate_passed and not all(each.granted for each in waivers_of_change(state))
 
 
 async def _check_partial_delivery(run: ActiveRun) -> None:
