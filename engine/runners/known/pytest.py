@@ -35,9 +35,10 @@ _PLUGIN: dict[str, Path | str] = {
 _LOAD_OPTION = "-p engine_evidence"
 _PROGRAMS = ("python", "python3", "pytest", "py.test", "coverage")
 
-# For a command that has replaced PYTHONPATH. With -I or -E, Python ignores that variable.
+# For a command that has replaced PYTHONPATH, or a pytest that loads no plugin by itself.
+# With -I or -E, Python ignores that variable.
 _SHIM = rf"""
-[ -f "$probes/restore-python-path" ] || return
+[ -f "$probes/load-pytest-plugin" ] || return
 export PYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}$probes/python"
 case "$name $* " in
     py*" -"[IE]*" pytest "* | py*" -"?[IE]*" pytest "*) ;;
@@ -70,17 +71,18 @@ def _instrument(check: CheckCommand) -> Instrumentation:
     nearby = Nearby.read(check.script, check.cwd, _SETTINGS_FILES)
     settings = "\n".join([nearby.scripts, nearby.settings, *_own_variables(check.environment)])
     may_lose_path = _LOSES_PATH.search(nearby.scripts) is not None
+    stops_autoload = _STOPS_AUTOLOAD.search(settings) is not None
 
     files, shims = dict(_PLUGIN), []
-    if may_lose_path:
-        files["restore-python-path"] = ""
+    if may_lose_path or stops_autoload:
+        files["load-pytest-plugin"] = ""
         path = check.environment.get("PATH")
         shims = [name for name in _PROGRAMS if shutil.which(name, path=path)]
         shims += [each.program for each in invocations if each.is_found_on_path]
 
     option = ""
-    if _STOPS_AUTOLOAD.search(settings) and not may_lose_path:
-        option = _LOAD_OPTION
+    if stops_autoload and invocations and not may_lose_path:
+        option = _LOAD_OPTION  # It is an error where the plugin cannot be imported.
     elif not _CHOOSES_JUNIT.search(settings):
         # For a pytest that misses the plugin. One that loads it drops this option.
         option = shlex.quote(f"--junitxml={check.fallback_report}")
@@ -98,12 +100,12 @@ def _own_variables(environment: Mapping[str, str]) -> list[str]:
 
 
 def _must_report(invocation: Invocation) -> bool:
-    if _LOSES_PATH.search(invocation.script):
-        ignores_path = re.search(r" -[A-Za-z]*[IE]", invocation.text)
-        is_wrapped = _MAY_PREPEND_PATH.search(invocation.text)
-        return invocation.reaches_shim() and not ignores_path and not is_wrapped
-    replaces_options = "PYTEST_ADDOPTS" in invocation.script
-    return not (replaces_options and _STOPS_AUTOLOAD.search(invocation.script))
+    """A command that replaces our variables is sure to report only by way of the shim."""
+    if not _LOSES_PATH.search(invocation.script) and "PYTEST_ADDOPTS" not in invocation.script:
+        return True
+    ignores_path = re.search(r" -[A-Za-z]*[IE]", invocation.text)
+    is_wrapped = _MAY_PREPEND_PATH.search(invocation.text)
+    return invocation.reaches_shim() and not ignores_path and not is_wrapped
 
 
 def _is_given(path: str, script: str) -> bool:

@@ -117,7 +117,7 @@ def test_by_its_full_path(project):
 
 def test_runs_that_end_early(project):
     project.write({"one/src/lib.rs": LIB.replace("{ 1 }", "{ std::process::exit(0) }")})
-    outcome = project.run("cargo test --lib good")
+    outcome = project.run("cargo test --lib good -- --format terse")
     assert outcome.code == 0
     assert "ended before" in outcome.report.problem
     project.write({"one/src/lib.rs": "not rust"})

@@ -73,6 +73,7 @@ BY_PATH = shlex.quote(sys.executable)
         ("make test", "", "PYTHONPATH=. python -m pytest -p no:junitxml"),
         ("make test", HOSTILE, "sh ci/test.sh"),
         ("make test", "--junitxml=own.xml", "PYTHONPATH=. pytest"),
+        ("make test", HOSTILE, "PYTEST_ADDOPTS=-q pytest"),
         ("pytest", HOSTILE, ""),
         (f"{BY_PATH} -m pytest -n 1", "--disable-plugin-autoload -p xdist --junitxml=own.xml", ""),
         ("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=. pytest -p no:junitxml", "", ""),
