@@ -35,7 +35,7 @@ def held(cost, discount=0.0):
     [
         (Prompt(PAID, 100), 200, 0),
         (Prompt(PAID, 100, cached=70), 200, 105),
-        (Prompt(PAID, 100, cached=20), 200, 30),
+        (Prompt(attrs.evolve(PAID, price=Price(2e6, 0, 0.5e6, cache_write=3e6)), 100, 20), 300, 50),
         (
             Prompt(attrs.evolve(PAID, price=Price(2e6, 0, 0.5e6, cache_write=3e6)), 100, 70),
             300,

@@ -1,6 +1,7 @@
 """Where masking and cutting begin and end, case by case."""
 
 import json
+import re
 import tracemalloc
 
 import pytest
@@ -46,6 +47,10 @@ def starred(text):
 )
 def test_what_a_named_secret_hides(secret, text, shown):
     assert starred(masker(secrets=[secret]).mask(text)) == shown
+
+
+def test_a_placeholder_keeps_the_form_that_saved_conversations_hold():
+    assert re.fullmatch(r"\[masked:key:[0-9a-f]{10}\]", masker(keys=["QWXZ"]).mask("QWXZ"))
 
 
 def test_a_pattern_is_found_in_the_shortest_text():
