@@ -28,6 +28,7 @@ Inputs = Annotated[Mapping[str, str], "inputs"]
 Variables = Annotated[Mapping[str, str | None], "variables"]
 
 Item = str | Mapping[str, str]
+EvidenceWord = Literal["checked", "fail_to_pass", "holdout", "judged", "confirmed"]
 
 # The backends that a mission may name when the caller lists none. A new one is not added here: the
 # engine passes its registry's names to the loader and the schema, and the backend checks its keys.
@@ -75,6 +76,7 @@ class Check:
     proof: bool = _key("It must fail without the change's non-test files.", False)
     allow_preexisting: bool = _key("Tests that failed on the base may go on failing.", False)
     retries: int = _key("Further runs after a failure. A late pass is reported as flaky.", 0)
+    holdout: Path | None = _key("A host folder of hidden files, for this check alone.", None)
 
 
 @attrs.frozen(kw_only=True)
@@ -222,6 +224,7 @@ class Task:
     needs: tuple[Name, ...] = _key("The ids of tasks that must pass first.", ())
     for_each: ForEach | None = _key("Makes a task for each item.", None)
     checks: tuple[Check, ...] = _key("Checks of its own, beside the mission's.", ())
+    criteria: tuple[Name, ...] = _key("Sentences that its judges must each find true.", ())
     setup: Command | None = _key("Runs after the mission's `setup`.", None)
     paths: tuple[Glob, ...] = _key("The only files that it may touch (any).", ())
     tests: Tests | None = _key("Its own `tests`. All but `may_change` is inherited.", None)
@@ -292,6 +295,8 @@ class Mission:
     setup: Command | None = _key("A command that prepares a checkout.", None)
     services: tuple[Service, ...] = _key("Servers to start inside each sandbox.", ())
     checks: tuple[Check, ...] = _key("Commands that the delivered commit must pass.", ())
+    criteria: tuple[Name, ...] = _key("Sentences that the judges must each find true.", ())
+    require: tuple[EvidenceWord, ...] = _key("The kinds of evidence that a pass must have.", ())
     protect: tuple[Glob, ...] = _key("Files that no task may add, change or delete.", ())
     tests: Tests = _key("Which old tests judge the new code.", Tests())
     models: Mapping[str, ModelEntry] = _key("Models, by the name that roles use.", dict)

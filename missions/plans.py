@@ -16,7 +16,7 @@ from missions.model import Mission, Task, Tests
 from missions.structure import Builder
 from missions.tree import MappingNode, Node, ScalarNode, SequenceNode, as_list, child, from_data
 
-_MAY_BE_BLANK = ("needs", "checks", "paths", "lock", "for_each", "setup", "name")
+_MAY_BE_BLANK = ("needs", "checks", "criteria", "paths", "lock", "for_each", "setup", "name")
 
 
 def parse_plan(tasks: object, mission: Mission) -> tuple[Task, ...]:
@@ -58,6 +58,11 @@ def _refusals(task: Task, mission: Mission) -> Iterator[tuple[str | int, ...]]:
     for index, check in enumerate(task.checks):
         if check.allow_preexisting:
             yield "checks", index, "allow_preexisting", "a plan may not excuse failing tests"
+        if check.holdout:
+            yield "checks", index, "holdout", "a plan may not name a host folder; remove this key"
+    needs_checks = {"checked", "fail_to_pass"}.intersection(mission.require)
+    if needs_checks and not mission.checks and not task.checks:
+        yield "checks", "the mission requires checks and has none, so give each task its own"
 
 
 def render_plan(mission: Mission, raw_tasks: object) -> str:

@@ -51,6 +51,7 @@ class Outcome:
     turns: int = 0
     usage: Usage = Usage()
     exit_code: int | None = None  # of a CLI or a command
+    commands: int = 0  # how many it ran with its shell tool
 
 
 @attrs.frozen

@@ -67,6 +67,7 @@ class Progress:
 
     def __init__(self) -> None:
         self.turns = 0
+        self.commands = 0
         self.usage = Usage()
         self.exit_code: int | None = None
         self.inbox: list[str] = []

@@ -98,6 +98,7 @@ class ResolvedRoles:
                 self.planner = self._add("planner", mission.roles.planner, ("roles", "planner"))
         if self._faults:
             raise MissionError(list(dict.fromkeys(self._faults)))
+        self._warn_of_shared_models()
 
     @property
     def models(self) -> list[Model]:
@@ -126,6 +127,17 @@ class ResolvedRoles:
         if self.is_cost_limited(role) and not role.agent.login:
             return [model.under_cost_limit() for model in role.agent.models]
         return list(role.agent.models)
+
+    def _warn_of_shared_models(self) -> None:
+        workers = [role.agent.model for role in self.all if role.kind == "worker"]
+        names = {model.name for model in workers if model}
+        for judge in self.all:
+            is_judge = judge.kind in ("validator", CONFIRMER)
+            if is_judge and judge.agent.model and judge.agent.model.name in names:
+                self._warn(
+                    f"The {judge.name} has the worker's own model, {judge.model}, so it shares "
+                    "the worker's blind spots. Give it another."
+                )
 
     def _read_context(self) -> Iterator[Attachment]:
         for index, path in enumerate(self._mission.context):

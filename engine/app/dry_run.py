@@ -11,6 +11,7 @@ from engine.agents.roles import ResolvedRoles
 from engine.checks.bound import setup_for
 from engine.journal.folder import RunFolder, cache_folder
 from engine.journal.recorder import WarningsOnly
+from engine.preflight.attainable import ensure_attainable
 from engine.preflight.baseline import probe_programs
 from engine.preflight.gateway import open_run_gateway
 from engine.preflight.items import list_items
@@ -40,6 +41,7 @@ async def dry_run(file: Path, options: Options, *, with_setup: bool = False) -> 
     has_makers = mission.roles.worker or mission.roles.planner
     judges_only = not (has_makers or mission.tasks or options.models)
     roles = ResolvedRoles(mission, options.models, lambda path: path, judges_only=judges_only)
+    ensure_attainable(mission, roles)
     work = Path(tempfile.mkdtemp(prefix=f"check-{os.getpid()}-", dir=cache_folder()))
     recorder = WarningsOnly([])
     try:

@@ -208,6 +208,7 @@ def _first_event(run_id: str, prepared: Prepared, branch: str | None) -> RunStar
         checks=tuple(check.name for check in mission.checks),
         judges=tuple(judge.name for judge in prepared.roles.judges),
         steps=tuple(step.name for step in steps_for(mission, prepared.roles)),
+        require=mission.require,
         launch=Launch(
             mission=str(mission.path.parent.resolve() / mission.path.name),
             digest=source.digest,

@@ -12,12 +12,12 @@ from engine.app.delivery import deliver
 from engine.app.opening import OpenedRun
 from engine.app.restoring import FolderRestorer
 from engine.errors import MACHINE_FAULTS, Refusal, Trouble, notes_of
-from engine.journal.events import Halted, RunEnded, TaskEnded
+from engine.journal.events import Halted, RunEnded, TaskEnded, Warned
 from engine.journal.failures import Code, Failure
 from engine.journal.folder import RunFolder
 from engine.journal.outcome import EXIT_CODES, conclusion, is_done
 from engine.journal.recorder import Recorder
-from engine.journal.state import RunState
+from engine.journal.state import NOTHING_CHANGED, RunState
 from engine.journal.writer import JournalWriter
 from engine.reports.artifacts import write_reports
 from engine.run.stop import Stop
@@ -85,6 +85,8 @@ async def _end_run(run: OpenedRun, stop: Stop) -> None:
         await recorder.record(
             Halted(status=failure.status, code=failure.code, reason=failure.reason)
         )
+    if is_done(state) and not await store.changes(state.started.base, state.head):
+        await recorder.record(Warned(text=NOTHING_CHANGED))
     branch = await deliver(state, store, run.prepared.source.origin.repository, recorder)
     await recorder.record(*_endings_of_open_tasks(state))
     ended = _last_event(state, branch, stop.exit_code)

@@ -60,6 +60,7 @@ class CheckResult:
             seconds=self.run.seconds,
             tests=dict(counts) or None,
             flaky=self.flaky,
+            holdout=bound.check.holdout is not None,
         )
 
     def useful_output(self) -> str:

@@ -4,14 +4,22 @@ from engine.agents.roles import ResolvedRoles
 from engine.gate.context import JobContext
 from engine.gate.input import GateInput
 from engine.gate.step import GateStep, StepResult
-from engine.gate.steps import checks, judges, rules, waivers
+from engine.gate.steps import checks, evidence, findings, judges, rules, waivers
 from engine.gate.submission import read_submission
 from engine.journal.events import StepEnded
 from engine.journal.failures import Failure
 from missions import Mission
 
 # The cheapest come first, so that no judge is paid for a change that a rule refuses.
-STEPS = (rules.STEP, checks.STEP, waivers.STEP, judges.VALIDATORS, judges.CONFIRMER)
+STEPS = (
+    rules.STEP,
+    findings.STEP,
+    checks.STEP,
+    waivers.STEP,
+    evidence.STEP,
+    judges.VALIDATORS,
+    judges.CONFIRMER,
+)
 
 
 def steps_for(mission: Mission, roles: ResolvedRoles) -> list[GateStep]:

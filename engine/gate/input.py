@@ -6,7 +6,9 @@ from typing import Any
 import attrs
 
 from engine.checks.bound import BoundCheck
+from engine.gate.criteria import Criterion
 from engine.journal.events import Stage, Verdict
+from engine.journal.findings import EarlierFinding
 from engine.workspace.store import Edits
 from engine.workspace.workspace import Setup
 from missions import Tests
@@ -22,6 +24,9 @@ class GateInput:
     checks: tuple[BoundCheck, ...]
     setup: Setup
     tests: Tests
+    criteria: tuple[Criterion, ...] = ()  # those that this gate's judges rule on
+    messages: tuple[str, ...] = ()  # what a person told the task
+    earlier_findings: tuple[EarlierFinding, ...] = ()
     paths: tuple[str, ...] = ()  # the only globs that the change may touch
     partial: bool = False  # one task of several, so excused what failed before it
     has_next_attempt: bool = False  # a worker will read why it failed

@@ -7,7 +7,9 @@ import attrs
 from engine.checks.old_tests import OldTests, TestFiles, compare_tests
 from engine.gate.diff import readable_diff
 from engine.gate.input import GateInput
+from engine.gate.verdicts import Question
 from engine.journal.events import CheckEnded, Waiver
+from engine.journal.findings import EarlierFinding
 from engine.waivers.compare import Comparison
 from engine.workspace.attributes import converted_anew
 from engine.workspace.merge import renames
@@ -29,6 +31,11 @@ class Submission:
     checks: list[CheckEnded] = attrs.Factory(list)
     comparisons: list[Comparison] = attrs.Factory(list)  # of each check with the base's
     waivers: list[Waiver] = attrs.Factory(list)  # those that have yet to be granted
+    earlier_findings: list[EarlierFinding] = attrs.Factory(list)  # as of this commit
+
+    @property
+    def question(self) -> Question:
+        return Question(self.waivers_for_judges, self.gate.criteria)
 
     @property
     def waivers_for_judges(self) -> Sequence[Waiver]:

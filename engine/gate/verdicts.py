@@ -1,123 +1,153 @@
 """The form of a verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
 import attrs
 
-from engine.journal.events import Finding, Waiver, WaiverRuling
+from engine.gate.criteria import Criterion
+from engine.gate.findings import LONGEST_REPRO
+from engine.journal.events import CriterionRuling, Finding, Waiver, WaiverRuling
+from engine.text import listing
 from workers import Answer
 
 _SEVERITIES = ("blocker", "major", "minor")
+_TEXT = {"type": "string"}
 
-VERDICT_SCHEMA: dict[str, Any] = {
-    "type": "object",
-    "properties": {
-        "verdict": {"type": "string", "enum": ["pass", "fail"]},
-        "summary": {"type": "string", "description": "Why, in a few sentences."},
-        "findings": {
-            "type": "array",
-            "items": {
-                "type": "object",
-                "properties": {
-                    "severity": {"type": "string", "enum": list(_SEVERITIES)},
-                    "file": {"type": "string"},
-                    "line": {"type": "integer"},
-                    "message": {"type": "string"},
-                },
-                "required": ["severity", "message"],
-            },
-        },
-    },
-    "required": ["verdict", "summary"],
+
+def _object(properties: dict[str, Any], *required: str) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+def _rulings(description: str, reason: str, decision: str) -> dict[str, Any]:
+    """The reason comes first, so that a model writes it before it decides."""
+    properties = {"id": _TEXT, reason: _TEXT, decision: {"type": "boolean"}}
+    return {"type": "array", "description": description, "items": _object(properties, *properties)}
+
+
+_FINDING = {
+    "severity": {"type": "string", "enum": list(_SEVERITIES)},
+    "file": _TEXT,
+    "line": {"type": "integer"},
+    "message": _TEXT,
+    "repro": _TEXT | {"description": "A shell command that exits non-zero until it is mended."},
 }
-
-_RULINGS = {
-    "type": "array",
-    "description": "A ruling on each waiver. One that is left out is refused.",
-    "items": {
-        "type": "object",
-        "properties": {
-            "id": {"type": "string"},
-            "why": {"type": "string"},
-            "granted": {"type": "boolean"},
-        },
-        "required": ["id", "why", "granted"],
-    },
+_PROPERTIES = {
+    "verdict": {"type": "string", "enum": ["pass", "fail"]},
+    "summary": {"type": "string", "description": "Why, in a few sentences."},
+    "findings": {"type": "array", "items": _object(_FINDING, "severity", "message")},
 }
+_WAIVERS = _rulings("A ruling on each waiver. One that is left out is refused.", "why", "granted")
+_CRITERIA = _rulings("A ruling on each criterion.", "evidence", "met")
+VERDICT_SCHEMA = _object(_PROPERTIES, "verdict", "summary")
 
 
-def _fault(value: Any) -> str | None:
-    if value.get("verdict") not in ("pass", "fail"):
-        return '`verdict` must be "pass" or "fail"'
-    if not isinstance(value.get("summary"), str):
-        return "`summary` must be text"
-    if not isinstance(findings := value.get("findings"), list | None):
-        return "`findings` must be a list"
+@attrs.frozen
+class Question:
+    """What a judge must rule on, beside the change as a whole."""
+
+    waivers: Sequence[Waiver] = ()
+    criteria: Sequence[Criterion] = ()
+
+    @property
+    def answer(self) -> Answer:
+        rulings = {}
+        if self.waivers:
+            rulings["waivers"] = _WAIVERS
+        if self.criteria:
+            rulings["criteria"] = _CRITERIA
+        schema = VERDICT_SCHEMA | {"properties": rulings | _PROPERTIES}
+        return Answer("verdict", "Your judgement of the change.", schema, self.fault_in)
+
+    def fault_in(self, answer: Any) -> str | None:
+        return next(self._faults(answer), None)
+
+    def read(self, answer: dict[str, Any]) -> dict[str, Any]:
+        """Return a valid answer's fields, for its event.
+
+        A pass is a fail if it has a blocker, an unmet criterion, or a waiver that is not granted.
+        """
+        findings = tuple(map(_finding, answer.get("findings") or ()))
+        waivers = tuple(_on_waiver(each, answer.get("waivers") or ()) for each in self.waivers)
+        ruled = (_on_criterion(each, answer.get("criteria") or ()) for each in self.criteria)
+        criteria = tuple(filter(None, ruled))
+        is_blocked = any(finding.severity == "blocker" for finding in findings)
+        is_refused = any(not ruling.granted for ruling in waivers)
+        is_unmet = any(not ruling.met for ruling in criteria)
+        return {
+            "verdict": "fail" if is_blocked or is_refused or is_unmet else answer["verdict"],
+            "summary": answer["summary"],
+            "findings": findings,
+            "waivers": waivers,
+            "criteria": criteria,
+        }
+
+    def _faults(self, answer: Any) -> Iterator[str]:
+        """Each test may rest on those before it, so only the first fault is to be taken."""
+        if answer.get("verdict") not in ("pass", "fail"):
+            yield '`verdict` must be "pass" or "fail"'
+        if not isinstance(answer.get("summary"), str):
+            yield "`summary` must be text"
+        yield from _faults_in_findings(answer.get("findings"))
+        if self.waivers:
+            yield from _faults_in_rulings(answer, "waivers", "why", "granted")
+        if self.criteria:
+            yield from _faults_in_rulings(answer, "criteria", "evidence", "met")
+        fields = self.read(answer)
+        ruled = {ruling.id for ruling in fields["criteria"]}
+        left_out = [criterion.id for criterion in self.criteria if criterion.id not in ruled]
+        if left_out and fields["verdict"] == "pass":
+            yield f"a pass must rule on every criterion, and `criteria` lacks {listing(left_out)}"
+
+
+def _faults_in_findings(findings: object) -> Iterator[str]:
+    if not isinstance(findings, list | None):
+        yield "`findings` must be a list"
+        return
     for finding in findings or ():
         if not isinstance(finding, dict) or finding.get("severity") not in _SEVERITIES:
-            return 'each finding needs a `severity`: "blocker", "major" or "minor"'
+            yield 'each finding needs a `severity`: "blocker", "major" or "minor"'
         if not isinstance(finding.get("message"), str):
-            return "each finding needs a `message`"
+            yield "each finding needs a `message`"
         if not isinstance(finding.get("file"), str | None):
-            return "a finding's `file` must be text"
+            yield "a finding's `file` must be text"
         if type(finding.get("line")) not in (int, type(None)):
-            return "a finding's `line` must be a whole number"
-    return None
+            yield "a finding's `line` must be a whole number"
 
 
-def _fault_with_rulings(value: Any) -> str | None:
-    if fault := _fault(value):
-        return fault
-    if not isinstance(rulings := value.get("waivers"), list | None):
-        return "`waivers` must be a list"
-    for ruling in rulings or ():
+def _faults_in_rulings(answer: Any, key: str, reason: str, decision: str) -> Iterator[str]:
+    if not isinstance(answer.get(key), list | None):
+        yield f"`{key}` must be a list"
+    for ruling in answer.get(key) or ():
         if not isinstance(ruling, dict) or not isinstance(ruling.get("id"), str):
-            return "each ruling in `waivers` needs the waiver's `id`"
-        if not isinstance(ruling.get("granted"), bool):
-            return "a ruling's `granted` must be true or false"
-        if not isinstance(ruling.get("why"), str | None):
-            return "a ruling's `why` must be text"
-    return None
+            yield f"each ruling in `{key}` needs an `id`"
+        if not isinstance(ruling.get(decision), bool):
+            yield f"a ruling's `{decision}` must be true or false"
+        if not isinstance(ruling.get(reason), str | None):
+            yield f"a ruling's `{reason}` must be text"
 
 
-VERDICT = Answer("verdict", "Your judgement of the change.", VERDICT_SCHEMA, _fault)
-# A verdict with no rulings is valid all the same: it grants nothing.
-VERDICT_WITH_RULINGS = attrs.evolve(
-    VERDICT,
-    schema=VERDICT_SCHEMA | {"properties": {"waivers": _RULINGS, **VERDICT_SCHEMA["properties"]}},
-    validate=_fault_with_rulings,
-)
-
-
-def read_verdict(answer: dict[str, Any], waivers: Sequence[Waiver] = ()) -> dict[str, Any]:
-    """Return a valid answer's fields, for its event.
-
-    A pass with a blocker is a fail, and so is one that does not grant each of the `waivers`.
-    """
-    findings = tuple(
-        Finding(
-            severity=f["severity"], message=f["message"], file=f.get("file"), line=f.get("line")
-        )
-        for f in answer.get("findings") or ()
+def _finding(given: dict[str, Any]) -> Finding:
+    return Finding(
+        severity=given["severity"],
+        message=given["message"],
+        file=given.get("file"),
+        line=given.get("line"),
+        repro=_as_command(given.get("repro")),
     )
-    blocked = any(finding.severity == "blocker" for finding in findings)
-    rulings = tuple(_ruling_on(waiver, answer.get("waivers") or ()) for waiver in waivers)
-    refused = any(not ruling.granted for ruling in rulings)
-    return {
-        "verdict": "fail" if blocked or refused else answer["verdict"],
-        "summary": answer["summary"],
-        "findings": findings,
-        "waivers": rulings,
-    }
 
 
-def _ruling_on(waiver: Waiver, given: Sequence[dict[str, Any]]) -> WaiverRuling:
-    """Of two rulings on one waiver, a refusal counts."""
-    answers = [ruling for ruling in given if ruling["id"] == waiver.id]
+def _as_command(repro: object) -> str | None:
+    """A repro decides nothing, so one that no shell could be given does not spoil its verdict."""
+    if not isinstance(repro, str) or "\0" in repro or len(repro) > LONGEST_REPRO:
+        return None
+    return repro.encode(errors="replace").decode() if repro.strip() else None
+
+
+def _on_waiver(waiver: Waiver, given: Sequence[dict[str, Any]]) -> WaiverRuling:
     left_out = {"granted": False, "why": "It gave no ruling on this waiver."}
-    ruling = min(answers, key=itemgetter("granted"), default=left_out)
+    ruling = _sternest(given, waiver.id, "granted") or left_out
     return WaiverRuling(
         id=waiver.id,
         granted=bool(ruling["granted"]),
@@ -126,5 +156,17 @@ def _ruling_on(waiver: Waiver, given: Sequence[dict[str, Any]]) -> WaiverRuling:
     )
 
 
-def describe(finding: Finding) -> str:
-    return ": ".join(filter(None, (finding.severity, finding.place, finding.message)))
+def _on_criterion(criterion: Criterion, given: Sequence[dict[str, Any]]) -> CriterionRuling | None:
+    ruling = _sternest(given, criterion.id, "met")
+    if ruling is None:
+        return None
+    evidence = ruling.get("evidence") or ""
+    return CriterionRuling(
+        id=criterion.id, text=criterion.text, met=ruling["met"], evidence=evidence
+    )
+
+
+def _sternest(given: Sequence[dict[str, Any]], name: str, decision: str) -> dict[str, Any] | None:
+    """Return the ruling with this id. Of two, a no counts."""
+    rulings = [ruling for ruling in given if ruling["id"] == name]
+    return min(rulings, key=itemgetter(decision), default=None)

@@ -15,6 +15,8 @@ from engine.briefing.facts import Briefing
 from engine.errors import MACHINE_FAULTS, Trouble
 from engine.files import file_name
 from engine.gate.context import JobContext
+from engine.gate.criteria import mission_criteria, task_criteria
+from engine.gate.findings import for_a_prompt
 from engine.gate.gate import run_gate
 from engine.gate.input import GateInput
 from engine.gate.rules import files_adding
@@ -22,6 +24,7 @@ from engine.jobs.conflicts import show_conflicts, unresolved_conflicts
 from engine.journal.codec import plain
 from engine.journal.events import AttemptSaved, CheckEnded
 from engine.journal.failures import Failure
+from engine.journal.state import REPAIR
 from engine.text import Mask, one_line, tail
 from engine.workspace.checkout import Checkout
 from engine.workspace.workspace import Workspace
@@ -83,7 +86,8 @@ async def run_attempt(context: JobContext, spec: AttemptSpec, place: Path) -> Fa
     if failure:
         return failure
     gate = attrs.evolve(gate, commit=saved.commit, worker=saved.worker, unresolved=saved.unresolved)
-    return await run_gate(context, gate)
+    said_meanwhile = [text for text in spec.said if text not in gate.messages]
+    return await run_gate(context, attrs.evolve(gate, messages=(*gate.messages, *said_meanwhile)))
 
 
 def place_of(workspace: Workspace, task: Task) -> Path:
@@ -141,7 +145,9 @@ def commit_message(run: str, task: Task, mask: Mask) -> str:
     """Write a message from the task alone: judges read it, and must not hear from the worker."""
     prompt = mask(task.prompt.strip())
     title = one_line(prompt.partition("\n")[0], 72)
-    body = "" if title == prompt else f"{prompt[:4000]}\n\n"
+    # A repair's prompt quotes a verdict, which the confirmer must not find in the log.
+    has_body = title != prompt and task.id != REPAIR
+    body = f"{prompt[:4000]}\n\n" if has_body else ""
     return f"{title}\n\n{body}Engine-Run: {run}\nEngine-Task: {one_line(task.id)}\n"
 
 
@@ -167,6 +173,10 @@ async def _prompt(context: JobContext, spec: AttemptSpec, checkout: Checkout, sy
         said=spec.said,
         workdir=context.mission.workdir,
         checks=[bound.check for bound in gate.checks],
+        criteria=task_criteria(context.mission, spec.task),
+        mission_criteria=mission_criteria(context.mission),
+        needs_fail_to_pass="fail_to_pass" in context.mission.require,
+        findings=for_a_prompt(gate.earlier_findings),
         partial=gate.partial,
         paths=gate.paths,
         protected=context.protected,

@@ -13,6 +13,7 @@ FORMAT = 1
 Stage = Literal["base", "attempt", "merge", "final"]
 MessageKind = Literal["say", "approve", "reject", "cancel"]
 WaiverKind = Literal["test", "settings", "script"]
+EvidenceWord = Literal["checked", "fail_to_pass", "holdout", "judged", "confirmed"]
 NewTest = Literal["fails_on_base", "passes_on_base", "gone", "unknown"]
 
 TYPES: "dict[str, type[Event]]" = {}
@@ -85,10 +86,31 @@ class Finding:
     message: str
     file: str | None = None
     line: int | None = None
+    repro: str | None = None  # a command that exits non-zero while the fault is there
+    reproduced: bool | None = None  # `repros.ended` sets it, in the run's state
 
     @property
     def place(self) -> str:
         return ":".join(str(part) for part in (self.file, self.line) if part)
+
+
+@attrs.frozen(kw_only=True)
+class CriterionRuling:
+    """One judge's answer to one criterion."""
+
+    id: str
+    text: str  # the criterion
+    met: bool
+    evidence: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class FailToPass:
+    """What one check shows to have failed before the change, and to pass with it."""
+
+    check: str
+    tests: tuple[str, ...] = ()  # the first few; none where the whole check shows it
+    count: int = 0  # of all such tests
 
 
 @attrs.frozen(kw_only=True)
@@ -138,6 +160,7 @@ class RunStarted(Event):
     checks: tuple[str, ...]  # with `judges` and `steps`, the evidence that a pass needs
     judges: tuple[str, ...]
     steps: tuple[str, ...] = ()  # of the gate, each of which must pass
+    require: tuple[EvidenceWord, ...] = ()
     launch: Launch
 
 
@@ -319,6 +342,7 @@ class CheckEnded(GateEvent):
     seconds: float = 0.0
     tests: Mapping[str, int] | None = None  # how many passed, failed and were skipped
     flaky: bool = False
+    holdout: bool = False
 
 
 @_event("waivers.found")
@@ -329,6 +353,29 @@ class WaiversFound(GateEvent):
     waivers: tuple[Waiver, ...] = ()
     granted_by: Literal["never", "judges", "approve"] | None = None  # the gate's `tests.waivers`
     depends_on: tuple[str, ...] = ()  # where that is not set: the files that would need a waiver
+
+
+@_event("evidence.found")
+@attrs.frozen(kw_only=True)
+class EvidenceFound(GateEvent):
+    """What the checks show of the whole change, beyond that nothing broke."""
+
+    fail_to_pass: tuple[FailToPass, ...] = ()
+    flaky: tuple[str, ...] = ()  # checks that both failed and passed on one tree
+
+
+@attrs.frozen(kw_only=True)
+class ReproResult:
+    repro: str
+    reproduced: bool
+
+
+@_event("repros.ended")
+@attrs.frozen(kw_only=True)
+class ReprosEnded(GateEvent):
+    """Findings' commands were run on this commit: those of its verdicts, or of earlier ones."""
+
+    results: tuple[ReproResult, ...]
 
 
 @_event("verdict", durable=True)
@@ -342,6 +389,8 @@ class Verdict(GateEvent):
     summary: str
     findings: tuple[Finding, ...] = ()
     waivers: tuple[WaiverRuling, ...] = ()
+    criteria: tuple[CriterionRuling, ...] = ()
+    ran: bool | None = None  # whether it ran a command; not known of a `command` judge
 
 
 @_event("final.ended", durable=True)

@@ -32,6 +32,8 @@ Code = Literal[
     # Waivers
     "waiver_needed",
     "waiver_refused",
+    # Evidence
+    "evidence_missing",
     # The judges and the planner
     "validator_failed",
     "confirmer_failed",

@@ -50,7 +50,10 @@ leaves its work where it stands, which is how a resume knows where to go on.
 
 from typing import Literal
 
+import attrs
+
 from engine.journal import events as e
+from engine.journal.findings import with_repros
 from engine.journal.grants import grants_for, grants_of_gate, pins_of, waivers_to_approve
 from engine.journal.outcome import conclusion, task_is_proven, task_passed_gate
 from engine.journal.state import (
@@ -348,6 +351,10 @@ def _add_evidence(state: RunState, event: e.GateEvent) -> None:
             _evidence_for(state, event).rules = event
         case e.WaiversFound():
             _add_waivers(state, event)
+        case e.EvidenceFound():
+            _note_found(_evidence_for(state, event), event)
+        case e.ReprosEnded():
+            _note_repros(_evidence_for(state, event), event)
         case e.StepEnded():
             _evidence_for(state, event).steps[event.step] = event
         case e.Verdict():
@@ -361,6 +368,19 @@ def _add_waivers(state: RunState, event: e.WaiversFound) -> None:
     grants = grants_for(state, state.tasks.get(event.task or ""))
     evidence.waivers = event
     evidence.earlier_grants = {pin: grants[pin] for pin in pins_of(event.waivers) if pin in grants}
+
+
+def _note_found(evidence: Evidence, event: e.EvidenceFound) -> None:
+    evidence.found = event
+    for key, check in evidence.checks.items():
+        if check.name in event.flaky:
+            evidence.checks[key] = attrs.evolve(check, flaky=True)
+
+
+def _note_repros(evidence: Evidence, event: e.ReprosEnded) -> None:
+    evidence.repros.update((result.repro, result.reproduced) for result in event.results)
+    for judge, verdict in evidence.verdicts.items():
+        evidence.verdicts[judge] = with_repros(verdict, evidence.repros)
 
 
 def _evidence_for(state: RunState, event: e.GateEvent) -> Evidence:

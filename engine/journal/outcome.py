@@ -1,11 +1,19 @@
 """What the evidence adds up to. Nothing but `proves` can make a pass."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
-from engine.journal.events import CheckEnded, GateEvent, RulesEnded, StepEnded, Verdict
+from engine.journal.events import (
+    CheckEnded,
+    EvidenceFound,
+    EvidenceWord,
+    GateEvent,
+    RulesEnded,
+    StepEnded,
+    Verdict,
+)
 from engine.journal.failures import Code, Status
 from engine.journal.grants import waivers_in
 from engine.journal.state import Evidence, RunState, TaskState
@@ -27,8 +35,8 @@ def proves(
 ) -> bool:
     """Return whether this very commit passed all that the run requires.
 
-    That is the rules, the checks of the mission and of `tasks`, every judge, every step, and a
-    grant for every waiver.
+    That is the rules, the checks of the mission and of `tasks`, every judge, every step, the kinds
+    of evidence in `require`, and a grant for every waiver.
     `excuses` is for one task among several, which the final gate will judge again: it may be
     excused a check of the mission's, and may have no check or judge of its own.
     """
@@ -55,11 +63,29 @@ def _all_passed(
             return False
         if not _is_pass(result, excuses=excuses):
             return False
-    return True
+    return excuses or set(required.require) <= set(evidence_words(evidence, commit))
 
 
 def _all_granted(state: RunState, evidence: Evidence) -> bool:
     return all(each.granted for each in waivers_in(state, evidence))
+
+
+def evidence_words(evidence: Evidence, commit: str) -> list[EvidenceWord]:
+    """Return the kinds of evidence that the commit has."""
+    checks = list(evidence.checks.values())
+    verdicts = evidence.verdicts.values()
+    results: dict[EvidenceWord, Sequence[GateEvent]] = {
+        "checked": checks,
+        "fail_to_pass": [evidence.found] if evidence.found else [],
+        "holdout": [check for check in checks if check.holdout],
+        "judged": [verdict for verdict in verdicts if verdict.role == "validator"],
+        "confirmed": [verdict for verdict in verdicts if verdict.role == "confirmer"],
+    }
+    return [
+        word
+        for word, each in results.items()
+        if each and all(r.commit == commit and _is_pass(r, excuses=False) for r in each)
+    ]
 
 
 def _is_pass(result: GateEvent, *, excuses: bool) -> bool:
@@ -70,6 +96,8 @@ def _is_pass(result: GateEvent, *, excuses: bool) -> bool:
             return excuses and result.owner is None
         case CheckEnded() | StepEnded():
             return result.status == "passed"
+        case EvidenceFound():
+            return bool(result.fail_to_pass)
         case Verdict():
             return result.verdict == "pass"
     return False
@@ -99,10 +127,11 @@ def head_is_proven(state: RunState) -> bool:
     merged = [task for task in state.tasks.values() if task.merged]
     if not merged:
         return False
-    return proves(state, _final_evidence(state), state.head, merged, excuses=False)
+    return proves(state, final_evidence(state), state.head, merged, excuses=False)
 
 
-def _final_evidence(state: RunState) -> Evidence:
+def final_evidence(state: RunState) -> Evidence:
+    """Return what the gate of the whole change found."""
     task = state.whole_change_task
     if task and task.merged:
         return task.rounds[-1].evidence

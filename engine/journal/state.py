@@ -8,6 +8,7 @@ import attrs
 from engine.journal.events import (
     AttemptEnded,
     CheckEnded,
+    EvidenceFound,
     FinalEnded,
     Halted,
     JobStarted,
@@ -31,6 +32,7 @@ from workers import Usage
 
 MAIN, REPAIR, PLAN = "main", "repair", "plan"
 CONFIRMER = "confirmer"
+NOTHING_CHANGED = "Nothing changed: the base passed as it was, so there is nothing to merge."
 
 # Where a task's work stands. The diagram is at the top of fold.py.
 Phase = Literal["working", "returned", "given_up", "gated", "held", "rejected", "ready", "merged"]
@@ -69,7 +71,9 @@ class Evidence:
 
     rules: RulesEnded | None = None
     checks: dict[tuple[str | None, str], CheckEnded] = attrs.Factory(dict)  # by owner and name
+    found: EvidenceFound | None = None
     verdicts: dict[str, Verdict] = attrs.Factory(dict)  # by judge
+    repros: dict[str, bool] = attrs.Factory(dict)  # whether each command showed its fault
     steps: dict[str, StepEnded] = attrs.Factory(dict)  # by name
     waivers: WaiversFound | None = None
     earlier_grants: dict[str, Grant] = attrs.Factory(dict)  # of its waivers' pins

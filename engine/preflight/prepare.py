@@ -15,6 +15,7 @@ from engine.globs import literal
 from engine.journal.events import Event, HostRefused, RunStarted, SetupStarted
 from engine.journal.folder import RunFolder
 from engine.journal.recorder import Recorder
+from engine.preflight.attainable import ensure_attainable
 from engine.preflight.source import MissionSource
 from engine.text import listing
 from engine.workspace.archive import Archive
@@ -71,21 +72,8 @@ class Prepared:
 def resolve_roles(source: MissionSource, options: Options, folder: RunFolder) -> ResolvedRoles:
     locate = partial(source.locate, folder)
     roles = ResolvedRoles(source.mission, options.models, locate, judges_only=options.review)
-    if not roles.judges:  # Only now is that known, since --model can add one.
-        _refuse_waivers_for_judges(source.mission)
+    ensure_attainable(source.mission, roles)
     return roles
-
-
-def _refuse_waivers_for_judges(mission: Mission) -> None:
-    places: dict[tuple[str | int, ...], Tests | None] = {(): mission.tests}
-    places |= {("tasks", index): task.tests for index, task in enumerate(mission.tasks)}
-    for keys, tests in places.items():
-        if tests and tests.waivers == "judges":
-            message = (
-                "`judges` needs a judge, and the mission has none; add `roles.validator`, "
-                "or write `approve` to rule on waivers yourself"
-            )
-            raise MissionError([mission.fault((*keys, "tests", "waivers"), message)])
 
 
 async def prepare(

@@ -10,8 +10,10 @@ from engine.briefing.roster import Roster
 from engine.checks.bound import BoundCheck, bind_checks, setup_for
 from engine.checks.old_tests import TestFiles
 from engine.gate.context import JobContext
+from engine.gate.criteria import mission_criteria, task_criteria
 from engine.gate.input import GateInput
 from engine.jobs.executor import Executor
+from engine.journal.findings import earlier_findings
 from engine.journal.folder import RunFolder
 from engine.journal.grants import grants_for
 from engine.journal.recorder import Recorder
@@ -120,6 +122,8 @@ class ActiveRun:
             checks=bind_checks(mission, self.merged_tasks()),
             setup=setup_for(mission),
             tests=mission.tests,
+            criteria=mission_criteria(mission),
+            messages=tuple(text for task in self.state.tasks.values() for text in task.said),
             has_next_attempt=not unmerged,
             accepted=dict(self.accepted),
             freed=dict(self.freed),
@@ -131,8 +135,9 @@ class ActiveRun:
         mission, task_state = self.context.mission, self.state.tasks[task.id]
         attempt = task_state.attempts + 1
         has_next = attempt < self.last_attempt_of(task) and not self.state.is_review
+        findings = tuple(earlier_findings(self.state, task_state))
         if task_state.kind == "repair":
-            whole = self.final_gate_input(commit)
+            whole = attrs.evolve(self.final_gate_input(commit), earlier_findings=findings)
             return attrs.evolve(whole, task=task.id, attempt=attempt, has_next_attempt=has_next)
         sole = task_state.kind == "sole"
         return GateInput(
@@ -147,6 +152,9 @@ class ActiveRun:
             ),
             setup=setup_for(mission, task),
             tests=task.tests or mission.tests,
+            criteria=(*(mission_criteria(mission) if sole else ()), *task_criteria(mission, task)),
+            messages=tuple(task_state.said),
+            earlier_findings=findings,
             paths=task.paths,
             partial=not sole,
             has_next_attempt=has_next,

@@ -1,6 +1,7 @@
 """Where a run's tasks come from: the file, the planner, or the goal alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import attrs
 
@@ -21,8 +22,8 @@ from engine.journal.state import MAIN, PLAN, REPAIR
 from engine.preflight.items import list_items
 from engine.preflight.names import safe_tasks
 from engine.run.active_run import ActiveRun
-from engine.run.planner import Items, ask_planner
-from missions import Mission, MissionError, Task, expand_task, parse_plan, render_plan
+from engine.run.planner import Items, ask_planner, expand
+from missions import Mission, MissionError, Task, parse_plan, render_plan
 
 _NOT_GRANTED = "It passes only with changes to its checks' tests, settings or scripts."
 
@@ -36,12 +37,19 @@ async def list_tasks(run: ActiveRun) -> Failure | None:
         plan = await ask_planner(run, planner)
         if isinstance(plan, Failure):
             return plan
-        as_mission = render_plan(run.context.mission, plan.tasks)
+        as_mission = render_plan(run.context.mission, _as_in_a_file(run, plan.tasks))
         write_whole(run.folder.plan, run.mask(as_mission).encode())
         await _add_tasks(run, plan.tasks, plan.items)
     else:
         await _add_tasks(run, None, await _list_items(run, None))
     return None
+
+
+def _as_in_a_file(run: ActiveRun, tasks: Any) -> Any:
+    """A plan may have criteria with no judge to rule on them, and a mission file may not."""
+    if run.context.roles.judges:
+        return tasks
+    return [{key: task[key] for key in task if key != "criteria"} for task in tasks]
 
 
 async def ask_for_plan_approval(run: ActiveRun) -> Failure | None:
@@ -83,17 +91,6 @@ def written_tasks(mission: Mission, plan: object) -> Sequence[Task]:
     if plan is not None:
         return parse_plan(plan, mission)
     return mission.tasks or [Task(id=MAIN, prompt=mission.goal)]
-
-
-def expand(tasks: Iterable[Task], items: Items) -> list[Task]:
-    """Return the tasks, with each fan-out replaced by a task for each of its items."""
-    expanded: list[Task] = []
-    for task in tasks:
-        if task.for_each:
-            expanded.extend(expand_task(task, items[task.id]))
-        else:
-            expanded.append(task)
-    return expanded
 
 
 async def _add_tasks(run: ActiveRun, plan: object, items: Items) -> None:
@@ -152,7 +149,8 @@ def _review_task(mission: Mission, tasks: list[Task]) -> Task:
         for task in tasks
         for check in task.checks
     )
-    return Task(id=MAIN, prompt=mission.goal, checks=checks)
+    criteria = tuple(dict.fromkeys(text for task in tasks for text in task.criteria))
+    return Task(id=MAIN, prompt=mission.goal, checks=checks, criteria=criteria)
 
 
 def _repair_task(run: ActiveRun) -> Task:

@@ -34,7 +34,6 @@ class Comparison:
     waivers: Sequence[Waiver] = ()
     depends_on: Sequence[str] = ()  # what would need a waiver, if the mission set `tests.waivers`
     silenced: Sequence[str] = ()  # likewise: old tests that pass, but no longer run on the commit
-    freed: Sequence[str] = ()  # files of the definition that changed under `may_change`
     old_test_files: Edits = attrs.Factory(dict)  # the changed ones, in their old form
 
 
@@ -45,13 +44,12 @@ async def compare_with_base(
     own = await checker.run(bound, change.commit)
     if own.failure:
         return Comparison(own)
-    experiment = await _prepare(checker, bound, change, own)
+    experiment = await prepare_experiment(checker, bound, change, own)
     if change.tests.waivers is None:
         found = await _without_waivers(experiment, change.granted)
     else:
         found = await _with_waivers(experiment)
-    freed = [path for path in experiment.definition.changed if path in change.old_tests.files.free]
-    return attrs.evolve(found, freed=freed, old_test_files=experiment.old_forms_of("test"))
+    return attrs.evolve(found, old_test_files=experiment.old_forms_of("test"))
 
 
 async def _with_waivers(experiment: Experiment) -> Comparison:
@@ -99,7 +97,7 @@ def _as_passed(own: CheckResult, with_old: CheckResult) -> CheckResult:
     return attrs.evolve(own, flaky=own.flaky or with_old.flaky, remark=with_old.remark)
 
 
-async def _prepare(
+async def prepare_experiment(
     checker: Checker, bound: BoundCheck, change: ChangeToCompare, own: CheckResult
 ) -> Experiment:
     old, on_base = change.old_tests, await checker.on_base(bound)

@@ -125,6 +125,7 @@ class Backend(abc.ABC):
                     turns=progress.turns,
                     usage=progress.usage,
                     exit_code=progress.exit_code,
+                    commands=progress.commands,
                 )
             progress.emit(session.outcome)
 

@@ -24,10 +24,10 @@ def repository_instructions(
 ) -> str:
     """The text of those files, from the top of the checkout down to the working folder.
 
-    They take a share of `limit`, or of the agent's context. A judge gets none, since it must not
-    be briefed by the work that it judges.
+    They take a share of `limit`, or of the agent's context. A validator's checkout must have them
+    as they were before the change. A confirmer gets none, since it stands in for a user.
     """
-    if not spec.writes and spec.role != "planner":
+    if not spec.writes and spec.role not in ("planner", "validator"):
         return ""
     files = _read(spec, names)
     needed = spec.system + spec.prompt

@@ -157,6 +157,7 @@ class ToolLoop:
             self._progress.emit(ToolCall(call.id, call.name, arguments))
             refusal = refusals.get(call)
             result = failed(call, refusal) if refusal else await self._toolbox.call(call)
+            self._progress.commands = self._toolbox.commands
             self._add(attrs.evolve(result, name=_replayable(call).name))
             self._progress.emit(ToolResult(call.id, call.name, result.output, result.failed))
             asked = json.dumps(arguments, sort_keys=True)

@@ -38,6 +38,7 @@ class Toolbox:
     """The tools of one session."""
 
     def __init__(self, spec: SessionSpec, ctx: ToolContext, tools: Iterable[Tool]) -> None:
+        self.commands = 0  # that were run, and not refused
         self._spec = spec
         self._ctx = ctx
         self._rules = Rules(spec.agent.allow, spec.agent.deny)
@@ -62,6 +63,8 @@ class Toolbox:
             return failed(call, f"a before_tool hook refused this call: {why}")
         try:
             output = await tool.run(ctx, arguments)
+            if tool is run:
+                self.commands += 1
             result = Result(
                 call.id, call.name, clean(output.text), media=output.media, failed=output.failed
             )
@@ -88,6 +91,11 @@ class Toolbox:
         checkout, path = self._ctx.checkout, str(arguments.get("path") or ".")
         as_given = posixpath.relpath(checkout.inside / path, checkout.inside)
         return [as_given, checkout.resolve(path)]
+
+
+def may_run_commands(agent: Agent) -> bool:
+    """Return whether the agent's `tools` leave it a shell."""
+    return Rules(agent.allow, agent.deny).offers(run.spec.name)
 
 
 def check_tool_settings(agent: Agent) -> None:

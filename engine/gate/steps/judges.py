@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from engine.agents.roles import ResolvedRole
 from engine.gate.context import JobContext
+from engine.gate.findings import describe, run_repros
 from engine.gate.judge import ask_judge
 from engine.gate.step import GateStep, StepResult
 from engine.gate.submission import Submission
-from engine.gate.verdicts import describe
 from engine.journal.events import Verdict, Waiver
 from engine.journal.failures import Code, Failure
 from engine.journal.grants import ruling_in
+from engine.journal.findings import with_repros
 from engine.text import Mask, one_line
 from engine.waivers.showing import title_of
 from sandbox import open_nursery
@@ -48,7 +49,17 @@ async def _ask_all(
         for judge in judges:
             if judge.name not in answers:
                 nursery.start_soon(ask, judge)
-    return [answers[judge.name] for judge in judges]
+    return await _with_repros_run(context, submission, [answers[judge.name] for judge in judges])
+
+
+async def _with_repros_run(
+    context: JobContext, submission: Submission, answers: Sequence[Verdict | Failure]
+) -> list[Verdict | Failure]:
+    """The verdicts are recorded by now, so a crash in a repro cannot have a fail rolled again."""
+    verdicts = [answer for answer in answers if isinstance(answer, Verdict)]
+    findings = [finding for verdict in verdicts for finding in verdict.findings]
+    repros = await run_repros(context.checker.runner, context.recorder, submission.gate, findings)
+    return [with_repros(each, repros) if isinstance(each, Verdict) else each for each in answers]
 
 
 def failure_in(
@@ -57,7 +68,8 @@ def failure_in(
     """Return what the answers add up to. A fail outweighs a limit, and a limit any other lapse."""
     verdicts = [answer for answer in answers if isinstance(answer, Verdict)]
     if fails := [verdict for verdict in verdicts if verdict.verdict == "fail"]:
-        reason = f"the {fails[0].judge} {did}: {one_line(mask(fails[0].summary), 400)}"
+        why = next(iter(_unmet(fails[0])), fails[0].summary)
+        reason = f"the {fails[0].judge} {did}: {one_line(mask(why), 400)}"
         accounts = [_account_of(verdict) for verdict in fails]
         return Failure(code, reason, "\n\n".join(accounts), "\n".join(accounts))
     lapses = [answer for answer in answers if isinstance(answer, Failure)]
@@ -88,7 +100,12 @@ def refusal_in(
 
 def _account_of(fail: Verdict) -> str:
     heading = f"The {fail.judge} failed the change: {fail.summary}"
-    return "\n- ".join([heading, *map(describe, fail.findings)])
+    return "\n- ".join([heading, *_unmet(fail), *map(describe, fail.findings)])
+
+
+def _unmet(verdict: Verdict) -> list[str]:
+    unmet = (ruling for ruling in verdict.criteria if not ruling.met)
+    return [f"{each.id} is not met ({each.text}) {each.evidence}".strip() for each in unmet]
 
 
 VALIDATORS = GateStep(

@@ -9,7 +9,7 @@ from engine.gate import rules
 from engine.gate.input import GateInput
 from engine.gate.steps import judges
 from engine.gate.steps.checks import proof_is_due
-from engine.gate.verdicts import VERDICT, read_verdict
+from engine.gate.verdicts import Question
 from engine.journal.events import Verdict
 from engine.journal.failures import Failure
 from engine.runners import TestResult
@@ -154,8 +154,8 @@ def test_what_several_judges_come_to(words, code):
 def test_a_pass_with_a_blocker_is_a_fail(word, severities, verdict):
     findings = [{"severity": severity, "message": "m"} for severity in severities]
     given = {"verdict": word, "summary": "s", "findings": findings}
-    assert VERDICT.validate(given) is None
-    assert read_verdict(given)["verdict"] == verdict
+    assert Question().fault_in(given) is None
+    assert Question().read(given)["verdict"] == verdict
 
 
 @pytest.mark.parametrize(
@@ -173,4 +173,4 @@ def test_a_pass_with_a_blocker_is_a_fail(word, severities, verdict):
     ],
 )
 def test_a_misshapen_answer_is_no_verdict(keys):
-    assert VERDICT.validate({"verdict": "pass", "summary": "s"} | keys)
+    assert Question().fault_in({"verdict": "pass", "summary": "s"} | keys)

@@ -4,7 +4,7 @@ import pytest
 
 from engine.gate.steps.judges import refusal_in
 from engine.gate.steps.waivers import numbered
-from engine.gate.verdicts import VERDICT_WITH_RULINGS, read_verdict
+from engine.gate.verdicts import Question
 from engine.journal.events import Verdict, Waiver
 from engine.waivers.showing import for_a_prompt
 from tests.engine.gate.kit import codes_of
@@ -20,8 +20,8 @@ def waiver(name="t", pins=("a",), **keys):
 
 def verdict_on(waivers, rulings):
     answer = {"verdict": "pass", "summary": "", "waivers": rulings}
-    assert VERDICT_WITH_RULINGS.validate(answer) is None
-    fields = read_verdict(answer, waivers)
+    assert Question(waivers).fault_in(answer) is None
+    fields = Question(waivers).read(answer)
     return Verdict(role="validator", judge="j", attempt=1, commit="c", model=None, **fields)
 
 
@@ -50,7 +50,7 @@ def test_only_a_plain_grant_counts(rulings, is_granted):
     "rulings", ["all", ["w1"], [{"id": "w1", "granted": "false"}], [{"id": 1}]]
 )
 def test_misshapen_rulings_are_no_verdict(rulings):
-    assert VERDICT_WITH_RULINGS.validate({"verdict": "pass", "summary": "", "waivers": rulings})
+    assert Question([waiver()]).fault_in({"verdict": "pass", "summary": "", "waivers": rulings})
 
 
 def test_a_verdict_from_before_a_resume_grants_only_the_text_that_it_saw():

@@ -20,6 +20,8 @@ _BACKLOG = 1024
 class AcpClient(Translator):
     """It offers no files and no terminal: the agent has its own, inside the sandbox."""
 
+    shell_tool = "execute"
+
     def __init__(self, cwd: str, prompt: str, *, writes: bool) -> None:
         super().__init__()
         self._cwd = cwd

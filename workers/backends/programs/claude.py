@@ -78,6 +78,8 @@ def _token(environ: Mapping[str, str], files: Mapping[str, str]) -> str | None:
 
 
 class _Translator(Translator):
+    shell_tool = "Bash"
+
     def read(self, event: dict[str, Any]) -> Iterator[Event | FinalReport]:
         match event:
             case {"type": "system", "subtype": "init", "session_id": str(session)}:

@@ -73,6 +73,8 @@ def _toml(config: dict[str, object]) -> str:
 
 
 class _Translator(Translator):
+    shell_tool = "command_execution"
+
     def read(self, event: dict[str, Any]) -> Iterator[Event | FinalReport]:
         match event:
             case {"type": "thread.started", "thread_id": str(session)}:

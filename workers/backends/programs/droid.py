@@ -53,6 +53,8 @@ def _invocation(context: LaunchContext) -> Invocation:
 
 
 class _Translator(Translator):
+    shell_tool = "Execute"
+
     def read(self, event: dict[str, Any]) -> Iterator[Event | FinalReport]:
         match event:
             case {"type": "message", "role": "assistant", "text": str(text)}:

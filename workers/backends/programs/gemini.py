@@ -50,6 +50,8 @@ def _invocation(context: LaunchContext) -> Invocation:
 
 
 class _Translator(Translator):
+    shell_tool = "run_shell_command"
+
     def read(self, event: dict[str, Any]) -> Iterator[Event | FinalReport]:
         match event:
             case {"type": "init", "session_id": str(session)}:

@@ -65,6 +65,8 @@ def _invocation(context: LaunchContext) -> Invocation:
 class _Translator(Translator):
     """It has no final event. It is done if its last message called no tool."""
 
+    shell_tool = "Bash"
+
     def __init__(self) -> None:
         super().__init__()
         self._done = False

@@ -110,6 +110,8 @@ class ProcessMonitor:
     def _take(self, items: Iterable[Event | FinalReport]) -> None:
         for item in items:
             if isinstance(item, ToolResult):
+                if item.name == self._translator.shell_tool:
+                    self._progress.commands += 1
                 output = self._cutter.head(item.output, _MAX_RESULT)
                 self._progress.emit(attrs.evolve(item, output=output))
             elif not isinstance(item, FinalReport):

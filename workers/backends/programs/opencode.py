@@ -74,6 +74,8 @@ def _invocation(context: LaunchContext) -> Invocation:
 class _Translator(Translator):
     """It has no final event. It is done if its last step stopped of itself."""
 
+    shell_tool = "bash"
+
     def __init__(self) -> None:
         super().__init__()
         self._reason: object = None

@@ -73,6 +73,8 @@ class FinalReport:
 class Translator(abc.ABC):
     """Turns one session's JSON lines into events."""
 
+    shell_tool: str  # the name that its events give to the tool that runs a command
+
     def __init__(self) -> None:
         self.session = ""  # the program's own id for it
         self.said = ""  # since the last tool call

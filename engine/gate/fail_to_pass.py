@@ -1,0 +1,107 @@
+"""Whether a check shows that the change did something: it failed before, and passes now."""
+
+from collections.abc import Collection, Sequence
+
+import attrs
+
+from engine.checks.bound import BoundCheck
+from engine.checks.checker import Checker
+from engine.checks.old_tests import TestFiles, compare_tests, tests_alone
+from engine.checks.proof import fail_to_pass_tests
+from engine.checks.result import CheckResult, failure_in, run_with_retries, variant
+from engine.checks.runner import CheckRun
+from engine.waivers.compare import ChangeToCompare, prepare_experiment
+from engine.waivers.experiment import Experiment
+from engine.workspace.store import Change, Edits, Store
+from missions import Tests
+
+
+@attrs.frozen
+class Shown:
+    """What one check shows. A flaky one shows nothing."""
+
+    is_shown: bool = False
+    tests: Collection[str] = ()  # none where the check as a whole shows it
+    is_flaky: bool = False
+
+
+async def as_strict_change(store: Store, base: str, commit: str, tests: Tests) -> ChangeToCompare:
+    """Return the change with nothing freed or granted, since an edited test is no old one."""
+    strict = Tests(paths=tests.paths or None, definition=tests.definition, waivers="never")
+    changes = await store.changes(base, commit)
+    old_tests = await compare_tests(store, changes, TestFiles(strict))
+    return ChangeToCompare(
+        commit=commit, changes=changes, old_tests=old_tests, tests=strict, granted=frozenset()
+    )
+
+
+async def shown_by(
+    checker: Checker, bound: BoundCheck, change: ChangeToCompare, *, confirm: bool
+) -> Shown:
+    """Return what a check that passed shows. With `confirm`, its failure must come twice."""
+    own = await checker.run(bound, change.commit)
+    on_base = await checker.run(bound, checker.base)
+    if own.flaky or on_base.flaky:
+        return Shown(is_flaky=True)
+
+    experiment = await prepare_experiment(checker, bound, change, own)
+    if on_base.failure or on_base.run.failed:
+        with_old_definition = await experiment.trial(kept=())
+        shown = await _compare(checker, bound, checker.base, with_old_definition, confirm=confirm)
+        if shown.is_shown or shown.is_flaky:
+            return shown
+
+    new_definition = await _new_definition(checker.store, experiment, change.changes, change.tests)
+    if not new_definition:
+        return Shown()
+    on_old_source = await variant(checker.store, checker.base, new_definition)
+    return await _compare(checker, bound, on_old_source, own, confirm=confirm)
+
+
+async def _compare(
+    checker: Checker, bound: BoundCheck, earlier: str, after: CheckResult, *, confirm: bool
+) -> Shown:
+    """Compare a result that has the change's source with the same definition on the base's."""
+    on_base = await checker.on_base(bound)
+    before = await run_with_retries(checker.runner, bound, earlier, on_base)
+    if before.flaky or after.flaky:
+        return Shown(is_flaky=True)
+    shown = _difference(bound, before.run, after, on_base)
+    if not shown.is_shown or not confirm:
+        return shown
+    again = await checker.runner.run(bound, earlier, retry=bound.check.retries + 1)
+    repeated = _difference(bound, again, after, on_base)
+    is_same = not shown.tests or not set(shown.tests).isdisjoint(repeated.tests)
+    return shown if repeated.is_shown and is_same else Shown(is_flaky=True)
+
+
+def _difference(
+    bound: BoundCheck, before: CheckRun, after: CheckResult, on_base: CheckRun
+) -> Shown:
+    if before.exit_code is None:  # It never ran, which shows nothing of the source.
+        return Shown()
+    if tests := fail_to_pass_tests(before, after.run, on_base):
+        return Shown(is_shown=True, tests=tests)
+    # Where tests are to blame, one of them has to be seen to pass.
+    is_down_to_tests = bool(before.failed) or before.failed_to_load
+    has_failed = failure_in(bound.check, before, on_base) is not None
+    return Shown(is_shown=has_failed and not is_down_to_tests and after.failure is None)
+
+
+async def _new_definition(
+    store: Store, experiment: Experiment, changes: Sequence[Change], tests: Tests
+) -> Edits:
+    """Return the change's tests, with the data, settings and scripts that they may need.
+
+    It is empty unless the change adds or edits a test.
+    """
+    old, changed = experiment.check.old, experiment.definition.changed
+    has_new_tests = old.added_code or old.added_data or experiment.paths_of("test", "data")
+    if not has_new_tests or not experiment.definition.runs_tests:
+        return {}
+    whole_files = {
+        change.path: change.new
+        for change in changes
+        if change.path in changed and changed[change.path].restored == change.old
+    }
+    return whole_files | dict(await tests_alone(store, changes, tests))
