@@ -24,7 +24,16 @@ def fail_to_pass_tests(
     also stops the old tests beside it, so those count only if the change edits old tests.
     """
     failed = {runners.subtest_parent(name) or name for name in before.failed} | before.failed
-    not_reached = after.passed.difference(before.tests or ())
+    not_reached = _kept_from_running(after.passed.difference(before.tests or ()), before)
     if not edits_old_tests:
         not_reached -= on_base.passed
     return (after.passed & failed) | not_reached
+
+
+def _kept_from_running(absent: set[str], run: CheckRun) -> set[str]:
+    """Return the absent tests that a failure accounts for: those of a file that did not load."""
+    unloaded = tuple(map(runners.without_load_error, run.unloaded))
+    if unloaded:
+        return {name for name in absent if name.startswith(unloaded)}
+    stopped_early = run.failure or run.report_problem or not run.ran_tests
+    return absent if stopped_early and run.exit_code else set()

@@ -70,9 +70,13 @@ class CheckRun:
         return self._names(runners.ran_and_failed)
 
     @property
+    def unloaded(self) -> set[str]:
+        """The entries for whole files of tests that could not be imported or compiled."""
+        return self._names(_failed_to_load)
+
+    @property
     def failed_to_load(self) -> bool:
-        """Whether a whole file of tests could not be imported or compiled."""
-        return bool(self._names(_failed_to_load))
+        return bool(self.unloaded)
 
     def with_marks_enforced(self, but_for: Collection[str] = ()) -> Self:
         """Return the run with each unexpected pass as a failure, which is how its runner counts."""

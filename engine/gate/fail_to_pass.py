@@ -8,7 +8,7 @@ from engine.checks.bound import BoundCheck
 from engine.checks.checker import Checker
 from engine.checks.old_tests import TestFiles, compare_tests, tests_alone
 from engine.checks.proof import fail_to_pass_tests
-from engine.checks.result import CheckResult, failure_in, run_with_retries, variant
+from engine.checks.result import CheckResult, failure_in, variant
 from engine.checks.runner import CheckRun
 from engine.waivers.compare import ChangeToCompare, prepare_experiment
 from engine.waivers.experiment import Experiment
@@ -46,46 +46,60 @@ async def shown_by(
 
     experiment = await prepare_experiment(checker, bound, change, own)
     if on_base.failure or on_base.run.failed:
-        with_old_definition = await experiment.trial(kept=())
-        shown = await _compare(checker, bound, checker.base, with_old_definition, confirm=confirm)
+        old_definition = _Pair(checker, bound, checker.base, await experiment.trial(kept=()))
+        shown = await old_definition.compare(confirm=confirm)
         if shown.is_shown or shown.is_flaky:
             return shown
 
-    new_definition = await _new_definition(checker.store, experiment, change.changes, change.tests)
-    if not new_definition:
+    edits = await _new_definition(checker.store, experiment, change.changes, change.tests)
+    if not edits:
         return Shown()
-    on_old_source = await variant(checker.store, checker.base, new_definition)
-    return await _compare(checker, bound, on_old_source, own, confirm=confirm)
+    new_definition = _Pair(
+        checker,
+        bound,
+        await variant(checker.store, checker.base, edits),
+        own,
+        needs_a_test=own.run.tests is not None and not own.run.unread,
+        counts_old_tests=bool(experiment.paths_of("test", "data")),
+    )
+    return await new_definition.compare(confirm=confirm)
 
 
-async def _compare(
-    checker: Checker, bound: BoundCheck, earlier: str, after: CheckResult, *, confirm: bool
-) -> Shown:
-    """Compare a result that has the change's source with the same definition on the base's."""
-    on_base = await checker.on_base(bound)
-    before = await run_with_retries(checker.runner, bound, earlier, on_base)
-    if before.flaky or after.flaky:
-        return Shown(is_flaky=True)
-    shown = _difference(bound, before.run, after, on_base)
-    if not shown.is_shown or not confirm:
-        return shown
-    again = await checker.runner.run(bound, earlier, retry=bound.check.retries + 1)
-    repeated = _difference(bound, again, after, on_base)
-    is_same = not shown.tests or not set(shown.tests).isdisjoint(repeated.tests)
-    return shown if repeated.is_shown and is_same else Shown(is_flaky=True)
+@attrs.frozen
+class _Pair:
+    """One definition of a check, on the base's source and on the change's."""
 
+    checker: Checker
+    bound: BoundCheck
+    with_old_source: str  # a commit
+    after: CheckResult
+    needs_a_test: bool = False  # a failure of the check as a whole is not enough
+    counts_old_tests: bool = True
 
-def _difference(
-    bound: BoundCheck, before: CheckRun, after: CheckResult, on_base: CheckRun
-) -> Shown:
-    if before.exit_code is None:  # It never ran, which shows nothing of the source.
-        return Shown()
-    if tests := fail_to_pass_tests(before, after.run, on_base):
-        return Shown(is_shown=True, tests=tests)
-    # Where tests are to blame, one of them has to be seen to pass.
-    is_down_to_tests = bool(before.failed) or before.failed_to_load
-    has_failed = failure_in(bound.check, before, on_base) is not None
-    return Shown(is_shown=has_failed and not is_down_to_tests and after.failure is None)
+    async def compare(self, *, confirm: bool) -> Shown:
+        runner, bound, commit = self.checker.runner, self.bound, self.with_old_source
+        on_base = await self.checker.on_base(bound)
+        before = await self.checker.run(bound, commit)
+        if before.flaky or self.after.flaky:
+            return Shown(is_flaky=True)
+        shown = self._difference(before.run, on_base)
+        if not shown.is_shown or not confirm:
+            return shown
+        again = await runner.run(bound, commit, retry=bound.check.retries + 1)
+        repeated = self._difference(again.with_marks_enforced(), on_base)
+        is_same = not shown.tests or not set(shown.tests).isdisjoint(repeated.tests)
+        return shown if repeated.is_shown and is_same else Shown(is_flaky=True)
+
+    def _difference(self, before: CheckRun, on_base: CheckRun) -> Shown:
+        if before.exit_code is None:  # It never ran, which shows nothing of the source.
+            return Shown()
+        tests = fail_to_pass_tests(
+            before, self.after.run, on_base, edits_old_tests=self.counts_old_tests
+        )
+        if tests or self.needs_a_test or before.failed:
+            return Shown(is_shown=bool(tests), tests=tests)
+        has_failed = failure_in(self.bound.check, before, on_base) is not None
+        return Shown(is_shown=has_failed and self.after.failure is None)
 
 
 async def _new_definition(

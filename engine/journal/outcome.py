@@ -130,6 +130,12 @@ def head_is_proven(state: RunState) -> bool:
     return proves(state, final_evidence(state), state.head, merged, excuses=False)
 
 
+def delivered_evidence(state: RunState) -> list[EvidenceWord]:
+    """Return what the run's pass rests on. A run that did not pass has nothing."""
+    has_passed = state.ended is not None and state.ended.status == "passed"
+    return evidence_words(final_evidence(state), state.head) if has_passed else []
+
+
 def final_evidence(state: RunState) -> Evidence:
     """Return what the gate of the whole change found."""
     task = state.whole_change_task

@@ -61,10 +61,25 @@ def draft_mission(
             "# Who may let a change alter old tests or tools' settings: judges, approve or never.",
             f"tests: {{waivers: {'judges' if 'validator' in roles else 'approve'}}}",
         ],
+        _require(goal, roles),
         list(_roles(roles)) if roles else [_NO_ROLES],
         list(_limits(roles)),
     ]
     return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
+
+
+def _require(goal: str, roles: Mapping[str, Offer]) -> list[str]:
+    if "validator" in roles:
+        return [
+            "# The evidence that a pass must have. For a bug or a feature, add fail_to_pass.",
+            "require: [judged]",
+        ]
+    if goal == DEFAULT_GOAL:
+        return []
+    return [
+        "# A check or a new test must fail before the change. For a refactoring, remove this.",
+        "require: [fail_to_pass]",
+    ]
 
 
 def _roles(roles: Mapping[str, Offer]) -> Iterator[str]:

@@ -24,7 +24,7 @@ from engine.workspace.origin import Base, make_base, review_range, take_in_depen
 from engine.workspace.policies import SandboxPolicies
 from engine.workspace.store import Store
 from engine.workspace.workspace import Workspace
-from missions import Command, Mission, MissionError, Tests
+from missions import Command, Mission, MissionError
 from sandbox import choose_sandbox
 from workers import Gateway
 

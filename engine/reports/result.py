@@ -7,6 +7,7 @@ from engine.journal.codec import Record, to_event
 from engine.journal.events import FORMAT, CheckEnded, Finding, StepEnded, Verdict, WaiversFound
 from engine.journal.failures import Code
 from engine.journal.grants import RuledWaiver, waivers_in, waivers_of_task
+from engine.journal.outcome import delivered_evidence
 from engine.journal.state import CONFIRMER, Evidence, RunState, TaskState
 from engine.reports import shapes
 from engine.reports.selection import FINAL
@@ -26,6 +27,7 @@ def result_of(state: RunState, *, live: bool) -> shapes.Result:
         "exit_code": ended.exit_code if ended else None,
         "code": state.code,
         "reason": headline(state, live=live),
+        "evidence": delivered_evidence(state),
         "base": state.started.base,
         "head": state.delivered,
         "branch": ended.branch if ended else None,
@@ -169,6 +171,13 @@ def _verdict(verdict: Verdict, found: WaiversFound | None) -> shapes.Verdict:
         "summary": verdict.summary,
         "findings": [_finding(finding) for finding in verdict.findings],
     }
+    if verdict.ran is not None:
+        shaped["ran"] = verdict.ran
+    if verdict.criteria:
+        shaped["criteria"] = [
+            {"id": each.id, "text": each.text, "met": each.met, "evidence": each.evidence}
+            for each in verdict.criteria
+        ]
     if verdict.waivers:
         names = {waiver.id: waiver.name for waiver in found.waivers} if found else {}
         shaped["waivers"] = [
@@ -189,6 +198,10 @@ def _finding(finding: Finding) -> shapes.FindingJson:
         shaped["file"] = finding.file
     if finding.line is not None:
         shaped["line"] = finding.line
+    if finding.repro is not None:
+        shaped["repro"] = finding.repro
+    if finding.reproduced is not None:
+        shaped["reproduced"] = finding.reproduced
     return shaped
 
 

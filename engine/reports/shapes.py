@@ -5,7 +5,7 @@ A key that the first release did not write is NotRequired, so that its files sti
 
 from typing import Literal, NotRequired, TypedDict
 
-from engine.journal.events import NewTest, WaiverKind
+from engine.journal.events import EvidenceWord, NewTest, WaiverKind
 from engine.journal.failures import Code, Status, TaskStatus
 
 
@@ -24,6 +24,17 @@ class FindingJson(TypedDict):
     message: str
     file: NotRequired[str]
     line: NotRequired[int]
+    repro: NotRequired[str]
+    reproduced: NotRequired[bool]
+
+
+class CriterionJson(TypedDict):
+    """A judge's answer to one criterion. The engine adds the criterion's `text`."""
+
+    id: str
+    met: bool
+    evidence: NotRequired[str]
+    text: NotRequired[str]
 
 
 class VerdictRulingJson(TypedDict):
@@ -48,6 +59,8 @@ class Verdict(TypedDict):
     summary: str
     findings: list[FindingJson]
     waivers: NotRequired[list[VerdictRulingJson]]
+    criteria: NotRequired[list[CriterionJson]]
+    ran: NotRequired[bool]
 
 
 class RulingJson(TypedDict):
@@ -140,6 +153,7 @@ class Result(TypedDict):
     exit_code: int | None
     code: NotRequired[Code | None]
     reason: str
+    evidence: NotRequired[list[EvidenceWord]]
     base: str
     head: str | None
     branch: str | None

@@ -19,7 +19,14 @@ from engine.runners.files import (
 )
 from engine.runners.names import subtest_parent, without_case
 from engine.runners.quirks import build_missed, needs_file, ran_and_failed
-from engine.runners.results import Report, TestResult, clip, is_load_error, is_stray_error
+from engine.runners.results import (
+    Report,
+    TestResult,
+    clip,
+    is_load_error,
+    is_stray_error,
+    without_load_error,
+)
 
 __all__ = [
     "Collector",
@@ -44,4 +51,5 @@ __all__ = [
     "restore_runner_section",
     "subtest_parent",
     "without_case",
+    "without_load_error",
 ]

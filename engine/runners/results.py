@@ -114,6 +114,11 @@ def is_stray_error(test_id: str) -> bool:
     return re.search(rf"{re.escape(_STRAY_ERROR)}( #\d+)?$", test_id) is not None
 
 
+def without_load_error(test_id: str) -> str:
+    """Return the name of the file or package that such a failure is about."""
+    return test_id.partition(_LOAD_ERROR)[0]
+
+
 def clip(text: str, limit: int) -> str:
     """The start of masked text, where a message is, and its end, where a cause is."""
     if len(text) <= limit:

@@ -10,8 +10,8 @@ from engine.gate.step import GateStep, StepResult
 from engine.gate.submission import Submission
 from engine.journal.events import Verdict, Waiver
 from engine.journal.failures import Code, Failure
-from engine.journal.grants import ruling_in
 from engine.journal.findings import with_repros
+from engine.journal.grants import ruling_in
 from engine.text import Mask, one_line
 from engine.waivers.showing import title_of
 from sandbox import open_nursery

@@ -9,7 +9,16 @@ may_report = pytest.importorskip("engine.remote.dispatcher").may_report
 
 OF_THE_MACHINE = {"run.warning", "host.refused", "setup.started"}
 CHECKS = {"check.started", "check.ended"}
-EVIDENCE = {"attempt.saved", "step.ended", "rules.ended", "waivers.found", "verdict", *CHECKS}
+EVIDENCE = {
+    "attempt.saved",
+    "step.ended",
+    "rules.ended",
+    "waivers.found",
+    "evidence.found",
+    "repros.ended",
+    "verdict",
+    *CHECKS,
+}
 SESSIONS = {name for name in TYPES if name.startswith("session.")}
 
 
