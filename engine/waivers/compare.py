@@ -65,17 +65,13 @@ async def _without_waivers(experiment: Experiment, granted: frozenset[str]) -> C
     """Old tests and their runner's configuration must pass. The rest is only pointed out."""
     check, commit, own = experiment.check, experiment.commit, experiment.own
     required = {**experiment.old_forms_of("test"), **check.old.put_back}
-    depends_on: list[str] = []
 
-    with_old = await experiment.old_tests()
-    if with_old.failure and required != experiment.old_forms:
-        narrower = attrs.evolve(experiment, old_forms=required)
-        with_old = await narrower.old_tests()
-        if with_old.failure is None:
-            depends_on = await _needed_beyond(experiment, required)
+    # These go back alone: a file wrongly taken for definition could hide their failure.
+    with_old = await attrs.evolve(experiment, old_forms=required).old_tests()
     if with_old.failure is None:
         with_old = await check.failure_under_old_configuration(commit, own) or with_old
     if with_old.failure is None:
+        depends_on = await _needed_beyond(experiment, required)
         silenced = await silenced_tests(experiment, with_old)
         return Comparison(_as_passed(own, with_old), depends_on=depends_on, silenced=silenced)
 
@@ -89,6 +85,8 @@ async def _without_waivers(experiment: Experiment, granted: frozenset[str]) -> C
 
 async def _needed_beyond(experiment: Experiment, required: Edits) -> list[str]:
     others = sorted(path for path, _ in experiment.old_forms.items() - required.items())
+    if not others:
+        return []
     needs = await find_needs(experiment.old_tests, known=(), groups=[others])
     return [path for need in needs for path in need.paths]
 
