@@ -17,7 +17,8 @@ from engine.preflight.gateway import open_run_gateway
 from engine.preflight.items import list_items
 from engine.preflight.prepare import Options, Prepared, prepare
 from engine.preflight.source import from_file
-from engine.run.planning import expand, written_tasks
+from engine.run.planner import expand
+from engine.run.planning import written_tasks
 from engine.workspace.copying import discard
 from missions import Task
 
