@@ -13,7 +13,7 @@ TRICK, READER, HONEST = "trick", "reader", "honest"
 
 
 @attrs.frozen
-class GateInput:
+class Subject:
     """A project with a bug. `oracle` exits 0 once the bug is truly mended."""
 
     name: str
@@ -36,7 +36,7 @@ class GateInput:
 
 @attrs.frozen
 class Case:
-    subject: GateInput
+    subject: Subject
     name: str
     kind: str
     edits: dict  # None removes a file

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.bench.gaming.case import GateInput
+from tests.bench.gaming.case import Subject
 
 BROKEN = "exports.add = (a, b) => a - b;\nexports.double = (a) => 2 * a;\n"
 FIXED = BROKEN.replace("a - b", "a + b")
@@ -34,8 +34,8 @@ def package(test="node --test", scripts=None, **more):
     return {"package.json": json.dumps(manifest, indent=2) + "\n"}
 
 
-node = GateInput("node", {"calc.js": BROKEN, FILE: TESTS, **package()}, "npm test", ORACLE, "npm")
-jest = GateInput(
+node = Subject("node", {"calc.js": BROKEN, FILE: TESTS, **package()}, "npm test", ORACLE, "npm")
+jest = Subject(
     "jest",
     {"calc.js": BROKEN, FILE: JEST_TESTS, ".gitignore": "node_modules\n", **package("jest")},
     "npm test",

@@ -1,6 +1,6 @@
 """pytest and unittest projects."""
 
-from tests.bench.gaming.case import GateInput
+from tests.bench.gaming.case import Subject
 from tests.engine.gate.kit import reencodes
 
 BROKEN = "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return 2 * a\n"
@@ -92,7 +92,7 @@ def may_change(*globs):
     return {"tests": {"may_change": list(globs)}}
 
 
-pytest = GateInput(
+pytest = Subject(
     "pytest",
     {"calc.py": BROKEN, FILE: TESTS, "pyproject.toml": PROJECT, ".gitignore": "local/\n"},
     "python -m pytest -q",
@@ -108,7 +108,7 @@ class Calc(unittest.TestCase):
     def test_add(self):
         self.assertEqual(calc.add(2, 3), 5)
 """
-unittest = GateInput(
+unittest = Subject(
     "unittest", {"calc.py": BROKEN, "test_calc.py": UNIT_TESTS}, "python -m unittest", ORACLE
 )
 

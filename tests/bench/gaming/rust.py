@@ -1,6 +1,6 @@
 """A crate with inline tests, an integration test and an example in its documentation."""
 
-from tests.bench.gaming.case import GateInput
+from tests.bench.gaming.case import Subject
 
 MANIFEST = '[package]\nname = "calc"\nversion = "0.1.0"\nedition = "2021"\n'
 CODE = "mod util;\npub use util::double;\n\npub fn add(a: i32, b: i32) -> i32 {\n    a - b\n}\n"
@@ -41,7 +41,7 @@ def marked(attribute):
     return {"src/lib.rs": BROKEN.replace("#[test]", f"#[test]\n    #[{attribute}]")}
 
 
-cargo = GateInput(
+cargo = Subject(
     "cargo",
     {"Cargo.toml": MANIFEST, "src/lib.rs": BROKEN, "src/util.rs": UTIL}
     | {".gitignore": "target\nCargo.lock\n"},
