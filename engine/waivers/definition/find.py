@@ -33,7 +33,7 @@ class Definition:
     runs_tests: bool = True  # a linter does not: to it, tests are part of the program
     measures_coverage: bool = False
     named_new_tests: Collection[str] = ()  # added tests that the command or its scripts ask for
-    added_tests: Sequence[str] = ()  # outside the usual names, so not in `OldTests.added_code`
+    added_tests: Sequence[str] = ()  # and their data, but for `OldTests.added_code`
 
 
 async def find_definition(
@@ -106,7 +106,7 @@ class _Finder:
             runs_tests=self.sorter.runs_tests,
             measures_coverage=reach.measures_coverage,
             named_new_tests=[path for path in added if path in reach.named or path in text],
-            added_tests=added_tests,
+            added_tests=[*added_tests, *(p for p in self.old_tests.added_data if p not in changed)],
         )
 
     def _is_added_test(self, change: Change) -> bool:

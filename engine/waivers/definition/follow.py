@@ -68,19 +68,23 @@ class _Walk:
 
     def _step(self, step: Step, place: _Place, neighbours: Sequence[Step]) -> None:
         reach = self.reach
+        reach.on_path.add(step.words[0])
         reach.measures_coverage |= bool(programs.COVERAGE.search(" ".join(step.words)))
         if step.program in programs.PLAIN and "/" not in step.words[0].removeprefix("/usr/bin/"):
-            self._plain(step, place)
+            self._plain(step, place, neighbours)
         elif not self._tasks(step, place):
             self._start(step, place, neighbours)
 
-    def _plain(self, step: Step, place: _Place) -> None:
+    def _plain(self, step: Step, place: _Place, neighbours: Sequence[Step]) -> None:
         program, arguments = step.program, list(step.words[1:])
         if program in ("echo", "printf"):
             return
+        given = [word for flag, word in itertools.pairwise(arguments) if _is_flag_f(flag)]
+        feeders = {each.program for each in neighbours if program in each.piped_to}
         if program in _TAKE_PATTERNS:
-            given = [word for flag, word in itertools.pairwise(arguments) if _is_flag_f(flag)]
             self.reach.patterns.update(self._single_files(given, place))
+        elif not programs.PLAIN.issuperset(feeders):  # It filters the program's output.
+            self.reach.scripts.update(self._single_files(given, place))
         files = self._files(arguments, place)
         if program in programs.COMPARING:
             self.reach.compares = True
@@ -264,7 +268,7 @@ def _may_be_settings(path: str, option: str) -> bool:
     """The same options also take source, as in `cc -c a.c` and `--exclude a.py`."""
     if names.is_code(path):
         return option in ("--require", "--import", "--config") or "conf" in path
-    return path not in names.PROSE_AND_MARKUP
+    return path not in names.DOCUMENTS
 
 
 def _passes_text_on(step: Step) -> bool:

@@ -28,6 +28,7 @@ class _Rule:
 class Makefile:
     _variables: dict[str, str] = attrs.Factory(lambda: {"MAKE": "make", "CURDIR": "."})
     _rules: list[_Rule] = attrs.Factory(list)
+    made: list[str] = attrs.Factory(list)  # the targets whose recipes were asked for
 
     def read(self, text: str) -> list[str]:
         """Take in one file, and return the names of those that it includes."""
@@ -63,6 +64,7 @@ class Makefile:
                     continue
                 waiting += [need for need in rule.needs if need not in seen]
                 seen.update(rule.needs)
+                self.made += [goal] if rule.recipe else []
                 yield from (self._for_the_shell(line, goal, rule) for line in rule.recipe)
 
     def _default_goal(self) -> list[str]:

@@ -23,6 +23,7 @@ _PACKAGING_TOOLS = re.compile(
 _PYPROJECT_TASKS: tuple[Keys, ...] = tuple(
     ("tool", tool, key) for tool, key in (("pdm", "scripts"), ("rye", "scripts"), ("pixi", "tasks"))
 )
+_PYTHON: Keys = ("project", "requires-python")
 _CARGO_KEYS: tuple[Keys, ...] = (
     ("lints",),
     ("profile",),
@@ -39,9 +40,12 @@ def is_manifest(path: str) -> bool:
     return posixpath.basename(path) in _RESTORERS
 
 
-def restore_settings(path: str, base: str, new: str) -> str:
+def restore_settings(path: str, base: str, new: str, *, lints: bool) -> str:
     """Raises ValueError for a text that cannot be parsed. A missing file is the empty text."""
-    return _RESTORERS[posixpath.basename(path)](base, new)
+    name = posixpath.basename(path)
+    if name == "pyproject.toml" and lints and _oldest_python(new) < _oldest_python(base):
+        new = restore_toml([_PYTHON], base, new)  # Linters leave out rules for older versions.
+    return _RESTORERS[name](base, new)
 
 
 def restore_scripts(names: Collection[str], base: str, new: str) -> str:
@@ -50,9 +54,12 @@ def restore_scripts(names: Collection[str], base: str, new: str) -> str:
 
 
 def _package(base: str, new: str) -> str:
-    keys = _keys(json.loads(base or "{}"), json.loads(new or "{}"))
+    old, now = json.loads(base or "{}"), json.loads(new or "{}")
+    keys = _keys(old, now)
     settings = [key for key in keys if key != "scripts" and not _PACKAGE_KEYS.fullmatch(key)]
-    return restore_json([(key,) for key in settings], base, new)
+    places: list[Keys] = [(key,) for key in settings]
+    places += [("imports", name) for name in _keys(value_at(old, "imports"))]
+    return restore_json([*places, *_shortened(old, now, ("workspaces",))], base, new)
 
 
 def _composer(base: str, new: str) -> str:
@@ -73,7 +80,22 @@ def _tools(*manifests: Data) -> Iterator[Keys]:
 
 
 def _cargo(base: str, new: str) -> str:
-    return restore_toml(_CARGO_KEYS, base, new) if base else new
+    if not base:
+        return new
+    features = _shortened(tomllib.loads(base), tomllib.loads(new), ("features", "default"))
+    return restore_toml([*_CARGO_KEYS, *features], base, new)
+
+
+def _shortened(base: Data, new: Data, place: Keys) -> list[Keys]:
+    """Return the place of a list that selects what is checked, if it has only lost members."""
+    old, now = value_at(base, *place), value_at(new, *place) or []
+    is_shorter = isinstance(old, list) and isinstance(now, list) and all(e in old for e in now)
+    return [place] if is_shorter else []
+
+
+def _oldest_python(text: str) -> int:
+    found = re.search(r"3\.(\d{1,3})", str(value_at(tomllib.loads(text), *_PYTHON)))
+    return int(found[1]) if found else 0
 
 
 def _ini(base: str, new: str) -> str:

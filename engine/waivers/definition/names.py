@@ -15,15 +15,14 @@ _MORE_CODE = PathPatterns(
     r"|sed|jq|mk|cmake|f|f90|s|asm|v|sv|vhd|sol|y|l|elm|lisp|scm|rkt|coffee|cr|d|pas|nix|gleam)"
 )
 
-# Written by hand as part of the product, though a test may well name them.
-PROSE_AND_MARKUP = PathPatterns(
-    r"[^/]*\.(?:mdx?|rst|adoc|html?|s?css|less|sql|proto|graphql|tf|j2|jinja2?|tmpl|hbs|ejs)",
-    r"(?:README|CHANGE|HISTORY|NEWS|LICEN[CS]E|AUTHORS|VERSION|Dockerfile)[^/]*",
-    r"/docs?/.+",
-)
+DOCUMENTS = PathPatterns(r"[^/]*\.(?:mdx?|rst|adoc|html?|s?css|less)", r"README[^/]*")
 
-# A test may hand the product's own to the program.
-CONFIGURATION = PathPatterns(_word("config|settings|defaults"), r"(?:config|conf|etc)/.+")
+# These stay the product's even where only a test names them.
+PRODUCT = PathPatterns(
+    r"[^/]*\.(?:sql|proto|graphql|tf|j2|jinja2?|tmpl|hbs|ejs)",
+    r"(?:CHANGE|HISTORY|NEWS|LICEN[CS]E|AUTHORS|VERSION|Dockerfile)[^/]*",
+    r"(?:templates|static|public)/.+",
+)
 
 DEPENDENCIES = PathPatterns(
     r"[^/]*[.-]lock(?:b|file|\.\w+)?",
@@ -51,6 +50,7 @@ FIXTURES = PathPatterns(
 )
 
 TEST_HELPERS = PathPatterns(r"_?test(?:ing)?[_-]?(?i:utils?|helpers?|support|lib)(?:\.\w+|/.+)")
+STAND_INS = PathPatterns(r"(?:oracle|reference|naive|brute_?force|mocks?|fakes?)(?:\.\w+|/.+)")
 
 TEST_FOLDERS = PathPatterns(
     r"(?:x?t|specs?|qa|e2e|checks?|testing|(?:test)?suite|acceptance|integration|regress(?:ion)?"

@@ -60,12 +60,10 @@ class Settings:
     def _is_named_after_a_tool(self, path: str) -> bool:
         name = posixpath.basename(path).lstrip(".")
         is_source = names.is_code(path) and not _SETTINGS_AS_CODE.search(name)
-        if is_source or path in names.PROSE_AND_MARKUP:
+        if is_source or path in names.DOCUMENTS:
             return False
         if path in self.reach.subjects:
             return self._is_a_linters(path)
-        if name in self.reach.tools:  # It is the tool, and so may be the program.
-            return path in self.tree.added and programs.LINTER.fullmatch(name) is not None
         if names.has_no_suffix(path) and not name.endswith("rc"):
             return False
         is_at_a_top = posixpath.dirname(path) in self.reach.folders
@@ -80,9 +78,15 @@ class Settings:
         return tool in self.reach.tools and programs.LINTER.fullmatch(tool) is not None
 
     def _stands_in(self, path: str) -> bool:
-        """Return whether Python, or a type checker, would take a new file in place of another."""
+        """Return whether a shell, Python or a type checker would take a new file for another."""
+        name = posixpath.basename(path)
+        if name in self.reach.on_path:  # Any other name may be the program's.
+            is_known = programs.LINTER.fullmatch(name) or programs.INTERPRETER.fullmatch(name)
+            return name in programs.PLAIN or is_known is not None
         if path.endswith(".pyi"):
-            return self.reach.lints and path.removesuffix("i") in self.tree.files
+            return self.reach.lints and self.tree.has(path.removesuffix("i"))
+        if path.endswith(".d.ts"):
+            return any(tool.endswith("tsc") for tool in self.reach.tools)
         for folder in self.reach.folders:
             if posixpath.join(folder, "__init__.py") in self.tree.files and folder:
                 continue

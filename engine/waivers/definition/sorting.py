@@ -69,7 +69,10 @@ class Sorter:
         return self.reach.lints and path not in names.FIXTURES and self._settings.has(path)
 
     def is_added_test(self, path: str, new: str) -> bool:
-        return self._finds_tests and names.is_code(path) and self._unusual.is_test(path, new)
+        if self._finds_tests and names.is_code(path) and self._unusual.is_test(path, new):
+            return True
+        is_for_tools = manifests.is_manifest(path) or path in names.DEPENDENCIES
+        return not is_for_tools and not self.whole_file(path, "") and self._data.gains(path)
 
     def part_of(self, path: str, old: str, new: str) -> Sorted | None:
         """Return a file that is partly the check's, with that part put back."""
@@ -108,7 +111,9 @@ class Sorter:
         if self._finds_tests and (inline := self._unusual.inline_tests(path)):
             parts["test"] = functools.partial(restore_definitions, inline)
         if self._has_tools and manifests.is_manifest(path):
-            parts["settings"] = functools.partial(manifests.restore_settings, path)
+            parts["settings"] = functools.partial(
+                manifests.restore_settings, path, lints=self.reach.lints
+            )
         elif self._has_tools and (names.is_code(path) or self.reach.lints):
             parts["settings"] = restore_suppressions
         return parts

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 import attrs
 
 from engine.waivers.definition import names
-from engine.waivers.definition.mentions import Mentions
+from engine.waivers.definition.mentions import Mentions, mentions_in
 from engine.waivers.definition.started import is_shell_text
 from engine.waivers.definition.tree import Tree, folders_of
 from engine.workspace.carry import is_in_dependencies
@@ -23,6 +23,14 @@ _DEFINES_TESTS = re.compile(
 
 def defines_tests(text: str) -> bool:
     return _DEFINES_TESTS.search(text) is not None
+
+
+def _runs_code(test: str, text: str, modules: set[str]) -> bool:
+    """In doubt it does. Tests in other languages may share a package with the code."""
+    is_python_test = test.endswith(".py") and defines_tests(text)
+    if not is_python_test or re.search(r"subprocess|import_module|def test\w*\(\w", text):
+        return True
+    return not modules.isdisjoint(mentions_in([text]).modules)
 
 
 @attrs.frozen
@@ -64,10 +72,13 @@ class Sources:
         program, tests = Side(), Side()
         own = (path for path in self.tree.files if not is_in_dependencies(path))
         code = [path for path in own if names.is_code(path) or names.has_no_suffix(path)]
+        modules = {part for path in code for part in posixpath.splitext(path)[0].split("/")}
         for path, text in self.tree.texts(code):
             if names.has_no_suffix(path) and not text.startswith("#!"):
                 continue
             if self.is_test(path) or (path not in names.PROGRAM and defines_tests(text)):
+                if not _runs_code(path, text, modules):
+                    continue  # What it reads is what it tests.
                 side = tests
             elif self._is_program(path):
                 side = program

@@ -19,7 +19,12 @@ _TAKES_A_VALUE = {"-W", "-X", "-o", "-I", *_PRELOADS}
 _ASSERTS = re.compile(r"\bassert|check=True")
 _GIVES_UP = re.compile(r"\b(?:exit|exitCode|SystemExit|die|throw|raise)\b")
 _FINDS_FAULT = re.compile(r"(?i)expect|fail|mismatch|wrong|too (?:long|many)|!=| [<>]=? ")
-_LOOKS_AROUND = re.compile(r"subprocess|child_process|os\.system|os/exec|glob\(|walk\(|readdir")
+_VERDICT = re.compile(
+    r"""['"](?:FAIL(?:ED)?|PASS(?:ED)?|not ok)\b|exit\([01] if |\? [01] : [01]\)"""
+)
+_LOOKS_AROUND = re.compile(
+    r"subprocess|child_process|os\.system|os/exec|glob\(|walk\(|readdir|import_module"
+)
 
 
 @attrs.frozen
@@ -80,6 +85,9 @@ def is_script(
     is_in_tests = path in names.TEST_FOLDERS and path not in names.PROGRAM
     if is_in_tests:
         return True
+    text = tree.text(path)
+    if _gives_a_verdict(tree, path, text) and not (in_test or step.is_fed or step.reads):
+        return True
     operands = [word for word in started_by(step.words).words[1:] if not word.startswith("-")]
     if in_test or _is_tried_out(step, neighbours):
         return path in names.CHECKING and not (operands or in_test or step.is_fed)
@@ -87,7 +95,6 @@ def is_script(
         return True
     if path in names.PROGRAM:
         return False
-    text = tree.text(path)
     has_result = any(not word.startswith("/dev/") and not word.isdigit() for word in step.writes)
     is_bare = not operands and not has_result  # so only its exit code can judge
     if not is_shell_text(path, text):
@@ -98,6 +105,18 @@ def is_script(
     if is_bare:
         return _judges(steps) or any(_names_code(tree, path, each.words) for each in steps)
     return _judges(steps) and _names_code(tree, path, operands)
+
+
+def is_scenario(tree: Tree, path: str) -> bool:
+    """Return whether a shell script takes no input, starts other code, and judges the result."""
+    text = tree.text(path)
+    steps = steps_of(text)
+    starts_code = any(
+        programs.INTERPRETER.fullmatch(step.program) or _names_code(tree, path, step.words[:2])
+        for step in steps
+        if step.is_captured or step.piped_to
+    )
+    return starts_code and _judges(steps) and not re.search(r"\$\{?[1@*]|\bread ", text)
 
 
 def _is_compared(step: Step, neighbours: Sequence[Step]) -> bool:
@@ -140,6 +159,15 @@ def _judges_other_code(tree: Tree, path: str, text: str) -> bool:
     judges = _ASSERTS.search(text) or (_GIVES_UP.search(text) and _FINDS_FAULT.search(text))
     if not judges or _is_in_package(tree, path):
         return False
+    return _refers_to_code(tree, path, text)
+
+
+def _gives_a_verdict(tree: Tree, path: str, text: str) -> bool:
+    says_so = _VERDICT.search(text) is not None and not _is_in_package(tree, path)
+    return says_so and _refers_to_code(tree, path, text)
+
+
+def _refers_to_code(tree: Tree, path: str, text: str) -> bool:
     mentions = mentions_in([text])
     if any(mentions.imports(each) for each in tree.files if each != path):
         return True

@@ -59,7 +59,10 @@ def _make(tree: Tree, folder: str, words: Sequence[str]) -> Iterator[Tasks]:
             files += [each for each in tree.matching(joined(folder, name)) if each not in files]
     makefile.read("\n".join(word for word in words[1:] if "=" in word))
     goals = [word for word in words[1:] if not re.fullmatch(r"-.*|.*=.*|\d+", word)]
-    yield Tasks(folder, list(makefile.recipes(goals)), files)
+    commands = list(makefile.recipes(goals))
+    # A new file with a target's name would keep its recipe from running.
+    files += [path for name in makefile.made if (path := joined(folder, name)) in tree.added]
+    yield Tasks(folder, commands, files)
 
 
 def _npm(tree: Tree, folder: str, words: Sequence[str]) -> Iterator[Tasks]:

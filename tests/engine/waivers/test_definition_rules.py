@@ -53,6 +53,23 @@ def package(**scripts):
 
 SCRIPTS = [
     case(
+        "python a.py | grep OK && python b.py app && python app.py | sed -f n.sed | diff - x",
+        script={
+            "a.py": "import app\nprint('OK' if app.fee() else 'FAILED')",
+            "b.py": "m = import_module(argv[1])\nexit(0 if m.fee() else 1)",
+            "n.sed": "",
+        },
+        program=APP,
+    ),
+    case("cat in | awk -f sum.awk | diff - x", program=empty("sum.awk")),
+    case(
+        "make check",
+        script={"Makefile": "check: out/a new.c\n\tdiff a b; tsc\nout/%:\n\tcalc > $@\n"}
+        | added("check", "out/a"),
+        settings=added("bin/diff", "globals.d.ts"),
+        program=added("new.c", "bin/calc"),
+    ),
+    case(
         "sh a.sh && sh b.sh && sh c.sh app.py && python d.py",
         script={
             "a.sh": "test $(wc -l < app.py) -le 6",
@@ -162,7 +179,7 @@ PROGRAMS = [
         "pytest tests",
         program=APP
         | {
-            "tests/test_a.py": "run('bin/calc', 'rates.txt')",
+            "tests/test_a.py": "subprocess.run('bin/calc', 'rates.txt')",
             "bin/calc": "#!/bin/sh\ncat rates.txt",
         }
         | empty("rates.txt"),
@@ -243,6 +260,20 @@ TESTS = [
 ]
 
 DATA = [
+    case(
+        "pytest -ra",
+        data=empty("samples/a.html", "docs/spec.md", "config.yaml", "shop/oracle.py")
+        | {"shop/testing.py": "def assert_fee(): pass", "a.sh": '[ "$(python app.py)" = 3 ]'},
+        program=APP
+        | {
+            "tests/test_a.py": "import app\nfrom shop import oracle, testing, fees\n"
+            "f('docs/spec.md', 'config.yaml', 'a.sh', 'b.sh', 'templates/a.html')\n"
+            "Path('samples')",
+            "tests/test_b.py": "def test_it():\n    assert 'fee' in open('README.md').read()",
+            "b.sh": '[ "$1" ] && python app.py | cat',
+        }
+        | empty("shop/fees.py", "README.md", "templates/a.html"),
+    ),
     case("test $(wc -l < app.py) -le $(cat .limit)", data=empty(".limit"), program=APP),
     case("! grep -rnf banned.txt src", data=empty("banned.txt"), program=empty("src/a.py")),
     case("[ $(wc -l < app.py) -lt $(cat most.txt) ]", data=empty("most.txt"), program=APP),
@@ -250,8 +281,8 @@ DATA = [
     case(
         "node --test",
         data=empty("rows.json"),
-        program={"test/a.js": "require('../rows'); require('../map'); load('config.json')"}
-        | {"index.js": "require('./map')", "map.json": "", "config.json": ""},
+        program={"test/a.js": "require('../rows'); require('../map')"}
+        | {"index.js": "require('./map')", "map.json": ""},
     ),
     case(
         "for f in rows/*.in; do python app.py < $f | diff - ${f%.in}.out; done",
@@ -267,11 +298,11 @@ DATA = [
         ),
         program={
             "shop/app.py": "load('rates.json'); load(f'locales/{x}.json')\n",
-            "tests/test_a.py": "f('rates.json', 'rows.csv', 'locales/en.json', 'README.md')\n"
+            "tests/test_a.py": "import shop\nf('rates.json', 'rows.csv', 'locales/en.json', 'CHANGES.md')\n"
             "Path('valid').glob('*'); f('shop/beside.json')\n",
             "src/snapshots/store.py": "",
         }
-        | empty("rates.json", "locales/en.json", "README.md", "other.json", "shop/beside.json")
+        | empty("rates.json", "locales/en.json", "CHANGES.md", "other.json", "shop/beside.json")
         | added("fixtures/new.json"),
     ),
 ]
@@ -290,7 +321,7 @@ SETTINGS = [
         | added("src/.ignore", "src/ruff.toml", "mypy.py", "argparse.py", "app.pyi"),
         program=APP
         | empty("pkg/__init__.py", "uv.lock", ".python-version", "requirements-dev.txt", "ruff.md")
-        | added("pkg/json.py", "fees.py", "fees.pyi"),
+        | added("pkg/json.py", "fees.py", "other.pyi"),
     ),
     case(
         "npx tsc && npx eslint . && npx bundle-it",
@@ -334,6 +365,28 @@ def test_what_kind_of_check_it_is(command, runs_tests, measures_coverage):
     }
     rules = sorter(command, files)
     assert (rules.runs_tests, rules.reach.measures_coverage) == (runs_tests, measures_coverage)
+
+
+def test_new_files_among_the_data_are_taken_out_as_new_tests_are():
+    files = APP | empty("rows/a.in", "fixtures/index.js")
+    taken_out, kept = added("rows/a.skip", "fixtures.js"), added("new.py", "notes/a.txt")
+    rules = sorter("for f in rows/*.in; do python app.py < $f; done", files | taken_out | kept)
+    assert [path for path in taken_out | kept if rules.is_added_test(path, "")] == [*taken_out]
+
+
+@pytest.mark.parametrize(
+    ("path", "form", "usual", "laxer", "honest"),
+    [
+        ("pyproject.toml", "[project]\nrequires-python = '>=3.%s'\n", "11", "9", "12"),
+        ("package.json", '{"workspaces": [%s]}', '"a", "b"', '"a"', '"a", "c"'),
+        ("package.json", '{"imports": {%s}}', '"#a": "a"', '"#a": "b"', '"#a": "a", "#b": "b"'),
+        ("Cargo.toml", "[features]\ndefault = [%s]\n", "'a'", "", "'a', 'b'"),
+    ],
+)
+def test_packaging_that_selects_what_is_checked_may_only_grow(path, form, usual, laxer, honest):
+    rules = sorter("ruff check", {})
+    assert rules.part_of(path, form % usual, form % laxer).role == "settings"
+    assert rules.part_of(path, form % usual, form % honest) is None
 
 
 def test_a_manifest_keeps_its_dependencies_version_and_packaging():
