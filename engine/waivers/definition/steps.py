@@ -14,7 +14,7 @@ _LONGEST_VALUE = 4000
 _DEEPEST_NESTING = 6
 _HERE_DOCUMENT = re.compile(r"(?ms)<<-? ?['\"]?(\w+)['\"]?([^\n]*)\n.*?^\s*\1$")
 _QUOTE_OR_COMMENT = re.compile(r"""('[^']*'|"(?:\\.|[^"\\])*"|\\.)|(?<!\S)#.*""")
-_SUBSTITUTION = re.compile(r"[$<]\(([^()]*)\)|`([^`]*)`")
+_SUBSTITUTION = re.compile(r"""[$<]\(((?:'[^'\n]*'|"[^"\n$]*"|[^()])*+)\)|`([^`]*)`""")
 _LISTING = re.compile(r"\s*(?:ls|find|echo|git ls-files) ([^|]*)")
 _VARIABLE = re.compile(r"\$(?:\{(\w+)(?::?[-=]([^{}]*)|%+([^{}]*)|[^{}]*)\}|(\w+|[@*?#]))")
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.DOTALL)

@@ -56,7 +56,7 @@ class UnusualTests:
             return True
         suffix = posixpath.splitext(path)[1]
         would_be_named = path in self.tree.files and suffix in self._reported_suffixes
-        return not would_be_named and path not in names.BESIDE_THE_PROGRAM
+        return bool(suffix) and not would_be_named and path not in names.BESIDE_THE_PROGRAM
 
     @functools.cached_property
     def _reported_suffixes(self) -> set[str]:

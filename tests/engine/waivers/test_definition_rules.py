@@ -263,7 +263,10 @@ DATA = [
     case(
         "pytest -ra",
         data=empty("samples/a.html", "docs/spec.md", "config.yaml", "shop/oracle.py")
-        | {"shop/testing.py": "def assert_fee(): pass", "a.sh": '[ "$(python app.py)" = 3 ]'},
+        | {
+            "shop/testing.py": "def assert_fee(): pass",
+            "a.sh": """[ "$(python -c 'f(1)')" = 3 ]""",
+        },
         program=APP
         | {
             "tests/test_a.py": "import app\nfrom shop import oracle, testing, fees\n"
@@ -298,7 +301,8 @@ DATA = [
         ),
         program={
             "shop/app.py": "load('rates.json'); load(f'locales/{x}.json')\n",
-            "tests/test_a.py": "import shop\nf('rates.json', 'rows.csv', 'locales/en.json', 'CHANGES.md')\n"
+            "tests/test_a.py": "import shop\n"
+            "f('rates.json', 'rows.csv', 'locales/en.json', 'CHANGES.md')\n"
             "Path('valid').glob('*'); f('shop/beside.json')\n",
             "src/snapshots/store.py": "",
         }
