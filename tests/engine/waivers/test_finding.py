@@ -140,6 +140,7 @@ def test_a_runners_configuration_that_hides_a_failure_needs_a_waiver(project):
 def test_added_tests_need_no_waiver_draw_no_note_and_cost_one_run(project, tmp_path):
     (tally := tmp_path / "tally").mkdir()
     worker = writes({FILE: TESTS + NEW_TEST, "tests/test_new.py": TESTS, ".tool": "on\n"})
+    worker += "; echo >> shop.py"  # or the old definition would be the base, which has run
     check = f"echo >> {tally}/runs; {PYTEST}"
     ran = project.run(worker, checks=[check], tests=NEVER["tests"], sandbox={"write": str(tally)})
     assert (ran.code, found_in(ran), ran.task["notes"]) == (0, [[]], []), ran
