@@ -37,7 +37,7 @@ def screen_after_a_run(scratch: Path) -> str:
     run("git", "-c", "user.name=engine", "-c", "user.email=engine@localhost", "commit", "-m", "Add")
     tmux = ("tmux", "-u", "-f", os.devnull, "-S", str(scratch / "tmux"))
     shell = "echo '$ engine run'; engine run; tmux wait-for -S ended; sleep 60"
-    run(*tmux, "new", "-d", f"-x{COLUMNS}", "-y60", shell)
+    run(*tmux, "new", "-d", f"-x{COLUMNS}", "-y100", shell)
     try:
         run(*tmux, "wait-for", "ended")
         return run(*tmux, "capture-pane", "-pe").rstrip()

@@ -5,10 +5,11 @@ from itertools import groupby
 
 from engine.agents.roles import ResolvedRole, ResolvedRoles
 from engine.app.dry_run import DryRun
+from engine.gate.criteria import mission_criteria, task_criteria
 from engine.preflight.prepare import Prepared
 from engine.reports.styled import Line, Styled, bold, dim, table
 from engine.text import Mask, counted, dollars, duration, listing, one_line
-from missions import Check, Limits, Task
+from missions import Check, Limits, Mission, Task
 from workers import Model
 
 _MOST_TASKS = 20
@@ -24,7 +25,7 @@ def describe_dry_run(found: DryRun) -> list[Line]:
     parts = [*makers, *prepared.roles.judges]
     sections = {
         "Mission": [("goal", mission.goal), ("base", start)],
-        "Plan": _plan(found.tasks, prepared.roles, mission.goal),
+        "Plan": _plan(found.tasks, prepared.roles, mission),
         "Gate": _gate(prepared),
         "Roles": [(role.name, _role(role, prepared.roles)) for role in parts],
         "Sandbox": _sandbox(prepared),
@@ -48,7 +49,7 @@ def _safe(text: str, mask: Mask, limit: int = _LONGEST) -> str:
     return one_line(mask(text), limit)
 
 
-def _plan(tasks: Sequence[Task], roles: ResolvedRoles, goal: str) -> Iterator[Row]:
+def _plan(tasks: Sequence[Task], roles: ResolvedRoles, mission: Mission) -> Iterator[Row]:
     if roles.planner:
         yield "tasks", "the planner writes them"
     groups = [(name, list(each)) for name, each in groupby(tasks, lambda t: t.group or t.id)]
@@ -64,8 +65,10 @@ def _plan(tasks: Sequence[Task], roles: ResolvedRoles, goal: str) -> Iterator[Ro
             "optional" if first.optional else "",
             "waits for approval" if first.approve else "",
         ]
-        prompt = "the goal" if first.prompt == goal else first.prompt
+        prompt = "the goal" if first.prompt == mission.goal else first.prompt
         yield name, "; ".join(filter(None, facts)) or prompt
+        for criterion in task_criteria(mission, first):
+            yield "", f"criterion {criterion.id}: {criterion.text}"
     if len(groups) > _MOST_TASKS:
         yield "", f"and more: {counted(len(tasks), 'task')} in all"
 
@@ -80,11 +83,16 @@ def _gate(prepared: Prepared) -> Iterator[Row]:
         yield "protect", listing(mission.protect)
     judges = [judge.name for judge in prepared.roles.judges]
     yield "judges", ", ".join(judges) or "none, so the checks alone decide"
+    for criterion in mission_criteria(mission):
+        yield "criterion", f"{criterion.id}: {criterion.text}"
+    if mission.require:
+        yield "require", ", ".join(mission.require)
 
 
 def _check(check: Check) -> str:
     name = "" if check.name == check.run.text else f"{check.name}: "
-    return name + check.run.text + (" (must fail without the change)" if check.proof else "")
+    proof = " (must fail without the change)" if check.proof else ""
+    return name + check.run.text + proof + (" (held out)" if check.holdout else "")
 
 
 def _role(role: ResolvedRole, roles: ResolvedRoles) -> str:

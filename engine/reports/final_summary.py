@@ -12,19 +12,25 @@ from engine.journal.events import CheckEnded, StepEnded, Verdict
 from engine.journal.folder import RunFolder
 from engine.journal.grants import waivers_to_approve
 from engine.journal.state import PLAN, Evidence, RunState, TaskState
-from engine.reports.progress import describe_check, describe_finding, describe_step
-from engine.reports.remedies import gate_remedies, new_run_remedies, provider_remedies
-from engine.reports.steps import CheckList, gate_details, notes_of
+from engine.reports.evidence import changed_nothing
+from engine.reports.evidence_lines import criteria_rows, finding_rows, ground_rows, ran_remark
+from engine.reports.headline import headline
+from engine.reports.progress import describe_check, describe_step
+from engine.reports.remedies import (
+    gate_remedies,
+    new_run_remedies,
+    provider_remedies,
+    worker_remedies,
+)
+from engine.reports.steps import FINDINGS, CheckList, gate_details, notes_of
 from engine.reports.styled import HANG, Line, Styled, bold, by_status, dim, joined, table
 from engine.reports.waiver_lines import summary_rows
-from engine.reports.waivers import headline
 from engine.text import counted, dollars, duration, one_line, printable
 from workers import Usage
 
 _FEW_TASKS = 10
 _MOST_OF_MANY = 4  # tasks that are named, where there are more than a few
 _FEW_CHECKS = 3
-_MOST_FINDINGS = 5
 _MOST_NOTES = 8
 _MOST_APPROVALS = 3
 _MOST_OUTPUT = 8  # lines
@@ -41,12 +47,15 @@ def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> l
     rows: list[SummaryRow] = [("goal", [one_line(state.started.goal, 160)])]
     rows += _tasks(state)
     rows += _deciding_gate(state)
+    rows += finding_rows(state)
     rows += summary_rows(state)
+    rows += ground_rows(state)
     rows += [("remedy", [remedy]) for remedy in gate_remedies(state)]
     rows.append(("spent", [f"{describe_usage(state.usage)}, {duration(state.elapsed)}"]))
-    if ended and ended.branch:
+    has_change = not changed_nothing(state)
+    if ended and ended.branch and has_change:
         rows.append(("branch", [bold(ended.branch)]))
-    elif ended and ended.head and state.started.plain:
+    elif ended and ended.head and state.started.plain and has_change:
         rows.append(("change", [shown(folder.path / "change.patch")]))
     rows.append(("folder", [shown(folder.path)]))
     commands = next_steps(_commands(state, folder, live=live))
@@ -127,12 +136,13 @@ def _deciding_task(state: RunState) -> TaskState | None:
 def _gate_rows(evidence: Evidence) -> Iterator[SummaryRow]:
     for detail in gate_details(evidence):
         match detail:
-            case StepEnded():
+            case StepEnded() if detail.step != FINDINGS:  # the findings have rows of their own
                 yield "step", describe_step(detail)
             case CheckList():
                 yield from _check_rows(detail.checks)
             case Verdict():
-                yield from _verdict_rows(detail)
+                yield _verdict_row(detail)
+    yield from criteria_rows(evidence.verdicts.values())
     notes = notes_of(evidence)
     for note in notes[:_MOST_NOTES]:
         yield "note", [one_line(note, 400)]
@@ -158,11 +168,9 @@ def _is_clean(check: CheckEnded) -> bool:
     return check.status == "passed" and not check.flaky
 
 
-def _verdict_rows(verdict: Verdict) -> Iterator[SummaryRow]:
-    summary = one_line(verdict.summary, 300)
-    yield one_line(verdict.judge, 20), [by_status(verdict.verdict), f": {summary}"]
-    for finding in verdict.findings[:_MOST_FINDINGS]:
-        yield "", ["- ", *describe_finding(finding)]
+def _verdict_row(verdict: Verdict) -> SummaryRow:
+    said: Line = [by_status(verdict.verdict), f": {one_line(verdict.summary, 300)}"]
+    return one_line(verdict.judge, 20), said + ran_remark(verdict)
 
 
 def _commands(state: RunState, folder: RunFolder, *, live: bool) -> list[tuple[str, str]]:
@@ -174,6 +182,8 @@ def _commands(state: RunState, folder: RunFolder, *, live: bool) -> list[tuple[s
     match ended.status if ended else None:
         case "passed" | "failed" if state.is_review:
             return [(f"engine show {run}", "read what the gate found"), *new_run_remedies(state)]
+        case "passed" if changed_nothing(state):
+            return [(f"engine show {run}", "read what the worker did"), *new_run_remedies(state)]
         case "passed":
             take = (f"engine apply {run}", "bring it into your files")
             if ended and ended.branch:
@@ -183,6 +193,7 @@ def _commands(state: RunState, folder: RunFolder, *, live: bool) -> list[tuple[s
             return [
                 (f"engine show {run}", "read what happened"),
                 (f"engine diff {run}", "see the work"),
+                *worker_remedies(state, run),
                 (f"{resume} --retry-failed", "try again"),
                 *new_run_remedies(state),
             ]

@@ -12,8 +12,8 @@ from engine.journal.codec import Record, advance, replay
 from engine.journal.fold import IllegalEvent
 from engine.journal.folder import RunFolder
 from engine.journal.state import RunState
+from engine.reports.headline import headline
 from engine.reports.progress import describe_call
-from engine.reports.waivers import headline
 from engine.text import one_line
 
 _ACTIONS_KEPT = 40

@@ -4,7 +4,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from engine.journal import events as e
-from engine.reports.steps import DETAILED_STEPS
+from engine.reports.evidence import FLAKY
+from engine.reports.evidence_lines import (
+    criteria_lines,
+    describe_finding,
+    evidence_lines,
+    ran_remark,
+    repro_lines,
+)
+from engine.reports.steps import DETAILED_STEPS, has_nothing_to_say
 from engine.reports.styled import Line, Styled, bold, by_status, dim
 from engine.reports.waiver_lines import found_lines, ruling_lines
 from engine.text import counted, duration, one_line
@@ -54,7 +62,7 @@ def event_lines(event: e.Event) -> list[Line]:
             return [["session ", by_status(event.status), _because(event.reason)]]
         case e.StepEnded() if event.step in DETAILED_STEPS:
             return _notes(event.notes)
-        case e.StepEnded():
+        case e.StepEnded() if not has_nothing_to_say(event):
             return [["step ", *describe_step(event)], *_notes(event.notes)]
         case e.RulesEnded():
             faults: list[Line] = [[Styled("rule broken", "red"), _because(f)] for f in event.faults]
@@ -63,11 +71,12 @@ def event_lines(event: e.Event) -> list[Line]:
             return [["check ", *describe_check(event)]]
         case e.WaiversFound():
             return found_lines(event)
+        case e.EvidenceFound():
+            return evidence_lines(event)
+        case e.ReprosEnded():
+            return repro_lines(event)
         case e.Verdict():
-            word = by_status(event.verdict, event.verdict.upper())
-            said: Line = [f"{_short(event.judge)} says ", word, _because(event.summary)]
-            findings: list[Line] = [["- ", *describe_finding(each)] for each in event.findings]
-            return [said, *ruling_lines(event), *findings]
+            return _verdict_lines(event)
         case e.TaskReturned():
             return [["back to its worker", _because(event.reason)]]
         case e.ApprovalRequested():
@@ -79,6 +88,13 @@ def event_lines(event: e.Event) -> list[Line]:
         case e.FinalEnded():
             return [["the whole change ", by_status(event.status), _because(event.reason)]]
     return []
+
+
+def _verdict_lines(verdict: e.Verdict) -> list[Line]:
+    word = by_status(verdict.verdict, verdict.verdict.upper())
+    said: Line = [f"{_short(verdict.judge)} says ", word, _because(verdict.summary)]
+    findings: list[Line] = [["- ", *describe_finding(each)] for each in verdict.findings]
+    return [said + ran_remark(verdict), *criteria_lines(verdict), *ruling_lines(verdict), *findings]
 
 
 def describe_agent(session: e.SessionStarted) -> str:
@@ -97,18 +113,13 @@ def describe_step(step: e.StepEnded) -> Line:
 def describe_check(check: e.CheckEnded) -> Line:
     status = by_status(check.status)
     if check.flaky:
-        status = Styled("passed on a retry, so it is flaky", "yellow")
+        status = Styled(f"{check.status}, but is flaky: {FLAKY}", "yellow")
     elif check.stage == "base":
         status = Styled(check.status, "")  # a failure there is often the point of the mission
     tests = [counted(sum(check.tests.values()), "test")] if check.tests else []
     figures = dim(f" ({', '.join([*tests, duration(check.seconds)])})")
     name = f"`{one_line(check.name, 60)}`{STAGES[check.stage]} "
     return [name, status, figures, _because(check.reason)]
-
-
-def describe_finding(finding: e.Finding) -> Line:
-    where = _because(finding.place) if finding.file else ""
-    return [by_status(finding.severity), where, _because(finding.message)]
 
 
 def _notes(notes: Iterable[str]) -> list[Line]:

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from engine.journal.failures import Code
 from engine.journal.folder import RunFolder
-from engine.journal.state import Evidence, RunState
+from engine.journal.state import Evidence, RunState, TaskState
+from engine.reports.evidence import changed_nothing
 from engine.reports.findings import final_evidence
 
 _IF_OLD_TESTS_ARE_WRONG = (
@@ -26,7 +27,17 @@ _IN_THE_MISSION: dict[Code | None, str] = {
         "If the change to the checks is right, say in the goal that it is wanted. To rule on it "
         "yourself, set `tests.waivers` to `approve`. Or free the files with `tests.may_change`."
     ),
+    "evidence_missing": (
+        "Give the mission a check that can earn what `require` lists. For `fail_to_pass` that is "
+        "one that runs the worker's new tests, or one that fails until the goal is met. If the "
+        "goal changes no behaviour, as in a refactoring, take `fail_to_pass` out of `require`."
+    ),
+    "worker_gave_up": (
+        "If the worker is right, mend the goal, or the check or rule that is in its way. If it "
+        "lacks only a fact or a decision, tell it with `engine say`, and try again."
+    ),
 }
+_IF_A_CHANGE_WAS_WANTED = "If the goal is not met yet, add `fail_to_pass` to `require`, or a check that fails until it is."
 # By a receipt's reason. These are mended outside the mission, and then a resume helps.
 _BEFORE_RESUMING = {
     "auth": "once the key is mended",
@@ -50,12 +61,15 @@ def gate_remedies(state: RunState) -> list[str]:
     """Return the changes to the mission that may let refused work pass, once the run has ended."""
     if state.ended is None:
         return []
+    if changed_nothing(state) and not state.is_review:
+        return [_IF_A_CHANGE_WAS_WANTED]
     codes = [
         result.code
         for evidence in _refusing_gates(state)
         for results in (evidence.steps, evidence.checks)
         for result in results.values()
     ]
+    codes += [task.code for task in _given_up(state)]
     return list(dict.fromkeys(_IN_THE_MISSION[code] for code in codes if code in _IN_THE_MISSION))
 
 
@@ -63,6 +77,18 @@ def new_run_remedies(state: RunState) -> list[tuple[str, str]]:
     """Return the command to type after one of the gate's remedies. A resume keeps the mission."""
     why = "start again, once the mission is changed"
     return [(_new_run(state), why)] if gate_remedies(state) else []
+
+
+def worker_remedies(state: RunState, run: str) -> list[tuple[str, str]]:
+    """Return the command that answers the first worker that gave up, if one did."""
+    return [
+        (f"engine say {run} {shlex.quote(task.id)} '...'", "tell the worker what it lacks")
+        for task in _given_up(state)[:1]
+    ]
+
+
+def _given_up(state: RunState) -> list[TaskState]:
+    return [task for task in state.tasks.values() if task.code == "worker_gave_up"]
 
 
 def _refusing_gates(state: RunState) -> Iterator[Evidence]:

@@ -4,15 +4,25 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from engine.journal.codec import Record, to_event
-from engine.journal.events import FORMAT, CheckEnded, Finding, StepEnded, Verdict, WaiversFound
+from engine.journal.events import (
+    FORMAT,
+    AttemptStarted,
+    CheckEnded,
+    Finding,
+    ReprosEnded,
+    StepEnded,
+    Verdict,
+    WaiversFound,
+)
 from engine.journal.failures import Code
 from engine.journal.grants import RuledWaiver, waivers_in, waivers_of_task
 from engine.journal.outcome import delivered_evidence
 from engine.journal.state import CONFIRMER, Evidence, RunState, TaskState
 from engine.reports import shapes
+from engine.reports.findings import with_reproduced
+from engine.reports.headline import headline
 from engine.reports.selection import FINAL
 from engine.reports.steps import notes_of
-from engine.reports.waivers import headline
 from workers import Usage
 
 
@@ -48,8 +58,9 @@ def result_of(state: RunState, *, live: bool) -> shapes.Result:
 def verdicts_of(records: Iterable[Record]) -> Iterator[shapes.Verdict]:
     """Every verdict of a journal, in the order that they were given."""
     found: dict[str | None, WaiversFound] = {}  # by task, at its latest gate
-    wanted = (record for record in records if record["type"] in (Verdict.type, WaiversFound.type))
-    for event in map(to_event, wanted):
+    types = (AttemptStarted.type, ReprosEnded.type, Verdict.type, WaiversFound.type)
+    wanted = (to_event(record) for record in records if record["type"] in types)
+    for event in with_reproduced(filter(None, wanted)):
         if isinstance(event, WaiversFound):
             found[event.task] = event
         elif isinstance(event, Verdict):

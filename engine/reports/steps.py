@@ -15,6 +15,7 @@ from engine.journal.state import Evidence
 RULES, CHECKS, VALIDATORS, CONFIRMER = "rules", "checks", "validators", "confirmer"
 WAIVERS = "waivers"
 DETAILED_STEPS = (RULES, CHECKS, WAIVERS, VALIDATORS, CONFIRMER)
+FINDINGS, EVIDENCE = "findings", "evidence"
 
 
 @attrs.frozen
@@ -25,13 +26,20 @@ class CheckList:
 GateDetail = RulesEnded | CheckList | Verdict | StepEnded
 
 
+def has_nothing_to_say(step: StepEnded) -> bool:
+    """Return whether it is one of the steps that reports for people leave out after a bare pass."""
+    is_bare_pass = step.status == "passed" and not step.reason and not step.notes
+    return is_bare_pass and step.step in (FINDINGS, EVIDENCE)
+
+
 def step_names(evidence: Evidence) -> list[str]:
     """Return the steps that may have something to show, in the order that they ran.
 
     A detailed step may lack its `step.ended`: it is under way, or the first release wrote the run.
     """
     not_ended = [name for name in DETAILED_STEPS if name not in evidence.steps]
-    return [*evidence.steps, *not_ended]
+    ended = [name for name, step in evidence.steps.items() if not has_nothing_to_say(step)]
+    return [*ended, *not_ended]
 
 
 def notes_by_step(evidence: Evidence) -> dict[str, list[str]]:

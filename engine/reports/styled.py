@@ -9,8 +9,8 @@ from engine.text import inert
 Style = Literal["", "bold", "dim", "red", "green", "yellow", "cyan"]
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 _STATUS_STYLES: dict[str, Style] = {
-    **dict.fromkeys(("passed", "pass", "completed", "granted"), "green"),
-    **dict.fromkeys(("failed", "fail", "blocker", "refused"), "red"),
+    **dict.fromkeys(("passed", "pass", "completed", "granted", "met"), "green"),
+    **dict.fromkeys(("failed", "fail", "blocker", "refused", "not met"), "red"),
     **dict.fromkeys(("pending", "skipped", "minor"), "dim"),
     "running": "cyan",
 }

@@ -9,7 +9,9 @@ import attrs
 from engine.journal import events as e
 from engine.journal.codec import Record, to_event
 from engine.journal.state import PLAN
+from engine.reports.evidence_lines import criteria_lines, describe_repro, ran_remark
 from engine.reports.final_summary import describe_usage
+from engine.reports.findings import with_reproduced
 from engine.reports.progress import describe_agent, event_lines
 from engine.reports.selection import Selection
 from engine.reports.styled import Line, Styled, bold, by_status, dim, indented
@@ -59,7 +61,7 @@ def _blocks(records: Iterable[Record]) -> list[_Block]:
     open_chapters: dict[str | None, list[_Block]] = {}
     sessions: dict[str | None, _Block] = {}
     attempts: dict[str | None, int] = {}
-    for event in filter(None, map(to_event, records)):
+    for event in with_reproduced(filter(None, map(to_event, records))):
         if event.session in sessions and not isinstance(event, e.Verdict):
             sessions[event.session].events.append(event)
             continue
@@ -91,13 +93,7 @@ def _outside_a_session(event: e.Event) -> Iterator[Line]:
             yield []
             yield [bold(f"-- attempt {event.attempt}")]
         case e.Verdict():
-            word = by_status(event.verdict, event.verdict.upper())
-            yield [bold(one_line(event.judge)), " says ", word]
-            yield from indented(event.summary, "  ")
-            yield from (["  ", *line] for line in ruling_lines(event))
-            for finding in event.findings:
-                yield ["  - ", by_status(finding.severity), " ", one_line(finding.place)]
-                yield from indented(finding.message, "    ")
+            yield from _verdict(event)
         case e.TasksAdded() if event.plan is not None:
             yield from event_lines(event)
             for task in event.plan:
@@ -110,6 +106,19 @@ def _outside_a_session(event: e.Event) -> Iterator[Line]:
             yield from indented(event.output, "  | ", "dim")
         case _:
             yield from event_lines(event)
+
+
+def _verdict(verdict: e.Verdict) -> Iterator[Line]:
+    word = by_status(verdict.verdict, verdict.verdict.upper())
+    yield [bold(one_line(verdict.judge)), " says ", word, *ran_remark(verdict)]
+    yield from indented(verdict.summary, "  ")
+    rulings = [*criteria_lines(verdict, in_full=True), *ruling_lines(verdict)]
+    yield from (["  ", *line] for line in rulings)
+    for finding in verdict.findings:
+        yield ["  - ", by_status(finding.severity), " ", one_line(finding.place)]
+        yield from indented(finding.message, "    ")
+        if finding.repro:
+            yield from indented(describe_repro(finding), "    ", "dim")
 
 
 def _session(started: e.SessionStarted, events: list[e.Event]) -> Iterator[Line]:

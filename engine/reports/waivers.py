@@ -8,16 +8,10 @@ from typing import TYPE_CHECKING, Literal
 import attrs
 
 from engine.journal.events import NewTest, Waiver
-from engine.journal.grants import (
-    PERSON,
-    RuledWaiver,
-    change_depends_on,
-    waivers_in,
-    waivers_to_approve,
-)
+from engine.journal.grants import PERSON, RuledWaiver, waivers_in, waivers_to_approve
 from engine.journal.state import Evidence, Ruling, RunState, TaskState
 from engine.reports.findings import final_evidence
-from engine.text import counted, listing, one_line, printable
+from engine.text import counted, one_line, printable
 
 if TYPE_CHECKING:
     from engine.waivers.showing import ShownWaiver
@@ -82,17 +76,6 @@ def standing_waivers(state: RunState) -> list[ReportedWaiver]:
         ruled = [each for each in waivers_in(state, evidence) if each.granted_in in own]
         found += _reported(state, evidence, task, ruled)
     return sorted(found, key=_urgency)
-
-
-def headline(state: RunState, *, live: bool) -> str:
-    """Return the reason for the run's status. A pass has one only if it must be qualified."""
-    status, reason = state.standing(live=live)
-    paths = change_depends_on(state) if status == "passed" else []
-    if not paths:
-        return reason
-    named = listing([one_line(path, 100) for path in paths], 4)
-    caveat = f"the checks pass only because these settings, scripts or data changed: {named}"
-    return f"{reason}; {caveat}" if reason else caveat
 
 
 def tally_of(waivers: Sequence[ReportedWaiver]) -> str:

@@ -25,6 +25,10 @@ read-issue)
 open-pull-request)
     branch=$(jq -er 'select(.status == "passed") | .branch' "$folder/result.json")
     head=$(jq -r .head "$folder/result.json")
+    if git diff-tree -r --quiet "$(jq -r .base "$folder/result.json")" "$head"; then
+        echo "Nothing changed, so there is no pull request."
+        exit 0
+    fi
     title=$(jq -rn 'input.goal | split("\n")[0][:120]' "$folder/events.jsonl")
     base=$(git symbolic-ref --quiet --short HEAD || echo "${GITHUB_HEAD_REF:-$GITHUB_REF_NAME}")
     git -c credential.helper= -c 'credential.helper=!gh auth git-credential' \

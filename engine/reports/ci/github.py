@@ -48,9 +48,8 @@ def annotations(history: History) -> Iterator[str]:
         shown[level] += 1
         if shown[level] <= _MOST_OF_A_LEVEL:
             title = f"{judged.verdict.judge}: {finding.severity}"
-            yield _command(
-                level, finding.message, file=finding.file, line=finding.line, title=title
-            )
+            message = f"{finding.message}\n{judged.repro_account}".removesuffix("\n")
+            yield _command(level, message, file=finding.file, line=finding.line, title=title)
 
 
 def _command(level: str, message: str, **properties: str | int | None) -> str:

@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from engine.journal.state import Evidence
+from engine.reports.criteria import criteria_in
+from engine.reports.evidence import FLAKY, grounds_of
 from engine.reports.findings import final_evidence
 from engine.reports.history import History
-from engine.reports.steps import notes_of
+from engine.reports.steps import has_nothing_to_say, notes_of
 from engine.reports.waivers import ReportedWaiver, reported_at
 from engine.text import one_line, printable
 
@@ -37,6 +39,8 @@ def junit_xml(history: History) -> str:
     SubElement(properties, "property", name="status", value=status)
     if reason:
         SubElement(properties, "property", name="reason", value=one_line(reason, 1000))
+    for ground in grounds_of(state):
+        SubElement(properties, "property", name=f"{ground.label} {ground.word}", value=ground.text)
     suite.extend(cases)
     if whole_change := final_evidence(state):
         _add_steps(suite, whole_change, reported_at(state, whole_change, None))
@@ -73,11 +77,15 @@ def _count(cases: list[Element], tag: str) -> str:
 
 
 def _add_steps(parent: Element, evidence: Evidence, waivers: list[ReportedWaiver]) -> None:
-    """Give a case, or the suite, a line of output for each step, waiver and note of its gate."""
+    """Give a case, or the suite, a line of output for each thing that its gate found."""
     lines = []
     for step in evidence.steps.values():
         why = f": {step.reason}" if step.reason else ""
-        lines.append(one_line(f"step {step.step} {step.status}{why}", 1000))
+        if not has_nothing_to_say(step):
+            lines.append(one_line(f"step {step.step} {step.status}{why}", 1000))
+    flaky = (check.name for check in evidence.checks.values() if check.flaky)
+    lines += [f"check {one_line(name)} is flaky: {FLAKY}" for name in flaky]
+    lines += [one_line(each.account, 1000) for each in criteria_in(evidence.verdicts.values())]
     lines += [one_line(each.account, 1000) for each in waivers]
     lines += [one_line(f"note: {note}", 1000) for note in notes_of(evidence)]
     if lines:

@@ -5,6 +5,8 @@ import posixpath
 from typing import Any
 from urllib.parse import quote
 
+from engine.journal.state import RunState
+from engine.reports.evidence import grounds_of
 from engine.reports.findings import JudgeFinding, standing_findings
 from engine.reports.history import History
 from engine.reports.waivers import ReportedWaiver, standing_waivers
@@ -35,17 +37,26 @@ def sarif_json(history: History) -> str:
         "tool": {"driver": {"name": "engine", "rules": rules}},
         "invocations": [{"executionSuccessful": status in ("passed", "failed")}],
         "results": results[:_MOST_RESULTS],
-        "properties": {"run": state.id, "status": status},
+        "properties": {"run": state.id, "status": status, **_grounds(state)},
     }
     return json.dumps({"version": "2.1.0", "runs": [run]}, indent=1) + "\n"
 
 
+def _grounds(state: RunState) -> dict[str, dict[str, str]]:
+    grounds = grounds_of(state)
+    return {
+        "evidence": {each.word: each.text for each in grounds if each.holds},
+        "missing": {each.word: each.text for each in grounds if not each.holds},
+    }
+
+
 def _result(judged: JudgeFinding, mission: str) -> dict[str, Any]:
     finding, verdict = judged.finding, judged.verdict
+    message = finding.message.strip() or verdict.summary or "No message."
     return {
         "ruleId": finding.severity,
         "level": _RULES[finding.severity][0],
-        "message": {"text": _literal(finding.message.strip() or verdict.summary or "No message.")},
+        "message": {"text": _literal(f"{message}\n{judged.repro_account}".strip())},
         "locations": [_location(finding.file or mission, finding.line or 1)],
         "properties": {"task": verdict.task, "judge": verdict.judge, "commit": verdict.commit},
     }

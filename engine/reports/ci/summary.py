@@ -7,8 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from engine.journal.events import CheckEnded, RulesEnded, StepEnded, Verdict
 from engine.journal.state import Evidence, RunState, TaskState
 from engine.reports.ci.markdown import block, code, text
+from engine.reports.criteria import standing_criteria, standing_of
+from engine.reports.evidence import changed_nothing, grounds_of, other_warnings, what_it_ran
 from engine.reports.final_summary import describe_usage
-from engine.reports.findings import JudgeFinding, final_evidence, overruling, standing_findings
+from engine.reports.findings import (
+    JudgeFinding,
+    final_evidence,
+    mended_findings,
+    overruling,
+    standing_findings,
+)
 from engine.reports.history import History
 from engine.reports.remedies import gate_remedies
 from engine.reports.selection import FINAL
@@ -31,8 +39,8 @@ _MOST_NOTES = 10
 _MOST_WAIVERS = 20
 _MOST_EXPLAINED = 3
 _MARKS = {
-    **dict.fromkeys(("passed", "pass", "granted"), "✅"),
-    **dict.fromkeys(("failed", "fail", "refused"), "❌"),
+    **dict.fromkeys(("passed", "pass", "granted", "met"), "✅"),
+    **dict.fromkeys(("failed", "fail", "refused", "not met"), "❌"),
     **dict.fromkeys(("paused", "waiting"), "⏸️"),
     "skipped": "⏭️",
 }
@@ -55,15 +63,19 @@ def _parts(history: History) -> Iterator[str]:
     yield f"**{'But' if status == 'passed' else 'Why'}:** {text(reason)}" if reason else ""
     yield from (f"**Remedy:** {remedy}" for remedy in gate_remedies(state))
     yield _facts(state)
+    yield from _grounds(state)
     tasks = list(state.tasks.values())
     several = state.mode == "multi"
     if several:
         yield from _tasks(tasks)
     if gate := _last_whole_gate(state):
         yield from _gate(gate, "The whole change" if several else "The gate")
+    yield _criteria(state)
     yield from _waivers(history)
     findings = [_finding(judged, several) for judged in standing_findings(state)]
     yield _listed("Findings", findings, _MOST_ROWS)
+    mended = [_finding(judged, several) for judged in mended_findings(state)]
+    yield _listed("Findings that were mended", mended, _MOST_NOTES)
     overruled = [
         f"Attempt {each.attempt} of {code(task.id)}: {text(verdict.summary, 300)}"
         for task in tasks
@@ -74,7 +86,7 @@ def _parts(history: History) -> Iterator[str]:
     gates = [task.last.evidence for task in tasks if task.last]
     gates += filter(None, [final_evidence(state)])
     notes = dict.fromkeys(note for each in gates for note in notes_of(each))
-    warnings = [f"⚠️ {text(line)}" for line in (*notes, *state.warnings)]
+    warnings = [f"⚠️ {text(line)}" for line in (*notes, *other_warnings(state))]
     yield _listed("Worth a look", warnings, _MOST_NOTES)
 
 
@@ -94,9 +106,33 @@ def _facts(state: RunState) -> str:
     facts = [f"Run {code(state.id)}", text(describe_usage(state.usage)), duration(state.elapsed)]
     if state.delivered:
         facts.append(f"commit {code(state.head[:12])}")
-    if state.branch:
+    if state.branch and not changed_nothing(state):
         facts.append(f"branch {code(state.branch)}")
     return " · ".join([*facts, f"sandbox {code(state.sandbox)}"])
+
+
+def _grounds(state: RunState) -> Iterator[str]:
+    grounds = grounds_of(state)
+    for title, holds in (("What the pass rests on", True), ("What is missing", False)):
+        items = [
+            f"`{each.word}`: {text(each.text, 1000)}" for each in grounds if each.holds is holds
+        ]
+        yield _listed(title, items, _MOST_NOTES)
+
+
+def _criteria(state: RunState) -> str:
+    criteria, several = standing_criteria(state), state.mode == "multi"
+    rows = [
+        (
+            text(each.id) + (f" of {code(each.task)}" if several and each.task else ""),
+            text(each.text, 300),
+            _marked(standing_of(each.is_met)),
+            text(" ".join(each.sentences), 900),
+        )
+        for each in criteria[:_MOST_ROWS]
+    ]
+    table = _table(("Criterion", "Text", "Ruling", "Evidence"), rows, len(criteria))
+    return f"### Criteria\n\n{table}" if rows else ""
 
 
 def _tasks(tasks: Sequence[TaskState]) -> Iterator[str]:
@@ -140,7 +176,8 @@ def _gate_rows(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
                     yield _check_row(check)
             case Verdict():
                 model = f" ({code(detail.model)})" if detail.model else ""
-                yield text(detail.judge, 60) + model, _marked(detail.verdict), text(detail.summary)
+                result = ", ".join(filter(None, (_marked(detail.verdict), what_it_ran(detail))))
+                yield text(detail.judge, 60) + model, result, text(detail.summary)
 
 
 def _failed_first(checks: Iterable[CheckEnded]) -> list[CheckEnded]:
@@ -199,7 +236,8 @@ def _finding(judged: JudgeFinding, name_task: bool) -> str:
     source = text(verdict.judge, 60)
     source += f", on {code(verdict.task)}" if name_task and verdict.task else ""
     where = f" {code(finding.place)}" if finding.place else ""
-    return f"**{finding.severity}**{where}: {text(finding.message)} ({source})"
+    repro = f". {judged.standing}: {code(finding.repro, 400)}" if finding.repro else ""
+    return f"**{finding.severity}**{where}: {text(finding.message)} ({source}){repro}"
 
 
 def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], total: int) -> str:

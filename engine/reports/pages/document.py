@@ -17,6 +17,7 @@ _SCRIPTS = (
     "dom",
     "diff",
     "waivers",
+    "evidence",
     "attempt",
     "steer",
     "tasks",

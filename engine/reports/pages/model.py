@@ -10,7 +10,15 @@ from engine.journal.events import CheckEnded, Verdict
 from engine.journal.grants import waivers_to_approve
 from engine.journal.state import Evidence, Round, RunState, TaskState
 from engine.reports import waivers
-from engine.reports.findings import overruling, placed
+from engine.reports.criteria import RuledCriterion, criteria_in, standing_of
+from engine.reports.evidence import changed_nothing, grounds_of, other_warnings, what_it_ran
+from engine.reports.findings import (
+    JudgeFinding,
+    findings_at,
+    mended_findings,
+    overruling,
+    standing_findings,
+)
 from engine.reports.history import History, TimelineSpan
 from engine.reports.pages.diffs import key_of
 from engine.reports.pages.graph import task_graph
@@ -37,13 +45,18 @@ def page_model(history: History) -> PageJson:
         "folder": history.typed_name,
         "status": status,
         "reason": reason,
+        "grounds": [attrs.asdict(each) | {"label": each.label} for each in grounds_of(state)],
+        "findings": {
+            "open": [_finding(each) for each in standing_findings(state)],
+            "mended": [_finding(each) for each in mended_findings(state)],
+        },
         "waivers": _waiver_headings(state),
         "remedies": gate_remedies(state),
         "goal": state.started.goal,
         "review": state.is_review,
         "base": state.started.base,
         "head": state.delivered,
-        "branch": state.branch,
+        "branch": None if changed_nothing(state) else state.branch,
         "sandbox": state.sandbox,
         "began": state.began,
         "now": state.now,
@@ -52,7 +65,7 @@ def page_model(history: History) -> PageJson:
         "usage": plain(state.usage),
         "spend": {kind: plain(list(spend[kind].items())) for kind in ("role", "model")},
         "judges": state.started.judges,
-        "warnings": list(state.warnings),
+        "warnings": other_warnings(state),
         "baseline": [_check(check, state) for check in state.baseline.values()],
         "plan": _plan(state),
         "graph": [attrs.asdict(n) for n in task_graph([t.outline for t in state.tasks.values()])],
@@ -132,7 +145,9 @@ def _evidence(evidence: Evidence, state: RunState, task: TaskState | None) -> Pa
         "rules": rules and {"faults": rules.faults},
         "checks": [_check(check, state) for check in evidence.checks.values()],
         "waivers": _waivers(evidence, state, task),
-        "verdicts": [_verdict(verdict, state) for verdict in evidence.verdicts.values()],
+        "verdicts": [_verdict(verdict) for verdict in evidence.verdicts.values()],
+        "criteria": [_criterion(each) for each in criteria_in(evidence.verdicts.values())],
+        "findings": [_finding(each) for each in findings_at(state, evidence, task)],
         "overruled": overruling(evidence) is not None,
     }
 
@@ -196,14 +211,34 @@ def _check(check: CheckEnded, state: RunState) -> PageJson:
     }
 
 
-def _verdict(verdict: Verdict, state: RunState) -> PageJson:
+def _verdict(verdict: Verdict) -> PageJson:
     return {
         "role": verdict.role,
         "judge": verdict.judge,
         "model": verdict.model,
         "verdict": verdict.verdict,
         "summary": verdict.summary,
-        "findings": [plain(placed(finding, state)) for finding in verdict.findings],
+        "ran": what_it_ran(verdict),
+    }
+
+
+def _criterion(criterion: RuledCriterion) -> PageJson:
+    return {
+        "id": criterion.id,
+        "text": criterion.text,
+        "status": "passed" if criterion.is_met else "failed",
+        "standing": standing_of(criterion.is_met),
+        "rulings": criterion.sentences,
+    }
+
+
+def _finding(judged: JudgeFinding) -> PageJson:
+    verdict = judged.verdict
+    return attrs.asdict(judged.finding) | {
+        "judge": verdict.judge,
+        "task": verdict.task,
+        "standing": judged.standing,
+        "is_mended": judged.is_mended,
     }
 
 

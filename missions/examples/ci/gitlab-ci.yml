@@ -20,6 +20,10 @@
 
 .open-merge-request: &open-merge-request |
   branch=$(jq -er .branch engine-run/result.json)
+  if git diff-tree -r --quiet "$(jq -r .base engine-run/result.json)" "$branch"; then
+    echo "Nothing changed, so there is no merge request."
+    exit 0
+  fi
   title=$(jq -rn 'input.goal | split("\n")[0][:120]' engine-run/events.jsonl)
   helper='!f() { echo username=engine; echo "password=$GITLAB_TOKEN"; }; f'
   git -c credential.helper= -c "credential.helper=$helper" push "$CI_PROJECT_URL.git" "$branch"

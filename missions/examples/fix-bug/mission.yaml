@@ -6,6 +6,7 @@ inputs:
 repo: project # leave this out in your own repository
 checks:
   - {name: tests, run: python3 -m unittest, proof: true}
+require: [fail_to_pass, judged, confirmed]
 tests: {waivers: judges}
 roles:
   worker: {model: anthropic/claude-sonnet-5-5}

@@ -8,6 +8,7 @@ checks:
   # Yours, so it holds whatever tests the workers write.
   - name: example
     run: test "$(echo 'the cat and The hat' | python3 wordfreq.py 1)" = '2 the'
+require: [fail_to_pass, judged, confirmed]
 tests: {waivers: judges}
 roles:
   planner: {model: anthropic/claude-opus-5-5, approve: true}

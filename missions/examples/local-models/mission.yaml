@@ -7,6 +7,7 @@ inputs:
 repo: ../fix-bug/project # leave this out in your own repository
 checks:
   - {name: tests, run: python3 -m unittest, proof: true}
+require: [fail_to_pass, judged]
 tests: {waivers: judges}
 models:
   # `context` must be no more than the server's own window.

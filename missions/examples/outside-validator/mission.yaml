@@ -5,6 +5,7 @@ repo: project # leave this out in your own repository
 checks:
   - name: example
     run: python3 -c 'import names; assert names.initials("Ada King") == "AK"'
+require: [fail_to_pass, judged]
 tests: {waivers: approve} # this judge does not rule on changed tests, so you do
 roles:
   worker: {model: anthropic/claude-sonnet-5-5}

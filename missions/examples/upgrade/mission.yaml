@@ -3,6 +3,7 @@ goal: Move every package from clock.now() to clock.utc_now(), and remove the old
 repo: project # leave this out in your own repository
 checks:
   - {name: tests, run: python3 -m unittest}
+require: [checked, judged] # a refactoring need not turn a failing test into a passing one
 tests: {waivers: judges}
 tasks:
   - id: move

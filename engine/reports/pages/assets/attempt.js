@@ -35,6 +35,7 @@ function stepsView(key, gate, spans) {
     ".steps",
     workers.map((session) => sessionStep([session])),
     gate.steps.map(gateStep),
+    criteriaStep(key, gate.criteria),
     gate.returned && step("failed", "merge", "sent it back", h("p", gate.returned)),
   );
 }
@@ -108,7 +109,7 @@ function sessionStep(sessions, verdict) {
   return step(
     verdict?.verdict ?? (lapsed ? "unverified" : last.status),
     verdict?.judge ?? last.name,
-    dotted(verdict?.model ?? last?.model, length, spent(last?.usage)),
+    dotted(verdict?.model ?? last?.model, verdict?.ran, length, spent(last?.usage)),
     h("p", verdict?.summary ?? last.reason),
     now && h("p.clip.quiet", now[0] && h("code", `${now[0]} `), now[1]),
     sessions.filter((session) => session.actions.some(([tool]) => tool !== "verdict")).map(logView),
@@ -132,7 +133,7 @@ function logView(session) {
 }
 
 function changeView(page, key, gate) {
-  const findings = gate.verdicts.flatMap((v) => v.findings.map((f) => ({ ...f, judge: v.judge })));
+  const { findings } = gate;
   const diff = gate.diff && page.diff(gate.diff);
   const shown = new Set(diff?.files.map((file) => file.path));
   const missing =

@@ -10,10 +10,12 @@ function findingView(finding, withPlace) {
     h(
       ".line",
       pill(status, finding.severity),
+      finding.is_mended && pill("passed", "mended"),
       h("b", finding.judge),
       withPlace && place && h("code", place),
     ),
     h("p", finding.message),
+    finding.repro && h("p.quiet", `${finding.standing}: `, h("code", finding.repro)),
   );
 }
 

@@ -12,7 +12,9 @@ class Page {
     this.view = new TasksView(this);
     this.parts = {
       header: h("header.stack"),
+      grounds: h(".pair"),
       figures: h(".figures"),
+      findings: h(".stack.tight"),
       notices: h(".stack.tight"),
       plan: h(".stack"),
       planControls: h(""),
@@ -38,8 +40,10 @@ class Page {
         "main",
         this.offline,
         parts.header,
+        parts.grounds,
         parts.figures,
         parts.notices,
+        parts.findings,
         Object.values(this.sections),
       ),
     );
@@ -94,6 +98,8 @@ class Page {
     redraw(parts.header, [model.status, model.reason, model.head, model.branch], () =>
       headerView(this),
     );
+    redraw(parts.grounds, model.grounds, () => groundsView(model.grounds));
+    redraw(parts.findings, model.findings, () => findingsView(this));
     redraw(parts.figures, [model.version, this.elapsed], () => figuresView(this));
     redraw(parts.notices, [notices, model.unread, model.status], () => noticesView(this, notices));
     redraw(parts.plan, [model.plan, planning], () => planView(this, planning));
