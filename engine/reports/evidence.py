@@ -16,7 +16,7 @@ _MOST_NAMED = 5
 _IF_MISSING: dict[EvidenceWord, str] = {
     "checked": "no check was run",
     "fail_to_pass": "no check or test was seen to go from failing to passing",
-    "holdout": "no check was hidden from the worker",
+    "holdout": "it faced no check that was hidden from the worker",
     "judged": "no validator read the change",
     "confirmed": "no confirmer tried it",
 }

@@ -37,7 +37,10 @@ _IN_THE_MISSION: dict[Code | None, str] = {
         "lacks only a fact or a decision, tell it with `engine say`, and try again."
     ),
 }
-_IF_A_CHANGE_WAS_WANTED = "If the goal is not met yet, add `fail_to_pass` to `require`, or a check that fails until it is."
+_IF_A_CHANGE_WAS_WANTED = (
+    "If the goal is not met yet, add `fail_to_pass` to `require`, "
+    "or add a check that fails until it is."
+)
 # By a receipt's reason. These are mended outside the mission, and then a resume helps.
 _BEFORE_RESUMING = {
     "auth": "once the key is mended",

@@ -41,14 +41,14 @@ def example(project, server):
     return run
 
 
-def answer(server, work, plan=None):
+def answer(server, work, plan=None, verdict=PASS):
     """Judges pass. `work` gives a worker's calls, from the text of its prompt."""
 
     def reply(request):
         if "plan" in request.tools:
             return call("plan", tasks=plan)
         if "write_file" not in request.tools:
-            return PASS
+            return verdict
         return "Done." if request.tool_results else work(request.text)
 
     server.always("*", reply)
@@ -74,6 +74,21 @@ def test_slugify_is_overruled_once_and_then_passes(example):
     ran = example("slugify")
     assert ran.code == 0, ran
     assert [v["verdict"] for v in ran.task["verdicts"]] == ["pass", "fail", "pass", "pass"]
+    assert [v["criteria"][0]["met"] for v in ran.task["verdicts"]] == [True, False, True, True]
+    assert [e["results"][0]["reproduced"] for e in ran.events("repros.ended")] == [True, False]
+    assert ran.result["evidence"] == ["checked", "fail_to_pass", "judged", "confirmed"]
+    assert all(words in ran.stdout for words in ("now mended", "rests on", "test_accents_keep"))
+
+
+def test_slugify_runs_on_a_model_too(example, server):
+    mend = "import unicodedata; plain = unicodedata.normalize('NFKD', title).lower()"
+    met = [{"id": "c1", "met": True, "evidence": "It decomposes."}]
+    work = call("edit_file", path="slug.py", old="plain = title.lower()", new=mend)
+    verdict = call("verdict", verdict="pass", summary="Right.", criteria=met)
+    answer(server, in_turn(work), verdict=verdict)
+    ran = example("slugify", "--model", "openai/gpt-6.2-sol")
+    assert ran.code == 0, ran
+    assert ran.result["evidence"] == ["checked", "fail_to_pass", "judged", "confirmed"]
 
 
 def test_fix_bug_refuses_a_fix_without_proof(example, server):
@@ -143,7 +158,7 @@ def test_from_goal_builds_once_its_plan_is_approved(example, project, server):
 def test_local_models_need_no_key_and_cost_nothing(project, server):
     verdict = json.dumps({"verdict": "pass", "summary": "It rounds up."})
     server.queue("qwen3-coder", [MEND, PROVE], "Done.", verdict)
-    server.queue("gpt-oss", PASS)
+    server.always("gpt-oss", PASS)
     file, address = EXAMPLES / "local-models/mission.yaml", f"server={server.root}"
     ran = project.engine("run", file, "--input", address, "--out", project.new_out())
     assert ran.code == 0, ran

@@ -182,6 +182,12 @@ def test_the_action_opens_nothing_for_a_run_that_passed_only_in_part(host, githu
     assert list(host.posts) == ["/repos/some/project/issues/7/comments"]
 
 
+def test_the_action_opens_nothing_for_a_pass_with_no_change(host, github):
+    host.holds("mission.yaml", FIX_BUG | {"checks": ["true"], "roles": {"worker": command("true")}})
+    job = github(host.checkout("job"), {"pull-request": "true"})
+    assert (job.code, job.outputs["status"], host.posts) == (0, "passed", {}), job
+
+
 def test_the_action_reviews_a_pull_request(host, github):
     host.holds("mission.yaml", REVIEW)
     inputs = {"command": "review", "comment": "true"}

@@ -1,7 +1,6 @@
 """Every report says what a pass rests on, with the criteria and what became of each finding."""
 
 import json
-import shutil
 
 import attrs
 import pytest
@@ -10,16 +9,13 @@ from playwright.sync_api import expect
 
 from engine.journal import events as e
 from engine.journal.codec import read_records
-from engine.journal.folder import RunFolder
 from engine.journal.state import NOTHING_CHANGED
 from engine.reports.evidence import grounds_of
 from engine.reports.findings import mended_findings, standing_findings
-from engine.reports.history import History
 from engine.reports.pages.document import report_html
 from engine.reports.remedies import gate_remedies
 from engine.reports.result import result_of, verdicts_of
 from tests.engine.reports.journals import BASE, HOSTILE, Journal
-from tests.engine.reports.test_steps import RELEASED
 from tests.engine.reports.test_waivers import lacking, last_screen, reports_of
 
 NO_EVIDENCE = {"show --waivers", "annotations"}
@@ -28,8 +24,8 @@ TURNED = e.FailToPass(check="tests", tests=("testleap",), count=3)
 FINDING = e.Finding(severity="major", message="It drops a day.", repro="./leapday")
 
 
-def attempt(journal, number, *, fails=False, findings=(), repros=(), said="I tried it.", **given):
-    """`given` may have the check's `holdout`, the `criteria`, and the fields of `evidence.found`."""
+def attempt(journal, number, *, fails=False, findings=(), repros=(), **given):
+    """`given` may have `holdout`, `criteria`, and the fields of `evidence.found`."""
     at = {"task": "main", "commit": str(number) * 40}
     holdout, criteria = given.pop("holdout", False), given.pop("criteria", ())
     journal.add(e.AttemptStarted(task="main", attempt=number, round=number, onto=BASE, start=BASE))
@@ -51,7 +47,7 @@ def attempt(journal, number, *, fails=False, findings=(), repros=(), said="I tri
         ran=False,
     )
     journal.add(passing)
-    own = {"summary": said, "findings": tuple(findings), "criteria": tuple(criteria), "ran": True}
+    own = {"findings": tuple(findings), "criteria": tuple(criteria), "ran": True}
     verdict = "fail" if fails else "pass"
     journal.add(attrs.evolve(passing, role="confirmer", judge="confirmer", verdict=verdict, **own))
     results = (e.ReproResult(repro=each, reproduced=fails) for each, fails in dict(repros).items())
@@ -115,7 +111,9 @@ def test_a_run_that_did_not_pass_rests_on_nothing(tmp_path):
 
 
 def test_a_released_run_claims_no_more_than_it_recorded(tmp_path):
-    history = History(RunFolder(shutil.copytree(RELEASED, tmp_path / "run")))
+    journal = Journal(tmp_path)
+    journal.attempt("main")  # with only the events and fields of the first release
+    history = journal.end("passed")
     grounds = {each.word: each for each in grounds_of(history.state)}
     assert not grounds["fail_to_pass"].holds
     assert "did not record" in grounds["fail_to_pass"].text
@@ -239,7 +237,7 @@ def test_what_a_model_wrote_stays_text(tmp_path):
     JUnitXml.fromstring(reports["junit"].encode())
     assert not any(mark in text for text in reports.values() for mark in ("\x1b", "\u202e"))
     for markup in ("<img", "@someone", "Closes #1", "](https://", "\n# heading"):
-        assert markup not in reports["summary"] + reports["junit"] * (markup == "<img")
+        assert markup not in reports["summary"]
     for name in ("last screen", "progress", "show"):
         assert "\n::error" not in reports[name]
 

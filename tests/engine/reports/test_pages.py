@@ -53,7 +53,8 @@ def test_the_report_is_one_file_with_findings_beside_their_lines(page, project, 
     expect(page.locator(".row + .finding p")).to_have_text(MARKUP)
     expect(page.locator(".row.added code").first).to_have_text(f"# {MARKUP}")
     expect(page.locator(".row.added code").last).to_have_text("return a + b")
-    expect(page.locator(".timeline .bar:not(.check)")).to_have_count(6)
+    sessions = 7  # three for each attempt, and the confirmer that ran nothing is asked again
+    expect(page.locator(".timeline .bar:not(.check)")).to_have_count(sessions)
     expect(page.locator(".card:has-text('By role') .share")).to_have_count(3)
     assert asked == [alone.as_uri()]
 

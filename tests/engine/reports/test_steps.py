@@ -123,6 +123,7 @@ def test_a_released_run_has_no_steps_and_keeps_its_result(tmp_path):
     jsonschema.validate(then, result_schema())
     now = result_of(history.state, live=False)
     assert now.pop("code") is None
+    assert now.pop("evidence") == []
     for task in now["tasks"]:
         assert (task.pop("code"), task.pop("steps"), task.pop("waivers")) == (None, [], [])
     assert now == then | {"seconds": pytest.approx(then["seconds"], abs=0.01)}
