@@ -14,7 +14,8 @@ _LEAST_TEXT = 150
 _MOST_NAMES = 20
 _FATES: dict[NewTest, str] = {
     "fails_on_base": "Its new form fails on the old source, so it pins some new behaviour.",
-    "passes_on_base": "Its new form also passes on the old source: it may only have been weakened.",
+    "passes_on_base": "Its new form also passes on the old source. Unless another test pins the "
+    "new behaviour, it may only have been weakened.",
     "gone": "It no longer runs: it was removed, renamed or skipped.",
     "unknown": "It is not known how its new form does on the old source.",
 }

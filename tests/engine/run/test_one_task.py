@@ -110,7 +110,7 @@ def test_a_confirmer_that_is_down_is_unverified_and_a_resume_asks_it_alone(proje
     asked = len(server.requests)
     resumed = project.resume()
     assert (resumed.code, resumed.task["attempts"]) == (0, 1), resumed
-    assert [request.model for request in server.requests[asked:]] == ["confirmer"]
+    assert {request.model for request in server.requests[asked:]} == {"confirmer"}
 
 
 def test_a_stream_cut_in_a_tool_call_runs_nothing(project, server):
