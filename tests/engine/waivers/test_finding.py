@@ -144,7 +144,8 @@ def test_added_tests_need_no_waiver_draw_no_note_and_cost_one_run(project, tmp_p
     check = f"echo >> {tally}/runs; {PYTEST}"
     ran = project.run(worker, checks=[check], tests=NEVER["tests"], sandbox={"write": str(tally)})
     assert (ran.code, found_in(ran), ran.task["notes"]) == (0, [[]], []), ran
-    assert len((tally / "runs").read_text()) == 3  # the base, the change, and the old definition
+    # The base, the change, the old definition, and the new tests on the old source, for evidence.
+    assert len((tally / "runs").read_text()) == 4
 
 
 @pytest.mark.parametrize(
