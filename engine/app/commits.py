@@ -7,6 +7,8 @@ from engine.workspace.store import Store
 
 async def kept_commits(state: RunState, store: Store) -> dict[str, str]:
     """The bundle's branches."""
+    if form := state.started.launch.form:
+        return {"change": form.commit}  # which the user's repository does not have
     if reviewed := state.started.launch.reviewed:
         # As one commit: those in between were not looked at, and may hold a secret.
         rounds = [each for task in state.tasks.values() for each in task.rounds if each.commit]

@@ -18,6 +18,7 @@ from engine.journal.folder import RUNS, RunFolder, new_run_id
 from engine.journal.inbox import drop_cancels
 from engine.journal.queue import EventQueue
 from engine.journal.state import RunState
+from engine.preflight.form import for_form
 from engine.preflight.gateway import open_run_gateway
 from engine.preflight.job_context import make_context
 from engine.preflight.names import safe_checks
@@ -60,9 +61,13 @@ class OpenedRun:
 
 
 @asynccontextmanager
-async def open_new_run(file: Path, options: Options, queue: EventQueue) -> AsyncIterator[OpenedRun]:
+async def open_new_run(
+    file: Path | MissionSource, options: Options, queue: EventQueue
+) -> AsyncIterator[OpenedRun]:
     """Open a run of a mission file. One that is refused, or stopped this early, leaves nothing."""
-    if options.review:
+    if isinstance(file, MissionSource):
+        source = file
+    elif options.review:
         source = await for_review(file, options.inputs, options.base or "HEAD")
     else:
         source = await from_file(file, options.inputs)
@@ -81,7 +86,8 @@ async def open_new_run(file: Path, options: Options, queue: EventQueue) -> Async
                 prepared.source.save(folder, gateway.mask)
                 if prepared.base.commit != prepared.base.origin:
                     await prepared.archive.keep(prepared.base.commit, prepared.base.origin)
-                folder.remember()
+                if not options.form:
+                    folder.remember()
                 state = begin(_first_event(run_id, prepared, branch), time.time())
                 yield OpenedRun(
                     folder=folder,
@@ -119,11 +125,13 @@ async def reopen_run(
         state = replay(folder.events)
         launch = state.started.launch
         source = await for_resume(folder, state, repo)
+        source = for_form(source, launch.form) if launch.form else source
         source = _with(source, limits=override_limits(Limits(**attrs.asdict(state.limits)), limits))
         options = Options(
             sandbox=sandbox or launch.sandbox,
             models=launch.models,
             review=launch.review,
+            form=launch.form,
             on=None if on == HERE else on or launch.on,
             store=None if on == HERE else store or launch.store,
             show_provider_errors=show_provider_errors,
@@ -213,6 +221,7 @@ def _first_event(run_id: str, prepared: Prepared, branch: str | None) -> RunStar
             mission=str(mission.path.parent.resolve() / mission.path.name),
             digest=source.digest,
             review=options.review,
+            form=options.form,
             reviewed=prepared.base.reviewed,
             trusted=prepared.base.trusted,
             inputs=dict(options.inputs),

@@ -42,6 +42,17 @@ def _event(name: str, *, folded: bool = True, durable: bool = False) -> Callable
 
 
 @attrs.frozen(kw_only=True)
+class Form:
+    """A past commit, or a part of one, that a calibration has reviewed."""
+
+    calibration: str  # its folder
+    parent: str
+    commit: str
+    goal: str
+    has_tests: bool
+
+
+@attrs.frozen(kw_only=True)
 class Launch:
     """How the run was asked for, so that `resume` can ask again."""
 
@@ -55,6 +66,7 @@ class Launch:
     sandbox: str | None = None
     on: str | None = None
     store: str | None = None
+    form: Form | None = None
 
 
 @attrs.frozen(kw_only=True)

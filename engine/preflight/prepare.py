@@ -12,10 +12,11 @@ from engine.agents.roles import ResolvedRoles
 from engine.errors import Refusal
 from engine.gate.rules import files_adding
 from engine.globs import literal
-from engine.journal.events import Event, HostRefused, RunStarted, SetupStarted
+from engine.journal.events import Event, Form, HostRefused, RunStarted, SetupStarted
 from engine.journal.folder import RunFolder
 from engine.journal.recorder import Recorder
 from engine.preflight.attainable import ensure_attainable
+from engine.preflight.form import open_form_store
 from engine.preflight.source import MissionSource
 from engine.text import listing
 from engine.workspace.archive import Archive
@@ -41,6 +42,7 @@ class Options:
     sandbox: str | None = None
     models: Sequence[str] = ()
     review: bool = False
+    form: Form | None = None  # what a review takes in place of HEAD
     show_provider_errors: bool = False
     on: str | None = None  # with `store`, where attempts run if not here
     store: str | None = None
@@ -95,9 +97,12 @@ async def prepare(
     sandbox = await choose_sandbox(options.sandbox or mission.sandbox.kind)
     warnings = [*roles.warnings, *sandbox.warnings, *settings_warnings(mission)]
 
-    store = await origin.open_store(work / "store")
+    form, place = options.form, work / "store"
+    store = await (open_form_store(origin, form, place) if form else origin.open_store(place))
     if earlier:
         base = Base(earlier.base, earlier.origin, earlier.launch.trusted, earlier.launch.reviewed)
+    elif form:
+        base = Base(form.parent, form.parent, form.parent, form.commit)
     elif options.review:
         base = await review_range(origin, store, options.base or mission.base)
     else:
@@ -130,7 +135,7 @@ async def prepare(
         mission,
         origin.top,
         store.objects,
-        (work, folder.path),
+        (work, Path(form.calibration) if form else folder.path),
         carried,
         cutter=gateway.cutter,
         on_refused=partial(post_host_refused, recorder.post_soon),
