@@ -55,7 +55,7 @@ def _port(text: str) -> int:
     return int(text)
 
 
-def _slots(text: str) -> int:
+def _positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"expected a number from 1 up, not {text!r}")
     return int(text)
@@ -94,11 +94,12 @@ _SANDBOX = _flag(
     metavar="KIND",
     help=f"{', '.join(SANDBOX_KINDS[:-1])} or {SANDBOX_KINDS[-1]}, in place of sandbox.kind",
 )
+_FILE = _flag(
+    "file", type=Path, metavar="FILE", nargs="?", default=MISSION_FILE,
+    help=f"the mission file ({MISSION_FILE})",
+)  # fmt: skip
 _MISSION = (
-    _flag(
-        "file", type=Path, metavar="FILE", nargs="?", default=MISSION_FILE,
-        help=f"the mission file ({MISSION_FILE})",
-    ),
+    _FILE,
     _pairs("--input", "set one of the mission's inputs"),
     _flag(
         "--model", action="append", default=[], metavar="[ROLE=]M",
@@ -176,6 +177,17 @@ _RUNNING = (
         ("review review.yaml --base origin/main",),
     ),
     Subcommand(
+        "calibrate",
+        "Measure the gate and its judges on the repository's own history",
+        (
+            _FILE,
+            _flag("--commits", type=_positive, default=20, metavar="N", help="the last N (20)"),
+            _flag("--out", type=Path, metavar="DIR", help="its folder: new, or one to go on with"),
+            _switch("--json", "print the result as one JSON object"),
+        ),
+        ("calibrate", "calibrate review.yaml --commits 50 --json"),
+    ),
+    Subcommand(
         "resume",
         "Go on with whatever a run left unfinished",
         (
@@ -194,7 +206,7 @@ _RUNNING = (
         "Carry out attempts for runs on other machines",
         (
             *_machines(required=True),
-            _flag("--slots", type=_slots, default=4, metavar="N", help="jobs at one time (4)"),
+            _flag("--slots", type=_positive, default=4, metavar="N", help="jobs at one time (4)"),
         ),
         ("worker --on temporal://localhost:7233 --store s3://missions/store --slots 8",),
     ),
