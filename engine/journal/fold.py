@@ -57,6 +57,7 @@ from engine.journal.findings import with_repros
 from engine.journal.grants import grants_for, grants_of_gate, pins_of, waivers_to_approve
 from engine.journal.outcome import conclusion, task_is_proven, task_passed_gate
 from engine.journal.state import (
+    NOTHING_CHANGED,
     PLAN,
     Evidence,
     JobState,
@@ -438,6 +439,7 @@ def _resume(state: RunState, event: e.RunResumed) -> None:
     state.resumed = True
     state.ended = None
     state.halted = None
+    state.warnings.pop(NOTHING_CHANGED, None)  # A retried task may yet change something.
 
     # A request that was never settled may have been sent, so its worst case counts as spent.
     for session, model, usage in state.reserved.values():
