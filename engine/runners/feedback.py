@@ -1,11 +1,14 @@
 """Tells a worker which tests failed, and why."""
 
+import re
 from collections.abc import Iterable
 
 from engine.runners.reading import without_colours
 from engine.runners.results import TestResult, clip, is_load_error
 
 _LEAST_USEFUL = 800  # Characters of one test's output.
+# rustc prints these after its errors too, where they would fill the end of the output.
+_RUST_WARNING = re.compile(r"^warning: .*\n +--> .*\n(?:(?!error|warning).+\n)*\n?", re.M)
 
 
 def describe_failures(tests: Iterable[TestResult], output_tail: str, limit: int) -> str:
@@ -29,7 +32,7 @@ def describe_failures(tests: Iterable[TestResult], output_tail: str, limit: int)
         share = (limit - len(text)) // (sections - position)
         heading = f"\n--- {name[:200]}\n"
         text += heading + clip(detail, share - len(heading) - 1) + "\n"
-    if needs_tail and (tail := without_colours(output_tail).strip()):
+    if needs_tail and (tail := _RUST_WARNING.sub("", without_colours(output_tail)).strip()):
         text += "\n--- the end of the output\n" if text else ""
         text += tail[max(0, len(tail) - (limit - len(text))) :]
     return text[:limit].rstrip()

@@ -1,5 +1,6 @@
 """Finds each test's text in a file of any language, by its heading and its indentation."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ _TITLE = re.compile(
     r"(?:await |\w+\.)?(?P<callee>[xf]?(?:describe|context|suite|it|specify)|@?test|tape)"
     r"(?:\.\w+)*(?:\(\s*| )(?P<quote>['\"`])(?P<title>(?:\\.|[^\\\n])*?)(?P=quote)"
 )
+_BASES = re.compile(r"^class \w+\(([^()]*)\)", re.M)
 _GROUPS = ("describe", "context", "suite")
 _TEST_NAME = re.compile(r"test|Test|Example|Fuzz")
 _TEST_MARK = re.compile(r"#\[(?:\w+::)*test\b|@Test\b")
@@ -56,7 +58,17 @@ def blocks_in(path: str, source: str) -> dict[Names, Block]:
 
 def block_of(test_id: str, blocks: Mapping[Names, Block]) -> Names | None:
     """Return the names of the block that holds a reported test, which may be one of its cases."""
-    return next((names for names in _readings(test_id) if names in blocks), None)
+    readings = list(_readings(test_id))
+    candidates = itertools.chain(readings, _inherited(readings, blocks))
+    return next((names for names in candidates if names in blocks), None)
+
+
+def _inherited(readings: Sequence[Names], blocks: Mapping[Names, Block]) -> Iterator[Names]:
+    """Yield the names that a Python method would have in each base of its class."""
+    for names in readings:
+        owner = blocks.get(names[:-1])
+        if owner and (bases := _BASES.search(owner.text)):
+            yield from ((base.strip(), names[-1]) for base in bases[1].split(","))
 
 
 def _readings(test_id: str) -> Iterator[Names]:

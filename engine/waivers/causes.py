@@ -146,7 +146,14 @@ async def _lost_tests(
 
 def _outputs(experiment: Experiment, result: CheckResult) -> dict[str, str]:
     tests = result.run.tests or {}
-    return {name: tests[name].detail or "It fails." for name in experiment.failed_in(result.run)}
+    failed = experiment.failed_in(result.run)
+    # Go fails a test with its subtest. With no output of its own, it adds nothing to the question.
+    parents = {name.rpartition("/")[0] for name in failed}
+    return {
+        name: tests[name].detail or "It fails."
+        for name in failed
+        if tests[name].detail or name not in parents
+    }
 
 
 def _unexplained(

@@ -12,6 +12,7 @@ from engine.checks.runner import CheckRun
 from engine.journal.events import NewTest, Waiver, WaiverKind
 from engine.text import Mask, counted
 from engine.waivers.causes import Causes, LostTest
+from engine.waivers.excerpts import excerpts
 from engine.waivers.experiment import Experiment
 from engine.waivers.search import Need
 from engine.waivers.versions import ChangedFiles
@@ -97,7 +98,8 @@ class _Writer:
         if text and text.is_changed:
             others = [path for path in test.files if path != text.file.path]
             old, new = self._texts_of(others)
-            old, new = f"{text.old}\n\n{old}", f"{text.new or ''}\n\n{new}"
+            old_test, new_test = excerpts(text.old, text.new or "", _LONGEST_TEXT)
+            old, new = f"{old_test}\n\n{old}", f"{new_test}\n\n{new}"
             pin = _digest(test.id, fate == "gone", text.new, *map(self._identity, others))
         else:
             old, new = self._texts_of(test.files)
@@ -139,7 +141,13 @@ class _Writer:
 
     def _texts_of(self, paths: Sequence[str]) -> tuple[str, str]:
         shown = paths[:_MOST_FILES_SHOWN]
-        parts = [(path, *self.texts.files[path].differing_parts()) for path in shown]
+        parts = [
+            (
+                path,
+                *excerpts(*self.texts.files[path].differing_parts(), _LONGEST_TEXT // len(shown)),
+            )
+            for path in shown
+        ]
         old = "\n\n".join(f"--- {path}\n{old}" for path, old, _ in parts)
         new = "\n\n".join(f"--- {path}\n{new}" for path, _, new in parts)
         return old, new

@@ -1,4 +1,4 @@
-"""Puts a Rust file's inline tests back: its top-level `#[cfg(test)]` modules and `#[test]` fns."""
+"""Puts a Rust file's inline tests back: its `#[test]` fns, and `#[cfg(test)]` modules and data."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,10 @@ _TOKEN = re.compile(
 )
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _TEST_ATTRIBUTE = re.compile(r"#\[(?:cfg\((?:all\()?test[,)]|(?:\w+::)*test[\](])")
-_DECLARATION = re.compile(r"(?:pub (?:\( [^)]* \) )?)?(?:async )?((?:mod|fn) \S+)")
+_DECLARATION = re.compile(
+    r"(?:pub (?:\( [^)]* \) )?)?(?:(?:async|const|unsafe) )*"
+    r"((?:mod|fn|(?P<data>const|static(?: mut)?)) \S+)"
+)
 
 
 @attrs.frozen
@@ -54,7 +57,7 @@ def restore(base: str, new: str) -> str:
 
 
 def _items(source: str) -> Iterator[_Item]:
-    """The top-level modules and functions, each with the attributes before it."""
+    """The top-level modules, functions and constants, each with the attributes before it."""
     tokens: list[str] = []
     depth = start = declared_at = 0
     for match in _tokens(source):
@@ -73,7 +76,10 @@ def _items(source: str) -> Iterator[_Item]:
             if tokens[:2] == ["#", "!"]:  # It belongs to the file.
                 tokens = []
         elif depth == 0 and token in (";", "}"):
-            if declaration := _DECLARATION.match(" ".join(tokens[declared_at : declared_at + 12])):
+            declaration = _DECLARATION.match(" ".join(tokens[declared_at : declared_at + 12]))
+            if declaration and declaration["data"] and token == "}":
+                continue  # Its value has braces, and it ends at a semicolon.
+            if declaration:
                 is_test = _TEST_ATTRIBUTE.search("".join(tokens[:declared_at])) is not None
                 yield _Item(declaration[1], is_test, start, match.end(), tokens)
             tokens = []

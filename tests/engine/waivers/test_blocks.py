@@ -106,3 +106,21 @@ def test_any_text_gives_blocks_that_are_parts_of_it():
 def test_a_title_may_hold_what_joins_an_id(title):
     blocks = blocks_in("t.js", f"describe('fee', () => {{\n  it('{title}', () => {{}});\n}});\n")
     assert block_of(f"t.js::(web) > fee > {title}", blocks) == ("fee", title)
+
+
+@pytest.mark.parametrize(
+    ("test_id", "names"),
+    [
+        ("t.py::Heir::test_a[1]", ("Mixin", "test_a")),
+        ("pkg.t.Heir.test_a", ("Mixin", "test_a")),
+        ("t.py::Heir::test_b", ("Heir", "test_b")),
+        ("t.py::Stranger::test_a", None),
+    ],
+)
+def test_an_inherited_test_is_found_in_its_base(test_id, names):
+    source = (
+        "class Mixin:\n    def test_a(self): ...\n    def test_b(self): ...\n"
+        "class Heir(unittest.TestCase, Mixin):\n    def test_b(self): ...\n"
+        "class Stranger(Imported): ...\n"
+    )
+    assert block_of(test_id, blocks_in("t.py", source)) == names
