@@ -42,7 +42,7 @@ def standing_of(is_met: bool) -> str:
 def evidence_of(ruling: CriterionRuling) -> str:
     """Return the end of a sentence about the ruling."""
     evidence = one_line(ruling.evidence, 400)
-    return f": {evidence}" if evidence else ", and gave no evidence."
+    return f": {evidence}" if evidence else ", with no evidence."
 
 
 def criteria_in(verdicts: Iterable[Verdict]) -> list[RuledCriterion]:

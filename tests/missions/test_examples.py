@@ -80,6 +80,11 @@ def test_slugify_is_overruled_once_and_then_passes(example):
     assert all(words in ran.stdout for words in ("now mended", "rests on", "test_accents_keep"))
 
 
+def test_slugify_is_checked_with_its_criterion_and_what_it_requires(project):
+    shown = project.engine("check", EXAMPLES / "slugify/mission.yaml").stdout
+    assert re.search(r"criterion +c1: Every accent.*\n +require +fail_to_pass, judged", shown)
+
+
 def test_slugify_runs_on_a_model_too(example, server):
     mend = "import unicodedata; plain = unicodedata.normalize('NFKD', title).lower()"
     met = [{"id": "c1", "met": True, "evidence": "It decomposes."}]

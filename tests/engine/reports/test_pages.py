@@ -38,7 +38,7 @@ def test_the_report_is_one_file_with_findings_beside_their_lines(page, project, 
     overrule = call("verdict", verdict="fail", summary="A trick.", findings=[finding])
     server.queue("worker", wrong, "Done.", FIX, "Done.")
     server.always("validator", PASS)
-    server.queue("confirmer", overrule, PASS)
+    server.queue("confirmer", overrule, PASS, PASS)
     roles = {role: {"model": role} for role in ("worker", "validator", "confirmer")}
     ran = project.run(models=server, roles=roles)
     assert ran.code == 0, ran
