@@ -36,7 +36,8 @@ def criteria_rows(verdicts: Iterable[Verdict]) -> Iterator[Row]:
     for each in criteria[:_MOST_CRITERIA]:
         status, text = by_status(standing_of(each.is_met)), one_line(each.text, _LONGEST)
         yield "criterion", [bold(one_line(each.id)), " ", status, f": {text}"]
-        yield from (("", [dim(sentence)]) for sentence in each.sentences)
+        for sentence in each.sentences:
+            yield "", [dim(sentence)]
     yield from _the_rest(criteria, _MOST_CRITERIA)
 
 
