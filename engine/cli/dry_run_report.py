@@ -142,7 +142,7 @@ def _sandbox(prepared: Prepared) -> Iterator[Row]:
 
 
 def _limits(limits: Limits, roles: ResolvedRoles) -> Iterator[Row]:
-    yield "spend", _most_spent(limits, roles)
+    yield "spend", most_spent(limits, roles)
     if any(role.agent.login for role in roles.all):
         yield "", "and whatever a CLI's own sign-in is charged, which the engine cannot price"
     if limits.tokens is not None:
@@ -151,7 +151,7 @@ def _limits(limits: Limits, roles: ResolvedRoles) -> Iterator[Row]:
     yield "attempts", f"{limits.attempts} for each task, with {limits.parallel} at a time"
 
 
-def _most_spent(limits: Limits, roles: ResolvedRoles) -> str:
+def most_spent(limits: Limits, roles: ResolvedRoles) -> str:
     models = [model for role in roles.all if not role.agent.login for model in role.agent.models]
     if all(model.free for model in models):
         return "nothing through the engine: it calls no paid model"

@@ -32,7 +32,7 @@ class LiveView(Display):
             auto_refresh=False,
             transient=True,
             redirect_stdout=False,
-            redirect_stderr=False,
+            redirect_stderr=True,  # a held-out check writes there, and a redraw would erase that
         )
         self._board = Board()
         self._state: RunState | None = None

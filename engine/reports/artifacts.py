@@ -62,6 +62,8 @@ def _write_the_rest(folder: RunFolder, mask: Mask) -> None:
     for name in REPORTS:
         with _at_worst_a_warning(name, mask):
             write_report(name, history)
+    if history.state.started.launch.form:
+        return  # A calibration's reviews, many of wrong code, are no news for the CI job around it.
     for what, send in (
         ("the step summary", append_step_summary),
         ("the annotations", annotate),

@@ -11,7 +11,7 @@ from engine.calibration import calibrate as calibration
 from engine.calibration.folder import FormName, Found
 from engine.calibration.report import as_json, describe
 from engine.calibration.reviews import Review
-from engine.cli.dry_run_report import _most_spent
+from engine.cli.dry_run_report import most_spent
 from engine.cli.output import show, show_json
 from engine.reports.styled import HANG, Line, Styled, bold, dim
 from engine.text import counted, duration, one_line
@@ -41,7 +41,7 @@ class _Progress:
         self._commits = commits
         _say([f"Calibrating on {counted(commits, 'commit')}, in {folder}"])
         _say([f"At most {3 * commits} reviews, in at most {duration(limits.time)}."])
-        _say([f"Cost of the whole: {_most_spent(limits, roles)}."])
+        _say([f"Cost of the whole: {most_spent(limits, roles)}."])
 
     def commit(self, number: int, commit: str, subject: str) -> None:
         _say([dim(f"[{number}/{self._commits}] "), bold(commit[:8]), f" {subject}"])
