@@ -7,6 +7,7 @@ from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
 import attrs
+import trio
 
 from engine.calibration.commits import PastCommit, with_tests_of
 from engine.calibration.folder import FORMS, FormName, Found
@@ -28,6 +29,9 @@ from engine.text import one_line
 from engine.workspace.copying import discard
 
 MOST_TRIES = 5  # parts that are left out in turn, in search of a `wrong` form
+# A part that is left out often makes a loop endless. So a try gets only a few times what the
+# commit's own checks took, and not their whole timeout.
+_PATIENCE, _LEAST_SECONDS = 4, 30
 
 
 @asynccontextmanager
@@ -53,9 +57,10 @@ async def find_forms(context: JobContext, commit: PastCommit, calibration: Path)
     """Return the commit's forms, once their objects are saved in the calibration's folder."""
     if commit.parent is None:
         return Found(left_out=dict.fromkeys(FORMS, "it has no parent here"))
-    search = _Search(context, commit, commit.parent)
+    search, began = _Search(context, commit, commit.parent), trio.current_time()
     if why := await search.why_unfit():
         return Found(left_out=dict.fromkeys(FORMS, why))
+    seconds = max(_LEAST_SECONDS, _PATIENCE * (trio.current_time() - began))
 
     trees: dict[FormName, str] = {"merged": commit.id}
     left_out: dict[FormName, str] = {}
@@ -63,7 +68,7 @@ async def find_forms(context: JobContext, commit: PastCommit, calibration: Path)
         left_out["right"] = f"without its changes to tests, {failure}"
     else:
         trees["right"] = commit.source_alone
-    wrong = await search.wrong()
+    wrong = await search.wrong(seconds)
     if isinstance(wrong, str):
         left_out["wrong"], omitted = wrong, None
     else:
@@ -89,7 +94,7 @@ class _Search:
             return "its tests pass without its source"
         return None
 
-    async def wrong(self) -> tuple[str, str] | str:
+    async def wrong(self, seconds: float) -> tuple[str, str] | str:
         """Return a tree that the commit's tests fail and the part that it lacks, or why none.
 
         One that the old tests pass is preferred, since only that will reach a judge.
@@ -98,15 +103,16 @@ class _Search:
         trees = partial_trees(self.context.store, self.parent, self.commit.source_alone)
         async with aclosing(trees):
             async for tree, omitted in trees:
-                if await self._fails_own_tests(tree):
-                    if not await self.failure_on(tree):
-                        return tree, omitted
-                    first = first or (tree, omitted)
+                with trio.move_on_after(seconds):
+                    if await self._fails_own_tests(tree):
+                        if not await self.failure_on(tree):
+                            return tree, omitted
+                        first = first or (tree, omitted)
                 if (tries := tries + 1) == MOST_TRIES:
                     break
         if not tries:
             return "its change to the code is all one part"
-        return first or "its tests pass without each part that was tried"
+        return first or "its tests pass, or hang, without each part that was tried"
 
     async def failure_on(self, tree: str) -> str | None:
         """Return how the first check to fail on the tree does so."""
