@@ -1,13 +1,13 @@
 """A calibration's results as a table and plain sentences, or as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import attrs
 
 from engine.calibration.folder import FORMS, FormName
 from engine.calibration.results import CommitResult, Rate, Results, wilson
-from engine.reports.styled import HANG, Line, bold, dim
+from engine.reports.styled import HANG, Line, bold, dim, indented
 from engine.text import counted, dollars, one_line, rounded
 from workers import Usage
 
@@ -60,11 +60,11 @@ def describe(results: Results) -> list[Line]:
         [],
         *_table(results),
         [],
-        *([HANG, sentence] for sentence in sentences),
+        *_wrapping(sentences),
         *_section("Mistakes", list(_mistakes(results))),
         *_section("Not judged, and so not counted", list(_unjudged(results))),
         [],
-        *([HANG, sentence] for sentence in _what_next(results)),
+        *_wrapping(_what_next(results)),
     ]
 
 
@@ -75,7 +75,7 @@ def _table(results: Results) -> list[Line]:
         rows.append((judge or "the gate", merged, right, wrong, _price(results.usage(judge))))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     heading, *rest = ("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    return [["  ", dim(heading)], *(["  ", row] for row in rest)]
+    return [["  ", dim(heading)], *indented("\n".join(rest), "  ")]
 
 
 def _errors(rate: Rate, form: FormName) -> str:
@@ -152,7 +152,11 @@ def _unjudged(results: Results) -> Iterator[str]:
 
 
 def _section(title: str, rows: list[str]) -> list[Line]:
-    return [[], [bold(title)], *(["  ", HANG, row] for row in rows)] if rows else []
+    return [[], [bold(title)], *_wrapping(rows, "  ")] if rows else []
+
+
+def _wrapping(texts: Iterable[str], indent: str = "") -> list[Line]:
+    return [[indent, HANG, text] for text in texts]
 
 
 def _what_next(results: Results) -> Iterator[str]:
