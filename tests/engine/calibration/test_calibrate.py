@@ -7,9 +7,11 @@ import signal
 import subprocess
 
 import pytest
+import trio
 
-from engine.calibration.parts import hunks_in, undone
+from engine.calibration.parts import hunks_in, partial_trees, undone
 from engine.calibration.results import wilson
+from engine.workspace.store import Store
 from tests.support.missions import PASS, Project, command, read_lines, wait_until
 
 CHECK = 'for test in tests/*.sh; do sh "$test" || exit 1; done'
@@ -76,6 +78,28 @@ def test_undoing_every_hunk_gives_the_old_text(tmp_path):
         for hunk in reversed(hunks_in(patch)):
             new = undone(hunk, old, new)
         assert new == old
+
+
+@pytest.mark.parametrize(
+    ("change", "parts"),
+    [
+        ({"a.py": "1\nb\nc\n"}, []),
+        ({"a.py": "1\nb\nc\n", "NEWS": "Mended.\n"}, ["NEWS"]),
+        ({"a.py": "1\nb\n3\n"}, ["a.py:1", "a.py:3"]),
+        ({"a.py": "1\nb\nc\n", "new.py": "1\n"}, ["a.py", "new.py"]),
+    ],
+)
+def test_a_wrong_form_keeps_some_of_the_code(tmp_path, change, parts):
+    async def left_out():
+        store = Store(tmp_path)
+
+        async def written(tree, files):
+            return await store.edit(tree, {p: await store.write(files[p].encode()) for p in files})
+
+        parent = await written(await store.empty_tree(), {"a.py": "a\nb\nc\n"})
+        return [n async for _, n in partial_trees(store, parent, await written(parent, change))]
+
+    assert sorted(trio.run(left_out)) == parts
 
 
 # It passes only the whole fix, and its summary is all that it could learn.
