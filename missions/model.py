@@ -67,16 +67,17 @@ class Check:
     """A command that must exit 0 in a clean checkout."""
 
     run: Command = _key("The command.")
+    holdout: Path | None = _key("A host folder of hidden files, for this check alone.", None)
     name: Name = _key(
-        "Its name in reports (the command's text).",
-        attrs.Factory(lambda self: self.run.text, takes_self=True),
+        "Its name in reports (the command's text, or `held-out`).",
+        # Models are told a check's name, and never a held-out one's command.
+        attrs.Factory(lambda self: "held-out" if self.holdout else self.run.text, takes_self=True),
     )
     timeout: Duration = _key("How long it may run.", 600.0)
     junit: Inside | None = _key("The JUnit report that it writes: a file, folder or glob.", None)
     proof: bool = _key("It must fail without the change's non-test files.", False)
     allow_preexisting: bool = _key("Tests that failed on the base may go on failing.", False)
     retries: int = _key("Further runs after a failure. A late pass is reported as flaky.", 0)
-    holdout: Path | None = _key("A host folder of hidden files, for this check alone.", None)
 
 
 @attrs.frozen(kw_only=True)

@@ -77,6 +77,9 @@ def render_plan(mission: Mission, raw_tasks: object) -> str:
     _put_paths(root, "context", mission.context)
     _put_paths(child(root, "sandbox"), "read", mission.sandbox.read)
     _put_paths(child(root, "sandbox"), "write", mission.sandbox.write)
+    for check, node in zip(mission.checks, as_list(child(root, "checks")), strict=True):
+        if check.holdout and isinstance(node, MappingNode):
+            node.nodes["holdout"] = _path(check.holdout)
     if isinstance(roles := child(root, "roles"), MappingNode):
         for (_, name, *index), role in roles_of(mission):
             node = as_list(child(roles, str(name)))[int(index[0]) if index else 0]

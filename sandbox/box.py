@@ -90,6 +90,10 @@ class Sandbox(abc.ABC):
     private_network: bool = False  # Each box has a loopback, and so ports, of its own.
     warnings: tuple[str, ...] = ()  # Where it is weaker, and why a stronger kind was passed over.
 
+    def shown(self, policy: Policy) -> list[Path]:
+        """The host paths that a box could read, beside its own folders, if this kind confines."""
+        return [*policy.read, *policy.write]
+
     @abc.abstractmethod
     def open(self, policy: Policy) -> AbstractAsyncContextManager[Box]:
         """Open a box for the length of the block. Leaving it ends every process in it."""

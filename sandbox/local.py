@@ -36,6 +36,13 @@ class LocalSandbox(Sandbox):
     launcher: Launcher = attrs.field(repr=False)
     needs: Needs = attrs.field(repr=False, eq=False)
 
+    def shown(self, policy: Policy) -> list[Path]:
+        with tempfile.TemporaryDirectory() as scratch:
+            home = Path(scratch)
+            lent = caches.lend(self.needs.environ, policy, home, mounts=self.mounts)
+            seen = view.resolve(policy, self.needs, home, home, lent.read)
+        return [Path(path) for path in (*seen.toolchains, *seen.read, *seen.write)]
+
     @asynccontextmanager
     async def open(self, policy: Policy) -> AsyncIterator[Box]:
         if policy.layers and not self.overlays:

@@ -229,5 +229,6 @@ def _first_event(run_id: str, prepared: Prepared, branch: str | None) -> RunStar
             sandbox=options.sandbox,
             on=options.on,
             store=options.store,
+            holdouts=tuple(holdout.digest for holdout in prepared.holdouts.values()),
         ),
     )

@@ -189,6 +189,7 @@ def _times(
     *,
     where: str,
 ) -> str:
+    checks = [bound for bound in checks if not bound.check.holdout]
     if not checks:
         return ""
     rows = []

@@ -94,12 +94,13 @@ def failure_in(check: Check, run: CheckRun, on_base: CheckRun) -> Failure | None
         return run.failure
     if failed := newly_failed(check, run, on_base):
         return tests_failed(run.without_suites(failed), run.mask)
+    exited = f"exited with {'an error' if check.holdout else run.exit_code}"
     if run.exit_code and run.failed and run.report_problem:
         reason = f"its old failures are excused only if all tests run, but {run.report_problem}"
-        return Failure("check_failed", f"exited with {run.exit_code}; {reason}")
-    if run.exit_code and not (run.failed and _exits_alike(run, on_base)):
+        return Failure("check_failed", f"{exited}; {reason}")
+    if run.exit_code and not (run.failed and run.exits_like(on_base)):
         cause = ", and not because of the tests that failed on the base" if run.failed else ""
-        return Failure("check_failed", f"exited with {run.exit_code}{cause}")
+        return Failure("check_failed", exited + cause)
     if run.report_problem:
         reason = f"exited with 0, but its test report is not complete: {run.report_problem}"
         return Failure("report_incomplete", reason)
@@ -113,13 +114,6 @@ def newly_failed(check: Check, run: CheckRun, on_base: CheckRun) -> set[str]:
     """Return what failed, without what `allow_preexisting` excuses."""
     excused = on_base.with_marks_enforced().failed if check.allow_preexisting else set()
     return run.failed - excused
-
-
-def _exits_alike(run: CheckRun, on_base: CheckRun) -> bool:
-    """Some runners, such as mocha, exit with the number of failures."""
-    both = (run, on_base)
-    counts_failures = all(each.exit_code == len(each.without_suites(each.failed)) for each in both)
-    return run.exit_code == on_base.exit_code or counts_failures
 
 
 def tests_failed(tests: set[str], mask: Mask) -> Failure:

@@ -1,21 +1,23 @@
 """Runs one check on one tree, in a clean checkout, and remembers how it went."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Self
 
 import attrs
 import trio
 
 from engine import runners
 from engine.checks.bound import BoundCheck
+from engine.checks.run import CheckRun as CheckRun
+from engine.checks.withholding import show_to_the_person, stripped
+from engine.errors import MACHINE_FAULTS, Trouble
 from engine.journal.failures import Code, Failure
 from engine.recent import Recent
-from engine.text import Mask, duration, tail
+from engine.text import duration, tail
 from engine.workspace.checkout import Checkout
+from engine.workspace.holdout import Holdout
 from engine.workspace.start_fault import StartFault
-from engine.workspace.store import Change
 from engine.workspace.workspace import Workspace
 from missions import Check
 from sandbox import Completed
@@ -23,84 +25,6 @@ from workers import Cutter
 
 _REMEMBERED = 128
 _OUTPUT_KEPT = 16_000
-_UNEXPECTED_PASS = "It passes, but it is marked as expected to fail. Remove the mark."
-
-
-@attrs.frozen(kw_only=True)
-class CheckRun:
-    """What happened when a check ran once. `result.py` says whether that is a pass."""
-
-    exit_code: int | None = None  # None when it never ran
-    failure: Failure | None = None  # why it did not run to its end
-    output: str = ""  # the tail, masked
-    seconds: float = 0.0
-    tests: Mapping[str, runners.TestResult] | None = None  # None without a report
-    report_problem: str | None = None
-    report_expected: bool = False
-    unread: Sequence[str] = ()  # test runs within it that gave no report
-    by_setup: Sequence[Change] = ()  # how the files differed from the tree when it began
-    mask: Mask = attrs.field(default=str, eq=False)  # for tests' names, which are compared unmasked
-
-    @property
-    def ran(self) -> set[str]:
-        return self._names(lambda test: test.status != "skipped")
-
-    @property
-    def ran_tests(self) -> bool:
-        """Whether any test ran, not counting the entries for whole files."""
-        return bool(self._names(lambda test: test.status != "skipped" and not test.suite))
-
-    @property
-    def failed(self) -> set[str]:
-        return self._names(lambda test: test.status == "failed")
-
-    @property
-    def passed(self) -> set[str]:
-        """The single tests that passed."""
-        return self._names(lambda test: test.status == "passed" and not test.suite)
-
-    @property
-    def expected_to_fail(self) -> set[str]:
-        """The tests that are marked as known failures, whatever became of them."""
-        return self._names(lambda test: test.expected_to_fail)
-
-    @property
-    def ran_and_failed(self) -> set[str]:
-        """The failed tests, without those that could not start."""
-        return self._names(runners.ran_and_failed)
-
-    @property
-    def unloaded(self) -> set[str]:
-        """The entries for whole files of tests that could not be imported or compiled."""
-        return self._names(_failed_to_load)
-
-    @property
-    def failed_to_load(self) -> bool:
-        return bool(self.unloaded)
-
-    def with_marks_enforced(self, but_for: Collection[str] = ()) -> Self:
-        """Return the run with each unexpected pass as a failure, which is how its runner counts."""
-        tests = self.tests or {}
-        failed = {
-            name: attrs.evolve(tests[name], status="failed", detail=_UNEXPECTED_PASS)
-            for name in (self.expected_to_fail & self.passed).difference(but_for)
-        }
-        return attrs.evolve(self, tests={**tests, **failed}) if failed else self
-
-    def without_suites(self, names: set[str]) -> set[str]:
-        """Return the tests among these names. If there are none, return the files and packages."""
-        tests = names & self._names(lambda test: not test.suite)
-        return tests or names
-
-    def _names(self, wanted: Callable[[runners.TestResult], bool]) -> set[str]:
-        return {name for name, test in (self.tests or {}).items() if wanted(test)}
-
-
-def _failed_to_load(test: runners.TestResult) -> bool:
-    if test.status != "failed":
-        return False
-    has_error_of_its_own = test.suite and bool(test.detail)
-    return has_error_of_its_own or runners.is_load_error(test.id)
 
 
 @attrs.define
@@ -112,13 +36,19 @@ class _Slot:
 
 
 class CheckRunner:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, base: str, holdouts: Mapping[Path, Holdout]) -> None:
         self._workspace = workspace
+        self._base = base
+        self._holdouts = holdouts
         self.mission = workspace.policies.mission
         self._slots: Recent[tuple[object, ...], _Slot] = Recent(_REMEMBERED)
 
     def mask(self, text: str) -> str:
         return self._workspace.policies.cutter.mask(text)
+
+    def hidden_paths(self, check: Check) -> Collection[str]:
+        """Return the paths of a checkout that are replaced for this check."""
+        return self._holdouts[check.holdout].files.keys() if check.holdout else ()
 
     async def run(self, bound: BoundCheck, commit: str, retry: int = 0) -> CheckRun:
         """Run the check on the commit, or answer from memory if it has run on the same tree.
@@ -128,15 +58,41 @@ class CheckRunner:
         check = bound.check
         tree = await self._workspace.store.tree_of(commit)
         imports = self._workspace.policies.python_path  # preflight may add to it
-        how = (check.run, check.timeout, check.junit, check.allow_preexisting)
+        how = (check.run, check.timeout, check.junit, check.allow_preexisting, check.holdout)
         key = (tree, check.name, how, bound.setup, imports, retry)
         slot = self._slots.get(key) or _Slot()
         self._slots[key] = slot
         async with slot.lock:
-            if slot.run is None:
+            if slot.run is None and check.holdout:
+                slot.run = await self._run_held_out(bound, check.holdout, commit, retry)
+            elif slot.run is None:
                 async with self._workspace.checkout(commit, bound.setup) as checkout:
                     slot.run = await self._execute(bound, checkout)
             return slot.run
+
+    async def _run_held_out(
+        self, bound: BoundCheck, folder: Path, commit: str, retry: int
+    ) -> CheckRun:
+        """The one way to a run with hidden files. Nothing leaves it that is not stripped."""
+        workspace, store = self._workspace, self._workspace.store
+        is_base = await store.tree_of(commit) == await store.tree_of(self._base)
+        on_base = None if is_base and not retry else await self.run(bound, self._base)
+        if fault := await workspace.setup_fault(commit, bound.setup):
+            return _not_run("setup_failed", fault)  # It never saw the hidden files.
+        heading = f"The held-out check `{bound.label}` on {'the base' if is_base else commit[:12]}"
+        try:
+            async with workspace.held_out(commit, bound.setup, self._holdouts[folder]) as checkout:
+                run = await self._execute(bound, checkout)
+        except MACHINE_FAULTS as error:  # It may name a file that the code under test made.
+            await show_to_the_person(heading, self.mask(str(error)))
+        else:
+            await show_to_the_person(heading, run.output)
+            return stripped(run, on_base)
+        workspace.ensure_room()
+        raise Trouble(
+            f"the machine failed to run the held-out check `{bound.label}`; the cause goes to "
+            "standard error, unless CI is set"
+        )
 
     async def _execute(self, bound: BoundCheck, checkout: Checkout) -> CheckRun:
         if checkout.setup_fault:
@@ -157,7 +113,7 @@ class CheckRunner:
             check.run.text,
             check.junit,
             scratch=scratch,
-            shared=self._workspace.temp_dir / "probes",
+            shared=(checkout.place if check.holdout else self._workspace.temp_dir) / "probes",
             cwd=cwd,
             environment=policies.variables(checkout),
         )
@@ -168,7 +124,11 @@ class CheckRunner:
         policy = policies.policy(
             checkout, read=collector.read, write=[scratch], path=collector.path
         )
+        if check.holdout:
+            policy = policies.isolated(policy)
         async with policies.open(policy) as (box, service_fault):
+            if service_fault and check.holdout:  # Its summary has the service's exit code.
+                service_fault = StartFault("a service did not start", str(service_fault))
             if service_fault:
                 return _not_run("check_not_run", service_fault)
             done = await box.run(

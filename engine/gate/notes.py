@@ -43,7 +43,8 @@ def _about_files(submission: Submission, mission: Mission) -> Iterator[tuple[str
         sorted(paths.intersection(old.configuration)),
     )
     others = {path for path in paths if old.files.kind(path) in (None, "manifest")}
-    commands = [(f"The check `{bound.label}`", bound.check.run) for bound in gate.checks]
+    visible = [bound for bound in gate.checks if not bound.check.holdout]
+    commands = [(f"The check `{bound.label}`", bound.check.run) for bound in visible]
     commands += [("`setup`", command) for command in gate.setup]
     commands += [("A service", service.run) for service in mission.services]
     for who, command in commands:

@@ -67,6 +67,7 @@ class Launch:
     on: str | None = None
     store: str | None = None
     form: Form | None = None
+    holdouts: tuple[str, ...] = ()  # the digest of each folder of hidden files
 
 
 @attrs.frozen(kw_only=True)

@@ -64,7 +64,10 @@ async def try_the_base(context: JobContext, ignored: Sequence[str]) -> None:
     for index, bound in enumerate(bound_checks):
         await context.recorder.post(CheckStarted(name=bound.check.name, stage="base", commit=base))
         result = await context.checker.run(bound, base)
-        await context.recorder.record(result.event(bound, None, "base", base))
+        event = result.event(bound, None, "base", base)
+        if event.holdout and event.code == "tests_failed":  # No attempt has earned their names.
+            event = attrs.evolve(event, reason="some of its tests failed", output="")
+        await context.recorder.record(event)
         run = result.run
         if run.exit_code is None or run.exit_code in _CANNOT_START:
             faults.append(mission.fault(("checks", index), _cannot_start(bound, run)))
@@ -159,7 +162,11 @@ async def _missing_programs(
         for role in roles.all
         if role.is_command and role.keys[0] != "tasks"
     }
-    commands |= {("checks", index): check.run.script for index, check in enumerate(checks)}
+    commands |= {
+        ("checks", index): check.run.script
+        for index, check in enumerate(checks)
+        if not check.holdout  # Its program may be one of the hidden files.
+    }
     faults = []
     for keys, command in commands.items():
         if program := _PLAIN_PROGRAM.match(command):
@@ -172,9 +179,9 @@ async def _missing_programs(
 def _cannot_start(bound: BoundCheck, run: CheckRun) -> str:
     how = run.failure.reason if run.failure else f"cannot start (exit {run.exit_code})"
     remedy = "" if run.failure else f"\nInstall it in `setup`, or mend the command. {_NOT_FOUND}"
-    return (
-        f"on the base, the check `{bound.label}` {how}:\n{tail(run.output, 1000).strip()}{remedy}"
-    )
+    withheld = "It is held out, so its output goes to standard error, unless CI is set."
+    output = tail(run.output, 1000).strip() or (withheld if bound.check.holdout else "")
+    return f"on the base, the check `{bound.label}` {how}:\n{output}{remedy}"
 
 
 def _ignored_but_named(output: str, ignored: Sequence[str]) -> list[str]:

@@ -13,6 +13,7 @@ from workers import Gateway
 def make_context(run: str, prepared: Prepared, gateway: Gateway, recorder: Recorder) -> JobContext:
     workspace, base = prepared.workspace, prepared.base
     mission, roles = prepared.mission, prepared.roles
+    runner = CheckRunner(workspace, base.commit, prepared.holdouts)
     return JobContext(
         run=run,
         mission=mission,
@@ -22,7 +23,7 @@ def make_context(run: str, prepared: Prepared, gateway: Gateway, recorder: Recor
         protected=prepared.protected,
         workspace=workspace,
         archive=prepared.archive,
-        checker=Checker(workspace.store, CheckRunner(workspace), base.commit),
+        checker=Checker(workspace.store, runner, base.commit),
         sessions=SessionRunner(mission, roles, workspace.policies, gateway, recorder),
         briefer=Briefer(mission, roles, workspace, gateway, base.commit),
         gateway=gateway,

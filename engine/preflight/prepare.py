@@ -17,10 +17,12 @@ from engine.journal.folder import RunFolder
 from engine.journal.recorder import Recorder
 from engine.preflight.attainable import ensure_attainable
 from engine.preflight.form import open_form_store
+from engine.preflight.holdouts import ensure_can_hold_out, read_holdouts
 from engine.preflight.source import MissionSource
 from engine.text import listing
 from engine.workspace.archive import Archive
 from engine.workspace.carry import find_carried
+from engine.workspace.holdout import Holdout
 from engine.workspace.origin import Base, make_base, review_range, take_in_dependents
 from engine.workspace.policies import SandboxPolicies
 from engine.workspace.store import Store
@@ -58,6 +60,7 @@ class Prepared:
     base: Base
     ignored: Sequence[str]  # the user's git-ignored files
     warnings: Sequence[str]
+    holdouts: Mapping[Path, Holdout] = attrs.Factory(dict)  # by the folder that a check names
 
     @property
     def mission(self) -> Mission:
@@ -95,6 +98,7 @@ async def prepare(
     """
     mission, origin = source.mission, source.origin
     sandbox = await choose_sandbox(options.sandbox or mission.sandbox.kind)
+    ensure_can_hold_out(mission, sandbox, is_remote=bool(options.on))
     warnings = [*roles.warnings, *sandbox.warnings, *settings_warnings(mission)]
 
     form, place = options.form, work / "store"
@@ -140,6 +144,8 @@ async def prepare(
         cutter=gateway.cutter,
         on_refused=partial(post_host_refused, recorder.post_soon),
     )
+    holdouts = read_holdouts(policies, roles, earlier.launch.holdouts if earlier else None)
+    policies = attrs.evolve(policies, private=(*policies.private, *holdouts))
     on_setup = partial(post_setup_started, recorder.post_soon)
     return Prepared(
         source=source,
@@ -150,6 +156,7 @@ async def prepare(
         base=base,
         ignored=ignored,
         warnings=list(dict.fromkeys(warnings)),
+        holdouts=holdouts,
     )
 
 

@@ -120,7 +120,7 @@ async def _run_attempt(
         gate=run.gate_input(task, point.onto, point.start),
         briefing=gather(run, task, point.onto, has_earlier_work=saved is not None),
         feedback=f"{task_state.feedback}\n\n{point.advice}".strip(),
-        baseline=[check for check in run.state.baseline.values() if check.status == "failed"],
+        baseline=[c for c in run.state.baseline.values() if c.status == "failed" and not c.holdout],
         said=task_state.said,
         history=history,
         resumed=resumed,

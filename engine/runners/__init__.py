@@ -22,6 +22,7 @@ from engine.runners.quirks import build_missed, needs_file, ran_and_failed
 from engine.runners.results import (
     Report,
     TestResult,
+    as_load_error,
     clip,
     is_load_error,
     is_stray_error,
@@ -32,6 +33,7 @@ __all__ = [
     "Collector",
     "Report",
     "TestResult",
+    "as_load_error",
     "build_missed",
     "clip",
     "describe_failures",

@@ -83,7 +83,7 @@ class Tally:
         self.tests[unique] = TestResult(unique, status, detail, suite, expected_to_fail)
 
     def add_load_error(self, name: str, detail: str) -> None:
-        self.add(self._shortened(name, _MAX_ID // 2) + _LOAD_ERROR, "failed", detail)
+        self.add(as_load_error(self._shortened(name, _MAX_ID // 2)), "failed", detail)
 
     def add_stray_error(self, name: str, detail: str) -> None:
         self.add(self._shortened(name, _MAX_ID // 2) + _STRAY_ERROR, "failed", detail)
@@ -112,6 +112,10 @@ def is_load_error(test_id: str) -> bool:
 def is_stray_error(test_id: str) -> bool:
     """Whether this failure is no test's: a hook's, say. It is gone once it is mended."""
     return re.search(rf"{re.escape(_STRAY_ERROR)}( #\d+)?$", test_id) is not None
+
+
+def as_load_error(name: str) -> str:
+    return name + _LOAD_ERROR
 
 
 def without_load_error(test_id: str) -> str:

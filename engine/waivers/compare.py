@@ -1,6 +1,6 @@
 """Holds a check that passed on a commit to the base's definition of it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import attrs
 
@@ -26,6 +26,18 @@ class ChangeToCompare:
     old_tests: OldTests
     tests: Tests
     granted: frozenset[str]  # the pins of the waivers that merged tasks got
+
+    def without(self, paths: Collection[str]) -> "ChangeToCompare":
+        """Return the change as if it had left these files alone."""
+        old = self.old_tests
+        old = attrs.evolve(
+            old,
+            put_back={path: entry for path, entry in old.put_back.items() if path not in paths},
+            added_code=[path for path in old.added_code if path not in paths],
+            added_data=[path for path in old.added_data if path not in paths],
+        )
+        changes = [change for change in self.changes if change.path not in paths]
+        return attrs.evolve(self, changes=changes, old_tests=old)
 
 
 @attrs.frozen
@@ -98,6 +110,8 @@ def _as_passed(own: CheckResult, with_old: CheckResult) -> CheckResult:
 async def prepare_experiment(
     checker: Checker, bound: BoundCheck, change: ChangeToCompare, own: CheckResult
 ) -> Experiment:
+    # The check never sees the change's form of a file that a hidden one replaces.
+    change = change.without(checker.runner.hidden_paths(bound.check))
     old, on_base = change.old_tests, await checker.on_base(bound)
     check = OldTestsCheck(checker.store, checker.runner, bound, checker.base, on_base, old)
     definition = Definition(changed={})

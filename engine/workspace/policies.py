@@ -14,6 +14,7 @@ from engine.workspace.carry import Carried, interpreters
 from engine.workspace.checkout import Checkout
 from engine.workspace.services import running
 from engine.workspace.start_fault import StartFault
+from engine.workspace.turns import Turns
 from missions import Mission
 from sandbox import Box, Layer, Policy, Sandbox, setup_access
 from workers import Cutter
@@ -30,13 +31,14 @@ class SandboxPolicies:
     mission: Mission
     top: Path  # the user's folder
     objects: Path  # the store's, which checkouts borrow
-    private: tuple[Path, ...]  # the engine's own folders
+    private: tuple[Path, ...]  # the engine's own folders, and those of hidden files
     carried: Sequence[Carried]
     cutter: Cutter = attrs.field(kw_only=True)  # cuts a command's output without baring a secret
     # Is given the mission's key that would allow a host, and the host.
     on_refused: Callable[[str, str], None] = attrs.field(
         kw_only=True, default=lambda key, host: None
     )
+    turns: Turns = attrs.field(init=False, factory=Turns)
     _python_path: list[str] = attrs.field(init=False, factory=list)
     _shared_network: trio.Lock = attrs.field(init=False, factory=trio.Lock)
 
@@ -119,12 +121,34 @@ class SandboxPolicies:
             on_refused=partial(self.on_refused, "setup_hosts"),
         )
 
+    def isolated(self, policy: Policy) -> Policy:
+        """Take away the network and the shared folders.
+
+        Those are not left readable, since a socket or a pipe in one could still be written.
+        """
+        settings = self.mission.sandbox
+        shared = [path.resolve() for path in settings.write]
+        gone = [
+            path
+            for path in (*settings.read, *settings.write)
+            if any(path.resolve().is_relative_to(folder) for folder in shared)
+        ]
+        return attrs.evolve(
+            policy,
+            read=tuple(path for path in policy.read if path not in gone),
+            write=tuple(path for path in policy.write if path not in gone),
+            hidden=(*policy.hidden, *shared),
+            allow_hosts=(),
+            ports=(),
+        )
+
     @asynccontextmanager
     async def open(self, policy: Policy) -> AsyncIterator[tuple[Box, StartFault | None]]:
         """A sandbox with the services up. Also yields why one is not, if so."""
         services, fault = self.mission.services, None
         shared = not self.sandbox.private_network
         async with AsyncExitStack() as stack:
+            await stack.enter_async_context(self.turns.shared())
             if services and shared:
                 # One at a time, or a check could be answered by another checkout's server.
                 await stack.enter_async_context(self._shared_network)

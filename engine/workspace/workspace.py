@@ -5,7 +5,7 @@ import shutil
 import uuid
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path, PurePosixPath
 
 import attrs
@@ -19,6 +19,7 @@ from engine.workspace.carry import DEPENDENCIES, bring
 from engine.workspace.checkout import Checkout, add_repository
 from engine.workspace.copying import copy, discard, mentions, relocate, transplant
 from engine.workspace.git import GitError
+from engine.workspace.holdout import Holdout
 from engine.workspace.merge import index_entries, merge_file
 from engine.workspace.policies import SandboxPolicies, layer_of
 from engine.workspace.snapshot import snapshot_checkout
@@ -79,6 +80,24 @@ class Workspace:
             settled = True
         finally:
             await self.spares.take_back(place, settled=settled)
+
+    @asynccontextmanager
+    async def held_out(
+        self, commit: str, setup: Setup, holdout: Holdout
+    ) -> AsyncIterator[Checkout]:
+        """A checkout with hidden files laid over it. No part of it is used again."""
+        place, policies = self.new_place(), self.policies
+        try:
+            checkout = await self.create(commit, setup, place)
+            # Without mounts, other sandboxes can read this one's command lines and links.
+            async with nullcontext() if policies.sandbox.mounts else policies.turns.alone():
+                try:
+                    await trio.to_thread.run_sync(holdout.lay_over, checkout.folder)
+                    yield checkout
+                finally:
+                    await discard(place)
+        finally:
+            await self.spares.take_back(place, settled=False)
 
     async def create(self, commit: str, setup: Setup, place: Path) -> Checkout:
         """The commit's files, what is carried, and what `setup` makes of the two."""
@@ -213,8 +232,8 @@ class Workspace:
 
     async def _set_up(self, commit: str, tree: str, setup: Setup) -> Checkout:
         checkout, fault = await self._fresh(commit, tree, self.new_place()), None
-        policies = self.policies
-        async with policies.sandbox.open(policies.setup_policy(checkout)) as box:
+        policies, policy = self.policies, self.policies.setup_policy(checkout)
+        async with policies.turns.shared(), policies.sandbox.open(policy) as box:
             for command in setup:
                 self.on_setup(commit, command)
                 done = await box.run(
