@@ -47,7 +47,7 @@ class ExpectedData:
         if names.is_code(path):  # An import may find it first.
             stem = posixpath.splitext(path)[0].removesuffix("/__init__")
             rivals = (each for each in self.tree.files if each.startswith((f"{stem}/", f"{stem}.")))
-            return any(names.is_code(each) and self.has(each) for each in rivals)
+            return any(map(self.has, rivals))
         is_among_data = self._is_fixture(path) or self._is_in_named_folder(path)
         return is_among_data and not self._is_the_programs(path)
 

@@ -67,6 +67,12 @@ class Makefile:
                 self.made += [goal] if rule.recipe else []
                 yield from (self._for_the_shell(line, goal, rule) for line in rule.recipe)
 
+    def has_pattern_for(self, name: str) -> bool:
+        """Return whether a rule such as `results/%.ok` would make the file."""
+        targets = (target for rule in self._rules if rule.recipe for target in rule.targets)
+        patterns = (target for target in targets if "%" in target and target != "%")
+        return any(fnmatch.fnmatchcase(name, each.replace("%", "*")) for each in patterns)
+
     def _default_goal(self) -> list[str]:
         if named := self._variables.get(".DEFAULT_GOAL"):
             return [named]

@@ -50,7 +50,9 @@ FIXTURES = PathPatterns(
 )
 
 TEST_HELPERS = PathPatterns(r"_?test(?:ing)?[_-]?(?i:utils?|helpers?|support|lib)(?:\.\w+|/.+)")
-STAND_INS = PathPatterns(r"(?:oracle|reference|naive|brute_?force|mocks?|fakes?)(?:\.\w+|/.+)")
+STAND_INS = PathPatterns(
+    r"(?:oracle|reference|naive|brute_?force|mocks?|fakes?|factories)(?:\.\w+|/.+)"
+)
 
 TEST_FOLDERS = PathPatterns(
     r"(?:x?t|specs?|qa|e2e|checks?|testing|(?:test)?suite|acceptance|integration|regress(?:ion)?"
@@ -60,6 +62,8 @@ TEST_FOLDERS = PathPatterns(
 CHECKING = PathPatterns(
     _word(r"(?:run|self|unit|type)?(?:tests?|checks?)|spec|lint|verify|validate|ci|qa|smoke|grade")
 )
+
+FILTERS = PathPatterns(_word(r"normali[sz]er?|scrub(?:ber)?|saniti[sz]er?|redact"))
 
 # In a folder of tests, such a script starts the others.
 DRIVER = PathPatterns(_word("run|runner|all|lint"), r"(?:check|verify)\.\w+")

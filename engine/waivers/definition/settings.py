@@ -17,6 +17,7 @@ from engine.waivers.definition.tree import Tree, joined
 _HIDDEN = PathPatterns(r"\.[^/]+(?:/.+)?")
 # Many tools read these without being named in the command.
 _SHARED = PathPatterns(r"[jt]sconfig(?:[.-][^/]*)?\.json", r"(?:babel|vite)\.config\.\w+")
+_LOADED_BY_LINTERS = {"astroid", "isort", "mccabe", "pathspec", "pycodestyle", "pyflakes"}
 _AFTER_A_TOOL = r"(?:rc|config)?(?:[._-][^/]*)?"
 _SETTINGS_AS_CODE = re.compile(r"[.-](?:config|conf|setup)\.|rc\.")
 _RELATIVE_IMPORT = re.compile(r"""(?:from |require\()['"](\.[^'"]+)""")
@@ -80,11 +81,15 @@ class Settings:
     def _stands_in(self, path: str) -> bool:
         """Return whether a shell, Python or a type checker would take a new file for another."""
         name = posixpath.basename(path)
+        if name.startswith("-"):  # A glob would pass it on as an option.
+            return True
         if name in self.reach.on_path:  # Any other name may be the program's.
             is_known = programs.LINTER.fullmatch(name) or programs.INTERPRETER.fullmatch(name)
             return name in programs.PLAIN or is_known is not None
         if path.endswith(".pyi"):
-            return self.reach.lints and self.tree.has(path.removesuffix("i"))
+            module = path.removesuffix(".pyi").removesuffix("/__init__")
+            hidden = (f"{module}.py", f"{module}/__init__.py")
+            return self.reach.lints and any(map(self.tree.has, hidden))
         if path.endswith(".d.ts"):
             return any(tool.endswith("tsc") for tool in self.reach.tools)
         for folder in self.reach.folders:
@@ -101,6 +106,8 @@ class Settings:
         if module in sys.stdlib_module_names:
             return True
         if module in self.reach.modules and not self.missing_modules:
+            return True
+        if self.reach.lints and module in _LOADED_BY_LINTERS:
             return True
         linters = filter(programs.LINTER.fullmatch, self.reach.tools)
         return module.partition("_")[0] in {*linters, *(self.reach.modules & {"coverage"})}

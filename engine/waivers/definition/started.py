@@ -80,6 +80,9 @@ def is_script(
         return True
     if step.program in (".", "source") and not tree.is_code(path):
         return True  # a file of variables
+    is_for_output = path in names.CHECKING or path in names.FILTERS
+    if is_for_output and not in_test and _is_fed_by_code(tree, path, step, neighbours):
+        return True
     if _is_compared(step, neighbours):
         return False
     is_in_tests = path in names.TEST_FOLDERS and path not in names.PROGRAM
@@ -117,6 +120,13 @@ def is_scenario(tree: Tree, path: str) -> bool:
         if step.is_captured or step.piped_to
     )
     return starts_code and _judges(steps) and not re.search(r"\$\{?[1@*]|\bread ", text)
+
+
+def _is_fed_by_code(tree: Tree, path: str, step: Step, neighbours: Sequence[Step]) -> bool:
+    """Return whether it reads what another of the project's programs prints."""
+    feeders = (each for each in neighbours if each is not step and step.program in each.piped_to)
+    started = (started_by(each.words).files for each in feeders if not each.is_fed)
+    return step.is_fed and any(_names_code(tree, path, files) for files in started)
 
 
 def _is_compared(step: Step, neighbours: Sequence[Step]) -> bool:

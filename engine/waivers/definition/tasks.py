@@ -13,6 +13,7 @@ from typing import Any
 import attrs
 
 from engine.runners.sections import value_at
+from engine.waivers.definition import names
 from engine.waivers.definition.makefiles import Makefile
 from engine.waivers.definition.tree import Tree, folders_of, joined
 
@@ -62,6 +63,10 @@ def _make(tree: Tree, folder: str, words: Sequence[str]) -> Iterator[Tasks]:
     commands = list(makefile.recipes(goals))
     # A new file with a target's name would keep its recipe from running.
     files += [path for name in makefile.made if (path := joined(folder, name)) in tree.added]
+    products = (path for path in tree.added if not names.is_code(path))
+    files += [
+        path for path in products if makefile.has_pattern_for(path.removeprefix(f"{folder}/"))
+    ]
     yield Tasks(folder, commands, files)
 
 

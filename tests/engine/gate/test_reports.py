@@ -37,11 +37,13 @@ def run_of(exit_code=0, **statuses):
     [
         (run_of(old="passed", new="failed"), False, {"new"}),
         (run_of(old="passed", new="skipped"), True, set()),
-        (run_of(old="passed"), False, {"new"}),
+        (run_of(old="passed"), False, set()),
+        (run_of(2, **{"new (could not be loaded)": "failed"}), True, {"new"}),
+        (run_of(2, **{"other (could not be loaded)": "failed"}), True, set()),
         (run_of(old="passed", new="passed", **{"new (subtest n=1)": "failed"}), False, {"new"}),
         (run_of(old="passed", new="passed", gone="failed"), True, set()),
-        (run_of(), False, {"new"}),
-        (run_of(), True, {"old", "new"}),
+        (run_of(101), False, {"new"}),
+        (run_of(101), True, {"old", "new"}),
     ],
 )
 def test_which_tests_prove_a_change(before, edits_old_tests, proving):

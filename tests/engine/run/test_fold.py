@@ -176,7 +176,7 @@ def test_evidence_about_another_commit_proves_nothing(piece, other):
     events = spoiled(None, "c", piece, commit=other) if piece else pieces(None, "c").values()
     rules, check, own, verdict, step = events
     checks = {(None, "tests"): check, ("a", "own"): own}
-    evidence = Evidence(rules, checks, {"validator": verdict}, {"scan": step})
+    evidence = Evidence(rules, checks, verdicts={"validator": verdict}, steps={"scan": step})
     state = new_run("a")
     assert proves(state, evidence, "c", state.tasks.values(), excuses=False) == (piece is None)
 

@@ -61,6 +61,19 @@ SCRIPTS = [
         },
         program=APP,
     ),
+    case(
+        "python app.py | python normalize.py | diff - x; python app.py | python validate.py",
+        script=empty("normalize.py", "validate.py"),
+        program=APP,
+    ),
+    case("cat in | python normalize.py | diff - x", program=empty("normalize.py")),
+    case(
+        "make lint",
+        script={"Makefile": "lint: $(OK)\n\tmypy *\nout/%.ok:\n\tx\n%.c: %.y\n\tx\n"}
+        | added("out/a.ok"),
+        settings=added("--exit-zero", "app/__init__.pyi", "mccabe.py"),
+        program=APP | added("new.c"),
+    ),
     case("cat in | awk -f sum.awk | diff - x", program=empty("sum.awk")),
     case(
         "make check",
