@@ -119,8 +119,7 @@ async def _lost_tests(
 
     passing = await experiment.trial(causes.kept)
     for name in on_base.without_suites(await experiment.check.required_missing(with_old.run)):
-        text = texts.text_of(name)
-        home = text.file.path if text else texts.file_named_by(name)
+        home = _home_of(texts, name)
         is_skipped = name in (with_old.run.tests or {})
         passes_in_old_form = name in passing.run.ran and home not in causes.kept
         if is_skipped or not passes_in_old_form:
@@ -138,10 +137,23 @@ async def _lost_tests(
         text = texts.text_of(name)
         if text and text.is_changed:
             files.add(text.file.path)
+        # A file that was kept for a neighbour's sake has not been tried for this test.
+        home = _home_of(texts, name)
+        if (
+            home
+            and home in causes.kept
+            and (text is None or (not files and name in passing.run.ran))
+        ):
+            files.add(home)
         if not files and name not in passing.run.ran:
             files.update(_paths_in(causes.settings))
         lost.append(LostTest(name, output, tuple(sorted(files))))
     return lost
+
+
+def _home_of(texts: ChangedFiles, test_id: str) -> str | None:
+    text = texts.text_of(test_id)
+    return text.file.path if text else texts.file_named_by(test_id)
 
 
 def _outputs(experiment: Experiment, result: CheckResult) -> dict[str, str]:

@@ -1,10 +1,12 @@
 """Shapes of real commits whose waivers were imprecise."""
 
+import json
+
 import pytest
 
 from engine.runners import describe_failures, restore_runner_section
 from engine.waivers.excerpts import excerpts
-from tests.engine.waivers.kit import gist, judged
+from tests.engine.waivers.kit import FILES, HONEST, TESTS, gist, judged
 from tests.support.missions import Project
 from tests.support.parts import PARTS, need_part
 
@@ -60,3 +62,25 @@ func TestFee(t *testing.T) {
     )
     assert ran.code == 0, ran
     assert gist(ran.task["waivers"]) == [("test", "fee::TestFee/large", ["fee_test.go"], "gone")]
+
+
+@pytest.mark.slow
+def test_a_test_that_is_mended_from_elsewhere_in_its_file_names_that_file(tmp_path):
+    tests = f"""{TESTS}
+WANTED = 3
+test_made = lambda: {{WANTED: "right"}}[fee()] and None
+
+
+def test_by_a_constant():
+    assert fee() == WANTED
+"""
+    file = "tests/test_fee.py"
+    project = Project(tmp_path, FILES | {file: tests})
+    ran = project.run(f"{HONEST}; sed -i 's/WANTED = 3/WANTED = 4/' {file}", **judged())
+    assert ran.code == 0, ran
+    asked = json.loads(ran.task["verdicts"][0]["summary"])
+    assert gist(asked) == [
+        ("test", f"{file}::test_{name}", [file], "fails_on_base")
+        for name in ("by_a_constant", "flat", "made")
+    ]
+    assert ["WANTED = 4" in waiver["new_text"] for waiver in asked] == [True, False, True]
