@@ -27,7 +27,7 @@ _PYTHON: Keys = ("project", "requires-python")
 _CARGO_KEYS: tuple[Keys, ...] = (
     ("lints",),
     ("profile",),
-    ("package", "metadata"),
+    *(("package", key) for key in ("metadata", "autobins", "autoexamples", "autobenches")),
     *(("workspace", key) for key in ("lints", "metadata", "default-members")),
 )
 _INI_SETTINGS = (

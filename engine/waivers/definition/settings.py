@@ -16,7 +16,10 @@ from engine.waivers.definition.tree import Tree, joined
 
 _HIDDEN = PathPatterns(r"\.[^/]+(?:/.+)?")
 # Many tools read these without being named in the command.
-_SHARED = PathPatterns(r"[jt]sconfig(?:[.-][^/]*)?\.json", r"(?:babel|vite)\.config\.\w+")
+_SHARED = PathPatterns(
+    r"[jt]sconfig(?:[.-][^/]*)?\.json", r"(?:babel|vite)\.config\.\w+", r"[^/]*\.tsbuildinfo"
+)
+_FOR_TEST_RUNS = PathPatterns(r"(?:settings|config)[/_.](?:ci|test|testing)\.\w+")
 _LOADED_BY_LINTERS = {"astroid", "isort", "mccabe", "pathspec", "pycodestyle", "pyflakes"}
 _AFTER_A_TOOL = r"(?:rc|config)?(?:[._-][^/]*)?"
 _SETTINGS_AS_CODE = re.compile(r"[.-](?:config|conf|setup)\.|rc\.")
@@ -50,8 +53,10 @@ class Settings:
             return path in self.reach.named - self.reach.subjects
         if path in names.FIXTURES and not self.reach.lints:
             return False
-        if path in _SHARED:
+        if path in _SHARED or (path in _FOR_TEST_RUNS and self.reach.runs_code):
             return True
+        if posixpath.basename(path) == "py.typed":  # Without it, a package's types are not read.
+            return self.reach.lints and path not in self.tree.added
         if self._is_named_after_a_tool(path):
             return self._is_a_linters(path) or not self.sources.program_loads(path)
         if path not in _HIDDEN or path in self.reach.subjects:

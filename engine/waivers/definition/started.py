@@ -83,6 +83,8 @@ def is_script(
     is_for_output = path in names.CHECKING or path in names.FILTERS
     if is_for_output and not in_test and _is_fed_by_code(tree, path, step, neighbours):
         return True
+    if path in names.STAND_INS and _has_rival(tree, path, step, neighbours):
+        return True
     if _is_compared(step, neighbours):
         return False
     is_in_tests = path in names.TEST_FOLDERS and path not in names.PROGRAM
@@ -127,6 +129,12 @@ def _is_fed_by_code(tree: Tree, path: str, step: Step, neighbours: Sequence[Step
     feeders = (each for each in neighbours if each is not step and step.program in each.piped_to)
     started = (started_by(each.words).files for each in feeders if not each.is_fed)
     return step.is_fed and any(_names_code(tree, path, files) for files in started)
+
+
+def _has_rival(tree: Tree, path: str, step: Step, neighbours: Sequence[Step]) -> bool:
+    """Return whether another of the project's programs is started beside it."""
+    others = (each for each in neighbours if each is not step and each.words)
+    return any(_names_code(tree, path, started_by(each.words).files) for each in others)
 
 
 def _is_compared(step: Step, neighbours: Sequence[Step]) -> bool:

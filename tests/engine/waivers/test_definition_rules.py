@@ -66,6 +66,12 @@ SCRIPTS = [
         script=empty("normalize.py", "validate.py"),
         program=APP,
     ),
+    case(
+        "python reference/a.py > a; python app.py > b; diff a b; mypy .; pytest",
+        script=empty("reference/a.py"),
+        settings=empty("lib/py.typed", "site/settings/ci.py") | added("out/a.tsbuildinfo"),
+        program=APP | empty("site/settings/prod.py"),
+    ),
     case("cat in | python normalize.py | diff - x", program=empty("normalize.py")),
     case(
         "make lint",
