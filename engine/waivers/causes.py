@@ -119,13 +119,16 @@ async def _lost_tests(
 
     passing = await experiment.trial(causes.kept)
     for name in on_base.without_suites(await experiment.check.required_missing(with_old.run)):
-        home = _home_of(texts, name)
+        text = texts.text_of(name)
+        home = text.file.path if text else texts.file_named_by(name)
         is_skipped = name in (with_old.run.tests or {})
         passes_in_old_form = name in passing.run.ran and home not in causes.kept
         if is_skipped or not passes_in_old_form:
             outputs.setdefault(name, "")
 
     broken_by = [(need, need.without.run.failed, need.without.run.failed_to_load) for need in needs]
+    # These were kept for an edited test's sake, and may be what mends other tests too.
+    untried = causes.kept.difference(_paths_in([*needs, *causes.settings]))
     lost = []
     for name, output in sorted(outputs.items()):
         files = {
@@ -137,23 +140,12 @@ async def _lost_tests(
         text = texts.text_of(name)
         if text and text.is_changed:
             files.add(text.file.path)
-        # A file that was kept for a neighbour's sake has not been tried for this test.
-        home = _home_of(texts, name)
-        if (
-            home
-            and home in causes.kept
-            and (text is None or (not files and name in passing.run.ran))
-        ):
-            files.add(home)
-        if not files and name not in passing.run.ran:
-            files.update(_paths_in(causes.settings))
+        if text is None:
+            files.update(causes.kept & {texts.file_named_by(name)})
+        if not files:
+            files.update(untried if name in passing.run.ran else _paths_in(causes.settings))
         lost.append(LostTest(name, output, tuple(sorted(files))))
     return lost
-
-
-def _home_of(texts: ChangedFiles, test_id: str) -> str | None:
-    text = texts.text_of(test_id)
-    return text.file.path if text else texts.file_named_by(test_id)
 
 
 def _outputs(experiment: Experiment, result: CheckResult) -> dict[str, str]:

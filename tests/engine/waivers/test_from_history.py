@@ -65,7 +65,7 @@ func TestFee(t *testing.T) {
 
 
 @pytest.mark.slow
-def test_a_test_that_is_mended_from_elsewhere_in_its_file_names_that_file(tmp_path):
+def test_a_test_that_is_mended_outside_its_own_text_names_the_file(tmp_path):
     tests = f"""{TESTS}
 WANTED = 3
 test_made = lambda: {{WANTED: "right"}}[fee()] and None
@@ -74,13 +74,13 @@ test_made = lambda: {{WANTED: "right"}}[fee()] and None
 def test_by_a_constant():
     assert fee() == WANTED
 """
-    file = "tests/test_fee.py"
-    project = Project(tmp_path, FILES | {file: tests})
+    file, heir = "tests/test_fee.py", "tests/test_heir.py"
+    project = Project(tmp_path, FILES | {file: tests, heir: "from test_fee import test_flat\n"})
     ran = project.run(f"{HONEST}; sed -i 's/WANTED = 3/WANTED = 4/' {file}", **judged())
     assert ran.code == 0, ran
     asked = json.loads(ran.task["verdicts"][0]["summary"])
     assert gist(asked) == [
         ("test", f"{file}::test_{name}", [file], "fails_on_base")
         for name in ("by_a_constant", "flat", "made")
-    ]
-    assert ["WANTED = 4" in waiver["new_text"] for waiver in asked] == [True, False, True]
+    ] + [("test", f"{heir}::test_flat", [file], "fails_on_base")]
+    assert ["WANTED = 4" in waiver["new_text"] for waiver in asked] == [True, False, True, True]
