@@ -89,8 +89,10 @@ def _cargo(base: str, new: str) -> str:
 def _shortened(base: Data, new: Data, place: Keys) -> list[Keys]:
     """Return the place of a list that selects what is checked, if it has only lost members."""
     old, now = value_at(base, *place), value_at(new, *place) or []
-    is_shorter = isinstance(old, list) and isinstance(now, list) and all(e in old for e in now)
-    return [place] if is_shorter else []
+    if not isinstance(old, list) or not isinstance(now, list):
+        return []
+    gained = [each for each in now if each not in old and not str(each).startswith("!")]
+    return [] if gained else [place]
 
 
 def _oldest_python(text: str) -> int:

@@ -61,9 +61,11 @@ def _make(tree: Tree, folder: str, words: Sequence[str]) -> Iterator[Tasks]:
     makefile.read("\n".join(word for word in words[1:] if "=" in word))
     goals = [word for word in words[1:] if not re.fullmatch(r"-.*|.*=.*|\d+", word)]
     commands = list(makefile.recipes(goals))
-    # A new file with a target's name would keep its recipe from running.
+    # A new file or folder with a target's name would keep its recipe from running.
     files += [path for name in makefile.made if (path := joined(folder, name)) in tree.added]
-    products = (path for path in tree.added if not names.is_code(path))
+    products = [path for path in tree.added if not names.is_code(path)]
+    as_folders = {joined(folder, name) for name in makefile.made}.difference(tree.folders)
+    files += [path for path in products if not as_folders.isdisjoint(folders_of(path))]
     files += [
         path for path in products if makefile.has_pattern_for(path.removeprefix(f"{folder}/"))
     ]

@@ -76,7 +76,7 @@ SCRIPTS = [
     case(
         "make lint",
         script={"Makefile": "lint: $(OK)\n\tmypy *\nout/%.ok:\n\tx\n%.c: %.y\n\tx\n"}
-        | added("out/a.ok"),
+        | added("out/a.ok", "lint/README.md"),
         settings=added("--exit-zero", "app/__init__.pyi", "mccabe.py"),
         program=APP | added("new.c"),
     ),
