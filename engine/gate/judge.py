@@ -88,7 +88,7 @@ async def _run_session(
         attempt=gate.attempt,
         system=render("judge-system", role=judge, old_packages=starts_programs(judge.agent)),
         prompt=await judge_input(context, judge, submission, follow_up),
-        answer=question.answer,
+        answer=question.answer(has_tools=judge.has_tools),
     )
     if not judge.has_tools:
         return await run(None)

@@ -31,16 +31,10 @@ _FINDING = {
     "file": _TEXT,
     "line": {"type": "integer"},
     "message": _TEXT,
-    "repro": _TEXT | {"description": "A shell command that exits non-zero until it is mended."},
 }
-_PROPERTIES = {
-    "verdict": {"type": "string", "enum": ["pass", "fail"]},
-    "summary": {"type": "string", "description": "Why, in a few sentences."},
-    "findings": {"type": "array", "items": _object(_FINDING, "severity", "message")},
-}
+_REPRO = _TEXT | {"description": "A shell command that exits non-zero until it is mended."}
 _WAIVERS = _rulings("A ruling on each waiver. One that is left out is refused.", "why", "granted")
 _CRITERIA = _rulings("A ruling on each criterion.", "evidence", "met")
-VERDICT_SCHEMA = _object(_PROPERTIES, "verdict", "summary")
 
 
 @attrs.frozen
@@ -50,14 +44,20 @@ class Question:
     waivers: Sequence[Waiver] = ()
     criteria: Sequence[Criterion] = ()
 
-    @property
-    def answer(self) -> Answer:
-        rulings = {}
+    def answer(self, *, has_tools: bool) -> Answer:
+        """A judge with no tools could not try a repro, so it is not asked for one."""
+        finding = (_FINDING | {"repro": _REPRO}) if has_tools else _FINDING
+        properties: dict[str, Any] = {}
         if self.waivers:
-            rulings["waivers"] = _WAIVERS
+            properties["waivers"] = _WAIVERS
         if self.criteria:
-            rulings["criteria"] = _CRITERIA
-        schema = VERDICT_SCHEMA | {"properties": rulings | _PROPERTIES}
+            properties["criteria"] = _CRITERIA
+        properties |= {
+            "verdict": {"type": "string", "enum": ["pass", "fail"]},
+            "summary": {"type": "string", "description": "Why, in a few sentences."},
+            "findings": {"type": "array", "items": _object(finding, "severity", "message")},
+        }
+        schema = _object(properties, "verdict", "summary")
         return Answer("verdict", "Your judgement of the change.", schema, self.fault_in)
 
     def fault_in(self, answer: Any) -> str | None:

@@ -141,7 +141,8 @@ def test_the_readmes_mission(inflection, providers, night):
     install(inflection, "claude")
     inflection.env |= providers.variables("anthropic", "openai")
     ran = run_and_see_it_mended(inflection, providers, night)
-    assert [e["backend"] for e in ran.events("session.started")] == ["claude", "http", "http"]
+    backends = {e["role"]: e["backend"] for e in ran.events("session.started")}
+    assert backends == {"worker": "claude", "validator": "http", "confirmer": "http"}
 
 
 @pytest.mark.parametrize(

@@ -186,7 +186,7 @@ async def test_built_in_tools_and_verdicts_take_roundabout_values(rig, server):
     finding = {"severity": "blocker", "message": "3"}
     verdict = call("verdict", **PASS, findings=json.dumps([finding | {"line": "3"}]))
     server.queue("m", call("read_file", path="f", offset="2", line_numbers="True"), verdict)
-    run = await rig.run(answer=Question().answer)
+    run = await rig.run(answer=Question().answer(has_tools=True))
     assert server.requests[1].tool_results == ["2\tb"]
     assert run.outcome.answer["findings"] == [finding | {"line": 3}]
 

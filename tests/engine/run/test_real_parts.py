@@ -104,7 +104,7 @@ def test_a_real_context_overflow_is_reported_as_one(project):
         models, validator = small_judge(url)
         # Each digit is a token to this model, so the estimate fits and the server refuses.
         ran = project.run(
-            f"{MEND}; seq 1000 1500 > numbers", models=models, roles={"validator": validator}
+            f"{MEND}; seq 1000 1400 > numbers", models=models, roles={"validator": validator}
         )
     assert (ran.code, ran.task["verdicts"]) == (4, []), ran
     assert "context overflow" in ran.task["reason"]

@@ -76,7 +76,7 @@ def test_every_model_judge_sees_the_texts_and_must_rule(project, server):
     project.commit(FILES | {"tests/test_calc.py": None})
     grant = call("verdict", verdict="pass", summary="Right.", waivers=[YES | {"why": "Asked."}])
     server.queue("validator", grant, grant)
-    server.queue("confirmer", PASS, grant)
+    server.queue("confirmer", PASS, grant, grant)  # It is asked again, since it ran nothing.
     ran = project.run(
         f"cat > $TMPDIR/prompt; grep -q 'A judge then rules' $TMPDIR/prompt && {HONEST}; "
         "echo $ENGINE_ATTEMPT > attempt",
@@ -86,7 +86,7 @@ def test_every_model_judge_sees_the_texts_and_must_rule(project, server):
         roles={"validator": {"model": "validator"}, "confirmer": {"model": "confirmer"}},
     )
     assert codes_of(ran) == ["waiver_refused", None], ran
-    assert len(server.requests) == 4
+    assert len(server.requests) == 5
     for request in server.requests:
         prompt = request.text
         assert "## w1: the test tests/test_fee.py::test_flat" in prompt
