@@ -35,7 +35,7 @@ class ExpectedData:
             return path not in names.PROGRAM or not self.sources.program_loads(path)
         # With no code to hold to it, the data is itself what is checked.
         if not self.reach.looks_at_code:
-            return False
+            return self._is_bar_for_other_data(path)
         if path in self.reach.expected:
             return True
         return self._is_wanted(path) and not self._is_the_programs(path)
@@ -50,6 +50,12 @@ class ExpectedData:
             return any(map(self.has, rivals))
         is_among_data = self._is_fixture(path) or self._is_in_named_folder(path)
         return is_among_data and not self._is_the_programs(path)
+
+    def _is_bar_for_other_data(self, path: str) -> bool:
+        reach = self.reach
+        others = (reach.named | reach.inputs) - reach.scripts - {path}
+        is_read = path in reach.inputs or path in reach.expected
+        return is_read and path in names.BARS and bool(others)
 
     def _is_test_material(self, path: str) -> bool:
         """Return whether it is code that tests take as input, or are helped by."""

@@ -43,6 +43,11 @@ EXPECTED = PathPatterns(
     r"_*(?:expected|goldens?)(?:[_-]\w+)?/.+",
 )
 
+BARS = PathPatterns(
+    _word("limits?|thresholds?|budget|baseline|max(?:imum)?|min(?:imum)?|(?:allow|deny)list"),
+    _word("required|forbidden|banned|allowed"),
+)
+
 FIXTURES = PathPatterns(
     r"(?:[\w-]*[_-])?(?:fixtures?|snapshots?|baselines?|cassettes)_*/.+",
     r"test[_-]?(?:data|cases|files|vectors|resources)/.+",

@@ -3,6 +3,7 @@
 import ast
 import functools
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Collection
 
@@ -15,6 +16,7 @@ from engine.waivers.definition.sources import Sources, defines_tests
 from engine.waivers.definition.tree import Tree, folders_of, joined
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_JUDGES = re.compile(r"(?im)assert|expect|should|raises\(|\btest|\b(?:diff|cmp|grep) |^\s*\[\[? ")
 
 
 @attrs.frozen(slots=False)
@@ -111,10 +113,24 @@ class UnusualTests:
             by_head[head].add(rest.partition("::")[0].partition("[")[0])
         found: dict[str, set[str]] = {}
         for head, tests in by_head.items():
-            if path := self._file_called(head):
+            if (path := self._file_called(head)) and self._can_hold(path, head, tests):
                 own = {name for name in tests if _is_defined_there(name, path)}
                 found[path] = found.get(path, set()) | own
         return found
+
+    def _can_hold(self, path: str, head: str, tests: set[str]) -> bool:
+        """A report may also name a test after the file or the function that it tests."""
+        if path in names.TEST_FOLDERS or path in names.CHECKING or runners.is_test_path(path):
+            return True
+        if not self.tree.is_code(path):  # Only a runner can take such a file for tests.
+            return bool(self.reach.tools) or posixpath.basename(path) in tests
+        if path.endswith(".py") and head.endswith(".py") and self.reach.tools:
+            return True
+        text = self.tree.text(path)
+        if not path.endswith(".py"):
+            return defines_tests(text) or _JUDGES.search(text) is not None
+        named = (each for each in _definitions(text) if each.name in tests)
+        return defines_tests(text) or any(_JUDGES.search(ast.unparse(each)) for each in named)
 
     def _file_called(self, head: str) -> str | None:
         module = head.replace(".", "/") + ".py"

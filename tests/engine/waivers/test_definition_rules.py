@@ -180,6 +180,13 @@ SCRIPTS = [
 
 PROGRAMS = [
     case(
+        "python check.py",
+        script=empty("check.py"),
+        program=APP | {"rates.json": "{}", "tax.js": "exports.tax = 7", "hi.sh": "echo hi"},
+        given={"ids": ["app::fee", "rates.json::valid", "tax.js is 7", "hi.sh::greets"]},
+    ),
+    case('test "$(cat limit.txt)" = 5', program=empty("limit.txt")),
+    case(
         "pytest shop && go test ./check",
         program=empty("shop/testing/client.py", "shop/spec/a.py", "shop/spec/test_a.py")
         | empty("check/a.go", "check/a_test.go"),
@@ -279,6 +286,11 @@ TESTS = [
 ]
 
 DATA = [
+    case(
+        "test $(wc -l < notes.txt) -le $(cat limit.txt)",
+        data=empty("limit.txt"),
+        program=empty("notes.txt"),
+    ),
     case(
         "pytest -ra",
         data=empty("samples/a.html", "docs/spec.md", "config.yaml", "shop/oracle.py")
