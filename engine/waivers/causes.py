@@ -83,7 +83,9 @@ async def _search(experiment: Experiment, texts: ChangedFiles, with_old: CheckRe
         unexplained = _unexplained(experiment, texts, test_needs, lost)
         return attrs.evolve(causes, tests=lost, whole_check=unexplained)
     files = sorted(kept.difference(settings))
-    if _wants_new_tests(experiment, with_old) and files and texts.only_add_tests(files):
+    is_harmless = experiment.has_report or all(texts.files[p].gains_only_tests for p in files)
+    only_adds_tests = files and is_harmless and texts.only_add_tests(files)
+    if only_adds_tests and _wants_new_tests(experiment, with_old):
         return causes
     return attrs.evolve(causes, whole_check=Need(tuple(files), with_old))
 

@@ -3,6 +3,7 @@
 import functools
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
 import attrs
@@ -14,6 +15,10 @@ from engine.workspace.store import Entry, Store
 _MOST_READ = 1 << 20
 _CONTEXT_LINES = 3
 _SHOWN_WHOLE = 1500
+# What comes with new tests: imports, assertions, comments, and the groups around them.
+_COMES_WITH_TESTS = re.compile(
+    r"\s*(?:[)\]};]*$|#|//|(?:import|from|use|class) |assert|describe\(|.*= require\()"
+)
 
 
 @attrs.frozen(slots=False)
@@ -37,6 +42,17 @@ class Versions:
     def only_adds_lines(self) -> bool:
         remaining = iter(self.new.splitlines())
         return all(line in remaining for line in self.old.splitlines())
+
+    @property
+    def gains_only_tests(self) -> bool:
+        """Any other new line, such as `exit 0` or a name in a list, may switch old tests off."""
+        if not self.old.strip():
+            return True
+        gained = Counter(self.new.splitlines()) - Counter(self.old.splitlines())
+        for names, block in self.new_blocks.items():
+            if block.is_test and names not in self.old_blocks:
+                gained -= Counter(block.text.splitlines())
+        return all(map(_COMES_WITH_TESTS.match, gained))
 
     def differing_parts(self) -> tuple[str, str]:
         """Return both texts. Long ones lose the lines that they begin and end with alike."""

@@ -104,7 +104,8 @@ class _Finder:
         return Definition(
             changed=changed,
             runs_tests=self.sorter.runs_tests,
-            measures_coverage=reach.measures_coverage,
+            # A check that only reads the tests may count them, and new ones cannot stop old ones.
+            measures_coverage=reach.measures_coverage or not (reach.runs_code or reach.compares),
             named_new_tests=[path for path in added if path in reach.named or path in text],
             added_tests=[*added_tests, *(p for p in self.old_tests.added_data if p not in changed)],
         )
