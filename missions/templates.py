@@ -59,8 +59,8 @@ def resolve(text: str, inputs: Mapping[str, str], *, has_item: bool) -> list[Pie
             raise ValueError(f"unknown input {shorten(name)}{hint}")
         elif not has_item:
             raise ValueError(
-                f"${{{{ {piece.name} }}}} has no value here; it belongs in the prompt, paths, "
-                "lock, checks, setup, tests or worker of a task with `for_each`"
+                f"${{{{ {piece.name} }}}} has no value here; it belongs in the prompt, criteria, "
+                "paths, lock, checks, setup, tests or worker of a task with `for_each`"
             )
     return pieces
 

@@ -16,6 +16,7 @@ tasks:
   - id: fan
     for_each: {run: ls}
     prompt: ${{ inputs.v }}|${{ item }}
+    criteria: ["${{ item }} builds."]
     lock: l-${{ item }}
     setup: install ${{ item }}
     checks: test ${{ item }}
@@ -37,6 +38,7 @@ def test_an_item_fills_every_part():
     assert (two.checks[0].name, list(two.checks[0].run.env.values())) == ("test c", ["c"])
     assert two.worker.script == Path("/work dir/ci/turns/c.yaml")
     assert two.worker.instructions == "c"
+    assert two.criteria == ("c builds.",)
 
 
 def test_an_item_cannot_take_the_name_of_a_mission_check():
