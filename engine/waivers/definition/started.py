@@ -88,12 +88,13 @@ def is_script(
     if _is_compared(step, neighbours):
         return False
     is_in_tests = path in names.TEST_FOLDERS and path not in names.PROGRAM
-    if is_in_tests:
+    operands = [word for word in started_by(step.words).words[1:] if not word.startswith("-")]
+    is_tried_on_input = bool(operands) and _is_tried_out(step, neighbours)
+    if is_in_tests and not is_tried_on_input:
         return True
     text = tree.text(path)
     if _gives_a_verdict(tree, path, text) and not (in_test or step.is_fed or step.reads):
         return True
-    operands = [word for word in started_by(step.words).words[1:] if not word.startswith("-")]
     if in_test or _is_tried_out(step, neighbours):
         return path in names.CHECKING and not (operands or in_test or step.is_fed)
     if path in names.TOOLING or (path in names.CHECKING and not _is_in_package(tree, path)):

@@ -35,6 +35,9 @@ class UnusualTests:
         if runners.inline_tests_of(path) and "import.meta.vitest" in text:
             return False
         holds_tests = self._may_have_run(path) and self._holds_only_tests(path, text)
+        # A module such as `health_check.py` may be what the tests test.
+        if holds_tests and path not in self._reported:
+            holds_tests = not self.sources.tests.mentions.imports(path)
         is_candidate = holds_tests or self.is_in_suite(path)
         return is_candidate and not self.sources.program_loads(path)
 

@@ -4,7 +4,10 @@ import random
 
 import pytest
 
+from engine.journal.events import Waiver
 from engine.waivers.blocks import block_of, blocks_in
+from engine.waivers.edited import edited_tests
+from engine.waivers.versions import ChangedFiles, Versions
 
 PYTHON = '''import pytest
 
@@ -124,3 +127,12 @@ def test_an_inherited_test_is_found_in_its_base(test_id, names):
         "class Stranger(Imported): ...\n"
     )
     assert block_of(test_id, blocks_in("t.py", source)) == names
+
+
+def test_an_inherited_test_that_has_a_waiver_is_not_noted_as_well():
+    old = "class Mixin:\n    def test_a(self):\n        3\n    def test_b(self):\n        3\n"
+    texts = ChangedFiles({"m.py": Versions("m.py", old, old.replace("3", "4"), None)}, ".")
+    fields = {"check": "c", "kind": "test", "new_test": "unknown", "output": ""}
+    waiver = Waiver(name="t.py::Case::test_a", files=("m.py",), **fields)
+    named = [name for _, names in edited_tests(texts, [waiver]) for name in names]
+    assert named == ["m.py::Mixin::test_b"]

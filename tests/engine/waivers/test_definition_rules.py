@@ -72,6 +72,12 @@ SCRIPTS = [
         settings=empty("lib/py.typed", "site/settings/ci.py") | added("out/a.tsbuildinfo"),
         program=APP | empty("site/settings/prod.py"),
     ),
+    case("python integration/sync.py a | grep -q 4", program=empty("integration/sync.py")),
+    case(
+        "pytest -q",
+        program={"health_check.py": "def test_connection(db):\n    assert db.ping()\n"}
+        | {"tests/test_a.py": "import health_check\ndef test_a(): ...\n"},
+    ),
     case("cat in | python normalize.py | diff - x", program=empty("normalize.py")),
     case(
         "make lint",
