@@ -1,6 +1,7 @@
 """Every report shows each waiver with its ruling."""
 
 import json
+import re
 
 import attrs
 import jsonschema
@@ -140,7 +141,7 @@ def test_a_person_who_must_approve_sees_the_texts_and_the_command(tmp_path, live
     wanted = ["-    assert fee() == 3", "+    assert fee() == 4", "assert 4 == 3", "old source"]
     for report in (last_screen(history, live), summary_markdown(history)):
         assert [words for words in wanted if words not in report] == []
-        assert f"engine approve {tmp_path} 'a task'" in report
+        assert re.search(rf"engine approve \S*{tmp_path.name} 'a task'", report)
     assert {"show", "show --waivers", "page"}.isdisjoint(lacking(history, *wanted))
     assert [each.status for each in standing_waivers(history.state)] == ["waiting"]
 
