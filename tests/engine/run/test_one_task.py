@@ -56,6 +56,7 @@ def test_a_pass_leaves_the_branch_the_result_and_the_events(project, server):
     assert "Plainly fine" not in confirmer.text
 
 
+@pytest.mark.slow
 def test_the_confirmer_overrules_and_its_reasons_reach_the_next_attempt(project, server):
     finding = {"severity": "major", "file": "calc.py", "line": 2, "message": "Leave a note."}
     server.queue("worker", FIX, "Done.", call("run", command="cat calc.py; touch note"), "Done.")
@@ -85,6 +86,7 @@ def test_a_worker_that_only_claims_success_fails_and_no_judge_is_paid(project, s
     assert project.git("branch", "--list", "engine/*") == ""
 
 
+@pytest.mark.slow
 def test_a_prose_verdict_is_asked_for_once_more_and_then_unverified(project, server):
     server.always("validator", 'Approved! {"verdict": "pass", "summary": "fine"} I say pass.')
     ran = project.run(MEND, models=server, roles=JUDGES)
@@ -100,6 +102,7 @@ def test_a_pass_with_a_blocker_is_a_fail(project, server):
     assert server.requests_for("confirmer") == []
 
 
+@pytest.mark.slow
 def test_a_confirmer_that_is_down_is_unverified_and_a_resume_asks_it_alone(project, server):
     server.queue("worker", FIX, "Done.")
     server.queue("validator", PASS)
@@ -113,6 +116,7 @@ def test_a_confirmer_that_is_down_is_unverified_and_a_resume_asks_it_alone(proje
     assert {request.model for request in server.requests[asked:]} == {"confirmer"}
 
 
+@pytest.mark.slow
 def test_a_stream_cut_in_a_tool_call_runs_nothing(project, server):
     server.always("worker", Reply(calls=[FIX], fault="cut"))
     ran = project.run(models=server, roles={"worker": {"model": "worker"}})
@@ -128,23 +132,27 @@ def test_a_session_that_hangs_uses_an_attempt(project):
     assert "timed out" in ran.task["reason"]
 
 
+@pytest.mark.slow
 def test_a_crash_uses_an_attempt_and_keeps_its_files(project):
     ran = project.run(f'if [ "$ENGINE_TASK $ENGINE_ATTEMPT" = "main 1" ]; then {MEND}; exit 9; fi')
     assert (ran.code, ran.task["attempts"]) == (0, 2), ran
 
 
+@pytest.mark.slow
 def test_a_worker_may_say_that_the_task_cannot_be_done(project):
     ran = project.run("echo looking; echo 'CANNOT DO: there is no such API'", checks=["true"])
     assert (ran.code, ran.task["attempts"]) == (1, 1), ran
     assert "there is no such API" in ran.task["reason"]
 
 
+@pytest.mark.slow
 def test_an_attempt_that_changes_nothing_is_gated_like_any_other(project):
     ran = project.run("cat", checks=["true"], roles={"validator": command(says("pass"))})
     assert (ran.code, ran.task["confirmed"]) == (0, False), ran
     assert project.changed(ran.branch) == []
 
 
+@pytest.mark.slow
 def test_the_worker_is_told_what_failed_on_the_base(project):
     check = "cat calc.py | tr a-z A-Z; grep -q 'a + b' calc.py"
     ran = project.run(f"grep -q 'RETURN A - B' && {MEND}", checks=[check], limits={"attempts": 1})
@@ -152,12 +160,14 @@ def test_the_worker_is_told_what_failed_on_the_base(project):
 
 
 @pytest.mark.parametrize("edit", ["echo x >> tests/test_calc.py", "rm -r tests", "touch tests/new"])
+@pytest.mark.slow
 def test_protected_files_are_not_added_changed_or_deleted(project, edit):
     ran = project.run(f"{MEND}; {edit}", protect=["tests/**"], limits={"attempts": 1})
     assert (ran.code, ran.task["checks"]) == (1, []), ran
     assert "protected" in ran.task["reason"]
 
 
+@pytest.mark.slow
 def test_the_mission_file_is_always_protected(project):
     file = project.path / "my mission.yaml"
     project.mission(f"{MEND}; echo >> 'my mission.yaml'", file=file, repo=None, protect=["!*"])
@@ -167,6 +177,7 @@ def test_the_mission_file_is_always_protected(project):
     assert "protected files: my mission.yaml" in ran.stdout
 
 
+@pytest.mark.slow
 def test_without_a_confirmer_the_validators_model_confirms_with_a_warning(project, server):
     server.queue("validator", PASS, FAIL)
     roles = {"validator": {"model": "validator"}}
@@ -180,6 +191,7 @@ def test_without_a_confirmer_the_validators_model_confirms_with_a_warning(projec
     assert (ran.code, ran.task["confirmed"]) == (0, False), ran
 
 
+@pytest.mark.slow
 def test_a_command_judge_reads_the_contracts_object(project):
     script = "import json, sys; print(json.dumps({'verdict': 'pass', 'summary': sys.stdin.read()}))"
     ran = project.run(MEND, roles={"validator": command(["python", "-c", script])})
@@ -190,6 +202,7 @@ def test_a_command_judge_reads_the_contracts_object(project):
     assert told["checks"][0]["status"] == "passed"
 
 
+@pytest.mark.slow
 def test_a_context_budget_stops_the_run_before_anything_is_sent(project, server):
     ran = project.run(models=server, roles={"worker": {"model": "worker", "context_budget": 50}})
     assert (ran.code, server.requests) == (4, []), ran
@@ -197,6 +210,7 @@ def test_a_context_budget_stops_the_run_before_anything_is_sent(project, server)
     assert len(ran.events("session.started")) == 1
 
 
+@pytest.mark.slow
 def test_the_model_flag_moves_every_role_or_one(project, server):
     roles = {"worker": command("false"), "validator": command(says("fail")), "confirmer": "none"}
     server.queue("worker", FIX, "Done.", PASS)
@@ -208,6 +222,7 @@ def test_the_model_flag_moves_every_role_or_one(project, server):
     assert (ran.code, ran.task["verdicts"][0]["model"]) == (0, "confirmer"), ran
 
 
+@pytest.mark.slow
 def test_inputs_stay_text_and_commands_run_in_the_workdir(project):
     project.commit({"sub dir/keep": ""})
     value = "$(touch evil) 'x'"
@@ -223,6 +238,7 @@ def test_inputs_stay_text_and_commands_run_in_the_workdir(project):
     assert project.git("show", f"{ran.branch}:sub dir/said") == value
 
 
+@pytest.mark.slow
 def test_context_files_are_shown_to_every_session(project, server):
     (project.root / "notes.md").write_text("Herons stand still.")
     server.queue("worker", FIX, "Done.")
@@ -232,6 +248,7 @@ def test_context_files_are_shown_to_every_session(project, server):
     assert all("Herons stand still." in request.text for request in server.requests)
 
 
+@pytest.mark.slow
 def test_a_change_that_adds_a_secret_fails_and_the_folder_never_holds_it(project):
     secret = project.env["DEPLOY_TOKEN"] = "made-up-0123456789"
     keys = {"gateway": {"mask": ["DEPLOY_TOKEN"]}, "sandbox": {"env": ["DEPLOY_TOKEN"]}}
@@ -246,6 +263,7 @@ def test_a_change_that_adds_a_secret_fails_and_the_folder_never_holds_it(project
     )
 
 
+@pytest.mark.slow
 def test_a_reader_that_leaves_does_not_stop_the_run(project):
     process = project.start_run(MEND, "--json")
     process.stdout.close()
@@ -253,6 +271,7 @@ def test_a_reader_that_leaves_does_not_stop_the_run(project):
     process.stderr.close()
 
 
+@pytest.mark.slow
 def test_a_reason_is_masked_before_it_is_cut(project):
     project.env["TOKEN"] = secret = "made-up-" + "0123456789" * 8
     ran = project.run(

@@ -27,6 +27,7 @@ WORKER = {"worker": {"model": "worker"}}
         ({"tasks": [{"id": "a", "for_each": {"run": "true"}}]}, "printed nothing"),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_of_the_mission_is_named(project, server, keys, cause):
     ran = project.run(**{"models": server, "roles": WORKER, **keys})
     assert (ran.code, server.requests) == (2, []), ran
@@ -59,6 +60,7 @@ def test_a_models_key_is_never_passed_into_the_sandbox(project, server):
         {"tasks": [{"id": "a", "for_each": {"run": "echo it is $DB_PASSWORD >&2; false"}}]},
     ],
 )
+@pytest.mark.slow
 def test_a_refusal_masks_what_a_command_printed(project, name, keys):
     project.env["DB_PASSWORD"] = "a-named-secret-42"
     guarded = {"gateway": {"mask": ["DB_PASSWORD"]}, "sandbox": {"env": ["DB_PASSWORD"]}}
@@ -68,6 +70,7 @@ def test_a_refusal_masks_what_a_command_printed(project, name, keys):
     assert "a-named-secret-42" not in ran.stderr
 
 
+@pytest.mark.slow
 def test_a_used_folder_and_a_taken_branch_are_refused(project):
     (project.root / "used").mkdir()
     (project.root / "used/mine").write_text("precious")
@@ -79,6 +82,7 @@ def test_a_used_folder_and_a_taken_branch_are_refused(project):
         assert cause in ran.stderr
 
 
+@pytest.mark.slow
 def test_an_empty_folder_that_the_user_made_is_used_and_outlasts_a_refusal(project):
     out = project.root / "mine"
     out.mkdir()
@@ -87,6 +91,7 @@ def test_an_empty_folder_that_the_user_made_is_used_and_outlasts_a_refusal(proje
     assert project.engine("run", project.mission(MEND), "--out", out).code == 0
 
 
+@pytest.mark.slow
 def test_the_folder_of_a_run_that_was_killed_before_it_began_is_free(project):
     out = project.root / "killed"
     out.mkdir()
