@@ -296,6 +296,7 @@ class Mission:
     setup: Command | None = _key("A command that prepares a checkout.", None)
     services: tuple[Service, ...] = _key("Servers to start inside each sandbox.", ())
     checks: tuple[Check, ...] = _key("Commands that the delivered commit must pass.", ())
+    strict_base: bool = _key("Refuse the run if a check's tests cannot run on the base.", False)
     criteria: tuple[Name, ...] = _key("Sentences that the judges must each find true.", ())
     require: tuple[EvidenceWord, ...] = _key("The kinds of evidence that a pass must have.", ())
     protect: tuple[Glob, ...] = _key("Files that no task may add, change or delete.", ())

@@ -20,6 +20,7 @@ from engine.app.opening import OpenedRun
 from engine.app.restoring import open_restorer
 from engine.app.signals import stopping_on_signals
 from engine.app.winding_up import winding_up
+from engine.clock import run_awake
 from engine.jobs.executor import LocalExecutor
 from engine.journal.events import JobEnded
 from engine.journal.failures import Failure
@@ -45,7 +46,7 @@ def run_blocking(open_run: RunOpener, display: Display, stop: Stop) -> RunFolder
     """Call `supervise_run` from code that is not async, and wait for the display to catch up."""
     follower = Follower(display)
     try:
-        return trio.run(supervise_run, open_run, follower, stop)
+        return run_awake(supervise_run, open_run, follower, stop)
     finally:
         follower.finish()
 

@@ -6,7 +6,8 @@ from engine.checks.bound import BoundCheck
 from engine.checks.old_tests import tests_alone
 from engine.checks.proof import NO_PROOF, NO_TEST_RAN, fail_to_pass_tests
 from engine.checks.result import CheckResult, run_with_retries, variant
-from engine.checks.runner import CheckRun, CheckRunner
+from engine.checks.run import CheckRun
+from engine.checks.runner import CheckRunner
 from engine.workspace.store import Store
 from missions import Tests
 

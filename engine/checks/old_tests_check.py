@@ -16,7 +16,8 @@ from engine.checks.result import (
     tests_failed,
     variant,
 )
-from engine.checks.runner import CheckRun, CheckRunner
+from engine.checks.run import CheckRun
+from engine.checks.runner import CheckRunner
 from engine.checks.vanished import named_anew, read_may_change, vanished
 from engine.globs import Globs
 from engine.journal.failures import Failure

@@ -1,7 +1,7 @@
 """Which tests show that a change was needed."""
 
 from engine import runners
-from engine.checks.runner import CheckRun
+from engine.checks.run import CheckRun
 from engine.journal.failures import Failure
 
 NO_PROOF = Failure(

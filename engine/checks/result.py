@@ -8,7 +8,8 @@ import attrs
 
 from engine import runners
 from engine.checks.bound import BoundCheck
-from engine.checks.runner import CheckRun, CheckRunner
+from engine.checks.run import CheckRun
+from engine.checks.runner import CheckRunner
 from engine.journal.events import CheckEnded, Stage
 from engine.journal.failures import Failure
 from engine.text import Mask, counted, listing, one_line
@@ -84,7 +85,7 @@ async def run_with_retries(
         run = (await runner.run(bound, commit, retry)).with_marks_enforced(but_for=may_pass)
         failure = failure_in(bound.check, run, on_base)
         if failure is None:
-            return CheckResult(run, flaky=retry > 0)
+            return CheckResult(run, flaky=retry > 0 or run.failed_earlier)
     return CheckResult(run, failure)
 
 

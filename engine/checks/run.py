@@ -17,6 +17,7 @@ _UNEXPECTED_PASS = "It passes, but it is marked as expected to fail. Remove the 
 class CheckRun:
     """What happened when a check ran once. `result.py` says whether that is a pass."""
 
+    tree: str = ""  # what it ran on
     exit_code: int | None = None  # None when it never ran
     failure: Failure | None = None  # why it did not run to its end
     output: str = ""  # the tail, masked
@@ -26,6 +27,7 @@ class CheckRun:
     report_expected: bool = False
     unread: Sequence[str] = ()  # test runs within it that gave no report
     by_setup: Sequence[Change] = ()  # how the files differed from the tree when it began
+    failed_earlier: bool = False  # on this tree, at the gate of an earlier attempt
     mask: Mask = attrs.field(default=str, eq=False)  # for tests' names, which are compared unmasked
 
     @property

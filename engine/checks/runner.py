@@ -1,6 +1,7 @@
 """Runs one check on one tree, in a clean checkout, and remembers how it went."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import trio
 
 from engine import runners
 from engine.checks.bound import BoundCheck
-from engine.checks.run import CheckRun as CheckRun
+from engine.checks.run import CheckRun
 from engine.checks.withholding import show_to_the_person, stripped
 from engine.errors import MACHINE_FAULTS, Trouble
 from engine.journal.failures import Code, Failure
@@ -42,6 +43,7 @@ class CheckRunner:
         self._holdouts = holdouts
         self.mission = workspace.policies.mission
         self._slots: Recent[tuple[object, ...], _Slot] = Recent(_REMEMBERED)
+        self._times_blamed: Counter[tuple[str, str]] = Counter()
 
     def mask(self, text: str) -> str:
         return self._workspace.policies.cutter.mask(text)
@@ -59,16 +61,26 @@ class CheckRunner:
         tree = await self._workspace.store.tree_of(commit)
         imports = self._workspace.policies.python_path  # preflight may add to it
         how = (check.run, check.timeout, check.junit, check.allow_preexisting, check.holdout)
-        key = (tree, check.name, how, bound.setup, imports, retry)
+        times_blamed = self._times_blamed[tree, check.name]
+        key = (tree, check.name, how, bound.setup, imports, retry, times_blamed)
         slot = self._slots.get(key) or _Slot()
         self._slots[key] = slot
         async with slot.lock:
-            if slot.run is None and check.holdout:
-                slot.run = await self._run_held_out(bound, check.holdout, commit, retry)
-            elif slot.run is None:
-                async with self._workspace.checkout(commit, bound.setup) as checkout:
-                    slot.run = await self._execute(bound, checkout)
+            if slot.run is None:
+                run = await self._run_anew(bound, commit, retry)
+                slot.run = attrs.evolve(run, tree=tree, failed_earlier=times_blamed > 0)
             return slot.run
+
+    def forget_failure(self, bound: BoundCheck, run: CheckRun) -> None:
+        """Have a run that an attempt was failed for made again, since it may have been chance."""
+        if run.exit_code or run.failed:
+            self._times_blamed[run.tree, bound.check.name] += 1
+
+    async def _run_anew(self, bound: BoundCheck, commit: str, retry: int) -> CheckRun:
+        if bound.check.holdout:
+            return await self._run_held_out(bound, bound.check.holdout, commit, retry)
+        async with self._workspace.checkout(commit, bound.setup) as checkout:
+            return await self._execute(bound, checkout)
 
     async def _run_held_out(
         self, bound: BoundCheck, folder: Path, commit: str, retry: int
@@ -119,6 +131,8 @@ class CheckRunner:
         )
         # Failed tests alone then leave the exit code at 0, so that it shows any other failure.
         leniency = {"ENGINE_ALLOW_FAILURES": "1"} if check.allow_preexisting else {}
+        # Without it some runners watch for changes, and never end.
+        as_in_ci = {"CI": policies.variables(checkout).get("CI", "true")}
         output = checkout.place / "output"
         began = trio.current_time()
         policy = policies.policy(
@@ -134,7 +148,7 @@ class CheckRunner:
             done = await box.run(
                 ["sh", "-c", check.run.script],
                 cwd=self.mission.workdir,
-                env={**check.run.env, **collector.env, **leniency},
+                env={**as_in_ci, **check.run.env, **collector.env, **leniency},
                 stdout=output,
                 merge_stderr=True,
                 timeout=check.timeout,

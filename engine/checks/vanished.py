@@ -10,7 +10,7 @@ import attrs
 
 from engine import runners
 from engine.checks.old_tests import OldTests
-from engine.checks.runner import CheckRun
+from engine.checks.run import CheckRun
 from engine.workspace.store import Entry, Store
 
 

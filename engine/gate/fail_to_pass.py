@@ -9,7 +9,7 @@ from engine.checks.checker import Checker
 from engine.checks.old_tests import TestFiles, compare_tests, tests_alone
 from engine.checks.proof import fail_to_pass_tests
 from engine.checks.result import CheckResult, failure_in, variant
-from engine.checks.runner import CheckRun
+from engine.checks.run import CheckRun
 from engine.waivers.compare import ChangeToCompare, prepare_experiment
 from engine.waivers.experiment import Experiment
 from engine.workspace.store import Change, Edits, Store

@@ -7,7 +7,7 @@ from typing import TypeVar
 import trio
 
 from engine.checks.bound import BoundCheck
-from engine.checks.runner import CheckRun
+from engine.checks.run import CheckRun
 from engine.errors import MACHINE_FAULTS
 
 _Result = TypeVar("_Result")

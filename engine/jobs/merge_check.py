@@ -28,5 +28,7 @@ async def check_merge(checker: Checker, recorder: Recorder, merge: MergeCheck) -
             result = await checker.excuse_if_failing_on(bound, result, merge.head)
         await recorder.record(result.event(bound, task, "merge", merge.tip))
         if failure := result.failure_of_change(bound):
+            if task:  # A batch is halved instead, and its halves may need this result.
+                checker.runner.forget_failure(bound, result.run)
             return failure
     return None

@@ -198,6 +198,12 @@ class Alive(Event):
     """Written after a long silence, so that the time before a crash still counts."""
 
 
+@_event("run.woke")
+@attrs.frozen(kw_only=True)
+class Woke(Event):
+    """The engine was stopped, or its machine asleep. The time since the last event is not used."""
+
+
 @_event("run.halted", durable=True)
 @attrs.frozen(kw_only=True)
 class Halted(Event):
@@ -356,6 +362,7 @@ class CheckEnded(GateEvent):
     tests: Mapping[str, int] | None = None  # how many passed, failed and were skipped
     flaky: bool = False
     holdout: bool = False
+    obstacle: str = ""  # on the base: why its tests could not run, and the remedy
 
 
 @_event("waivers.found")

@@ -141,7 +141,7 @@ def fold(state: RunState, event: e.Event, at: float) -> None:
     """Change the state by one event, or raise IllegalEvent."""
     if event.folded:
         _apply(state, event, at)
-    tick(state, at, running=not isinstance(event, e.RunResumed))
+    tick(state, at, running=not isinstance(event, e.RunResumed | e.Woke))
 
 
 def tick(state: RunState, at: float, *, running: bool = True) -> None:
@@ -184,6 +184,8 @@ def _apply(state: RunState, event: e.Event, at: float) -> None:
             _end_run(state, event)
         case e.RunResumed():
             _resume(state, event)
+        case e.Woke():
+            pass
         case _:
             _apply_to_task(state, _task_named(state, event.task, event), event)
 

@@ -6,9 +6,10 @@ from contextlib import asynccontextmanager, closing
 
 import trio
 
+from engine.clock import SHORTEST_PAUSE
 from engine.errors import Trouble
 from engine.journal.codec import masked, timestamp, to_line, to_record
-from engine.journal.events import Alive, Event, Warned
+from engine.journal.events import Alive, Event, Warned, Woke
 from engine.journal.fold import IllegalEvent, fold
 from engine.journal.folder import RunFolder
 from engine.journal.line_file import LineFile
@@ -40,6 +41,7 @@ class JournalWriter:
         self._receipts = receipts
         self._mask = mask
         self._on_written = on_written
+        self._clock_lag = time.time() - trio.current_time()  # It grows with each pause.
         # Its own, so that busy threads elsewhere never hold up a write.
         self._threads = trio.CapacityLimiter(1)
 
@@ -72,6 +74,9 @@ class JournalWriter:
     async def _write(self, batch: list[QueueEntry]) -> None:
         """Append the batch with one write to each file, and then acknowledge it."""
         now = time.time()
+        lag_before, self._clock_lag = self._clock_lag, now - trio.current_time()
+        if self._clock_lag - lag_before > SHORTEST_PAUSE / 2:
+            batch = [QueueEntry([Woke()]), *batch]
         lines = [line for entry in batch for line in self._fold(entry, now)]
         receipts = [to_line(masked(entry.receipt, self._mask)) for entry in batch if entry.receipt]
         acknowledgements = [entry.acknowledgement for entry in batch if entry.acknowledgement]

@@ -10,10 +10,12 @@ from engine import runners
 from engine.agents.roles import ResolvedRoles
 from engine.checks.bound import BoundCheck, bind_checks, setup_for
 from engine.checks.result import CheckResult
-from engine.checks.runner import CheckRun
+from engine.checks.run import CheckRun
 from engine.gate.context import JobContext
 from engine.journal.events import CheckStarted
+from engine.preflight.declared import declared_packages
 from engine.preflight.imports import ensure_checks_import_the_commit, find_installed
+from engine.preflight.obstacles import Obstacle, find_obstacle
 from engine.text import listing, one_line, tail
 from engine.workspace.checkout import Checkout
 from engine.workspace.policies import SandboxPolicies
@@ -67,12 +69,17 @@ async def try_the_base(context: JobContext, ignored: Sequence[str]) -> None:
         event = result.event(bound, None, "base", base)
         if event.holdout and event.code == "tests_failed":  # No attempt has earned their names.
             event = attrs.evolve(event, reason="some of its tests failed", output="")
-        await context.recorder.record(event)
+        obstacle = await _obstacle(context, result)
+        await context.recorder.record(
+            attrs.evolve(event, obstacle=obstacle.text if obstacle else "")
+        )
         run = result.run
         if run.exit_code is None or run.exit_code in _CANNOT_START:
             faults.append(mission.fault(("checks", index), _cannot_start(bound, run)))
+        elif obstacle and obstacle.is_refused and mission.strict_base:
+            faults.append(mission.fault(("checks", index), _cannot_run(bound, run, obstacle)))
         else:
-            for warning in _warnings(mission, bound, result, left_behind):
+            for warning in _warnings(mission, bound, result, obstacle, left_behind):
                 context.recorder.warn(f"The check `{bound.label}` {warning}")
     if faults:
         raise MissionError(faults)
@@ -81,8 +88,28 @@ async def try_the_base(context: JobContext, ignored: Sequence[str]) -> None:
     )
 
 
+async def _obstacle(context: JobContext, result: CheckResult) -> Obstacle | None:
+    if result.failure is None:
+        return None
+    files = await context.store.files(context.base)
+    return find_obstacle(result.run, files, await declared_packages(context.store, files))
+
+
+def _cannot_run(bound: BoundCheck, run: CheckRun, obstacle: Obstacle) -> str:
+    lines = (
+        f"the check `{bound.label}` {obstacle.text}",
+        "If that is the very fault to mend, take `strict_base` out of the mission.",
+        tail(run.output, 1000).strip(),
+    )
+    return "\n".join(filter(None, lines))
+
+
 def _warnings(
-    mission: Mission, bound: BoundCheck, result: CheckResult, left_behind: Sequence[str]
+    mission: Mission,
+    bound: BoundCheck,
+    result: CheckResult,
+    obstacle: Obstacle | None,
+    left_behind: Sequence[str],
 ) -> Iterator[str]:
     """Yield what is doubtful about a check's run on the base, each to follow the check's name."""
     check, run = bound.check, result.run
@@ -93,6 +120,8 @@ def _warnings(
             "fails on the base, and its output names what git ignores. If checkouts need it, add "
             f"to the mission: carry: [{listing(needed)}]"
         )
+    elif obstacle:
+        yield obstacle.text
     elif check.allow_preexisting and run.failed and run.report_problem:
         yield (
             "does not run to its end on the base, so `allow_preexisting` can excuse nothing: "

@@ -21,8 +21,11 @@ class SharedStore:
     def __init__(self, url: str, cache: Path) -> None:
         self._url, self._cache = url, cache
         cache.mkdir(parents=True, exist_ok=True)
+        self._store: obstore.store.ObjectStore
         try:
-            if "://" in url:
+            if url.startswith("file://"):
+                self._store = obstore.store.LocalStore.from_url(url, mkdir=True)
+            elif "://" in url:
                 self._store = obstore.store.from_url(url)
             else:
                 self._store = obstore.store.LocalStore(url, mkdir=True)

@@ -7,7 +7,7 @@ import attrs
 from engine import runners
 from engine.checks.old_tests_check import OldTestsCheck
 from engine.checks.result import CheckResult, run_with_retries, variant
-from engine.checks.runner import CheckRun
+from engine.checks.run import CheckRun
 from engine.waivers.definition import Definition, Role
 from engine.workspace.store import Edits, Entry
 

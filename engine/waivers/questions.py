@@ -8,7 +8,7 @@ import attrs
 
 from engine import runners
 from engine.checks.old_tests import tests_alone
-from engine.checks.runner import CheckRun
+from engine.checks.run import CheckRun
 from engine.journal.events import NewTest, Waiver, WaiverKind
 from engine.text import Mask, counted
 from engine.waivers.causes import Causes, LostTest

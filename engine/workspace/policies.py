@@ -1,6 +1,7 @@
 """What a mission's settings let a process in a checkout see and reach."""
 
 import os
+import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -12,6 +13,7 @@ import trio
 from engine.files import file_name
 from engine.workspace.carry import Carried, interpreters
 from engine.workspace.checkout import Checkout
+from engine.workspace.room import ensure_room_in
 from engine.workspace.services import running
 from engine.workspace.start_fault import StartFault
 from engine.workspace.turns import Turns
@@ -158,3 +160,4 @@ class SandboxPolicies:
                     running(services, box, self.mission.workdir, self.cutter, shared_network=shared)
                 )
             yield box, fault
+            ensure_room_in(tempfile.gettempdir())  # Closing the box frees what it had there.

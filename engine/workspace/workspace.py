@@ -1,7 +1,7 @@
 """Lends checkouts that are ready to use, and reads back what was done in them."""
 
 import os
-import shutil
+import tempfile
 import uuid
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
@@ -11,7 +11,6 @@ from pathlib import Path, PurePosixPath
 import attrs
 import trio
 
-from engine.errors import Trouble
 from engine.globs import literal
 from engine.text import duration, tail
 from engine.workspace.boxed_git import boxed_git, open_git_box
@@ -22,6 +21,7 @@ from engine.workspace.git import GitError
 from engine.workspace.holdout import Holdout
 from engine.workspace.merge import index_entries, merge_file
 from engine.workspace.policies import SandboxPolicies, layer_of
+from engine.workspace.room import ensure_room_in
 from engine.workspace.snapshot import snapshot_checkout
 from engine.workspace.spares import Spares
 from engine.workspace.start_fault import StartFault
@@ -31,7 +31,6 @@ from missions import Command
 Setup = tuple[Command, ...]
 
 SETUP_TIMEOUT = 1800
-_LEAST_FREE = 2**20
 
 
 @attrs.define
@@ -178,8 +177,8 @@ class Workspace:
 
     def ensure_room(self) -> None:
         """Raise Trouble if the disk is full, since a failure then says nothing of the work."""
-        if shutil.disk_usage(self.folder).free < _LEAST_FREE:
-            raise Trouble(f"the disk that holds {self.folder} is full")
+        ensure_room_in(self.folder)
+        ensure_room_in(tempfile.gettempdir())
 
     async def _snapshot(self, checkout: Checkout) -> str:
         store = self.store

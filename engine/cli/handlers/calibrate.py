@@ -4,8 +4,6 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-import trio
-
 from engine.agents.roles import ResolvedRoles
 from engine.calibration import calibrate as calibration
 from engine.calibration.folder import FormName, Found
@@ -13,13 +11,14 @@ from engine.calibration.report import as_json, describe
 from engine.calibration.reviews import Review
 from engine.cli.dry_run_report import most_spent
 from engine.cli.output import show, show_json
+from engine.clock import run_awake
 from engine.reports.styled import HANG, Line, Styled, bold, dim
 from engine.text import counted, duration, one_line
 from missions import Limits
 
 
 def calibrate(arguments: Namespace) -> int:
-    results = trio.run(
+    results = run_awake(
         calibration.calibrate, arguments.file, arguments.commits, arguments.out, _Progress()
     )
     if isinstance(results, int):

@@ -7,6 +7,7 @@ from argparse import Namespace
 import trio
 
 from engine.cli.output import show
+from engine.clock import run_awake
 from engine.remote import needing_extra
 from sandbox import open_nursery
 
@@ -23,7 +24,7 @@ def worker(arguments: Namespace) -> int:
                 nursery.cancel_scope.cancel()
         return 128 + number
 
-    return trio.run(until_signalled)
+    return run_awake(until_signalled)
 
 
 def _say(text: str) -> None:

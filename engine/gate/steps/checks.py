@@ -16,6 +16,11 @@ from engine.journal.events import CheckStarted
 from engine.journal.failures import Failure
 from engine.waivers.compare import ChangeToCompare, Comparison, compare_with_base
 
+_FLAKY = (
+    "The check `{name}` failed and then passed on the same files. With `retries: 1` on it, such a "
+    "failure would not use an attempt."
+)
+
 
 async def _run(context: JobContext, submission: Submission) -> StepResult:
     gate, checker, recorder = submission.gate, context.checker, context.recorder
@@ -30,7 +35,10 @@ async def _run(context: JobContext, submission: Submission) -> StepResult:
         event = result.event(bound, gate.task, gate.stage, gate.commit)
         await recorder.record(event)
         submission.checks.append(event)
+        if result.flaky and not bound.check.retries:
+            recorder.warn(_FLAKY.format(name=bound.label))
         if failure := result.failure_of_change(bound):
+            checker.runner.forget_failure(bound, result.run)
             could_start = result.run.exit_code is not None  # or the others would fail alike
             if gate.has_next_attempt and could_start:
                 await _record_quick_ones(context, submission, gate.checks[done:])

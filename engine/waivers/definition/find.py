@@ -8,7 +8,7 @@ import attrs
 import trio
 
 from engine.checks.old_tests import OldTests
-from engine.checks.runner import CheckRun
+from engine.checks.run import CheckRun
 from engine.waivers.definition import manifests, names
 from engine.waivers.definition.sorting import OnBase, Role, Sorter
 from engine.waivers.definition.tree import Tree, folders_of

@@ -124,7 +124,7 @@ def test_each_check_starts_from_the_commits_own_files(project):
     assert project.changed(ran.branch) == ["calc.py", "needed"]
 
 
-def test_a_tree_is_checked_once_and_the_same_failure_twice_ends_the_task(project, tally):
+def test_the_same_failure_twice_ends_the_task(project, tally):
     ran = project.run(
         "echo same > file",
         checks=[f"echo >> {tally}/runs; false"],
@@ -133,7 +133,7 @@ def test_a_tree_is_checked_once_and_the_same_failure_twice_ends_the_task(project
     )
     assert (ran.code, ran.task["attempts"]) == (1, 2)
     assert ran.events("task.ended")[0]["code"] == "stuck"
-    assert (tally / "runs").read_text() == "\n\n"  # the base, and the change
+    assert (tally / "runs").read_text() == "\n\n\n"  # the base, and each attempt
 
 
 def test_new_files_with_the_same_failure_are_not_stuck_and_a_slow_check_fails(project):

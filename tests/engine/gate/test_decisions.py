@@ -4,7 +4,7 @@ import pytest
 
 from engine.checks import result
 from engine.checks.bound import BoundCheck
-from engine.checks.runner import CheckRun
+from engine.checks.run import CheckRun
 from engine.gate import rules
 from engine.gate.input import GateInput
 from engine.gate.steps import judges

@@ -4,7 +4,7 @@ import pytest
 
 from engine.checks.proof import fail_to_pass_tests
 from engine.checks.result import failure_in
-from engine.checks.runner import CheckRun
+from engine.checks.run import CheckRun
 from engine.runners import TestResult
 from missions import Check, Command
 from tests.engine.gate.kit import ONCE, codes_of, try_each, writes

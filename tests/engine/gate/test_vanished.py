@@ -5,7 +5,7 @@ import pytest
 
 from engine import runners
 from engine.checks import old_tests
-from engine.checks.runner import CheckRun
+from engine.checks.run import CheckRun
 from engine.checks.vanished import MayChange, file_of, name_after_move, named_anew, vanished
 from missions import Tests as MissionTests
 
