@@ -12,6 +12,12 @@ _UNPRINTABLE = re.compile(
 # CI runners obey `::name ...::` at the start of a line, and `##[name]` or `##vso[...]` anywhere.
 _LINE_COMMAND = re.compile(r"^([^\S\n]*:)(?=:[\w-]+(?:::|[^\S\n].*::))", re.MULTILINE)
 _HASH_COMMAND = re.compile(r"##(?=\w*\[)")
+_HEADING_OR_BULLET = re.compile(r"\A(?:#+|[-*]|\d+\.) +")
+# A line that begins with a small letter goes on with the sentence of the line before.
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<! vs\.)\s|(?<=。)|\n(?![ \t]*[a-z])"
+)
+_LONGEST_TITLE = 72
 
 
 def printable(text: str) -> str:
@@ -33,6 +39,16 @@ def one_line(text: str, limit: int = 200) -> str:
     """The text on one line, cut to fit. Mask it first."""
     line = " ".join(printable(text[: limit * 8]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def title_of_prompt(prompt: str) -> str:
+    """The first sentence, cut at a word to fit a commit's subject. Mask the prompt first."""
+    text = _HEADING_OR_BULLET.sub("", printable(prompt).strip())
+    sentence = one_line(_SENTENCE_END.split(text, maxsplit=1)[0])
+    if len(sentence) <= _LONGEST_TITLE:
+        return sentence
+    whole_words = sentence[:_LONGEST_TITLE].rpartition(" ")[0].rstrip(",;:")
+    return f"{whole_words or sentence[: _LONGEST_TITLE - 1]}…"
 
 
 def tail(text: str, limit: int) -> str:

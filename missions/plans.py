@@ -16,7 +16,17 @@ from missions.model import Mission, Task, Tests
 from missions.structure import Builder
 from missions.tree import MappingNode, Node, ScalarNode, SequenceNode, as_list, child, from_data
 
-_MAY_BE_BLANK = ("needs", "checks", "criteria", "paths", "lock", "for_each", "setup", "name")
+_MAY_BE_BLANK = (
+    "needs",
+    "checks",
+    "criteria",
+    "paths",
+    "lock",
+    "for_each",
+    "setup",
+    "name",
+    "title",
+)
 
 
 def parse_plan(tasks: object, mission: Mission) -> tuple[Task, ...]:

@@ -38,7 +38,7 @@ def plan_schema() -> Schema:
     check = _described(Check, {"run": text, "name": text, "proof": {"type": "boolean"}}, ["run"])
     checks = {"type": "array", "items": check}
     fields = {"id": text, "prompt": text, "needs": texts, "checks": checks, "paths": texts}
-    fields |= {"criteria": texts, "lock": text, "for_each": texts}
+    fields |= {"title": text, "criteria": texts, "lock": text, "for_each": texts}
     task = _described(Task, fields, ["id", "prompt"])
     task["properties"]["prompt"]["description"] = "All that the worker needs to know to do it."
     task["properties"]["for_each"]["description"] = (

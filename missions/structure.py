@@ -49,7 +49,7 @@ _QUANTITIES: dict[str, Callable[[str], float]] = {
     "bytes": scalars.parse_size,
 }
 RANGES = {"whole": (0, 10**9), "positive": (1, 10**9), "port": (1, 65535)}
-ITEM_KEYS = ("prompt", "criteria", "paths", "lock", "checks", "setup", "tests", "worker")
+ITEM_KEYS = ("prompt", "title", "criteria", "paths", "lock", "checks", "setup", "tests", "worker")
 _UNUSABLE = re.compile("[\0\ud800-\udfff]")
 _QUOTE_COLON = "text that holds a colon and a space needs quotes"
 

@@ -25,7 +25,7 @@ from engine.journal.codec import plain
 from engine.journal.events import AttemptSaved, CheckEnded
 from engine.journal.failures import Failure
 from engine.journal.state import REPAIR
-from engine.text import Mask, one_line, tail
+from engine.text import Mask, one_line, tail, title_of_prompt
 from engine.workspace.checkout import Checkout
 from engine.workspace.workspace import Workspace
 from missions import Task
@@ -144,7 +144,7 @@ async def withhold_if_secret(context: JobContext, commit: str, parent: str) -> b
 def commit_message(run: str, task: Task, mask: Mask) -> str:
     """Write a message from the task alone: judges read it, and must not hear from the worker."""
     prompt = mask(task.prompt.strip())
-    title = one_line(prompt.partition("\n")[0], 72)
+    title = one_line(mask(task.title)) if task.title else title_of_prompt(prompt)
     # A repair's prompt quotes a verdict, which the confirmer must not find in the log.
     has_body = title != prompt and task.id != REPAIR
     body = f"{prompt[:4000]}\n\n" if has_body else ""

@@ -28,6 +28,7 @@ from engine.journal.events import (
     WaiversFound,
 )
 from engine.journal.failures import Code, Status, TaskStatus
+from engine.text import one_line, title_of_prompt
 from workers import Usage
 
 MAIN, REPAIR, PLAN = "main", "repair", "plan"
@@ -170,6 +171,11 @@ class TaskState:
         return self.last.evidence if self.last else Evidence()
 
     @property
+    def account(self) -> str:
+        """What its worker said of the latest work. Nobody checked it, and no judge may read it."""
+        return next((each.last_message for each in reversed(self.rounds) if each.commit), "")
+
+    @property
     def commit(self) -> str | None:
         """The latest work, passed or not."""
         saved = (each.commit for each in reversed(self.rounds) if each.commit)
@@ -236,6 +242,11 @@ class RunState:
     @property
     def id(self) -> str:
         return self.started.run
+
+    @property
+    def title(self) -> str:
+        """One line that names the whole change."""
+        return one_line(self.started.title or title_of_prompt(self.started.goal))
 
     @property
     def code(self) -> Code | None:

@@ -56,6 +56,7 @@ def test_the_plan_schema_is_plain_and_leads_to_valid_plans():
     assert not re.search(r'anyOf|oneOf|\$ref|"type": \[', json.dumps(schema))
     task = {"id": "a", "prompt": "p", "needs": [], "paths": ["src"], "lock": "l", "for_each": ["x"]}
     task |= {"checks": [{"run": "x", "name": "n", "proof": True}], "criteria": ["It is so."]}
+    task |= {"title": "T"}
     assert task.keys() == schema["properties"]["tasks"]["items"]["properties"].keys()
     Draft202012Validator(schema).validate({"tasks": [task]})
     assert parse_plan([task], load(SMALL))[0].checks[0].proof
