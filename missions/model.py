@@ -222,6 +222,7 @@ class Task:
 
     id: Annotated[str, "id"] = _key("The task's name.")
     prompt: str = _key("What the worker is to do (the goal).", "")
+    title: Name | None = _key("Its commit's subject (the prompt's first sentence).", None)
     needs: tuple[Name, ...] = _key("The ids of tasks that must pass first.", ())
     for_each: ForEach | None = _key("Makes a task for each item.", None)
     checks: tuple[Check, ...] = _key("Checks of its own, beside the mission's.", ())
@@ -287,6 +288,7 @@ class Mission:
     """What is wanted, who does it, and how it is judged."""
 
     goal: Name = _key("What is wanted.")
+    title: Name | None = _key("The subject of the change (the goal's first sentence).", None)
     repo: Path | None = _key("The folder to work on (the repository that holds this file).", None)
     base: Name = _key("The commit to start from.", "HEAD")
     workdir: Inside = _key("The folder inside the repository where commands run.", ".")

@@ -206,6 +206,7 @@ def _first_event(run_id: str, prepared: Prepared, branch: str | None) -> RunStar
     return RunStarted(
         run=run_id,
         goal=mission.goal,
+        title=mission.title,
         repo=str(source.origin.top),
         plain=source.origin.repository is None,
         base=prepared.base.commit,

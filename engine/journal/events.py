@@ -163,6 +163,7 @@ class RunStarted(Event):
     format: int = FORMAT
     run: str
     goal: str
+    title: str | None = None  # the mission's, if it has one
     repo: str
     plain: bool  # a folder that is no repository
     base: str
@@ -263,7 +264,7 @@ class AttemptSaved(Event):
     worker: Mapping[str, Any] | None = None  # its exit, turns and usage
     withheld: bool = False  # it holds a secret, so the run's folder has no copy
     unresolved: tuple[str, ...] = ()  # conflicts with no markers, which the worker left alone
-    last_message: str = ""  # the worker's, for the next attempt and never for a judge
+    last_message: str = ""  # the worker's, for people and the next attempt, and never for a judge
 
 
 @_event("attempt.ended", durable=True)

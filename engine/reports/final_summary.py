@@ -12,6 +12,7 @@ from engine.journal.events import CheckEnded, StepEnded, Verdict
 from engine.journal.folder import RunFolder
 from engine.journal.grants import waivers_to_approve
 from engine.journal.state import PLAN, Evidence, RunState, TaskState
+from engine.reports.accounts import account_rows
 from engine.reports.evidence import changed_nothing
 from engine.reports.evidence_lines import criteria_rows, finding_rows, ground_rows, ran_remark
 from engine.reports.headline import headline
@@ -50,6 +51,7 @@ def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> l
     rows += finding_rows(state)
     rows += summary_rows(state)
     rows += ground_rows(state)
+    rows += account_rows(state)
     rows += [("remedy", [remedy]) for remedy in gate_remedies(state)]
     rows.append(("spent", [f"{describe_usage(state.usage)}, {duration(state.elapsed)}"]))
     has_change = not changed_nothing(state)

@@ -97,6 +97,7 @@ def _task(state: RunState, task: TaskState) -> shapes.TaskJson:
         "status": task.status,
         "attempts": task.attempts,
         "optional": task.outline.optional,
+        "account": task.account,
         **_gate(task.code, task.reason, task.commit, gates),
         "waivers": [_waiver(each) for each in waivers_of_task(state, task)],
     }

@@ -126,6 +126,7 @@ class TaskJson(GateJson):
     status: Literal[TaskStatus, "pending", "running"]
     attempts: int
     optional: bool
+    account: NotRequired[str]  # the worker's last message, which nobody has checked
 
 
 class FinalGateJson(GateJson):

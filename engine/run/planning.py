@@ -134,6 +134,9 @@ def _make_tasks(run: ActiveRun, plan: object, items: Items) -> dict[str, Task]:
     tasks = expand(written_tasks(mission, plan), items)
     if run.state.is_review:
         tasks = [_review_task(mission, tasks)]
+    # A sole task is the whole change. The user's title for that goes before a planner's.
+    if mission.title and len(tasks) == 1 and (plan or not tasks[0].title):
+        tasks = [attrs.evolve(tasks[0], title=mission.title)]
     return {task.id: task for task in safe_tasks(tasks, run.mask)}
 
 
