@@ -58,6 +58,7 @@ class SessionRecorder:
                         attempt=self._attempt,
                         backend=backend,
                         model=model,
+                        steerable=self._role.is_steerable,
                     )
                 )
             case workers.ToolCall(call, name, arguments):

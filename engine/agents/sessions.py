@@ -69,7 +69,6 @@ class SessionRunner:
         events = SessionRecorder(
             self.recorder, self.gateway, role, task=task, session=name, attempt=attempt
         )
-        is_steerable = role.kind == "worker" and backend.capabilities.steering
         session = None
         try:
             async with self._sandbox(role, checkout) as box:
@@ -95,7 +94,7 @@ class SessionRunner:
                     headroom=self._headroom(role),
                 )
                 async with backend.start(spec) as session:
-                    if task and is_steerable:
+                    if task and role.is_steerable:
                         self._steerable[task] = session
                         for message in messages:
                             await session.send(message)

@@ -4,10 +4,13 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from engine.cli.output import at_worst_a_warning, show
+from engine.journal.codec import replay
 from engine.journal.events import MessageKind, Waiver
 from engine.journal.folder import RunFolder
 from engine.journal.inbox import post_message
+from engine.reports.acknowledgement import acknowledgement
 from engine.reports.final_summary import name_of
+from engine.reports.next_commands import Situation
 from engine.text import counted, one_line
 from engine.waivers.showing import title_of
 
@@ -17,9 +20,9 @@ def send_message(
 ) -> int:
     folder = RunFolder.find(arguments.folder)
     posted = post_message(folder, kind, task, text)
-    saved = f"Saved. It takes effect with: engine resume {name_of(folder)}"
+    now = Situation.of(replay(folder.events), folder, name_of(folder), live=posted.live)
     with at_worst_a_warning():
-        show([*_granting(posted.granted), "Sent." if posted.live else saved])
+        show([*_granting(posted.granted), acknowledgement(now, kind, task)])
     return 0
 
 

@@ -3,6 +3,7 @@
 Only the engine knows every secret, so a message's text waits for it outside that folder.
 """
 
+import getpass
 import json
 import secrets
 import time
@@ -79,6 +80,8 @@ def post_message(folder: RunFolder, kind: MessageKind, task: str | None, text: s
             )
     name = f"{time.time_ns()}-{secrets.token_hex(4)}"
     record = {"id": name, "kind": kind, "task": task, "pins": sorted(pins_of(granted))}
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        record["by"] = getpass.getuser()
     folder.inbox.mkdir(exist_ok=True)
     if text:
         record["cache"] = str(cache := cache_folder())

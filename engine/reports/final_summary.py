@@ -10,30 +10,23 @@ from pathlib import Path
 from engine.errors import Refusal
 from engine.journal.events import CheckEnded, StepEnded, Verdict
 from engine.journal.folder import RunFolder
-from engine.journal.grants import waivers_to_approve
-from engine.journal.state import PLAN, Evidence, RunState, TaskState
+from engine.journal.state import Evidence, RunState, TaskState
 from engine.reports.accounts import account_rows
 from engine.reports.evidence import changed_nothing
 from engine.reports.evidence_lines import criteria_rows, finding_rows, ground_rows, ran_remark
-from engine.reports.headline import headline
+from engine.reports.next_commands import Situation
+from engine.reports.outlook import outlook_of
 from engine.reports.progress import describe_check, describe_step
-from engine.reports.remedies import (
-    gate_remedies,
-    new_run_remedies,
-    provider_remedies,
-    worker_remedies,
-)
 from engine.reports.steps import FINDINGS, CheckList, gate_details, notes_of
 from engine.reports.styled import HANG, Line, Styled, bold, by_status, dim, joined, table
 from engine.reports.waiver_lines import summary_rows
-from engine.text import counted, dollars, duration, one_line, printable
+from engine.text import as_last_drawn, counted, dollars, duration, one_line, printable
 from workers import Usage
 
 _FEW_TASKS = 10
 _MOST_OF_MANY = 4  # tasks that are named, where there are more than a few
 _FEW_CHECKS = 3
 _MOST_NOTES = 8
-_MOST_APPROVALS = 3
 _MOST_OUTPUT = 8  # lines
 _LONGEST_REASON = 1000  # a provider's remedy comes after 500 characters of its answer
 _ORDER = ("passed", "failed", "budget", "unverified", "interrupted", "skipped", "paused", "running")
@@ -43,8 +36,9 @@ SummaryRow = tuple[str, Line]
 
 def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> list[Line]:
     ended = state.ended
-    (status, _), reason = state.standing(live=live), headline(state, live=live)
-    opening: Line = [by_status(status, status.upper()), ": " if reason else ""]
+    outlook = outlook_of(Situation.of(state, folder, name_of(folder), live=live))
+    reason = one_line(outlook.reason, _LONGEST_REASON)
+    opening: Line = [by_status(outlook.status, outlook.title.upper()), ": " if reason else ""]
     rows: list[SummaryRow] = [("goal", [one_line(state.started.goal, 160)])]
     rows += _tasks(state)
     rows += _deciding_gate(state)
@@ -52,7 +46,8 @@ def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> l
     rows += summary_rows(state)
     rows += ground_rows(state)
     rows += account_rows(state)
-    rows += [("remedy", [remedy]) for remedy in gate_remedies(state)]
+    rows += [("merge?", [outlook.may_merge])] if outlook.may_merge else []
+    rows += [("remedy", [remedy]) for remedy in outlook.remedies]
     rows.append(("spent", [f"{describe_usage(state.usage)}, {duration(state.elapsed)}"]))
     has_change = not changed_nothing(state)
     if ended and ended.branch and has_change:
@@ -60,11 +55,10 @@ def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> l
     elif ended and ended.head and state.started.plain and has_change:
         rows.append(("change", [shown(folder.path / "change.patch")]))
     rows.append(("folder", [shown(folder.path)]))
-    commands = next_steps(_commands(state, folder, live=live))
-    return [[*opening, HANG, one_line(reason, _LONGEST_REASON)], *table(rows), *commands]
+    return [[*opening, HANG, reason], *table(rows), *next_steps(outlook.commands)]
 
 
-def next_steps(commands: list[tuple[str, str]]) -> list[Line]:
+def next_steps(commands: Sequence[tuple[str, str]]) -> list[Line]:
     """Commands, each with what it is for. A line can be pasted whole."""
     width = max(len(command) for command, _ in commands)
     lines: list[Line] = [[], [bold("Next")]]
@@ -161,7 +155,7 @@ def _check_rows(checks: Sequence[CheckEnded]) -> Iterator[SummaryRow]:
     for check in checks:
         yield "check", describe_check(check)
         if check.status == "failed":
-            output = printable(check.output).strip().splitlines()
+            output = printable(as_last_drawn(check.output)).strip().splitlines()
             for line in output[-_MOST_OUTPUT:]:
                 yield "", [dim(f"| {line[:200]}")]
 
@@ -173,77 +167,3 @@ def _is_clean(check: CheckEnded) -> bool:
 def _verdict_row(verdict: Verdict) -> SummaryRow:
     said: Line = [by_status(verdict.verdict), f": {one_line(verdict.summary, 300)}"]
     return one_line(verdict.judge, 20), said + ran_remark(verdict)
-
-
-def _commands(state: RunState, folder: RunFolder, *, live: bool) -> list[tuple[str, str]]:
-    run = name_of(folder)
-    ended, resume = state.ended, f"engine resume {run}"
-    approvals = list(_approvals(state, run))
-    if live:
-        return [*approvals, (f"engine status {run} --watch", "follow it")]
-    match ended.status if ended else None:
-        case "passed" | "failed" if state.is_review:
-            return [(f"engine show {run}", "read what the gate found"), *new_run_remedies(state)]
-        case "passed" if changed_nothing(state):
-            return [(f"engine show {run}", "read what the worker did"), *new_run_remedies(state)]
-        case "passed":
-            take = (f"engine apply {run}", "bring it into your files")
-            if ended and ended.branch:
-                take = (f"git merge {shlex.quote(ended.branch)}", "take it")
-            return [(f"engine diff {run}", "read the change"), take]
-        case "failed":
-            return [
-                (f"engine show {run}", "read what happened"),
-                (f"engine diff {run}", "see the work"),
-                *worker_remedies(state, run),
-                (f"{resume} --retry-failed", "try again"),
-                *new_run_remedies(state),
-            ]
-        case "unverified" if remedies := provider_remedies(state, folder, run):
-            return [*approvals, *remedies]
-        case "budget" if limits := _doubled_limits(state):
-            return [(f"{resume} {limits}", "go on")]
-        case "budget":
-            return [(f"engine show {run}", "see what filled the context")]
-    return [*approvals, (resume, "go on")]
-
-
-def _approvals(state: RunState, run: str) -> Iterator[tuple[str, str]]:
-    if state.plan_held:
-        yield f"engine show {run} {PLAN}", "read the plan"
-        yield f"engine approve {run} {PLAN}", "let it go on"
-        return
-    held = {task.id: waivers_to_approve(state, task) for task in state.tasks.values() if task.held}
-    if any(held.values()):
-        yield f"engine show {run} --waivers", "read each waiver in full"
-    if held:
-        yield f"engine diff {run}", "read the change"
-    for name, waivers in list(held.items())[:_MOST_APPROVALS]:
-        if waivers:
-            yield (
-                f"engine approve {run} {shlex.quote(name)}",
-                f"grant {counted(len(waivers), 'waiver')}",
-            )
-            yield f"engine reject {run} {shlex.quote(name)}", "or fail it"
-        else:
-            yield f"engine approve {run} {shlex.quote(name)}", "let it go on"
-
-
-def _doubled_limits(state: RunState) -> str:
-    """Return flags that double the limits that stopped the run, or "" if a context budget did."""
-    limits, usage = state.limits, state.usage
-    if state.elapsed >= limits.time:
-        return f"--limit time={duration(2 * limits.time)}"
-    causes = {session.ended.cause for session in state.sessions.values() if session.ended}
-    if "budget" not in causes:
-        return ""
-    shares_used = {}  # by the doubled limit
-    if limits.cost is not None:
-        doubled_cost = 2 * limits.cost or 1
-        shares_used[f"cost={doubled_cost:g}"] = (usage.cost_usd or 0) / (limits.cost or 1)
-    if limits.tokens:
-        tokens = usage.input_tokens + usage.output_tokens
-        shares_used[f"tokens={2 * limits.tokens}"] = tokens / limits.tokens
-    fullest = max(shares_used.values(), default=0)
-    nearly_reached = [limit for limit, share in shares_used.items() if share >= fullest / 2]
-    return " ".join(f"--limit {limit}" for limit in nearly_reached)

@@ -1,9 +1,15 @@
-"""The sentence that goes with a run's status."""
+"""A run's status as a heading, and the sentence that goes with it."""
 
+from engine.journal.failures import Code
 from engine.journal.grants import change_depends_on
 from engine.journal.state import NOTHING_CHANGED, RunState
 from engine.reports.evidence import changed_nothing
 from engine.text import listing, one_line
+
+
+def status_title(status: str, code: Code | None) -> str:
+    """Return the status for people, who take `budget` to be about money."""
+    return "out of time" if code == "time_limit" else status
 
 
 def headline(state: RunState, *, live: bool) -> str:

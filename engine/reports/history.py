@@ -1,6 +1,7 @@
 """A run as its journal tells it, so with every secret masked: the state, and what happened when."""
 
 import json
+import shlex
 from collections import deque
 from collections.abc import Hashable, Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from engine.journal.fold import IllegalEvent
 from engine.journal.folder import RunFolder
 from engine.journal.state import RunState
 from engine.reports.headline import headline
+from engine.reports.next_commands import Situation
 from engine.reports.progress import describe_call
 from engine.text import one_line
 
@@ -70,6 +72,9 @@ class History:
         """What names the run in a command that is typed in the repository."""
         path = self.folder.path
         return self.state.id if path.name == self.state.id else str(path)
+
+    def situation(self) -> Situation:
+        return Situation.of(self.state, self.folder, shlex.quote(self.typed_name), live=self.live)
 
     def length_of(self, span: TimelineSpan) -> float:
         return (self.state.elapsed if span.end is None else span.end) - span.start

@@ -82,7 +82,8 @@ def event_lines(event: e.Event) -> list[Line]:
         case e.ApprovalRequested():
             return [[Styled("waits for approval", "yellow")]]
         case e.Message():
-            return [[Styled(event.kind, "cyan"), _because(event.text)]]
+            sender = f" from {one_line(event.by, 60)}" if event.by else ""
+            return [[Styled(event.kind, "cyan"), sender, _because(event.text)]]
         case e.TaskEnded():
             return [[by_status(event.status), _because(event.reason)]]
         case e.FinalEnded():

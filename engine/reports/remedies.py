@@ -1,15 +1,19 @@
 """What to do about a run that the gate refused, or that a provider's error left unverified."""
 
 import json
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 
+import attrs
+
+from engine.journal.events import CheckEnded, SessionEnded
 from engine.journal.failures import Code
 from engine.journal.folder import RunFolder
+from engine.journal.outcome import obstacles
 from engine.journal.state import Evidence, RunState, TaskState
 from engine.reports.evidence import changed_nothing
 from engine.reports.findings import final_evidence
+from engine.text import one_line
 
 _IF_OLD_TESTS_ARE_WRONG = (
     "If the goal makes an old test wrong, set `tests.waivers` in the mission to `judges` or "
@@ -37,6 +41,17 @@ _IN_THE_MISSION: dict[Code | None, str] = {
         "lacks only a fact or a decision, tell it with `engine say`, and try again."
     ),
 }
+# By the code of a run or a task that was left unjudged. A resume would meet these again.
+_LASTING: dict[Code | None, str] = {
+    "context_limit": "Split the task, or give the role a model with a larger context.",
+    "diff_too_large": "Split the change, or give the judge a model with a larger context.",
+    "mission_error": "Mend the fault in the mission.",
+}
+_NEVER_STARTED = (
+    "The shell could not start a check's program in any attempt. Mend the check's command, or "
+    "install the program in `setup`."
+)
+_SHELL_CANNOT_RUN = (126, 127)  # its exit codes for a program that is no program, or is not there
 _IF_A_CHANGE_WAS_WANTED = (
     "If the goal is not met yet, add `fail_to_pass` to `require`, "
     "or add a check that fails until it is."
@@ -49,7 +64,7 @@ _BEFORE_RESUMING = {
     "certificate": "once SSL_CERT_FILE names the certificate",
 }
 # A resume keeps the mission and its models, so it would meet these again.
-_FOR_A_NEW_RUN = {
+_FOR_ANOTHER_MISSION = {
     "no_model": "with a model that the account has",
     "policy": "with the task reworded, or another model",
     "request": "with settings that the model takes",
@@ -60,38 +75,84 @@ _FOR_A_NEW_RUN = {
 _SAY_NOTHING = ("provider", "cancelled", "session_over")  # of what went wrong first
 
 
+@attrs.frozen
+class ProviderAdvice:
+    resume: str | None  # what a resume is for; None if it would only meet the same errors
+    changes: str  # what the mission needs, if anything
+
+
 def gate_remedies(state: RunState) -> list[str]:
     """Return the changes to the mission that may let refused work pass, once the run has ended."""
     if state.ended is None:
         return []
     if changed_nothing(state) and not state.is_review:
         return [_IF_A_CHANGE_WAS_WANTED]
+    if state.ended.status == "passed":
+        return []
+    if causes := [_cause(on_base) for _, on_base in _hindered_checks(state)]:
+        return list(dict.fromkeys(causes))
     codes = [
         result.code
         for evidence in _refusing_gates(state)
         for results in (evidence.steps, evidence.checks)
         for result in results.values()
     ]
-    codes += [task.code for task in _given_up(state)]
-    return list(dict.fromkeys(_IN_THE_MISSION[code] for code in codes if code in _IN_THE_MISSION))
+    codes += [task.code for task in given_up(state)]
+    found = [_IN_THE_MISSION[code] for code in codes if code in _IN_THE_MISSION]
+    return list(dict.fromkeys([*_lasting_faults(state), *found]))
 
 
-def new_run_remedies(state: RunState) -> list[tuple[str, str]]:
-    """Return the command to type after one of the gate's remedies. A resume keeps the mission."""
-    why = "start again, once the mission is changed"
-    return [(_new_run(state), why)] if gate_remedies(state) else []
+def needs_another_mission(state: RunState) -> bool:
+    """Return whether the run cannot pass under its mission, however often it is resumed."""
+    # A hang may be the very bug that the worker is to mend.
+    never_ran = (
+        check.code != "check_timeout" and not (check.tests or {}).get("passed")
+        for check, _ in _hindered_checks(state)
+    )
+    return any(never_ran) or any(_lasting_faults(state))
 
 
-def worker_remedies(state: RunState, run: str) -> list[tuple[str, str]]:
-    """Return the command that answers the first worker that gave up, if one did."""
-    return [
-        (f"engine say {run} {shlex.quote(task.id)} '...'", "tell the worker what it lacks")
-        for task in _given_up(state)[:1]
-    ]
+def failed_checks(state: RunState) -> list[CheckEnded]:
+    """Return those of the last gate of each task that did not pass, and of the final gate."""
+    checks = (check for gate in _refusing_gates(state) for check in gate.checks.values())
+    return [check for check in checks if check.status == "failed"]
 
 
-def _given_up(state: RunState) -> list[TaskState]:
+def given_up(state: RunState) -> list[TaskState]:
     return [task for task in state.tasks.values() if task.code == "worker_gave_up"]
+
+
+def _hindered_checks(state: RunState) -> Iterator[tuple[CheckEnded, CheckEnded]]:
+    """Yield each failed check whose tests could not run on the base, with that run."""
+    for check in failed_checks(state):
+        on_base = state.baseline.get(check.name) if check.owner is None else None
+        if on_base and on_base.obstacle:
+            yield check, on_base
+
+
+def _cause(on_base: CheckEnded) -> str:
+    return f"The check `{one_line(on_base.name, 60)}` {on_base.obstacle}"
+
+
+def _lasting_faults(state: RunState) -> Iterator[str]:
+    tasks = [task for _, task in obstacles(state)]
+    for code in (state.code, *(task.code for task in tasks)):
+        if code in _LASTING:
+            yield _LASTING[code]
+    for task in tasks:
+        if task.status == "failed" and _has_check_that_never_started(state, task):
+            yield _NEVER_STARTED
+
+
+def _has_check_that_never_started(state: RunState, task: TaskState) -> bool:
+    """Return whether a check's program was missing on the base, and in every attempt."""
+    gates = [each.evidence.checks for each in task.rounds if each.evidence.checks]
+    for key, check in gates[-1].items() if gates else ():
+        on_base = state.baseline.get(check.name) if check.owner is None else None
+        runs = filter(None, [on_base, *(gate.get(key) for gate in gates)])
+        if all(run.exit_code in _SHELL_CANNOT_RUN for run in runs):
+            return True
+    return False
 
 
 def _refusing_gates(state: RunState) -> Iterator[Evidence]:
@@ -104,45 +165,42 @@ def _refusing_gates(state: RunState) -> Iterator[Evidence]:
         yield whole
 
 
-def provider_remedies(state: RunState, folder: RunFolder, run: str) -> list[tuple[str, str]]:
-    """Commands, each with what it is for. There are none where a plain resume is all it takes."""
+def provider_advice(state: RunState, folder: RunFolder) -> ProviderAdvice:
+    """Return what the providers' errors that stopped the run call for, if any did."""
     reasons = _last_reasons(folder, _stopped_sessions(state))
-    commands = []
+    changes = " and ".join(
+        text for reason, text in _FOR_ANOTHER_MISSION.items() if reason in reasons
+    )
     if conditions := [text for reason, text in _BEFORE_RESUMING.items() if reason in reasons]:
-        commands.append((f"engine resume {run}", f"go on, {' and '.join(conditions)}"))
-    changes = [text for reason, text in _FOR_A_NEW_RUN.items() if reason in reasons]
-    if changes:
-        if not commands and reasons - _FOR_A_NEW_RUN.keys():
-            commands.append((f"engine resume {run}", "go on with the other tasks"))
-        commands.append((_new_run(state), f"start again, {' and '.join(changes)}"))
-    return commands
+        return ProviderAdvice(f"go on, {' and '.join(conditions)}", changes)
+    if not changes:
+        return ProviderAdvice("go on", "")
+    others_can_go_on = bool(reasons - _FOR_ANOTHER_MISSION.keys())
+    return ProviderAdvice("go on with the other tasks" if others_can_go_on else None, changes)
 
 
-def _new_run(state: RunState) -> str:
-    launch = state.started.launch
-    words = ["engine", "review" if launch.review else "run", launch.mission]
-    if launch.review and launch.trusted:
-        words += ["--base", launch.trusted[:12]]
-    for name, value in launch.inputs.items():
-        words += ["--input", f"{name}={value}"]
-    for model in launch.models:
-        words += ["--model", model]
-    return shlex.join(words)
+def last_endings(state: RunState) -> dict[str, SessionEnded]:
+    """Return how each role's latest session of each task ended, by the session's id."""
+    latest = {(each.started.task, each.started.name): each for each in state.sessions.values()}
+    return {each.started.session or "": each.ended for each in latest.values() if each.ended}
 
 
 def _stopped_sessions(state: RunState) -> set[str]:
     """Those that a provider stopped, and that no later one has made up for."""
-    latest = {(each.started.task, each.started.name): each for each in state.sessions.values()}
+    if state.ended is None:
+        return set()
     settled = {task.id for task in state.tasks.values() if task.status != "unverified"}
     return {
-        each.started.session or ""
-        for each in latest.values()
-        if each.ended and each.ended.cause == "provider" and each.started.task not in settled
+        session
+        for session, ended in last_endings(state).items()
+        if ended.cause == "provider" and ended.task not in settled
     }
 
 
 def _last_reasons(folder: RunFolder, sessions: set[str]) -> set[str]:
     """Why each session's last request failed."""
+    if not sessions:
+        return set()
     last = {}
     # Advice is not worth failing for, and the receipts may be absent or end in a torn line.
     with suppress(OSError, ValueError), folder.receipts.open("rb") as file:

@@ -16,7 +16,7 @@ from engine.reports.progress import describe_agent, event_lines
 from engine.reports.selection import Selection
 from engine.reports.styled import Line, Styled, bold, by_status, dim, indented
 from engine.reports.waiver_lines import found_lines, ruling_lines
-from engine.text import counted, one_line
+from engine.text import as_last_drawn, counted, one_line
 
 _SHORT_VALUE = 100
 
@@ -103,7 +103,7 @@ def _outside_a_session(event: e.Event) -> Iterator[Line]:
             yield from found_lines(event, explained=True)
         case e.CheckEnded() if event.output:
             yield from event_lines(event)
-            yield from indented(event.output, "  | ", "dim")
+            yield from indented(as_last_drawn(event.output), "  | ", "dim")
         case _:
             yield from event_lines(event)
 

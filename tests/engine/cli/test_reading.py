@@ -46,7 +46,7 @@ def test_progress_is_plain_lines_and_the_last_screen_explains(mixed):
     assert ran.stdout.startswith("\nFAILED: bad: ")
     for fact in ("1 passed, 1 failed", "`! cat wrong.txt` failed", "forged", ran.branch, "$0.0"):
         assert fact in ran.stdout
-    assert next_commands(ran.stdout)[-1] == ["engine", "resume", "../run-1", "--retry-failed"]
+    assert ["engine", "resume", "../run-1", "--retry-failed"] in next_commands(ran.stdout)
 
 
 def test_status_repeats_the_last_screen_and_the_result(mixed):

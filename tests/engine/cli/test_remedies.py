@@ -20,10 +20,10 @@ def test_resume_is_advised_only_where_it_can_help(project, server):
     assert line.startswith("  engine resume")
     assert line.endswith("once the key is mended")
     (line,) = next_steps(project.resume()).splitlines()
-    assert line.startswith(f"  engine run {project.root}/mission.yaml  # start again")
+    assert line.startswith(f"  engine revise ../run-1 --mission {project.root}/mission.yaml  #")
 
 
 def test_resume_stays_where_another_task_met_only_an_outage(project, server):
     server.queue("worker", Status(400), Status(503))
     ran = project.run(models=server, roles=WORKER, tasks=[{"id": "a"}, {"id": "b"}])
-    assert [line.split()[1] for line in next_steps(ran).splitlines()] == ["resume", "run"]
+    assert [line.split()[1] for line in next_steps(ran).splitlines()] == ["resume", "revise"]

@@ -71,7 +71,7 @@ class Journal:
     def add(self, event):
         self._lines.append((self.now, event))
 
-    def session(self, task, role, attempt=1, seconds=5, said="Done."):
+    def session(self, task, role, attempt=1, seconds=5, said="Done.", cause=None):
         name = f"{role}-{len(self._lines)}"
         ids = {"task": task, "session": name}
         model = {"worker": "anthropic/claude-sonnet-4-5"}.get(role, "openai/gpt-5")
@@ -85,7 +85,8 @@ class Journal:
         self.add(e.SessionText(**ids, text=said))
         self.now += seconds
         self.add(e.BudgetSettled(session=name, id=name, model=model, usage=usage))
-        self.add(e.SessionEnded(**ids, status="completed", turns=2, usage=usage))
+        status = "failed" if cause else "completed"
+        self.add(e.SessionEnded(**ids, status=status, cause=cause, turns=2, usage=usage))
 
     def gate(self, task, commit, attempt=1, fault=None, findings=(), output=None, **waived):
         """With `output` the check fails. With `fault`, the confirmer does.
@@ -147,9 +148,9 @@ class Journal:
         self.attempt(task, fault=fault, **gate)
         self.add(e.TaskEnded(task=task, status="failed", reason=fault))
 
-    def end(self, status, reason=""):
-        code = EXIT_CODES[status]
-        self.add(e.RunEnded(status=status, exit_code=code, reason=reason, head=None, branch=None))
+    def end(self, status, reason="", **fields):
+        usual = {"exit_code": EXIT_CODES[status], "head": None, "branch": None}
+        self.add(e.RunEnded(status=status, reason=reason, **usual | fields))
         return self.read()
 
     def read(self):

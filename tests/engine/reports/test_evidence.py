@@ -221,7 +221,7 @@ def test_a_failure_has_its_next_step(tmp_path, code, advice):
     (remedy,) = gate_remedies(history.state)
     assert advice in remedy
     commands = last_screen(history).partition("\nNext\n")[2]
-    assert "engine run " in commands
+    assert " --mission " in commands
     assert ("engine say " in commands) == (code == "worker_gave_up")
 
 

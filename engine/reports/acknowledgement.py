@@ -1,0 +1,39 @@
+"""What a person is told of a message that they have just left, at the terminal or on the page."""
+
+from engine.journal.events import MessageKind
+from engine.journal.state import RunState, TaskState
+from engine.reports.next_commands import Situation, resume_command
+
+_SENT = "Sent."
+
+
+def acknowledgement(now: Situation, kind: MessageKind, name: str | None) -> str:
+    """Say when the message takes effect. Only one that does so at once is called sent."""
+    if now.live:
+        task = now.state.addressee(name)
+        return _to_a_live_task(now.state, task) if kind == "say" and task else _SENT
+    resume = resume_command(now)
+    if resume is None:
+        return f"Saved, but a resume cannot pass. For what will help: engine status {now.run}"
+    if kind == "reject" and "--retry-failed" not in resume.command:
+        return f"Saved. The run then fails, once it is resumed: {resume.command}"
+    return f"Saved. It takes effect with: {resume.command}"
+
+
+def _to_a_live_task(state: RunState, task: TaskState) -> str:
+    if _worker_listens(state, task):
+        return _SENT
+    if task.status == "pending":
+        return "Saved. The worker gets it when the task starts."
+    if task.status != "running":
+        return "Saved. The task has stopped, so its worker gets it only if the task is tried again."
+    return (
+        "Saved. No worker of this task can take a message now. "
+        "The next attempt gets it, if there is one."
+    )
+
+
+def _worker_listens(state: RunState, task: TaskState) -> bool:
+    sessions = (each.started for each in state.sessions.values() if each.ended is None)
+    is_on_this_machine = not state.jobs
+    return is_on_this_machine and any(s.task == task.id and s.steerable for s in sessions)
