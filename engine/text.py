@@ -25,6 +25,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", _ESCAPES.sub("", text).replace("\r\n", "\n"))
 
 
+def as_last_drawn(output: str) -> str:
+    """A program's output, without what it wrote over after a carriage return."""
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in output.split("\n"))
+
+
 def inert(text: str) -> str:
     """Printable, and with a space put into whatever a CI runner would take for a command."""
     return _HASH_COMMAND.sub("## ", _LINE_COMMAND.sub(r"\1 ", printable(text)))

@@ -46,6 +46,11 @@ class ResolvedRole:
         return backend_for(self.agent.backend).capabilities
 
     @property
+    def is_steerable(self) -> bool:
+        """Whether it takes a person's messages while it runs."""
+        return self.kind == "worker" and self.capabilities.steering
+
+    @property
     def is_command(self) -> bool:
         """Whether it is a plain program: it gets no system prompt, and as a judge it reads JSON."""
         return self.capabilities.plain_command

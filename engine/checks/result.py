@@ -62,6 +62,7 @@ class CheckResult:
             tests=dict(counts) or None,
             flaky=self.flaky,
             holdout=bound.check.holdout is not None,
+            command="" if bound.check.holdout else bound.check.run.text,
         )
 
     def useful_output(self) -> str:

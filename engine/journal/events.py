@@ -91,6 +91,7 @@ class Outline:
     optional: bool = False
     approve: bool = False
     checks: tuple[str, ...] = ()
+    prompt: str = ""  # its start, if it is long
 
 
 @attrs.frozen(kw_only=True)
@@ -363,6 +364,7 @@ class CheckEnded(GateEvent):
     tests: Mapping[str, int] | None = None  # how many passed, failed and were skipped
     flaky: bool = False
     holdout: bool = False
+    command: str = ""  # none for a held-out check
     obstacle: str = ""  # on the base: why its tests could not run, and the remedy
 
 
@@ -442,6 +444,7 @@ class Message(Event):
     kind: MessageKind
     text: str = ""
     pins: tuple[str, ...] = ()  # of an approval: those of the waivers that waited when it was given
+    by: str = ""  # the sender's login name
 
 
 # Money
@@ -511,6 +514,7 @@ class SessionStarted(Event):
     attempt: int
     backend: str
     model: str | None
+    steerable: bool = False  # it takes a person's messages while it runs
 
 
 @_event("session.text", folded=False)

@@ -27,6 +27,7 @@ EXIT_CODES: dict[Status, int] = {
     "paused": 5,
     "interrupted": 130,
 }
+_MOST_REASONS = 3
 _GRAVEST_FIRST: tuple[Status, ...] = ("interrupted", "failed", "budget", "unverified", "paused")
 
 
@@ -181,17 +182,27 @@ def _halt(state: RunState) -> Iterator[Conclusion]:
 
 
 def _task_setbacks(state: RunState) -> Iterator[Conclusion]:
-    """Yield one for each status among the obstacles, with the first such task's reason."""
+    """Yield one for each status among the obstacles, with the first such task's code."""
     by_status: dict[Status, list[TaskState]] = defaultdict(list)
     for status, task in obstacles(state):
         by_status[status].append(task)
     for status, tasks in by_status.items():
         # A skipped task only repeats the trouble of another, so name that one if we can.
         named = [task for task in tasks if task.status != "skipped"] or tasks
-        reason = named[0].reason
-        if state.mode == "multi":
-            reason = f"{listing([task.id for task in named], 3)}: {reason}"
+        reason = _reasons_of(named) if state.mode == "multi" else named[0].reason
         yield Conclusion(status, named[0].code, reason)
+
+
+def _reasons_of(tasks: Sequence[TaskState]) -> str:
+    """Return the first few reasons, each after the tasks that have it."""
+    by_reason: dict[str, list[str]] = defaultdict(list)
+    for task in tasks:
+        by_reason[task.reason].append(task.id)
+    groups = list(by_reason.items())
+    parts = [f"{listing(names, 3)}: {reason}" for reason, names in groups[:_MOST_REASONS]]
+    if others := [name for _, names in groups[_MOST_REASONS:] for name in names]:
+        parts.append(f"for other reasons: {listing(others, 3)}")
+    return "; ".join(parts)
 
 
 def _final_gate_setback(state: RunState) -> Iterator[Conclusion]:

@@ -25,6 +25,7 @@ from engine.run.active_run import ActiveRun
 from engine.run.planner import Items, ask_planner, expand
 from missions import Mission, MissionError, Task, parse_plan, render_plan
 
+_LONGEST_PROMPT = 2000  # in the journal, where a fan-out repeats it for each task
 _NOT_GRANTED = "It passes only with changes to its checks' tests, settings or scripts."
 
 
@@ -67,7 +68,7 @@ async def add_repair(run: ActiveRun) -> None:
     """Add the task that answers a failure of the final gate."""
     repair = _repair_task(run)
     run.tasks[repair.id] = repair
-    await run.recorder.record(TasksAdded(tasks=(_outline(repair),)))
+    await run.recorder.record(TasksAdded(tasks=(_outline(run, repair),)))
 
 
 async def hold_whole_change(run: ActiveRun) -> None:
@@ -79,7 +80,7 @@ async def hold_whole_change(run: ActiveRun) -> None:
     repair, head = _repair_task(run), run.state.head
     run.tasks[repair.id] = repair
     await run.recorder.record(
-        TasksAdded(tasks=(_outline(repair),)),
+        TasksAdded(tasks=(_outline(run, repair),)),
         AttemptStarted(task=REPAIR, attempt=1, round=1, onto=head, start=head),
         AttemptSaved(task=REPAIR, commit=head, finished=True),
         AttemptEnded(task=REPAIR, attempt=1, status="passed"),
@@ -100,7 +101,7 @@ async def _add_tasks(run: ActiveRun, plan: object, items: Items) -> None:
     planner = run.context.mission.roles.planner
     await run.recorder.record(
         TasksAdded(
-            tasks=tuple(_outline(task) for task in tasks.values()),
+            tasks=tuple(_outline(run, task) for task in tasks.values()),
             items=None if items_hold_secret else items,
             plan=plan,
             digest=run.folder.plan_digest() if plan else None,
@@ -169,7 +170,7 @@ def _repair_task(run: ActiveRun) -> Task:
     )
 
 
-def _outline(task: Task) -> Outline:
+def _outline(run: ActiveRun, task: Task) -> Outline:
     return Outline(
         id=task.id,
         group=task.group,
@@ -178,4 +179,5 @@ def _outline(task: Task) -> Outline:
         optional=task.optional,
         approve=task.approve,
         checks=tuple(check.name for check in task.checks),
+        prompt=run.mask(task.prompt)[:_LONGEST_PROMPT],
     )

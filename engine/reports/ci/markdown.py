@@ -13,13 +13,23 @@ _LINKED = re.compile(r"@(?=\S)|[#!](?=\d)|:(?=//)|\bwww(?=\.)|\bGH(?=-\d)", re.I
 
 def text(value: str, limit: int = 600) -> str:
     """For the middle of a line, or a table's cell."""
-    unlinked = _LINKED.sub("\\g<0>\u2060", one_line(value, limit))
+    return _escaped(one_line(value, limit))
+
+
+def _escaped(line: str) -> str:
+    unlinked = _LINKED.sub("\\g<0>\u2060", line)
     return _MARKUP.sub(r"\\\g<0>", html.escape(unlinked, quote=False))
 
 
 def code(value: str, limit: int = 120) -> str:
     line = one_line(value, limit)
     return f"`{line}`" if line and not re.search(r"[`|\\<#]", line) else text(value, limit)
+
+
+def prose(value: str) -> str:
+    """A sentence, with what is between backticks kept as code."""
+    parts = enumerate(re.split(r"`([^`]+)`", one_line(value, 1000)))
+    return "".join(code(part) if at % 2 else _escaped(part) for at, part in parts)
 
 
 def block(value: str) -> str:

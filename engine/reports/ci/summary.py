@@ -1,12 +1,11 @@
 """`summary.md`: short enough for a pull request's body, a comment or a step summary."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from engine.journal.events import CheckEnded, RulesEnded, StepEnded, Verdict
 from engine.journal.state import Evidence, RunState, TaskState
-from engine.reports.ci.markdown import block, code, text
+from engine.reports.ci.markdown import block, code, prose, text
 from engine.reports.criteria import standing_criteria, standing_of
 from engine.reports.evidence import changed_nothing, grounds_of, other_warnings, what_it_ran
 from engine.reports.final_summary import describe_usage
@@ -18,7 +17,7 @@ from engine.reports.findings import (
     standing_findings,
 )
 from engine.reports.history import History
-from engine.reports.remedies import gate_remedies
+from engine.reports.outlook import outlook_of
 from engine.reports.selection import FINAL
 from engine.reports.steps import CheckList, gate_details, notes_of
 from engine.reports.waivers import (
@@ -31,7 +30,7 @@ from engine.reports.waivers import (
     standing_waivers,
     subject_of,
 )
-from engine.text import counted, duration
+from engine.text import as_last_drawn, counted, duration
 
 _LONGEST = 60_000  # GitHub takes 65,536 characters in a body
 _MOST_ROWS = 30
@@ -57,12 +56,16 @@ def summary_markdown(history: History) -> str:
 
 
 def _parts(history: History) -> Iterator[str]:
-    state, (status, reason) = history.state, history.standing
-    yield f"## {'Review' if state.is_review else 'Mission'}: {_marked(status)}"
+    state, outlook = history.state, outlook_of(history.situation())
+    status, reason = outlook.status, outlook.reason
+    yield f"## {'Review' if state.is_review else 'Mission'}: {_marked(outlook.title)}"
     yield f"**Goal:** {text(state.started.goal)}"
     yield f"**{'But' if status == 'passed' else 'Why'}:** {text(reason)}" if reason else ""
-    yield from (f"**Remedy:** {remedy}" for remedy in gate_remedies(state))
+    yield f"**Can it be merged?** {outlook.may_merge}" if outlook.may_merge else ""
+    yield from (f"**Remedy:** {prose(remedy)}" for remedy in outlook.remedies)
     yield _facts(state)
+    commands = [f"{code(command, 500)}: {purpose}" for command, purpose in outlook.commands]
+    yield _listed("Next", commands, _MOST_ROWS)
     yield from _grounds(state)
     tasks = list(state.tasks.values())
     several = state.mode == "multi"
@@ -159,8 +162,9 @@ def _gate(evidence: Evidence, title: str) -> Iterator[str]:
         table = _table(("Step", "Result", "Detail"), rows, len(rows) + left_out)
         yield f"### {title}\n\n{table}"
     for check in checks[:3]:
-        if check.status == "failed" and check.output.strip():
-            yield f"The output of {code(check.name)}:\n\n{block(check.output[-3000:].strip())}"
+        output = as_last_drawn(check.output)[-3000:].strip()
+        if check.status == "failed" and output:
+            yield f"The output of {code(check.name)}:\n\n{block(output)}"
 
 
 def _gate_rows(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
@@ -210,11 +214,6 @@ def _waivers(history: History) -> Iterator[str]:
     yield f"### {heading_of(waivers)}\n\n{table}"
     for each in waivers[:_MOST_EXPLAINED]:
         yield "\n\n".join(_explained(each, several))
-    held = dict.fromkeys(each.task for each in waivers if each.status == "waiting" and each.task)
-    for name in list(held)[:_MOST_NOTES]:
-        read = shlex.join(["engine", "show", history.typed_name, name, "--waivers"])
-        grant = shlex.join(["engine", "approve", history.typed_name, name])
-        yield f"To read them in full: {code(read, 500)}. To grant them: {code(grant, 500)}"
 
 
 def _waiver_id(reported: ReportedWaiver, name_task: bool) -> str:
