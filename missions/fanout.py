@@ -30,7 +30,8 @@ def expand(task: Task, items: Iterable[Item]) -> tuple[Task, ...]:
     if len(by_text) > MAX_TASKS:
         raise ValueError(f"{len(by_text):,} items are more than the limit of {MAX_TASKS:,} tasks")
     taken = task.for_each.taken_names if task.for_each else ()
-    templated = [key for key in ITEM_KEYS if templates.OPEN in repr(getattr(task, key))]
+    fields = (*ITEM_KEYS, "higher_rungs")
+    templated = [key for key in fields if templates.OPEN in repr(getattr(task, key))]
     tasks = []
     for name, (text, item) in zip(_names(by_text), by_text.items(), strict=True):
         try:

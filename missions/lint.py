@@ -35,7 +35,7 @@ _BACKENDS_THAT_TAKE = {
     "mcp": _WITH_TOOLS,
 }
 _BACKEND_NEEDS = {"command": "command", "acp": "command", "script": "script"}
-_ONLY_ROLE_THAT_TAKES = {"name": "validator", "approve": "planner"}
+_ONLY_ROLE_THAT_TAKES = {"name": "validator", "approve": "planner", "ask": "worker"}
 _PLAIN_ROLE = Role()
 RESERVED_ID = "`repair` is the id of the engine's own last task; rename this one"
 
@@ -81,11 +81,18 @@ def _lint_tests(own: Tests, inherited: Tests, keys: KeyPath, collector: FaultCol
 
 
 def roles_of(mission: Mission) -> Iterator[tuple[KeyPath, Role]]:
-    for name in ("worker", "confirmer", "planner"):
+    yield from placed_rungs(("roles", "worker"), mission.roles.ladder)
+    for name in ("confirmer", "planner"):
         if isinstance(role := getattr(mission.roles, name), Role):
             yield ("roles", name), role
     for index, role in enumerate(mission.roles.validators):
         yield ("roles", "validator", index), role
+
+
+def placed_rungs(keys: KeyPath, ladder: Sequence[Role]) -> Iterator[tuple[KeyPath, Role]]:
+    """Each role of the `worker` key at `keys`, with its own place in the file."""
+    for index, role in enumerate(ladder):
+        yield (*keys, index) if len(ladder) > 1 else keys, role
 
 
 def lint_tasks(tasks: Sequence[Task], mission: Mission, collector: FaultCollector) -> None:
@@ -106,10 +113,10 @@ def lint_tasks(tasks: Sequence[Task], mission: Mission, collector: FaultCollecto
         if total > MAX_TASKS:
             collector.at(keys, f"there are more tasks than the limit of {MAX_TASKS:,}")
             return
-        if task.worker:
-            _lint_role(task.worker, (*keys, "worker"), collector)
+        for rung, (place, role) in enumerate(placed_rungs((*keys, "worker"), task.ladder)):
+            _lint_role(role, place, collector)
             for each in expanded:
-                _lint_model_names(each.worker or task.worker, (*keys, "worker"), mission, collector)
+                _lint_model_names(each.ladder[rung], place, mission, collector)
         if task.id == "repair" and (len(tasks) > 1 or task.for_each):
             collector.at((*keys, "id"), RESERVED_ID)
     _lint_graph(tasks, collector)

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 import attrs
 
 from missions import scalars
-from missions.model import BACKENDS, Check, Command, ForEach, Item, Mission, Task, file_keys
+from missions.model import BACKENDS, Check, Command, ForEach, Item, Mission, Role, Task, file_keys
 from missions.structure import RANGES, is_union, label_of
 
 Schema = dict[str, Any]
@@ -115,6 +115,8 @@ class _Deriver:
         if label in RANGES:
             least, most = RANGES[label]
             return _any_of({"type": "integer", "minimum": least, "maximum": most}, _MARK)
+        if label == "ladder":
+            return _any_of(self.of(Role), {"type": "array", "items": self.of(Role), "minItems": 1})
         values = {"type": "object", "additionalProperties": _any_of(_TEXT, {"type": "null"})}
         special: dict[str, Schema] = {
             "backend": _any_of({"enum": self.backends}, _MARK),

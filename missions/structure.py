@@ -249,8 +249,14 @@ class Builder:
             "program": self._lenient(self._program, Command("")),
             "inputs": lambda *_: self._inputs,
             "variables": self._variables,
+            "ladder": self._lenient(self._ladder, ()),
         }
         return hooks[label]
+
+    def _ladder(self, node: Node) -> tuple[Role, ...]:
+        if not as_list(node):
+            raise ValueError("the list has no worker")
+        return self.build(node, tuple[Role, ...])
 
     def _variables(self, node: Node, _: Any) -> dict[str, str | None]:
         name_of = self._hook(Variable)
@@ -325,6 +331,8 @@ class Builder:
                 values[field.name] = field_hook(value, field.type)
             if fans_out:
                 self._has_item = False
+            if ladder := values.pop("worker", ()):
+                values |= {"worker": ladder[0], "higher_rungs": ladder[1:]}
             for key in required:
                 if key not in values:
                     if key not in meant and table is node:

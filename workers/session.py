@@ -37,6 +37,9 @@ class SessionSpec:
     attempt: int = 1
     history: Path | None = None  # the conversation is kept here, and resumed from here
     headroom: float = 0.0  # the fraction of each run limit to leave unspent
+    messages: tuple[str, ...] = ()  # all that a person has said, of which `history` may lack some
+    may_ask: bool = False  # the engine's own tools include `ask`
+    answered: int = 0  # how many questions of this attempt have had their answer
 
     @property
     def client_settings(self) -> ClientSettings:

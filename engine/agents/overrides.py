@@ -36,6 +36,10 @@ class ModelOverrides:
     def model_for(self, kind: str) -> str | None:
         return self.by_role.get(kind, self.for_all)
 
+    def rungs_left(self, ladder: Sequence[Role]) -> Sequence[Role]:
+        """Return a worker's ladder. A model for the worker replaces it with its first rung."""
+        return ladder[:1] if self.model_for("worker") else ladder
+
     def apply(self, kind: str, settings: Role) -> Role:
         """Return a role's settings with the model that the option gives it.
 

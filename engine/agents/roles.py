@@ -9,7 +9,8 @@ import attrs
 
 from engine.agents.overrides import ModelOverrides
 from engine.journal.state import CONFIRMER
-from missions import Command, Fault, Mission, MissionError, Role, Task
+from engine.text import counted
+from missions import Command, Fault, Mission, MissionError, Role, Task, placed_rungs
 from workers import (
     Agent,
     Attachment,
@@ -32,10 +33,12 @@ class ResolvedRole:
     """A role of the mission, with its models found and its settings accepted by its backend."""
 
     kind: str  # worker, validator, confirmer or planner
-    name: str  # the role, unless that would not tell two validators apart
+    name: str  # the role, unless that would not tell two validators or two rungs apart
     agent: Agent
     instructions: str
     keys: Keys  # its place in the mission file
+    asks: bool = False  # it may ask a person
+    rung: int | None = None  # its place in a ladder, from 1
 
     @property
     def model(self) -> str | None:
@@ -64,6 +67,9 @@ class ResolvedRole:
         return self.capabilities.tools
 
 
+Ladder = tuple[ResolvedRole, ...]  # a worker that was given alone is the only rung
+
+
 class ResolvedRoles:
     """Every role of a run. Building it raises MissionError, with all the faults that it finds.
 
@@ -82,7 +88,7 @@ class ResolvedRoles:
         self._locate = locate
         self._overrides = ModelOverrides.parse(overrides)
         self._models: dict[str, Model] = {}
-        self._task_workers: dict[str, ResolvedRole] = {}
+        self._task_ladders: dict[str, Ladder] = {}
         self._faults: list[Fault] = []
         self.all: list[ResolvedRole] = []
         self.warnings: list[str] = []
@@ -94,11 +100,11 @@ class ResolvedRoles:
         if len({judge.name for judge in self.judges}) < len(self.judges):
             self._add_fault(("roles", "validator"), "two judges have one name")
 
-        self.worker: ResolvedRole | None = None
+        self._ladder: Ladder = ()
         self.planner: ResolvedRole | None = None
         if not judges_only:
-            self.worker = self._resolve_default_worker()
-            self._resolve_task_workers()
+            self._ladder = self._resolve_default_ladder()
+            self._resolve_task_ladders()
             if not mission.tasks:
                 self.planner = self._add("planner", mission.roles.planner, ("roles", "planner"))
         if self._faults:
@@ -111,18 +117,31 @@ class ResolvedRoles:
         found = (model for role in self.all for model in role.agent.models)
         return list({model.label: model for model in found}.values())
 
-    def worker_for(self, task: Task) -> ResolvedRole:
-        """Return a task's worker. Each is prepared once, since a sign-in can expire in a run.
+    @property
+    def worker(self) -> ResolvedRole | None:
+        """The first rung of `roles.worker`."""
+        return self._ladder[0] if self._ladder else None
+
+    def worker_for(self, task: Task, attempt: int) -> ResolvedRole:
+        """Return the rung that makes a task's attempt. The last one repeats."""
+        ladder = self.ladder_for(task)
+        return ladder[min(attempt, len(ladder)) - 1]
+
+    def ladder_for(self, task: Task) -> Ladder:
+        """Return a task's workers. Each is prepared once, since a sign-in can expire in a run.
 
         A role that holds an item is new for each, and raises MissionError if it is unusable.
         """
         if task.worker is None:
-            assert self.worker is not None
-            return self.worker
-        key = _key_of(task.worker)
-        if key not in self._task_workers:
-            self._task_workers[key] = self._resolve("worker", task.worker, ("tasks",), "worker")
-        return self._task_workers[key]
+            assert self._ladder
+            return self._ladder
+        key = _key_of(task.ladder)
+        if key not in self._task_ladders:
+            ladder = self._resolve_ladder(task.ladder, ("tasks",))
+            if self._faults:
+                raise MissionError(self._faults)
+            self._task_ladders[key] = ladder
+        return self._task_ladders[key]
 
     def is_cost_limited(self, role: ResolvedRole) -> bool:
         return self._mission.limits.cost is not None or role.agent.max_cost is not None
@@ -181,26 +200,45 @@ class ResolvedRoles:
         )
         return attrs.evolve(model_validators[0], kind=CONFIRMER, name=CONFIRMER)
 
-    def _resolve_default_worker(self) -> ResolvedRole | None:
-        """Return the worker of the tasks that have none of their own."""
-        tasks, settings = self._mission.tasks, self._mission.roles.worker
+    def _resolve_default_ladder(self) -> Ladder:
+        """Return the workers of the tasks that have none of their own."""
+        tasks, settings = self._mission.tasks, self._mission.roles.ladder
         is_needed = not tasks or any(task.worker is None for task in tasks)
-        if settings is None and is_needed:
-            if self._overrides.model_for("worker") is None:
-                examples = f"{{backend: claude}} or {{model: {default_label('openai')}}}"
-                self._add_fault(("roles",), f"a run needs `roles.worker`, such as {examples}")
-                return None
-            settings = Role()
-        return self._add("worker", settings, ("roles", "worker"))
+        if not settings and is_needed and self._overrides.model_for("worker") is None:
+            examples = f"{{backend: claude}} or {{model: {default_label('openai')}}}"
+            self._add_fault(("roles",), f"a run needs `roles.worker`, such as {examples}")
+            return ()
+        if not settings and (is_needed or "worker" in self._overrides.by_role):
+            settings = (Role(),)
+        ladder = self._resolve_ladder(settings, ("roles", "worker"))
+        self.all += ladder
+        return ladder
 
-    def _resolve_task_workers(self) -> None:
-        """Resolve the tasks' own workers. Tasks with the same settings share one."""
+    def _resolve_task_ladders(self) -> None:
+        """Resolve the tasks' own workers. Tasks with the same settings share them."""
         tasks = self._mission.tasks
-        distinct = {_key_of(task.worker): index for index, task in enumerate(tasks) if task.worker}
+        distinct = {_key_of(task.ladder): index for index, task in enumerate(tasks) if task.worker}
         for key, index in distinct.items():
-            role = self._add("worker", tasks[index].worker, ("tasks", index, "worker"))
-            if role:
-                self._task_workers[key] = role
+            ladder = self._resolve_ladder(tasks[index].ladder, ("tasks", index, "worker"))
+            self._task_ladders[key] = ladder
+            self.all += ladder
+
+    def _resolve_ladder(self, settings: Sequence[Role], keys: Keys) -> Ladder:
+        """Resolve each rung. One that has faults is noted, and left out."""
+        settings = self._overrides.rungs_left(settings)
+        attempts = self._mission.limits.attempts
+        if len(settings) > attempts:
+            self._warn(
+                f"A ladder has {len(settings)} rungs, and a task has {counted(attempts, 'attempt')}"
+                ", so it does not reach the last. Raise `limits.attempts`."
+            )
+        ladder = []
+        for number, (place, each) in enumerate(placed_rungs(keys, settings), 1):
+            rung = number if len(settings) > 1 else None
+            name = f"worker {rung}" if rung else "worker"
+            if role := self._try_to_resolve("worker", each, place, name):
+                ladder.append(attrs.evolve(role, rung=rung))
+        return tuple(ladder)
 
     def _add(
         self, kind: str, settings: Role | None, keys: Keys, name: str = ""
@@ -208,20 +246,26 @@ class ResolvedRoles:
         """Resolve a role, and add it to `all`. Return None if it is not set, or has faults."""
         if settings is None and kind not in self._overrides.by_role:
             return None
+        role = self._try_to_resolve(kind, settings or Role(), keys, name or kind)
+        if role:
+            self.all.append(role)
+        return role
+
+    def _try_to_resolve(
+        self, kind: str, settings: Role, keys: Keys, name: str
+    ) -> ResolvedRole | None:
         try:
-            role = self._resolve(kind, settings or Role(), keys, name or kind)
+            return self._resolve(kind, settings, keys, name)
         except MissionError as error:
             self._faults += error.faults
             return None
-        self.all.append(role)
-        return role
 
     def _resolve(self, kind: str, settings: Role, keys: Keys, name: str) -> ResolvedRole:
         """Have a role's backend check and complete its settings. Raises MissionError."""
         settings = self._overrides.apply(kind, settings)
         with self._faults_at(keys):
             agent = prepare_agent(self._agent(settings), os.environ)
-            role = ResolvedRole(kind, name, agent, settings.instructions, keys)
+            role = ResolvedRole(kind, name, agent, settings.instructions, keys, settings.ask)
             backend_for(agent.backend).check_attachments(agent, self.attachments)
             self._check_limits(role)
             if kind == "worker" and not role.has_tools:
@@ -298,6 +342,6 @@ def _shell(command: Command, env: Mapping[str, str] | None = None) -> Shell:
     return Shell(command.script, {**command.env, **(env or {})}, command.text)
 
 
-def _key_of(settings: Role) -> str:
-    """Return a dictionary key for a role's settings, which hold mappings and so have no hash."""
+def _key_of(settings: Sequence[Role]) -> str:
+    """Return a dictionary key for roles' settings, which hold mappings and so have no hash."""
     return repr(settings)

@@ -27,4 +27,5 @@ class Briefing:
     other_count: int = 0
     has_earlier_work: bool = False
     last_message: str = ""
+    set_aside: tuple[str, ...] = ()  # why each earlier attempt failed, if this one starts over
     more_failures: tuple[CheckEnded, ...] = ()  # after the one that the feedback is about

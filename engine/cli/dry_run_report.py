@@ -27,7 +27,7 @@ def describe_dry_run(found: DryRun) -> list[Line]:
         "Mission": [("goal", mission.goal), ("base", start)],
         "Plan": _plan(found.tasks, prepared.roles, mission),
         "Gate": _gate(prepared),
-        "Roles": [(role.name, _role(role, prepared.roles)) for role in parts],
+        "Roles": [(role.name, _role(role, prepared.roles) + _asks(role)) for role in parts],
         "Sandbox": _sandbox(prepared),
         "Limits": _limits(mission.limits, prepared.roles),
     }
@@ -104,6 +104,10 @@ def _role(role: ResolvedRole, roles: ResolvedRoles) -> str:
     limited = roles.is_cost_limited(role)
     models = (f"{model.label} ({_price(model, limited)})" for model in roles.priced_models(role))
     return f"{agent.backend}, " + ", else ".join(models)
+
+
+def _asks(role: ResolvedRole) -> str:
+    return "; may ask a person" if role.asks else ""
 
 
 def _price(model: Model, limited: bool) -> str:

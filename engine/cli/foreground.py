@@ -2,14 +2,20 @@
 
 import sys
 from argparse import Namespace
+from functools import partial
 
+from engine.app.opening import reopen_run
 from engine.app.supervise import RunOpener, run_blocking
+from engine.cli.answering import collect_answers
 from engine.cli.displays import choose_display
 from engine.cli.output import at_worst_a_warning, show
 from engine.journal.codec import replay
 from engine.preflight.prepare import Options
 from engine.reports.final_summary import describe_run
 from engine.run.stop import Stop
+
+# The journal may not keep these, so a run that goes on after an answer is given them again.
+_FLAGS_OF_ONE_ENGINE = ("sandbox", "on", "store", "show_provider_errors")
 
 
 def options_from(arguments: Namespace, *, review: bool = False) -> Options:
@@ -34,5 +40,8 @@ def run_and_report(opener: RunOpener, arguments: Namespace) -> int:
     state = replay(folder.events)  # as it was written down, with its secrets masked
     with at_worst_a_warning():
         show([[], *describe_run(state, folder)], sys.stderr if arguments.json else sys.stdout)
+    if not arguments.json and collect_answers(state, folder):
+        same = {key: value for key, value in vars(arguments).items() if key in _FLAGS_OF_ONE_ENGINE}
+        return run_and_report(partial(reopen_run, folder, limits={}, **same), arguments)
     assert state.ended is not None
     return state.ended.exit_code

@@ -92,6 +92,6 @@ def _is_news(event: e.Event, *, few: bool) -> bool:
             return False
         case e.TaskEnded(status="failed" | "unverified") | e.CheckEnded(flaky=True):
             return True
-        case e.Warned() | e.HostRefused() | e.ApprovalRequested() | e.Message():
+        case e.Warned() | e.HostRefused() | e.ApprovalRequested() | e.QuestionAsked() | e.Message():
             return True
     return few or event.task is None

@@ -1,7 +1,6 @@
 """One attempt: a worker's session, a commit of what it left, and the gate."""
 
 import os
-import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -21,17 +20,17 @@ from engine.gate.gate import run_gate
 from engine.gate.input import GateInput
 from engine.gate.rules import files_adding
 from engine.jobs.conflicts import show_conflicts, unresolved_conflicts
+from engine.jobs.last_message import own_failure, question_in
 from engine.journal.codec import plain
 from engine.journal.events import AttemptSaved, CheckEnded
 from engine.journal.failures import Failure
-from engine.journal.state import REPAIR
+from engine.journal.state import REPAIR, Question
 from engine.text import Mask, one_line, tail, title_of_prompt
 from engine.workspace.checkout import Checkout
 from engine.workspace.workspace import Workspace
 from missions import Task
 from workers import Outcome
 
-_GAVE_UP = re.compile(r"\A\W*CANNOT DO:(.*)|^CANNOT DO:([^\n]*)\s*\Z", re.DOTALL | re.MULTILINE)
 _MESSAGE_KEPT = 3000
 
 
@@ -46,6 +45,8 @@ class AttemptSpec:
     feedback: str = ""
     baseline: Sequence[CheckEnded] = ()  # the failures
     said: Sequence[str] = ()
+    questions: Sequence[Question] = ()  # those that `said` answers
+    questions_left: int | None = None  # None for a worker without `ask`
     history: Path | None = None
     resumed: bool = False
     conflicts: tuple[str, ...] = ()  # files of the commit that the worker starts from
@@ -54,13 +55,13 @@ class AttemptSpec:
 async def run_attempt(context: JobContext, spec: AttemptSpec, place: Path) -> Failure | None:
     """Run the worker in a checkout at `place`, commit its files, and gate that commit."""
     task, gate, workspace = spec.task, spec.gate, context.workspace
-    worker = context.roles.worker_for(task)
+    worker = context.roles.worker_for(task, gate.attempt)
     checkout = await workspace.create(gate.commit, gate.setup, place)
     checkout = await hide_agent_settings(workspace, worker, checkout)
     checkout = attrs.evolve(checkout, conflicts=spec.conflicts)
     if advice := await show_conflicts(workspace.store, checkout, spec.onto):
         spec = attrs.evolve(spec, feedback=f"{spec.feedback}\n\n{advice}".strip())
-    system = render("worker-system", role=worker)
+    system = render("worker-system", role=worker, may_ask=bool(spec.questions_left))
     prompt = await _prompt(context, spec, checkout, system)
     checkout.mark_ready(gate.commit)
     has_history = spec.history is not None and spec.history.exists()
@@ -75,14 +76,19 @@ async def run_attempt(context: JobContext, spec: AttemptSpec, place: Path) -> Fa
             prompt=prompt,
             env={} if task.item is None else {"ENGINE_ITEM": task.item},
             history=spec.history,
-            messages=spec.said if has_history else (),  # or the prompt has them
+            messages=_told(spec) if has_history else (),  # or the prompt has them
+            may_ask=bool(spec.questions_left),
+            answered=sum(question.attempt == gate.attempt for question in spec.questions),
         )
         if outcome.status != "completed":
             workspace.ensure_room()
     finally:
         with trio.CancelScope(shield=True):
-            saved = await save_work(context, task, spec.onto, checkout, outcome)
-    failure = outside_failure(worker, outcome) or _own_failure(outcome, context.gateway.mask)
+            saved = await save_work(
+                context, task, spec.onto, checkout, outcome, spec.questions_left
+            )
+    mask = context.gateway.mask
+    failure = outside_failure(worker, outcome) or own_failure(outcome, mask, spec.questions_left)
     if failure:
         return failure
     gate = attrs.evolve(gate, commit=saved.commit, worker=saved.worker, unresolved=saved.unresolved)
@@ -101,6 +107,7 @@ async def save_work(
     onto: str,
     checkout: Checkout,
     outcome: Outcome,
+    questions_left: int | None = None,
 ) -> AttemptSaved:
     """Commit a worker's files. The checkout goes only once the commit is safe."""
     store, mask = context.store, context.gateway.mask
@@ -112,7 +119,7 @@ async def save_work(
         saved = AttemptSaved(
             task=task.id,
             commit=commit,
-            finished=_own_failure(outcome, mask) is None,
+            finished=own_failure(outcome, mask, questions_left) is None,
             worker={
                 "exit": outcome.exit_code or 0,
                 "turns": outcome.turns,
@@ -121,6 +128,7 @@ async def save_work(
             withheld=withheld,
             unresolved=await unresolved_conflicts(context.workspace, checkout, onto, tree),
             last_message=tail(mask(outcome.text).strip(), _MESSAGE_KEPT),
+            question=question_in(outcome, mask) if questions_left else "",
         )
         await context.recorder.record(saved)
     except MACHINE_FAULTS as error:
@@ -151,26 +159,26 @@ def commit_message(run: str, task: Task, mask: Mask) -> str:
     return f"{title}\n\n{body}Engine-Run: {run}\nEngine-Task: {one_line(task.id)}\n"
 
 
-def _own_failure(outcome: Outcome, mask: Mask) -> Failure | None:
-    """Return why the worker did not hand in its work, if it did not."""
-    if outcome.status != "completed":
-        reason = f"the worker did not finish: {mask(outcome.reason)}"
-        return Failure("worker_unfinished", one_line(reason, 600), reason)
-    if found := _GAVE_UP.search(mask(outcome.text)):
-        why = one_line(found[1] or found[2] or "", 600) or "no reason given"
-        return Failure("worker_gave_up", f"the worker says that it cannot be done: {why}")
-    return None
+def _told(spec: AttemptSpec) -> list[str]:
+    """Return what a person has said to the task. An answer comes with its question."""
+    asked = {question.position: question.text for question in spec.questions}
+    return [
+        render("answer", question=asked[position], answer=text) if position in asked else text
+        for position, text in enumerate(spec.said)
+    ]
 
 
 async def _prompt(context: JobContext, spec: AttemptSpec, checkout: Checkout, system: str) -> str:
-    role, gate = context.roles.worker_for(spec.task), spec.gate
+    role, gate = context.roles.worker_for(spec.task, spec.gate.attempt), spec.gate
     write = partial(
         render,
         "worker",
         instructions=role.instructions if role.is_command else "",
         goal=context.mission.goal,
         prompt=spec.task.prompt,
-        said=spec.said,
+        said=_told(spec),
+        questions_left=spec.questions_left,
+        set_aside=spec.briefing.set_aside,
         workdir=context.mission.workdir,
         checks=[bound.check for bound in gate.checks],
         criteria=task_criteria(context.mission, spec.task),

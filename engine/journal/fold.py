@@ -41,6 +41,7 @@ A task's `phase` says where its work stands:
 A task that needs no approval, or had its answer early, goes through `gated` within one event.
 A task needs an approval if it has `approve`, or waivers that only a person can grant. An approval
 that does not name the text of all those waivers is dropped, and the task waits for another.
+A worker's question changes no phase: its attempt stays open, and goes on once there is an answer.
 `resume --retry-failed` takes a failed task to `returned` from wherever it is.
 
 A task's `status` is a separate thing: what the journal last announced of it, for people to read.
@@ -62,6 +63,7 @@ from engine.journal.state import (
     Evidence,
     JobState,
     Phase,
+    Question,
     Round,
     RunState,
     SessionState,
@@ -240,8 +242,11 @@ def _add_tasks(state: RunState, event: e.TasksAdded) -> None:
 
 def _start_attempt(task: TaskState, event: e.AttemptStarted) -> None:
     _require(event.round == len(task.rounds) + 1, event)
+    _require(task.open_question is None, event)
     _move(task, "attempt_started", event)
     task.rounds.append(Round(event.round, event.attempt, event.onto, event.start))
+    # What is said from now on is no answer to a worker that gave up before.
+    task.questions = [each for each in task.questions if task.answer_to(each) is not None]
 
 
 def _save_attempt(state: RunState, task: TaskState, event: e.AttemptSaved) -> None:
@@ -254,6 +259,9 @@ def _save_attempt(state: RunState, task: TaskState, event: e.AttemptSaved) -> No
     current.withheld = event.withheld
     current.unresolved = event.unresolved
     current.last_message = event.last_message
+    if event.question:
+        current.question = event.question
+        task.questions.append(Question(event.question, current.attempt, len(task.said)))
     if task.kind == "repair" and state.final_gate_passed and event.commit == state.head:
         current.evidence = state.whole.get(state.head, Evidence())  # It is that gate, held.
 
@@ -268,6 +276,9 @@ def _end_attempt(state: RunState, task: TaskState, event: e.AttemptEnded) -> Non
         _move(task, "gave_up", event)
     else:
         _move(task, "attempt_failed", event)
+    if event.code == "worker_gave_up":
+        why = current.last_message or event.reason
+        task.questions.append(Question(why, current.attempt, len(task.said), gave_up=True))
     current.ended = event
     task.attempts += 1
     task.conflicts = ()

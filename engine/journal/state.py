@@ -33,6 +33,7 @@ from workers import Usage
 
 MAIN, REPAIR, PLAN = "main", "repair", "plan"
 CONFIRMER = "confirmer"
+MOST_QUESTIONS = 5  # of one task, since a question uses no attempt
 NOTHING_CHANGED = "Nothing changed: the base passed as it was, so there is nothing to merge."
 
 # Where a task's work stands. The diagram is at the top of fold.py.
@@ -64,6 +65,16 @@ class Ruling:
 class Grant:
     task: str  # at whose gate it was given
     rulings: tuple[Ruling, ...]
+
+
+@attrs.frozen
+class Question:
+    """What a worker stopped to ask, or why it gave up. The next thing said is its answer."""
+
+    text: str
+    attempt: int
+    position: int  # that its answer has, or will have, in the task's `said`
+    gave_up: bool = False
 
 
 @attrs.define
@@ -99,13 +110,14 @@ class Round:
     withheld: bool = False
     unresolved: tuple[str, ...] = ()
     last_message: str = ""
+    question: str = ""  # its worker stopped to ask this, and a later round goes on with the attempt
     evidence: Evidence = attrs.Factory(Evidence)
     ended: AttemptEnded | None = None
 
     @property
     def awaits_worker(self) -> bool:
         """Whether its worker is at work, or was stopped part of the way."""
-        return self.ended is None and not self.finished
+        return self.ended is None and not self.finished and not self.question
 
 
 @attrs.define
@@ -133,6 +145,7 @@ class TaskState:
     conflicts: tuple[str, ...] = ()
     broke: list[str] = attrs.Factory(list)  # merged tasks whose checks it must now pass too
     said: list[str] = attrs.Factory(list)
+    questions: list[Question] = attrs.Factory(list)
 
     decision: Message | None = None  # a person's answer, which may come before the gate's
     grants: dict[str, Grant] = attrs.Factory(dict)  # by pin, from its rounds that were released
@@ -159,7 +172,25 @@ class TaskState:
     @property
     def standing(self) -> str:
         """The status to show. One that waits for a person is paused before it has ended so."""
-        return "paused" if self.held else self.status
+        return "paused" if self.held or self.open_question else self.status
+
+    @property
+    def open_question(self) -> str | None:
+        """The question that it is paused for."""
+        is_waiting = self.last and self.last.question and self.answer_to(self.questions[-1]) is None
+        return self.questions[-1].text if is_waiting else None
+
+    def answer_to(self, question: Question) -> str | None:
+        return self.said[question.position] if question.position < len(self.said) else None
+
+    @property
+    def questions_left(self) -> int:
+        asked = [each for each in self.rounds[self.retried_at :] if each.question]
+        return max(0, MOST_QUESTIONS - len(asked))
+
+    @property
+    def attempts_since_retry(self) -> list[AttemptEnded]:
+        return [each.ended for each in self.rounds[self.retried_at :] if each.ended]
 
     @property
     def last(self) -> Round | None:
@@ -173,7 +204,8 @@ class TaskState:
     @property
     def account(self) -> str:
         """What its worker said of the latest work. Nobody checked it, and no judge may read it."""
-        return next((each.last_message for each in reversed(self.rounds) if each.commit), "")
+        saved = next((each for each in reversed(self.rounds) if each.commit), None)
+        return saved.last_message if saved and not saved.question else ""
 
     @property
     def commit(self) -> str | None:

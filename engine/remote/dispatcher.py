@@ -115,11 +115,15 @@ class Dispatcher:
             )
 
     def _request_field(self, job: Job) -> dict[str, Any]:
+        if isinstance(job, MergeCheck):
+            return {"merge": job}
+        mask, gate = self._gateway.mask, _gate_input_of(job)
+        gate = attrs.evolve(gate, messages=tuple(map(mask, gate.messages)))
         if isinstance(job, AttemptSpec):
-            mask = self._gateway.mask
             return {
                 "attempt": attrs.evolve(
                     job,
+                    gate=gate,
                     feedback=mask(job.feedback),
                     said=[mask(text) for text in job.said],
                     baseline=[
@@ -129,7 +133,7 @@ class Dispatcher:
                     history=None,
                 )
             }
-        return {"merge" if isinstance(job, MergeCheck) else "gate": job}
+        return {"gate": gate}
 
     async def _send_commits(self, job: Job) -> tuple[str, tuple[str, ...]]:
         """Send the bundle and the packs that lead to the job's commits, and return the digests."""

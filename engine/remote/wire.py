@@ -18,7 +18,7 @@ from missions import ForEach, Tests
 
 _Value = TypeVar("_Value")
 # Raise it with any change to these values, so that two builds of one version are told apart.
-_FORM = 6
+_FORM = 7
 _IS_SHA = attrs.validators.matches_re("[0-9a-f]{40,64}")
 
 

@@ -24,7 +24,7 @@ class _Activity:
     context: int | None = None  # the input tokens of the session's last request
     budget: int | None = None
     merging: bool = False
-    held: bool = False  # for an approval
+    held: bool = False  # for a person
     call_ended: bool = False  # `doing` is a tool call that has its result
     retrying: bool = False
 
@@ -61,6 +61,8 @@ class Board:
                     self._active[event.task] = _Activity("merging", at, merging=True)
             case e.ApprovalRequested():
                 self._active[event.task] = _Activity("paused", at, "waits for approval", held=True)
+            case e.QuestionAsked():
+                self._active[event.task] = _Activity("paused", at, f"asks: {event.text}", held=True)
             case _ if activity := self._active.get(event.task):
                 _note(activity, event)
 

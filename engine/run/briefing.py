@@ -4,7 +4,7 @@ import attrs
 
 from engine.briefing.facts import Briefing, OtherTask, Relation
 from engine.journal.events import CheckEnded
-from engine.journal.state import Evidence, Round, RunState
+from engine.journal.state import Evidence, Round, RunState, TaskState
 from engine.run.active_run import ActiveRun
 from engine.text import Mask, one_line
 from missions import Task
@@ -31,11 +31,20 @@ def gather(run: ActiveRun, task: Task, onto: str, *, has_earlier_work: bool) -> 
         other_count=len(run.tasks) - 1,
         has_earlier_work=has_earlier_work,
         last_message=judged.last_message if judged else "",
+        set_aside=_set_aside(task_state, mask),
         more_failures=tuple(
             attrs.evolve(check, reason=mask(check.reason), output=mask(check.output))
             for check in failures[1 : 1 + _MOST_FAILURES]
         ),
     )
+
+
+def _set_aside(task: TaskState, mask: Mask) -> tuple[str, ...]:
+    ended = task.attempts_since_retry
+    if not (ended and ended[-1].start_over):
+        return ()
+    failed = [each for each in ended if each.status == "failed"][-_MOST_FAILURES:]
+    return tuple(f"Attempt {each.attempt}: {one_line(mask(each.reason), 400)}" for each in failed)
 
 
 def _title(task: Task, mask: Mask) -> str:

@@ -11,7 +11,8 @@ from collections.abc import Awaitable, Callable, Sequence
 import trio
 
 from engine.errors import MACHINE_FAULTS
-from engine.journal.events import TaskEnded, TaskStarted
+from engine.jobs.last_message import awaiting_answer
+from engine.journal.events import QuestionAsked, TaskEnded, TaskStarted
 from engine.journal.failures import Failure, Status
 from engine.journal.state import TaskState
 from engine.run.active_run import ActiveRun
@@ -39,7 +40,7 @@ class Scheduler:
         self._schedule = Schedule(task.outline for task in begun_first)
         self._turns = ConflictTurns()
         self._slots_in_use = 0
-        self._held: set[str] = set()  # they wait for a person
+        self._held: set[str] = set()  # they wait for a person's approval or answer
         self._candidates: list[Candidate] = []  # they wait for a merge
         self._merging: list[Candidate] = []
         self._gather_until = 0.0
@@ -60,7 +61,7 @@ class Scheduler:
             # An answer that comes from now on is the next engine's.
             unanswered, self._held = self._held, set()
         for name in unanswered:
-            await self._end(name, awaiting_approval(self._state, self._state.tasks[name]))
+            await self._end(name, self._why_it_waits(self._state.tasks[name]))
 
     # Deciding what starts
 
@@ -130,7 +131,9 @@ class Scheduler:
             failure = await self._pass_gate(task) or await self._offer_for_merge(task)
         except MACHINE_FAULTS as error:  # The other tasks go on.
             failure = Failure("machine_error", str(error))
-        if failure:
+        if failure and failure.code == "awaiting_answer":
+            await self._hold_for_answer(task)
+        elif failure:
             await self._end(task.id, failure)
         self._slots_in_use -= 1
         self._changed.set()
@@ -155,9 +158,25 @@ class Scheduler:
         elif task.phase == "rejected":
             return rejection_of(task)
         else:
-            self._held.add(task.id)
-            self._turns.end(task.id)
+            self._hold(task)
         return None
+
+    async def _hold_for_answer(self, task: TaskState) -> None:
+        if task.open_question:
+            await self._run.recorder.record(QuestionAsked(task=task.id, text=task.open_question))
+        if task.open_question:  # The answer may have come meanwhile.
+            self._hold(task)
+        else:
+            self._schedule.again(task.id)
+
+    def _hold(self, task: TaskState) -> None:
+        self._held.add(task.id)
+        self._turns.end(task.id)
+
+    def _why_it_waits(self, task: TaskState) -> Failure:
+        if task.last and task.last.question:
+            return awaiting_answer(task.last.question)
+        return awaiting_approval(self._state, task)
 
     async def _as_candidate(self, task: TaskState) -> Candidate:
         gated = task.rounds[-1]

@@ -64,3 +64,6 @@ async def _take_in(
             run.answers.announce(name)
         case "say":
             await run.context.sessions.say(name, message.text)
+            task = run.state.addressee(name)
+            if task and task.last and task.last.question:
+                run.answers.announce(name)

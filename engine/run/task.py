@@ -6,12 +6,14 @@ import attrs
 
 from engine.jobs.attempt import AttemptSpec, commit_message, place_of, save_work
 from engine.jobs.executor import JobResult
+from engine.jobs.last_message import awaiting_answer
 from engine.jobs.rebase import rebase
 from engine.journal.events import AttemptEnded, AttemptStarted
 from engine.journal.failures import Failure
 from engine.journal.state import Round, TaskState
 from engine.run.active_run import ActiveRun
 from engine.run.briefing import gather
+from engine.run.stuck import repeats_itself, way_out
 from engine.text import counted
 from engine.workspace.checkout import Checkout
 from engine.workspace.copying import discard
@@ -41,7 +43,7 @@ async def run_task(run: ActiveRun, task: Task) -> Failure | None:
         if result is None:
             continue  # The job was lost with its machine. The executor bounds such tries.
         if result.failure and result.failure.status != "failed":
-            return result.failure  # It could not be judged, so the attempt stays open.
+            return result.failure  # It could not be judged, or it asks, so the attempt stays open.
         await end_attempt(run, task_state, result.failure)
     return None
 
@@ -68,6 +70,8 @@ async def _salvage(run: ActiveRun, task: Task, last: Round | None) -> None:
 
 async def _next_job(run: ActiveRun, task: Task, task_state: TaskState) -> JobResult | None:
     """Run the gate alone if a finished attempt waits for it, and else a worker and the gate."""
+    if task_state.open_question:
+        return JobResult(awaiting_answer(task_state.open_question))
     saved = await _latest_saved_round(run, task_state)
     is_open = saved is not None and saved is task_state.last and saved.ended is None
     if saved and is_open and saved.finished:
@@ -76,8 +80,10 @@ async def _next_job(run: ActiveRun, task: Task, task_state: TaskState) -> JobRes
 
 
 async def _latest_saved_round(run: ActiveRun, task_state: TaskState) -> Round | None:
-    """Return the latest round whose commit this machine has."""
+    """Return the latest round whose commit this machine has, unless the task has started over."""
     for each in reversed(task_state.rounds):
+        if each.ended and each.ended.start_over:
+            break
         if each.commit is None:
             continue
         if not each.withheld or await run.store.has(each.commit):
@@ -114,6 +120,7 @@ async def _run_attempt(
             start=point.start,
         )
     )
+    worker = run.context.roles.worker_for(task, task_state.attempts + 1)
     spec = AttemptSpec(
         task=task,
         onto=point.onto,
@@ -122,6 +129,8 @@ async def _run_attempt(
         feedback=f"{task_state.feedback}\n\n{point.advice}".strip(),
         baseline=[c for c in run.state.baseline.values() if c.status == "failed" and not c.holdout],
         said=task_state.said,
+        questions=tuple(task_state.questions),
+        questions_left=task_state.questions_left if worker.asks else None,
         history=history,
         resumed=resumed,
         conflicts=point.conflicts,
@@ -156,9 +165,11 @@ async def end_attempt(run: ActiveRun, task_state: TaskState, failure: Failure | 
 
 async def _failed_attempt(run: ActiveRun, task_state: TaskState, failure: Failure) -> AttemptEnded:
     signature = await _signature(run, task_state, failure)
-    since_retry = task_state.rounds[task_state.retried_at :]
-    earlier_signatures = {each.ended.signature for each in since_retry if each.ended}
-    if signature and signature in earlier_signatures:
+    sequel = None
+    if repeats_itself(task_state, signature):
+        task = run.tasks[task_state.id]
+        rungs = len(run.context.roles.ladder_for(task))
+        sequel = way_out(task_state, rungs, run.last_attempt_of(task))
         reason = f"stuck, with the same files and the same failure twice: {failure.reason}"
         failure = attrs.evolve(failure, code="stuck", reason=reason)
     return AttemptEnded(
@@ -169,7 +180,8 @@ async def _failed_attempt(run: ActiveRun, task_state: TaskState, failure: Failur
         reason=failure.reason,
         feedback=failure.feedback,
         signature=signature,
-        final=failure.code in ("stuck", "worker_gave_up"),
+        final=sequel == "end" or failure.code == "worker_gave_up",
+        start_over=sequel == "start_over",
     )
 
 

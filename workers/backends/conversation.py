@@ -1,6 +1,6 @@
 """What a session's model is shown: its task, a summary of old turns, and the recent ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import attrs
 
@@ -59,6 +59,17 @@ class Conversation:
             answered.add(message.call_id)
         return []
 
+    def unheard(self, messages: Iterable[str]) -> list[str]:
+        """Those of a person's messages that are not in it yet."""
+        heard = [*self.summary.said, *_said_in(self.recent)]
+        missing = []
+        for text in messages:
+            if text in heard:
+                heard.remove(text)  # The same words may be said twice.
+            else:
+                missing.append(text)
+        return missing
+
     def add(self, message: Message) -> None:
         self.recent.append(message)
         if self._saved_in:
@@ -66,7 +77,7 @@ class Conversation:
 
     def compact(self, summary: str, old: Sequence[Message], kept: Sequence[Message]) -> None:
         """`summary` now stands for the last summary and for `old`."""
-        said = [message.text for message in old if isinstance(message, User) and message.steering]
+        said = _said_in(old)
         self.summary = Summary(
             summary, self.summary.turns + _turns_in(old), (*self.summary.said, *said)
         )
@@ -127,6 +138,10 @@ def _without_media(message: Message) -> Message:
     if isinstance(message, Result) and message.media:
         return attrs.evolve(message, output=f"{message.output}\n{_REFUSED_MEDIA}", media=())
     return message
+
+
+def _said_in(messages: Sequence[Message]) -> list[str]:
+    return [message.text for message in messages if isinstance(message, User) and message.steering]
 
 
 def _turns_in(messages: Sequence[Message]) -> int:

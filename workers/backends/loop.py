@@ -19,6 +19,7 @@ from workers.errors import out_of_turns
 from workers.events import Notice, ToolCall, ToolResult
 from workers.session import Ending, Progress, SessionSpec
 from workers.tools import repeats
+from workers.tools.ask import questions_in
 from workers.tools.dispatch import (
     Toolbox,
     check_tool_settings,
@@ -27,7 +28,7 @@ from workers.tools.dispatch import (
 )
 from workers.tools.results import ToolError, failed
 from workers.wire.jsontext import clean, is_torn
-from workers.wire.messages import Assistant, Call, User
+from workers.wire.messages import Assistant, Call, Result, User
 
 _CUT_CALL = (
     "this turn was cut off, or a call's arguments were not whole JSON, so none of its calls "
@@ -35,7 +36,7 @@ _CUT_CALL = (
 )
 _CUT_TEXT = "Your reply was cut off at the output limit. Answer again, more briefly."
 _INTERRUPTED = "the session was interrupted here. Check whether this call took effect."
-_SAFE_TO_REPEAT = ("read_file", "list_files", "search", "write_file")
+_SAFE_TO_REPEAT = ("read_file", "list_files", "search", "write_file", "ask")
 
 
 class ToolBackend(Backend):
@@ -113,6 +114,7 @@ class ToolLoop:
         self._progress.turns = conversation.turns
         if conversation.turns:
             self._progress.emit(Notice(f"resuming after turn {conversation.turns}"))
+        self._progress.inbox[:0] = conversation.unheard(map(clean, self._spec.messages))
         in_order = True  # a later call may rest on one whose effect is unknown
         for call in conversation.unanswered():
             in_order = in_order and call.name in _SAFE_TO_REPEAT
@@ -122,7 +124,15 @@ class ToolLoop:
                 self._add(User(_CUT_TEXT))
             case [*_, Assistant() as last]:
                 return self._end_with(last)
+            case [*earlier, Result()] if not self._progress.inbox:
+                turns = [message for message in earlier if isinstance(message, Assistant)]
+                return self._end_with_question(turns[-1])
         return None
+
+    def _end_with_question(self, turn: Assistant) -> Ending | None:
+        """End the session if the turn, whose calls have their results, asked a person something."""
+        question = questions_in(turn.calls) if self._spec.may_ask and _is_whole(turn) else ""
+        return Ending(f"QUESTION: {question}") if question else None
 
     def _end_with(self, turn: Assistant) -> Ending | None:
         """End the session with a turn that made no call, unless there is more to tell its model."""
@@ -140,7 +150,7 @@ class ToolLoop:
         """Run a turn's calls in order. A valid answer ends the session before any of them."""
         answer = self._spec.answer
         refusals = {}
-        if turn.cut or any(map(_is_torn, turn.calls)):
+        if not _is_whole(turn):
             refusals = dict.fromkeys(turn.calls, _CUT_CALL)
         elif answer and (offers := [call for call in turn.calls if call.name == answer.name]):
             try:
@@ -162,6 +172,8 @@ class ToolLoop:
             self._progress.emit(ToolResult(call.id, call.name, result.output, result.failed))
             asked = json.dumps(arguments, sort_keys=True)
             seen.append((call.name, asked, result.output, result.media))
+        if ending := self._end_with_question(turn):
+            return ending
         self._watch_for_repeats(tuple(seen))
         return None
 
@@ -190,8 +202,8 @@ def _arguments(call: Call) -> dict[str, Any] | None:
         return None
 
 
-def _is_torn(call: Call) -> bool:
-    return is_torn(call.arguments.strip() or "{}")
+def _is_whole(turn: Assistant) -> bool:
+    return not (turn.cut or any(is_torn(call.arguments.strip() or "{}") for call in turn.calls))
 
 
 def _replayable(call: Call) -> Call:

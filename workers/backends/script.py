@@ -18,6 +18,7 @@ from workers.backends.loop import ToolBackend, ToolLoop
 from workers.errors import SetupError
 from workers.events import Text
 from workers.session import Ending, Progress, SessionSpec
+from workers.tools.ask import questions_in
 from workers.tools.dispatch import open_toolbox
 from workers.wire.jsontext import MAX_DEPTH, TooDeep, check_depth, clean
 from workers.wire.messages import Assistant, Call, User
@@ -40,7 +41,9 @@ class ScriptBackend(ToolBackend):
     async def run(self, spec: SessionSpec, progress: Progress) -> Ending:
         attempts = spec.agent.replay
         turns = attempts[min(max(spec.attempt, 1), len(attempts)) - 1]
-        replay, conversation = _Replay(turns, progress), Conversation(User(spec.prompt))
+        asking = [number for number, turn in enumerate(turns, 1) if questions_in(turn.calls)]
+        played = max(asking[: spec.answered], default=0)  # it goes on after an answered question
+        replay, conversation = _Replay(turns[played:], progress), Conversation(User(spec.prompt))
         async with open_toolbox(spec, replay) as toolbox:
             return await ToolLoop(spec, progress, toolbox, replay, conversation).run()
 

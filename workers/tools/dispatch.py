@@ -18,6 +18,7 @@ from workers.errors import SetupError
 from workers.gateway.secrets.restoring import Withheld
 from workers.session import SessionSpec
 from workers.tools import hooks
+from workers.tools.ask import ASK, acknowledge
 from workers.tools.base import Tool, ToolCaller, ToolContext
 from workers.tools.confined import ConfinedFolder
 from workers.tools.editing import edit_file, write_file
@@ -46,9 +47,13 @@ class Toolbox:
         self.specs = tuple(t.spec for name, t in self._tools.items() if self._rules.offers(name))
         if spec.answer:
             self.specs += (spec.answer.tool,)
+        if spec.may_ask:
+            self.specs += (ASK,)
 
     async def call(self, call: Call) -> Result:
         await trio.lowlevel.checkpoint_if_cancelled()
+        if self._spec.may_ask and call.name == ASK.name:
+            return acknowledge(call)
         try:
             tool = self._find(call.name)
             meant = conform(parse_arguments(call), tool.spec.schema)

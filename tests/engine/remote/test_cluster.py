@@ -7,9 +7,10 @@ import uuid
 import pytest
 
 from tests.bench.crashes import CAP, PRICE, TASKS, worker
+from tests.engine.run.test_questions import ASKER
 from tests.engine.run.test_stopping import running
 from tests.support.cluster import Fleet, TemporalServer, s3_server
-from tests.support.missions import MEND, PASS, wait_until
+from tests.support.missions import MEND, PASS, command, wait_until
 from tests.support.model_server import Reply, Tokens, call
 
 pytestmark = pytest.mark.slow
@@ -86,6 +87,19 @@ def test_two_workers_deliver_the_local_tree_through_s3_and_no_key_travels(
     assert not any(b"made-up-of" in path.read_bytes() for path in kept if path.is_file())
 
     assert project.git("diff", ran.branch, project.run(**mission).branch) == ""
+
+
+def test_a_ladder_and_a_question_travel_and_a_secret_in_the_answer_does_not(project, fleet):
+    secret = project.env["DB_PASSWORD"] = "a-named-secret-42"
+    fleet.add_worker()
+    tasks = [{"id": "a", "worker": [command("true"), command(ASKER, ask=True)]}]
+    ran = project.run(None, *fleet.flags, tasks=tasks, gateway={"mask": ["DB_PASSWORD"]})
+    assert (ran.code, ran.task["code"], ran.task["attempts"]) == (5, "awaiting_answer", 1), ran
+    project.engine("say", project.out, "a", f"Use plus. {secret}")
+    ran = project.resume()
+    assert ran.code == 0, ran
+    assert [each["did_the_work"] for each in ran.task["rungs"]] == [False, True]
+    assert subprocess.run(["grep", "-rqF", secret, fleet.store]).returncode == 1
 
 
 def test_no_secret_enters_the_store_in_a_repairs_prompt_or_an_item(project, fleet):

@@ -1,0 +1,106 @@
+"""A list of workers, of which attempt n uses the nth."""
+
+import json
+
+import pytest
+
+from engine.agents.roles import ResolvedRoles
+from engine.journal.events import AttemptEnded, Outline
+from engine.journal.state import Round, TaskState
+from engine.remote.wire import decode, encode
+from engine.run.stuck import way_out
+from missions import MissionError, Role, Roles, Task, expand_task, parse_mission
+from tests.support.missions import FIX, MEND, command
+from tests.support.model_server import Reply, Tokens
+
+LOCAL = {"base_url": "http://127.0.0.1:9"}
+
+
+def mission_with(worker, **keys):
+    models = dict.fromkeys("abc", LOCAL)
+    data = {"goal": "g", "checks": ["true"], "models": models, "roles": {"worker": worker}, **keys}
+    return parse_mission(json.dumps(data, indent=1).encode(), "mission.yaml")
+
+
+def resolved(mission, *overrides):
+    return ResolvedRoles(mission, overrides, lambda path: path)
+
+
+def test_the_released_names_give_the_first_rung():
+    own = [{"model": "b"}, {"model": "${{ item }}"}]
+    mission = mission_with(
+        [{"model": "a"}, {"model": "b"}], tasks=[{"id": "t", "for_each": ["c"], "worker": own}]
+    )
+    (task,) = expand_task(mission.tasks[0], ["c"])
+    assert (mission.roles.worker.model, task.worker.model) == ("a", "b")
+    assert [role.model for role in task.ladder] == ["b", "c"]
+    assert decode(json.loads(json.dumps(encode(task))), Task) == task
+    assert Roles(worker=Role()).ladder == (Role(),)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "models"), [((), "abb"), (("worker=c",), "ccc"), (("c",), "ccc")]
+)
+def test_the_rung_of_each_attempt(overrides, models):
+    roles = resolved(mission_with([{"model": "a"}, {"model": "b"}]), *overrides)
+    assert "".join(roles.worker_for(Task(id="t"), n).model for n in (1, 2, 3)) == models
+    assert len(roles.all) == len(set(models))
+
+
+@pytest.mark.parametrize(
+    "second",
+    [{"model": "nope"}, {"backend": "single", "model": "a"}, "b", None],
+)
+def test_a_fault_of_a_later_rung_is_found(second):
+    ladder = [{"model": "a"}, second] if second else []
+    with pytest.raises(MissionError):
+        resolved(mission_with(ladder))
+
+
+@pytest.mark.parametrize(
+    ("attempt", "rungs", "last", "started_over", "expected"),
+    [
+        (2, 1, 5, False, "end"),
+        (2, 3, 3, False, "climb"),
+        (2, 3, 2, False, "end"),
+        (2, 2, 3, False, "start_over"),
+        (3, 2, 3, False, "end"),
+        (3, 2, 9, True, "end"),
+    ],
+)
+def test_the_way_out_of_being_stuck(attempt, rungs, last, started_over, expected):
+    ended = AttemptEnded(attempt=attempt - 1, status="failed", start_over=started_over)
+    rounds = [Round(1, attempt - 1, "onto", "start", ended=ended)]
+    task = TaskState(Outline(id="t"), "sole", rounds=rounds, attempts=attempt - 1)
+    assert way_out(task, rungs, last) == expected
+
+
+@pytest.mark.slow
+def test_a_stuck_task_climbs_and_then_starts_over(project):
+    wrong = command("echo wrong > dead-end")
+    last = command(f"test -e dead-end || {{ grep -q '^Attempt 3: ' && {MEND}; }}")
+    ran = project.run(roles={"worker": [wrong, wrong, last]}, limits={"attempts": 4})
+    assert ran.code == 0, ran
+    assert project.changed(ran.branch) == ["calc.py"]
+    used = [(each["attempts"], each["did_the_work"]) for each in ran.task["rungs"]]
+    assert used == [([1], False), ([2], False), ([3, 4], True)]
+    assert "dead-end" in project.engine("diff", project.out, "--attempt", "3").stdout
+
+
+@pytest.mark.slow
+def test_each_rung_has_its_own_cost(project, server):
+    server.always("cheap", Reply(text="Done.", usage=Tokens(1000, 0)))
+    server.queue("dear", Reply(calls=[FIX], usage=Tokens(1000, 0)))
+    server.queue("dear", Reply(text="Done.", usage=Tokens(1000, 0)))
+    models = {
+        name: {"base_url": server.url, "price": {"input": price, "output": price}}
+        for name, price in (("cheap", 1), ("dear", 10))
+    }
+    keys = {"models": models, "roles": {"worker": [{"model": name} for name in models]}}
+    ran = project.run(**keys)
+    assert ran.code == 0, ran
+    assert [each["usage"]["cost_usd"] for each in ran.task["rungs"]] == [0.001, 0.02]
+
+    models["dear"] = {"base_url": "https://models.invalid"}  # which has no price
+    checked = project.engine("check", project.mission(**keys, limits={"cost": 1}))
+    assert (checked.code, "dear" in checked.stderr) == (2, True), checked
