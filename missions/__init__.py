@@ -3,6 +3,7 @@
 from missions.decoding import decode_text
 from missions.fanout import expand_task
 from missions.faults import Fault, MissionError
+from missions.lint import placed_rungs
 from missions.loader import load_mission, override_limits, parse_mission
 from missions.model import (
     Check,
@@ -60,6 +61,7 @@ __all__ = [
     "override_limits",
     "parse_mission",
     "parse_plan",
+    "placed_rungs",
     "plan_schema",
     "read_yaml",
     "render_plan",

@@ -189,13 +189,18 @@ class Role:
     fallback: tuple[Name, ...] = _key("Models to turn to when the provider is down.", ())
     login: bool = _key("A CLI uses its own sign-in in place of a key.", False)
     approve: bool = _key("On the planner: hold the plan for a person.", False)
+    ask: bool = _key("On a worker: it may pause its task to ask a person.", False)
+
+
+# The file may give a list. The field is then its first role, and `higher_rungs` has the others.
+FirstRung = Annotated[Role, "ladder"]
 
 
 @attrs.frozen(kw_only=True)
 class Roles:
     """Who works, who judges and who plans."""
 
-    worker: Role | None = _key("Does the work.", None)
+    worker: FirstRung | None = _key("Does the work. In a list, attempt n uses the nth.", None)
     validators: tuple[Role, ...] = _key(
         "One judge or several. All must pass.", (), spelled="validator"
     )
@@ -203,6 +208,11 @@ class Roles:
         "Judges again after a pass (the first model validator). `none` turns it off.", None
     )
     planner: Role | None = _key("Writes the tasks when the mission lists none.", None)
+    higher_rungs: tuple[Role, ...] = ()
+
+    @property
+    def ladder(self) -> tuple[Role, ...]:
+        return (self.worker, *self.higher_rungs) if self.worker else ()
 
 
 @attrs.frozen(kw_only=True)
@@ -230,13 +240,18 @@ class Task:
     setup: Command | None = _key("Runs after the mission's `setup`.", None)
     paths: tuple[Glob, ...] = _key("The only files that it may touch (any).", ())
     tests: Tests | None = _key("Its own `tests`. All but `may_change` is inherited.", None)
-    worker: Role | None = _key("Replaces `roles.worker`.", None)
+    worker: FirstRung | None = _key("Replaces `roles.worker`: a role, or a list.", None)
+    higher_rungs: tuple[Role, ...] = ()
     lock: Name | None = _key("Tasks with the same lock run one after another.", None)
     optional: bool = _key("If it does not pass, the run goes on without it.", False)
     approve: bool = _key("Hold its merge for a person.", False)
     # Set by `expand_task`: the text for ENGINE_ITEM, and the id of the task that fanned out.
     item: str | None = None
     group: str | None = None
+
+    @property
+    def ladder(self) -> tuple[Role, ...]:
+        return (self.worker, *self.higher_rungs) if self.worker else ()
 
 
 @attrs.frozen(kw_only=True)

@@ -59,6 +59,7 @@ class SessionRecorder:
                         backend=backend,
                         model=model,
                         steerable=self._role.is_steerable,
+                        rung=self._role.rung,
                     )
                 )
             case workers.ToolCall(call, name, arguments):

@@ -59,6 +59,8 @@ class SessionRunner:
         env: Mapping[str, str] | None = None,
         history: Path | None = None,
         messages: Sequence[str] = (),
+        may_ask: bool = False,
+        answered: int = 0,
     ) -> tuple[str, Outcome]:
         """Run a session, and return its id and outcome. All its processes have ended by then.
 
@@ -92,12 +94,13 @@ class SessionRunner:
                     attempt=attempt,
                     history=history if backend.capabilities.resume else None,
                     headroom=self._headroom(role),
+                    messages=tuple(messages),
+                    may_ask=may_ask,
+                    answered=answered,
                 )
                 async with backend.start(spec) as session:
                     if task and role.is_steerable:
                         self._steerable[task] = session
-                        for message in messages:
-                            await session.send(message)
                     async for event in session:
                         await events.write(event)
         finally:

@@ -266,6 +266,7 @@ class AttemptSaved(Event):
     withheld: bool = False  # it holds a secret, so the run's folder has no copy
     unresolved: tuple[str, ...] = ()  # conflicts with no markers, which the worker left alone
     last_message: str = ""  # the worker's, for people and the next attempt, and never for a judge
+    question: str = ""  # which it stopped to ask a person; never for a judge either
 
 
 @_event("attempt.ended", durable=True)
@@ -280,6 +281,7 @@ class AttemptEnded(Event):
     feedback: str = ""
     signature: str | None = None  # the same for the same tree with the same failure
     final: bool = False  # another attempt would not help
+    start_over: bool = False  # the next attempt does not get its files
 
 
 @_event("task.returned", durable=True)
@@ -435,6 +437,14 @@ class ApprovalRequested(Event):
     pass
 
 
+@_event("question.asked", folded=False)
+@attrs.frozen(kw_only=True)
+class QuestionAsked(Event):
+    """The task waits for the answer to the question of its `attempt.saved`."""
+
+    text: str
+
+
 @_event("message", durable=True)
 @attrs.frozen(kw_only=True)
 class Message(Event):
@@ -515,6 +525,7 @@ class SessionStarted(Event):
     backend: str
     model: str | None
     steerable: bool = False  # it takes a person's messages while it runs
+    rung: int | None = None  # of a worker's ladder, from 1
 
 
 @_event("session.text", folded=False)

@@ -51,6 +51,7 @@ Code = Literal[
     "need_not_met",
     # People
     "awaiting_approval",
+    "awaiting_answer",
     "rejected",
     "cancelled",
     "signal",
@@ -77,6 +78,7 @@ _UNFINISHED: dict[Code, Unfinished] = {
     "context_limit": "budget",
     "time_limit": "budget",
     "awaiting_approval": "paused",
+    "awaiting_answer": "paused",
     "cancelled": "interrupted",
     "signal": "interrupted",
 }

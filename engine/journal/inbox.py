@@ -70,6 +70,8 @@ def post_message(folder: RunFolder, kind: MessageKind, task: str | None, text: s
         task = PLAN if task == "planner" and task not in state.tasks else task
         _ensure_addressee(state, kind, task)
         addressee = state.addressee(task)
+        if kind == "say" and addressee and addressee.open_question and not text.strip():
+            raise Refusal(f"The answer is empty. The worker of {task} waits for some text.")
         if kind == "approve" and addressee:
             granted = waivers_to_approve(state, addressee)
         for_the_plan = kind == "approve" and addressee is None

@@ -79,8 +79,8 @@ class MissionSource:
 
 
 def all_roles(mission: Mission) -> list[Role]:
-    roles, own = mission.roles, (task.worker for task in mission.tasks)
-    everyone = (roles.worker, roles.planner, roles.confirmer, *roles.validators, *own)
+    roles, own = mission.roles, (role for task in mission.tasks for role in task.ladder)
+    everyone = (*roles.ladder, roles.planner, roles.confirmer, *roles.validators, *own)
     return [role for role in everyone if isinstance(role, Role)]
 
 

@@ -11,6 +11,8 @@ def acknowledgement(now: Situation, kind: MessageKind, name: str | None) -> str:
     """Say when the message takes effect. Only one that does so at once is called sent."""
     if now.live:
         task = now.state.addressee(name)
+        if kind == "say" and task and _is_an_answer(now, task):
+            return "Sent. The worker goes on with your answer."
         return _to_a_live_task(now.state, task) if kind == "say" and task else _SENT
     resume = resume_command(now)
     if resume is None:
@@ -18,6 +20,13 @@ def acknowledgement(now: Situation, kind: MessageKind, name: str | None) -> str:
     if kind == "reject" and "--retry-failed" not in resume.command:
         return f"Saved. The run then fails, once it is resumed: {resume.command}"
     return f"Saved. It takes effect with: {resume.command}"
+
+
+def _is_an_answer(now: Situation, task: TaskState) -> bool:
+    if now.has_unread_say(task.id):
+        return task.open_question is not None
+    latest = len(task.said) - 1  # The engine has taken the message in already.
+    return any(each.position == latest and not each.gave_up for each in task.questions)
 
 
 def _to_a_live_task(state: RunState, task: TaskState) -> str:

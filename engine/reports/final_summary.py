@@ -17,6 +17,8 @@ from engine.reports.evidence_lines import criteria_rows, finding_rows, ground_ro
 from engine.reports.next_commands import Situation
 from engine.reports.outlook import outlook_of
 from engine.reports.progress import describe_check, describe_step
+from engine.reports.questions import question_rows
+from engine.reports.rungs import rung_rows
 from engine.reports.steps import FINDINGS, CheckList, gate_details, notes_of
 from engine.reports.styled import HANG, Line, Styled, bold, by_status, dim, joined, table
 from engine.reports.waiver_lines import summary_rows
@@ -46,6 +48,8 @@ def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> l
     rows += summary_rows(state)
     rows += ground_rows(state)
     rows += account_rows(state)
+    rows += question_rows(state)
+    rows += rung_rows(state)
     rows += [("merge?", [outlook.may_merge])] if outlook.may_merge else []
     rows += [("remedy", [remedy]) for remedy in outlook.remedies]
     rows.append(("spent", [f"{describe_usage(state.usage)}, {duration(state.elapsed)}"]))

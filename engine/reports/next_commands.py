@@ -14,6 +14,7 @@ from engine.journal.outcome import obstacles
 from engine.journal.state import PLAN, RunState
 from engine.reports import remedies
 from engine.reports.evidence import changed_nothing
+from engine.reports.questions import open_questions
 from engine.text import counted, duration
 
 _MOST_ASKED = 3  # tasks that get commands of their own
@@ -119,6 +120,9 @@ def _commands_for_a_person(now: Situation) -> Iterator[NextCommand]:
             yield NextCommand(f"engine show {run} {PLAN}", "read the plan")
             yield NextCommand(f"engine approve {run} {PLAN}", "let it go on")
         return
+    asking = [name for name in open_questions(state) if not now.has_unread_say(name)]
+    for name in asking[:_MOST_ASKED]:
+        yield NextCommand(f"engine say {run} {shlex.quote(name)} '...'", "answer its question")
     held = [task for task in state.tasks.values() if task.held and not now.unread_answer(task.id)]
     if any(waivers_to_approve(state, task) for task in held):
         yield NextCommand(f"engine show {run} --waivers", "read each waiver in full")

@@ -1,5 +1,6 @@
 """A line for each event that a person would want to see."""
 
+import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -81,6 +82,11 @@ def event_lines(event: e.Event) -> list[Line]:
             return [["back to its worker", _because(event.reason)]]
         case e.ApprovalRequested():
             return [[Styled("waits for approval", "yellow")]]
+        case e.QuestionAsked():
+            hint = f"answer with: engine say DIR {shlex.quote(_short(event.task or ''))} '...'"
+            return [[Styled("asks", "yellow"), f": {one_line(event.text, 3000)}"], [dim(hint)]]
+        case e.AttemptEnded(start_over=True):
+            return [["is stuck, so it starts over without its files"]]
         case e.Message():
             sender = f" from {one_line(event.by, 60)}" if event.by else ""
             return [[Styled(event.kind, "cyan"), sender, _because(event.text)]]

@@ -21,6 +21,7 @@ from engine.journal.state import CONFIRMER, Evidence, RunState, TaskState
 from engine.reports import shapes
 from engine.reports.findings import with_reproduced
 from engine.reports.headline import headline
+from engine.reports.rungs import RungUse, rungs_of
 from engine.reports.selection import FINAL
 from engine.reports.steps import notes_of
 from workers import Usage
@@ -30,6 +31,7 @@ def result_of(state: RunState, *, live: bool) -> shapes.Result:
     """Return how the run stands. One that has not ended has no exit code."""
     ended = state.ended
     status, _ = state.standing(live=live)
+    rungs = rungs_of(state)
     return {
         "format": FORMAT,
         "run": state.id,
@@ -48,7 +50,7 @@ def result_of(state: RunState, *, live: bool) -> shapes.Result:
             kind: {name: _usage(usage) for name, usage in table.items()}
             for kind, table in spend_of(state).items()
         },
-        "tasks": [_task(state, task) for task in state.tasks.values()],
+        "tasks": [_task(state, task, rungs.get(task.id, [])) for task in state.tasks.values()],
         "final": _final(state),
         "validators": _validators(state),
         "warnings": list(state.warnings),
@@ -90,16 +92,28 @@ def _usage(usage: Usage) -> shapes.UsageJson:
     return shaped
 
 
-def _task(state: RunState, task: TaskState) -> shapes.TaskJson:
+def _task(state: RunState, task: TaskState, rungs: list[RungUse]) -> shapes.TaskJson:
     gates = [each.evidence for each in task.rounds] or [Evidence()]
     return {
         "id": task.id,
-        "status": task.status,
+        "status": "paused" if task.open_question else task.status,
         "attempts": task.attempts,
         "optional": task.outline.optional,
         "account": task.account,
+        "questions": [{"question": q.text, "answer": task.answer_to(q)} for q in task.questions],
+        "rungs": [_rung(use) for use in rungs],
         **_gate(task.code, task.reason, task.commit, gates),
         "waivers": [_waiver(each) for each in waivers_of_task(state, task)],
+    }
+
+
+def _rung(use: RungUse) -> shapes.RungJson:
+    return {
+        "rung": use.rung,
+        "agent": use.agent,
+        "attempts": list(use.attempts),
+        "usage": _usage(use.usage),
+        "did_the_work": use.did_the_work,
     }
 
 

@@ -119,6 +119,23 @@ class GateJson(TypedDict):
     verdicts: list[Verdict]
 
 
+class QuestionJson(TypedDict):
+    """What a worker asked, or why it gave up. `answer` is null until a person gives one."""
+
+    question: str
+    answer: str | None
+
+
+class RungJson(TypedDict):
+    """What one rung of a ladder did for a task. `attempts` has their numbers."""
+
+    rung: int
+    agent: str
+    attempts: list[int]
+    usage: UsageJson
+    did_the_work: bool
+
+
 class TaskJson(GateJson):
     """`verdicts` are those of every attempt. The other lists are those of the last."""
 
@@ -127,6 +144,8 @@ class TaskJson(GateJson):
     attempts: int
     optional: bool
     account: NotRequired[str]  # the worker's last message, which nobody has checked
+    questions: NotRequired[list[QuestionJson]]
+    rungs: NotRequired[list[RungJson]]
 
 
 class FinalGateJson(GateJson):

@@ -66,7 +66,7 @@ async def run_phases(run: ActiveRun, ignored: Sequence[str]) -> None:
 def _prepare_workers(run: ActiveRun) -> None:
     """Resolve each task's own role, so that a fault in one shows now and not hours later."""
     for task in run.tasks.values():
-        run.context.roles.worker_for(task)
+        run.context.roles.ladder_for(task)
 
 
 async def _run_tasks(run: ActiveRun) -> None:

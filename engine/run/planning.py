@@ -162,10 +162,12 @@ def _repair_task(run: ActiveRun) -> Task:
     # Masked as a resume would find it, since a prompt may go to another machine.
     feedback = run.mask(run.state.final.feedback) or _NOT_GRANTED
     others = list(run.tasks.values())
+    ladder = () if run.context.roles.worker else others[-1].ladder
     return Task(
         id=REPAIR,
         prompt=render("repair", goal=run.context.mission.goal, feedback=feedback),
-        worker=None if run.context.roles.worker else others[-1].worker,
+        worker=ladder[0] if ladder else None,
+        higher_rungs=ladder[1:],
         approve=any(task.approve for task in others),  # It could undo what a person agreed to.
     )
 
