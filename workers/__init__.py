@@ -61,6 +61,7 @@ if TYPE_CHECKING:
     from workers.session import SessionSpec as SessionSpec
     from workers.shell import Shell as Shell
     from workers.tokens import estimate_tokens as estimate_tokens
+    from workers.tools.dependencies import UPDATE_PROGRAM as UPDATE_PROGRAM
     from workers.tools.dispatch import may_run_commands as may_run_commands
 else:
     __all__, __getattr__, __dir__ = lazy_exports(__name__)

@@ -147,6 +147,7 @@ class Briefer:
             ports=mission.sandbox.ports,
             workdir=mission.workdir,
             setup=[command.text for command in setup],
+            update=mission.dependencies.update,
             setup_downloads=mission.sandbox.setup_hosts != (),
             services=[service.run.text for service in mission.services],
         )

@@ -16,6 +16,7 @@ from engine.journal.recorder import Recorder
 from engine.preflight.prepare import Options
 from engine.preflight.source import all_roles
 from engine.text import Mask
+from engine.workspace.credentials import setup_credentials
 from missions import Mission, MissionError
 from workers import (
     Gateway,
@@ -102,7 +103,10 @@ def _secrets(mission: Mission) -> list[str]:
     variables = {*usual, *(entry.key_env or "" for entry in mission.models.values())}
     keys = (os.environ.get(name, "").strip() for name in variables)
     masked = (os.environ.get(name) for name in mission.gateway.mask)
-    return [*filter(could_be_key, keys), *filter(None, masked)]
+    # A worker decides what `dependencies` runs with these.
+    has_dependencies = mission.dependencies.install or mission.dependencies.update
+    credentials = setup_credentials(mission) if has_dependencies else []
+    return [*filter(could_be_key, keys), *filter(None, masked), *credentials]
 
 
 def _keep_keys_out(mission: Mission, roles: ResolvedRoles) -> None:

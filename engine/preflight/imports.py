@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 import attrs
 
-from engine.checks.bound import BoundCheck
+from engine.checks.bound import BoundCheck, setup_for
 from engine.checks.result import variant
 from engine.checks.runner import CheckRunner
 from engine.runners import is_runner_config, is_test_path
@@ -128,7 +128,7 @@ async def _is_installed_by_setup(
     """Whether the installed copy is one that only `setup` brings, and so each commit's own."""
     if mission.setup is None:
         return False
-    async with workspace.checkout(base, ()) as checkout:
+    async with workspace.checkout(base, setup_for(mission)[:-1]) as checkout:
         found = await ask_python(workspace.policies, checkout, (), [module.name])
     return not any(python.origins[module.name] for python in found)
 

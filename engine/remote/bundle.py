@@ -8,6 +8,7 @@ from pathlib import Path
 from engine.errors import Refusal
 from engine.journal.events import Event, RunStarted
 from engine.journal.folder import RunFolder
+from engine.preflight.cache import cache_for, shared_cache
 from engine.preflight.prepare import (
     Options,
     Prepared,
@@ -61,6 +62,7 @@ async def send_bundle(
         object_format=store.object_format,
         author=store.author,
         git_files=git_files,
+        no_cache=prepared.options.no_cache,
     )
     return await shared.put_json(encode(bundle))
 
@@ -93,17 +95,18 @@ async def unpack_bundle(
         mission,
         Path(bundle.top),
         store.objects,
-        (work.parent,),
+        (work.parent, shared_cache().folder),
         (),
         cutter=cutter,
         on_refused=partial(post_host_refused, post),
     )
+    cache = cache_for(work, no_cache=bundle.no_cache)
     return Prepared(
         source=source,
         options=options,
         roles=roles,
         workspace=Workspace(
-            work, store, policies, bundle.ignored, partial(post_setup_started, post)
+            work, store, policies, bundle.ignored, partial(post_setup_started, post), cache
         ),
         archive=Archive(store, work, None),
         base=Base(bundle.base, None),

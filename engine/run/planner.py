@@ -137,7 +137,7 @@ async def _planner_prompt(
         waivers=mission.tests.waivers,
         may_change=mission.tests.may_change,
         needs_fail_to_pass="fail_to_pass" in mission.require,
-        has_setup=mission.setup is not None,
+        has_setup=bool(setup_for(mission)),
         may_set_up=not mission.setup and not mission.checks,
         faults=objection.faults,
         untested_plan=objection.untested_plan,

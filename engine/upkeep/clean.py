@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Literal
 
 import attrs
 import psutil
@@ -14,6 +15,7 @@ from engine.errors import Refusal
 from engine.journal.codec import replay
 from engine.journal.folder import RUNS, RunFolder, cache_folder
 from engine.journal.inbox import waiting_messages
+from engine.preflight.cache import shared_cache
 from engine.upkeep.apply import applied_mark
 from sandbox import remove_tree
 
@@ -25,7 +27,7 @@ _LIVE = "it is running"
 @attrs.frozen
 class Decision:
     path: Path
-    is_run: bool
+    kind: Literal["run", "leftover", "cached"]
     kept: str | None = None  # why it stays
 
     @property
@@ -47,19 +49,25 @@ class Cleaner:
                         waiting.remove()  # its text is in the cache
                     self._remove(folder.work_folder())
                     self._remove(folder.path)
-            yield Decision(folder.path, True, kept)
+            yield Decision(folder.path, "run", kept)
 
     def leftovers(self) -> Iterator[Decision]:
         cache = cache_folder()
         for path in (*_inside(cache), *_inside(Path(tempfile.gettempdir()))):
             if (found := _SCRATCH.fullmatch(path.name)) and _is_abandoned(path, int(found[1])):
                 self._remove(path)
-                yield Decision(path, False)
+                yield Decision(path, "leftover")
         for work in _inside(cache / "work"):
             yield from self._work(work)
         for link in _inside(cache / "latest"):
             if not link.exists():
                 self._remove(link)
+
+    def cached(self) -> Iterator[Decision]:
+        cache = shared_cache()
+        for entry in cache.entries():
+            if cache.remove(entry, dry_run=self.dry_run):
+                yield Decision(entry, "cached")
 
     def _work(self, work: Path) -> Iterator[Decision]:
         """Its store and checkouts are made again on `resume`. Only a worker's files are not."""
@@ -72,7 +80,7 @@ class Cleaner:
             kept = self._unless_forced(_unsaved(work))
             if kept is None:
                 self._remove(work)
-        yield Decision(work, False, kept)
+        yield Decision(work, "leftover", kept)
 
     def _hold(self, folder: RunFolder, stack: ExitStack) -> str | None:
         """Take the run's lock, so that no engine resumes it meanwhile."""

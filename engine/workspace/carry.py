@@ -1,14 +1,14 @@
 """The git-ignored files that checkouts need, each checkout with its own private view of them."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 import attrs
 import trio
 
 from engine.globs import Globs
-from engine.workspace.copying import copy, discard, mentions, relocate
+from engine.workspace.copying import copy, discard, is_way_clear, mentions, relocate
 from sandbox import Sandbox
 
 # Folders that are carried unasked, and where each keeps its programs.
@@ -17,6 +17,20 @@ DEPENDENCIES = {".venv": "bin", "node_modules": ".bin"}
 
 def is_in_dependencies(path: str) -> bool:
     return not DEPENDENCIES.keys().isdisjoint(path.split("/"))
+
+
+def program_folders(
+    workdir: str, lent: Sequence[str] = (), is_committed: Callable[[str], bool] = lambda path: False
+) -> tuple[str, ...]:
+    """Return the folders for PATH. `lent` are the paths that were carried or installed.
+
+    Those that a command may yet make count too, but never one that the commit itself supplies.
+    """
+    inside = PurePosixPath(workdir)
+    near = [str(up / name) for up in (inside, *inside.parents) for name in DEPENDENCIES]
+    folders = [path for path in near if path in lent or not is_committed(path)]
+    folders += [path for path in lent if PurePosixPath(path).name in DEPENDENCIES]
+    return tuple(f"{p}/{DEPENDENCIES[PurePosixPath(p).name]}" for p in dict.fromkeys(folders))
 
 
 @attrs.frozen
@@ -72,14 +86,12 @@ def interpreters(carried: Sequence[Carried]) -> tuple[str, ...]:
     return tuple(found)
 
 
-async def bring(carried: Sequence[Carried], top: Path, folder: Path) -> list[Carried]:
-    """Put what is carried into a new checkout. Returns those that need an overlay."""
-    layered = []
+async def bring(carried: Sequence[Carried], top: Path, folder: Path) -> dict[str, Path]:
+    """Put what is carried into a new checkout. Returns the folders to show by overlay, by path."""
+    layered = {}
     for item in carried:
         target = folder / item.path
-        # The commit may have put a link or a file on the way, and the host must not follow it.
-        way = [folder / parent for parent in PurePosixPath(item.path).parents[:-1]]
-        if any(step.is_symlink() or step.is_file() for step in way):
+        if not is_way_clear(folder, item.path):
             continue
         if item.is_dependencies:
             if not target.parent.is_dir():
@@ -90,7 +102,7 @@ async def bring(carried: Sequence[Carried], top: Path, folder: Path) -> list[Car
         target.parent.mkdir(parents=True, exist_ok=True)
         if item.layered:
             target.mkdir()
-            layered.append(item)
+            layered[item.path] = item.source
         else:
             await copy(item.source, target)
             await trio.to_thread.run_sync(relocate, target, item.addresses, top, folder)

@@ -31,6 +31,16 @@ async def discard(path: Path) -> None:
         await trio.to_thread.run_sync(remove_tree, path)
 
 
+def is_real_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def is_way_clear(root: Path, path: str) -> bool:
+    """Whether no link or file stands where a folder above `path` should. The host follows none."""
+    way = [root / parent for parent in PurePosixPath(path).parents[:-1]]
+    return not any(step.is_symlink() or step.is_file() for step in way)
+
+
 async def transplant(
     donor: Path, root: Path, chosen: Callable[[str], bool], whole: Collection[str]
 ) -> list[str]:
@@ -43,8 +53,7 @@ async def transplant(
         await discard(root / path)
     copied = []
     for path in await trio.to_thread.run_sync(_choose, donor, chosen, whole):
-        way = [root / parent for parent in PurePosixPath(path).parents[:-1]]
-        if not any(step.is_symlink() or step.is_file() for step in way):
+        if is_way_clear(root, path):
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             await discard(root / path)
             await copy(donor / path, root / path)
@@ -73,7 +82,7 @@ def mentions(root: Path, place: Path) -> list[str]:
     wanted = os.fsencode(place)
     return [
         os.path.relpath(path, root)
-        for path in _walk(root)
+        for path in walk(root)
         if wanted in (content := _content(path)) and b"\0" not in content
     ]
 
@@ -98,7 +107,8 @@ def relocate(root: Path, files: Iterable[str], old: Path, new: Path) -> None:
                     stale.unlink()
 
 
-def _walk(root: Path) -> Iterator[Path]:
+def walk(root: Path) -> Iterator[Path]:
+    """Yield all but the folders."""
     if not root.is_dir():
         yield root
         return

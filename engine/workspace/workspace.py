@@ -6,31 +6,37 @@ import uuid
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
-from pathlib import Path, PurePosixPath
+from functools import partial
+from pathlib import Path
+from typing import Literal
 
 import attrs
 import trio
 
+from engine.errors import Trouble
+from engine.files import file_name
 from engine.globs import literal
-from engine.text import duration, tail
 from engine.workspace.boxed_git import boxed_git, open_git_box
-from engine.workspace.carry import DEPENDENCIES, bring
+from engine.workspace.cache import Cache
+from engine.workspace.carry import DEPENDENCIES, bring, program_folders
 from engine.workspace.checkout import Checkout, add_repository
 from engine.workspace.copying import copy, discard, mentions, relocate, transplant
 from engine.workspace.git import GitError
 from engine.workspace.holdout import Holdout
+from engine.workspace.installer import Installer
 from engine.workspace.merge import index_entries, merge_file
 from engine.workspace.policies import SandboxPolicies, layer_of
 from engine.workspace.room import ensure_room_in
+from engine.workspace.setup_commands import try_setup_command
 from engine.workspace.snapshot import snapshot_checkout
 from engine.workspace.spares import Spares
 from engine.workspace.start_fault import StartFault
 from engine.workspace.store import Entry, Store
 from missions import Command
 
+# What prepares a checkout. Unless it is empty, it begins with any `dependencies.install`.
 Setup = tuple[Command, ...]
-
-SETUP_TIMEOUT = 1800
+SetupStep = Literal["dependencies", "setup"]
 
 
 @attrs.define
@@ -50,15 +56,19 @@ class Workspace:
         store: Store,
         policies: SandboxPolicies,
         ignored: tuple[str, ...],
-        on_setup: Callable[[str, Command], None] = lambda commit, command: None,
+        on_setup: Callable[[str, Command, SetupStep], None],
+        cache: Cache,
     ) -> None:
-        """`on_setup` is called before each command of `setup`, with the commit that it runs on."""
+        """`on_setup` is called before each command of a `Setup`, with the commit it is for."""
         self.folder = folder
         self.task_dir = folder / "tasks"  # workers' checkouts, which may hold work
         self.temp_dir = folder / "passing"  # what no later engine needs
         self.store = store
         self.on_setup = on_setup
         self.policies = policies
+        self.cache = cache
+        install = policies.mission.dependencies.install
+        self._installer = install and Installer(install, policies, cache, self.new_place)
         # These stay out of a change, whatever becomes of the `.gitignore` files.
         lent = [*(item.path for item in policies.carried), *policies.mount_points()]
         self._ignored = (*ignored, *map(literal, lent))
@@ -111,6 +121,25 @@ class Workspace:
         add_repository(self.store, checkout, commit, self._ignored)
         return checkout
 
+    async def without_layers(self, checkout: Checkout) -> Checkout:
+        """Put copies in the place of its overlays, which two sandboxes cannot have open at once."""
+        if not checkout.layered:
+            return checkout
+        policies, copies = self.policies, checkout.place / "copies"
+        copies.mkdir()
+        # Only a sandbox sees a layer whole. It must not take `cp` from one.
+        policy = attrs.evolve(policies.policy(checkout, write=[copies]), path=())
+        async with policies.sandbox.open(policy) as box:
+            for path in checkout.layered:
+                done = await box.run(["cp", "-RPp", box.root / path, copies / file_name(path)])
+                if done.exit_code:
+                    cause = done.stderr.decode(errors="replace").partition("\n")[0]
+                    raise Trouble(f"cannot copy {path}: {cause}")
+        for path in checkout.layered:
+            await discard(checkout.folder / path)
+            (copies / file_name(path)).rename(checkout.folder / path)
+        return attrs.evolve(checkout, layered={})
+
     async def setup_fault(self, commit: str, setup: Setup) -> StartFault | None:
         if not setup:
             return None
@@ -140,7 +169,9 @@ class Workspace:
         starts = tuple(f"{p}/" for p in (*parts, *(f"{made.folder.name}/{c}" for c in copied)))
         addresses = [name for name in known if f"{name}/".startswith(starts)]
         await trio.to_thread.run_sync(relocate, place, addresses, made.place, place)
-        layered = tuple(p for p in checkout.layered if p in made.layered or not chosen(f"{p}/"))
+        layered = {p: lower for p, lower in checkout.layered.items() if not chosen(f"{p}/")}
+        given = tuple(f"{path}/" for path in copied)
+        layered |= {p: lower for p, lower in made.layered.items() if f"{p}/".startswith(given)}
         return attrs.evolve(checkout, layered=layered, prepared=await self._snapshot(checkout))
 
     async def snapshot_changes(self, checkout: Checkout) -> str:
@@ -156,6 +187,8 @@ class Workspace:
             elif by_setup.old is not None:
                 merged = await merge_file(self.store, change, by_setup.old)
                 edits[change.path] = merged or change.new
+            elif self._installer and change.path in self._installer.files:  # a first lock file
+                edits[change.path] = change.new
         return await self.store.edit(checkout.tree, edits)
 
     async def unmerged_paths(self, checkout: Checkout, paths: set[str]) -> set[str]:
@@ -185,21 +218,30 @@ class Workspace:
         async with open_git_box(store, self.policies.sandbox, checkout.folder) as box:
             return await snapshot_checkout(store, box, checkout.tree, checkout.index, self._ignored)
 
-    async def _fresh(self, commit: str, tree: str, place: Path) -> Checkout:
+    async def _fresh(
+        self, commit: str, tree: str, place: Path, installer: Installer | None = None
+    ) -> Checkout:
         checkout, policies = Checkout(place, tree, tree), self.policies
         await self.spares.fill(checkout, commit)
         checkout.home.mkdir()
+        installed: dict[str, Path | None] = {}
+        if installer:
+            on_start = partial(self.on_setup, commit, installer.command, "dependencies")
+            found = await installer.installation_for(checkout.folder, on_start)
+            if isinstance(found, StartFault):
+                checkout = attrs.evolve(checkout, setup_fault=found)
+            else:
+                installed = await found.lay_into(checkout, overlays=policies.sandbox.overlays)
         add_repository(self.store, checkout, commit, self._ignored)
-        # Those that `setup` may make count too, but never one that the commit itself supplies.
-        workdir = PurePosixPath(policies.mission.workdir)
-        near = [str(up / name) for up in (workdir, *workdir.parents) for name in DEPENDENCIES]
-        carried = [item.path for item in policies.carried if item.is_dependencies]
-        folders = [p for p in near if p in carried or not os.path.lexists(checkout.folder / p)]
-        programs = [f"{p}/{DEPENDENCIES[Path(p).name]}" for p in dict.fromkeys(folders + carried)]
-        layered = await bring(policies.carried, policies.top, checkout.folder)
-        return attrs.evolve(
-            checkout, layered=tuple(i.path for i in layered), programs=tuple(programs)
+        carried = [item for item in policies.carried if item.path not in installed]
+        programs = program_folders(
+            policies.mission.workdir,
+            [*installed, *(item.path for item in carried)],
+            is_committed=lambda path: os.path.lexists(checkout.folder / path),
         )
+        layered = {path: lower for path, lower in installed.items() if lower}
+        layered |= await bring(carried, policies.top, checkout.folder)
+        return attrs.evolve(checkout, layered=layered, programs=programs)
 
     @asynccontextmanager
     async def _template(
@@ -230,27 +272,22 @@ class Workspace:
                 await self.spares.take_back(template.checkout.place)
 
     async def _set_up(self, commit: str, tree: str, setup: Setup) -> Checkout:
-        checkout, fault = await self._fresh(commit, tree, self.new_place()), None
-        policies, policy = self.policies, self.policies.setup_policy(checkout)
-        async with policies.turns.shared(), policies.sandbox.open(policy) as box:
-            for command in setup:
-                self.on_setup(commit, command)
-                done = await box.run(
-                    ["sh", "-c", command.script],
-                    cwd=policies.mission.workdir,
-                    env=command.env,
-                    timeout=SETUP_TIMEOUT,
-                    cutter=policies.cutter,
-                    merge_stderr=True,
-                )
-                if done.exit_code or done.timed_out:
-                    self.ensure_room()
-                    late = f"took over {duration(SETUP_TIMEOUT)}"
-                    how = late if done.timed_out else f"exited with {done.exit_code}"
-                    output = policies.cutter.mask(done.stdout.decode(errors="replace"))
-                    fault = StartFault(f"setup (`{command.text}`) {how}", tail(output, 4000))
-                    break
+        checkout = await self._fresh(commit, tree, self.new_place(), self._installer)
+        commands = setup[1:] if self._installer else setup
+        fault = checkout.setup_fault or await self._run_setup(commit, checkout, commands)
+        if fault:
+            self.ensure_room()
         await discard(checkout.folder / ".git")
         for path in checkout.layered:  # the kernel leaves a folder there that only root can copy
             await discard(layer_of(checkout, path) / "work")
+            layer_of(checkout, path).mkdir(parents=True, exist_ok=True)
         return attrs.evolve(checkout, prepared=await self._snapshot(checkout), setup_fault=fault)
+
+    async def _run_setup(self, commit: str, checkout: Checkout, setup: Setup) -> StartFault | None:
+        policies, policy = self.policies, self.policies.setup_policy(checkout)
+        async with policies.turns.shared(), policies.sandbox.open(policy) as box:
+            for command in setup:
+                self.on_setup(commit, command, "setup")
+                if fault := await try_setup_command(policies, box, command, ("setup",)):
+                    return fault
+        return None

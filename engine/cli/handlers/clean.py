@@ -1,6 +1,7 @@
-"""`engine clean`: removes old runs, and what killed ones left behind."""
+"""`engine clean`: removes old runs, the cache, and what killed ones left behind."""
 
 from argparse import Namespace
+from collections import Counter
 from itertools import chain
 
 from engine.cli.output import show
@@ -14,10 +15,10 @@ def clean(arguments: Namespace) -> int:
     cleaner = Cleaner(force=arguments.force, dry_run=arguments.dry_run)
     named = [named_run(name) for name in arguments.folders]
     verb = "would remove" if arguments.dry_run else "removed"
-    decisions = (
-        cleaner.runs(named) if named else chain(cleaner.runs(runs_here()), cleaner.leftovers())
-    )
-    runs = leftovers = 0
+    decisions = cleaner.runs(named or runs_here())
+    if not named:
+        decisions = chain(decisions, cleaner.leftovers(), cleaner.cached())
+    removed = Counter[str]()
     can_be_forced = False
     for decision in decisions:
         if decision.can_be_forced:
@@ -25,19 +26,19 @@ def clean(arguments: Namespace) -> int:
         if decision.kept:
             show([[Styled("kept ", "yellow"), shown(decision.path), dim(f": {decision.kept}")]])
             continue
-        if decision.is_run:
-            runs += 1
-        else:
-            leftovers += 1
-        if decision.is_run or arguments.dry_run:
+        removed[decision.kind] += 1
+        if decision.kind == "run" or arguments.dry_run:
             show([f"{verb} {shown(decision.path)}"])
 
-    if runs or leftovers:
+    if removed:
+        runs, leftovers = removed["run"], removed["leftover"]
         totals = f"{counted(runs, 'run')} and {counted(leftovers, 'leftover folder')}"
+        if removed["cached"]:
+            totals += f", and {counted(removed['cached'], 'cached result')}"
         show([f"{verb.capitalize()} {totals}."])
     else:
         show(["There is nothing to remove."])
     if can_be_forced:
         show(["`engine clean --force` removes what was kept too, but never a live run."])
-    kept_a_named_run = runs + leftovers < len(named)
+    kept_a_named_run = removed["run"] < len(named)
     return 2 if kept_a_named_run else 0

@@ -19,5 +19,6 @@ def resume(arguments: Namespace) -> int:
         store=arguments.store,
         sandbox=arguments.sandbox,
         show_provider_errors=arguments.show_provider_errors,
+        no_cache=arguments.no_cache,
     )
     return run_and_report(opener, arguments)
