@@ -8,6 +8,7 @@ from missions.loader import load_mission, override_limits, parse_mission
 from missions.model import (
     Check,
     Command,
+    Dependencies,
     ForEach,
     GatewaySettings,
     Hooks,
@@ -34,6 +35,7 @@ __all__ = [
     "Caller",
     "Check",
     "Command",
+    "Dependencies",
     "Fault",
     "ForEach",
     "GatewayPolicy",

@@ -11,6 +11,7 @@ from missions.model import (
     CLI_BACKENDS,
     PROVIDERS,
     Check,
+    Dependencies,
     Mission,
     ModelEntry,
     Role,
@@ -42,6 +43,7 @@ RESERVED_ID = "`repair` is the id of the engine's own last task; rename this one
 
 def lint_mission(mission: Mission, collector: FaultCollector) -> None:
     _lint_gate(mission, collector)
+    _lint_dependencies(mission.dependencies, collector)
     _lint_tests(mission.tests, Tests(), ("tests",), collector)
     _lint_check_names(mission.checks, child(collector.root, "checks"), (), collector)
     lint_models(mission.models, collector)
@@ -67,6 +69,17 @@ def _lint_gate(mission: Mission, collector: FaultCollector) -> None:
         if not task.checks:
             remedy = "add `checks` here or to the mission, or `roles.validator`"
             collector.at(("tasks", index), f"this task {lack}; {remedy}")
+
+
+def _lint_dependencies(dependencies: Dependencies, collector: FaultCollector) -> None:
+    if collector.misspelt & {"files", "install"}:
+        return
+    if dependencies.install and not dependencies.files:
+        message = "`install` sees only `files`; list the manifests and lock files there"
+        collector.at(("dependencies", "install"), message)
+    if dependencies.files and not dependencies.install:
+        message = "`files` are for `install`; add that command, or remove them"
+        collector.at(("dependencies", "files"), message)
 
 
 def _lint_tests(own: Tests, inherited: Tests, keys: KeyPath, collector: FaultCollector) -> None:

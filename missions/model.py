@@ -89,6 +89,15 @@ class Service:
 
 
 @attrs.frozen(kw_only=True)
+class Dependencies:
+    """How the project's dependencies are installed and changed."""
+
+    files: tuple[Glob, ...] = _key("The only files that `install` sees: manifests and locks.", ())
+    install: Command | None = _key("Installs them, before `setup`. Its result is cached.", None)
+    update: Command | None = _key("What a worker may have run after it edits a manifest.", None)
+
+
+@attrs.frozen(kw_only=True)
 class Tests:
     """Which files decide what the checks demand, and who lets a change alter them."""
 
@@ -310,6 +319,7 @@ class Mission:
     inputs: Inputs = _key("Names for ${{ inputs.NAME }}, with their defaults.", dict)
     context: tuple[Path, ...] = _key("Files that are shown to every session.", ())
     carry: tuple[Glob, ...] = _key("Git-ignored files that checkouts need.", ())
+    dependencies: Dependencies = _key("How they are installed and changed.", Dependencies())
     setup: Command | None = _key("A command that prepares a checkout.", None)
     services: tuple[Service, ...] = _key("Servers to start inside each sandbox.", ())
     checks: tuple[Check, ...] = _key("Commands that the delivered commit must pass.", ())

@@ -88,6 +88,7 @@ class Sandbox(abc.ABC):
     mounts: bool = False  # A workspace can appear at another path.
     overlays: bool = False  # A policy may have layers.
     private_network: bool = False  # Each box has a loopback, and so ports, of its own.
+    image: str | None = None
     warnings: tuple[str, ...] = ()  # Where it is weaker, and why a stronger kind was passed over.
 
     def shown(self, policy: Policy) -> list[Path]:

@@ -31,6 +31,7 @@ class SessionSpec:
     prompt: str
     attachments: tuple[Attachment, ...] = ()  # the mission's `context`
     writes: bool = True  # False leaves the reading tools and `run`
+    updates_dependencies: bool = False  # the box has `UPDATE_PROGRAM` on its PATH
     answer: Answer | None = None
     env: Mapping[str, str] = attrs.field(factory=dict)
     role: str = "worker"

@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path, PurePosixPath
 
 import attrs
@@ -16,8 +16,9 @@ from engine.journal.recorder import Recorder
 from engine.workspace.checkout import Checkout
 from engine.workspace.copying import discard
 from engine.workspace.policies import SandboxPolicies
+from engine.workspace.updater import Updater
 from engine.workspace.workspace import Workspace
-from missions import Mission
+from missions import Command, Mission
 from sandbox import Box
 from workers import (
     Answer,
@@ -83,6 +84,7 @@ class SessionRunner:
                     system=system,
                     prompt=prompt,
                     writes=role.kind == "worker",
+                    updates_dependencies=self._update_for(role) is not None,
                     attachments=self.roles.attachments,
                     answer=answer,
                     env={
@@ -125,10 +127,21 @@ class SessionRunner:
             return
         policy = self.policies.policy(checkout, agent_programs(role.agent))
         policy = attrs.evolve(policy, allow_hosts=(*policy.allow_hosts, *agent_hosts(role.agent)))
-        async with self.policies.open(policy) as (box, service_fault):
+        update = self._update_for(role)
+        updater = Updater(update, self.policies, checkout) if update else None
+        async with (
+            self.policies.open(updater.on_path(policy) if updater else policy) as (
+                box,
+                service_fault,
+            ),
+            updater.serving(box) if updater else nullcontext(),
+        ):
             if service_fault:
                 self.recorder.warn(f"For the {role.name}, {service_fault}")
             yield box
+
+    def _update_for(self, role: ResolvedRole) -> Command | None:
+        return self.mission.dependencies.update if role.kind == "worker" else None
 
     def _headroom(self, role: ResolvedRole) -> float:
         """Return the share of each limit that the role must leave for the judges."""

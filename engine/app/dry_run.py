@@ -57,7 +57,7 @@ async def dry_run(file: Path, options: Options, *, with_setup: bool = False) -> 
                 )
             tasks = [] if roles.planner else written_tasks(mission, None)
             listing_needs_setup = any(task.for_each and task.for_each.run for task in tasks)
-            skipped = bool(mission.setup) and not (with_setup or listing_needs_setup)
+            skipped = bool(setup_for(mission)) and not (with_setup or listing_needs_setup)
             setup = () if skipped else setup_for(mission)
             async with workspace.checkout(base, setup) as checkout:
                 await probe_programs(

@@ -118,6 +118,7 @@ async def reopen_run(
     on: str | None = None,
     store: str | None = None,
     show_provider_errors: bool = False,
+    no_cache: bool = False,
 ) -> AsyncIterator[OpenedRun]:
     """Open a run from its folder, to go on with it."""
     with folder.lock():
@@ -135,6 +136,7 @@ async def reopen_run(
             on=None if on == HERE else on or launch.on,
             store=None if on == HERE else store or launch.store,
             show_provider_errors=show_provider_errors,
+            no_cache=no_cache,
         )
         await discard(folder.work_folder() / "passing")
         async with _open_services(source, options, folder, queue, state) as (prepared, gateway):

@@ -20,8 +20,8 @@ class BoundCheck:
 
 
 def setup_for(mission: Mission, task: Task | None = None) -> Setup:
-    """Return the commands that prepare a checkout: the mission's, then the task's."""
-    commands = (mission.setup, task.setup if task else None)
+    """Return the commands that prepare a checkout: `install`, the mission's, then the task's."""
+    commands = (mission.dependencies.install, mission.setup, task.setup if task else None)
     return tuple(command for command in commands if command)
 
 

@@ -115,6 +115,7 @@ _PROVIDER_ERRORS = _switch(
     "--show-provider-errors",
     "show the end of a hosted provider's error body, which can echo a prompt",
 )
+_NO_CACHE = _switch("--no-cache", "neither read nor fill the cache between runs")
 _OUTPUT = (
     _switch("--json", "print the events on standard output"),
     _switch("--plain", "print a line for each step, in place of the live view"),
@@ -156,6 +157,7 @@ _RUNNING = (
             _OUT,
             _flag("--branch", metavar="NAME", help="the branch to deliver (engine/RUN-ID)"),
             *_machines(),
+            _NO_CACHE,
             *_OUTPUT,
         ),
         (
@@ -172,6 +174,7 @@ _RUNNING = (
             *_MISSION,
             _flag("--base", metavar="REF", required=True, help="the branch that HEAD is to join"),
             _OUT,
+            _NO_CACHE,
             *_OUTPUT,
         ),
         ("review review.yaml --base origin/main",),
@@ -197,6 +200,7 @@ _RUNNING = (
             _switch("--retry-failed", "give failed tasks new attempts"),
             _SANDBOX,
             *_machines(more=", or `here`"),
+            _NO_CACHE,
             *_OUTPUT,
         ),
         ("resume", "resume --limit cost=20", "resume downloads/run --repo ."),
@@ -298,7 +302,7 @@ _STEERING = (
 _OTHER = (
     Subcommand(
         "clean",
-        "Remove finished runs, and what dead engines left",
+        "Remove finished runs, the cache, and what dead engines left",
         (
             _flag("folders", type=Path, metavar="DIR", nargs="*", help="only these runs"),
             _switch("--dry-run", "say what would go, and remove nothing"),

@@ -14,6 +14,10 @@ from workers import Model
 
 _MOST_TASKS = 20
 _LONGEST = 300
+_UPDATE_RISK = (
+    "can run code that a worker wrote, with setup's network and credentials. Those credentials are "
+    "masked in its output and refused in the change"
+)
 
 Row = tuple[str, str]
 
@@ -41,7 +45,8 @@ def describe_dry_run(found: DryRun) -> list[Line]:
     if any(model.hosted for model in prepared.roles.models):
         lines.append([dim("Not tried: keys and models. A run tries them when it starts.")])
     if found.setup_skipped:
-        lines.append([dim("Not tried: `setup`, and programs that it may install. Add --setup.")])
+        what = "`dependencies.install`, `setup`" if mission.dependencies.install else "`setup`"
+        lines.append([dim(f"Not tried: {what}, and programs that it may install. Add --setup.")])
     return lines
 
 
@@ -75,6 +80,10 @@ def _plan(tasks: Sequence[Task], roles: ResolvedRoles, mission: Mission) -> Iter
 
 def _gate(prepared: Prepared) -> Iterator[Row]:
     mission = prepared.mission
+    if install := mission.dependencies.install:
+        yield "install", f"{install.text} (sees only {listing(mission.dependencies.files)})"
+    if update := mission.dependencies.update:
+        yield "update", f"{update.text} (when a worker asks)"
     if mission.setup:
         yield "setup", mission.setup.text
     yield from (("service", service.run.text) for service in mission.services)
@@ -136,9 +145,12 @@ def _sandbox(prepared: Prepared) -> Iterator[Row]:
     yield "writes", listing(["its own checkout", *map(str, settings.write)], 20)
     reach = [*settings.allow_hosts, *(f"localhost:{port}" for port in settings.ports)]
     yield "reaches", listing(reach, 20) or "no host (models go through the engine)"
-    if mission.setup or any(task.setup for task in mission.tasks):
+    install, update = mission.dependencies.install, mission.dependencies.update
+    if install or update or mission.setup or any(task.setup for task in mission.tasks):
         hosts = ["any public host"] if settings.setup_hosts is None else settings.setup_hosts
         yield "setup", f"reaches {listing([*hosts, *reach], 20) or 'no host'}"
+    if update:
+        yield "update", _UPDATE_RISK
     if policies.carried:
         yield "carries", listing([item.path for item in policies.carried])
     if settings.env:

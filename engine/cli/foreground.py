@@ -26,6 +26,7 @@ def options_from(arguments: Namespace, *, review: bool = False) -> Options:
         sandbox=arguments.sandbox,
         models=arguments.model,
         show_provider_errors=arguments.show_provider_errors,
+        no_cache=arguments.no_cache,
         review=review,
     )
 

@@ -57,6 +57,8 @@ async def run_attempt(context: JobContext, spec: AttemptSpec, place: Path) -> Fa
     task, gate, workspace = spec.task, spec.gate, context.workspace
     worker = context.roles.worker_for(task, gate.attempt)
     checkout = await workspace.create(gate.commit, gate.setup, place)
+    if context.mission.dependencies.update:
+        checkout = await workspace.without_layers(checkout)
     checkout = await hide_agent_settings(workspace, worker, checkout)
     checkout = attrs.evolve(checkout, conflicts=spec.conflicts)
     if advice := await show_conflicts(workspace.store, checkout, spec.onto):

@@ -593,6 +593,7 @@ class SetupStarted(Event):
 
     commit: str
     command: str
+    step: Literal["dependencies", "setup"] = "setup"
 
 
 @_event("host.refused", folded=False)

@@ -155,8 +155,8 @@ async def probe_programs(
     if not (checkout.folder / mission.workdir).is_dir():
         message = f"{mission.workdir} is not a folder of the base commit"
         raise MissionError([mission.fault(("workdir",), message)])
-    if checkout.setup_fault:
-        raise MissionError([mission.fault(("setup",), f"on the base, {checkout.setup_fault}")])
+    if fault := checkout.setup_fault:
+        raise MissionError([mission.fault(fault.keys, f"on the base, {fault}")])
     programs = [program for role in roles.all for program in agent_programs(role.agent)]
     policy = policies.policy(checkout, programs)
     if is_set_up:

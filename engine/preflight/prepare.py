@@ -16,6 +16,7 @@ from engine.journal.events import Event, Form, HostRefused, RunStarted, SetupSta
 from engine.journal.folder import RunFolder
 from engine.journal.recorder import Recorder
 from engine.preflight.attainable import ensure_attainable
+from engine.preflight.cache import cache_for, shared_cache
 from engine.preflight.form import open_form_store
 from engine.preflight.holdouts import ensure_can_hold_out, read_holdouts
 from engine.preflight.source import MissionSource
@@ -26,7 +27,7 @@ from engine.workspace.holdout import Holdout
 from engine.workspace.origin import Base, make_base, review_range, take_in_dependents
 from engine.workspace.policies import SandboxPolicies
 from engine.workspace.store import Store
-from engine.workspace.workspace import Workspace
+from engine.workspace.workspace import SetupStep, Workspace
 from missions import Command, Mission, MissionError
 from sandbox import choose_sandbox
 from workers import Gateway
@@ -46,6 +47,7 @@ class Options:
     review: bool = False
     form: Form | None = None  # what a review takes in place of HEAD
     show_provider_errors: bool = False
+    no_cache: bool = False
     on: str | None = None  # with `store`, where attempts run if not here
     store: str | None = None
 
@@ -139,7 +141,7 @@ async def prepare(
         mission,
         origin.top,
         store.objects,
-        (work, Path(form.calibration) if form else folder.path),
+        (work, Path(form.calibration) if form else folder.path, shared_cache().folder),
         carried,
         cutter=gateway.cutter,
         on_refused=partial(post_host_refused, recorder.post_soon),
@@ -147,11 +149,12 @@ async def prepare(
     holdouts = read_holdouts(policies, roles, earlier.launch.holdouts if earlier else None)
     policies = attrs.evolve(policies, private=(*policies.private, *holdouts))
     on_setup = partial(post_setup_started, recorder.post_soon)
+    cache = cache_for(work, no_cache=options.no_cache)
     return Prepared(
         source=source,
         options=options,
         roles=roles,
-        workspace=Workspace(work, store, policies, await origin.ignore_patterns(), on_setup),
+        workspace=Workspace(work, store, policies, await origin.ignore_patterns(), on_setup, cache),
         archive=archive,
         base=base,
         ignored=ignored,
@@ -164,8 +167,10 @@ def post_host_refused(post: Callable[[Event], None], key: str, host: str) -> Non
     post(HostRefused(host=host, remedy=f'sandbox: {{{key}: ["{host}"]}}'))
 
 
-def post_setup_started(post: Callable[[Event], None], commit: str, command: Command) -> None:
-    post(SetupStarted(commit=commit, command=command.text))
+def post_setup_started(
+    post: Callable[[Event], None], commit: str, command: Command, step: SetupStep
+) -> None:
+    post(SetupStarted(commit=commit, command=command.text, step=step))
 
 
 async def _without_secrets(

@@ -48,6 +48,7 @@ class RunBundle:
     object_format: str
     author: tuple[str, str]
     git_files: Mapping[str, bytes]  # the store's tags and shallow boundary
+    no_cache: bool = False
 
 
 @attrs.frozen(kw_only=True)

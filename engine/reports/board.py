@@ -51,7 +51,7 @@ class Board:
             case e.SessionStarted():
                 self._active[event.task] = _Activity(event.name, at)
             case e.SetupStarted() if not self._active:
-                self._active[None] = _Activity("setup", at, event.command)
+                self._active[None] = _Activity(event.step, at, event.command)
             case e.CheckStarted():
                 self._active[event.task] = _Activity("check", at, event.name + STAGES[event.stage])
             case e.CheckEnded(stage="merge", task=None):

@@ -46,7 +46,7 @@ def event_lines(event: e.Event) -> list[Line]:
             text = f" a connection to {_short(event.host)}. To allow it: {_short(event.remedy)}"
             return [[Styled("refused", "yellow"), text]]
         case e.SetupStarted():
-            return [[dim(f"setup on {event.commit[:8]}: {_short(event.command)}")]]
+            return [[dim(f"{event.step} on {event.commit[:8]}: {_short(event.command)}")]]
         case e.TasksAdded() if len(event.tasks) > 1 or event.plan:
             return [[f"{counted(len(event.tasks), 'task')} to do"]]
         case e.AttemptStarted():

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 import attrs
@@ -20,7 +21,7 @@ class Checkout:
     place: Path
     tree: str
     prepared: str  # the tree once `setup` had run
-    layered: tuple[str, ...] = ()  # carried by overlay
+    layered: Mapping[str, Path] = attrs.Factory(dict)  # the folders shown by overlay, by path
     programs: tuple[str, ...] = ()  # folders for PATH
     setup_fault: StartFault | None = None
     conflicts: tuple[str, ...] = ()  # files that a merge left for the worker to resolve

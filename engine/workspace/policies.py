@@ -97,9 +97,8 @@ class SandboxPolicies:
             write=(*settings.write, *write),
             hidden=(self.top, *self.private),
             layers=tuple(
-                Layer(item.source, Path(item.path), layer_of(checkout, item.path))
-                for item in self.carried
-                if item.path in checkout.layered
+                Layer(lower, Path(path), layer_of(checkout, path))
+                for path, lower in checkout.layered.items()
             ),
             programs=(*programs, *interpreters(self.carried)),
             path=(*path, *(root / folder for folder in checkout.programs)),

@@ -21,6 +21,7 @@ from workers.tools import hooks
 from workers.tools.ask import ASK, acknowledge
 from workers.tools.base import Tool, ToolCaller, ToolContext
 from workers.tools.confined import ConfinedFolder
+from workers.tools.dependencies import update_dependencies
 from workers.tools.editing import edit_file, write_file
 from workers.tools.files import list_files, read_file
 from workers.tools.results import ToolError, failed
@@ -114,7 +115,8 @@ def check_tool_settings(agent: Agent) -> None:
             )
     if agent.mcp and importlib.util.find_spec("mcp") is None:
         raise SetupError("`mcp` needs an extra: install mission-engine with [mcp]", key="mcp")
-    Rules(agent.allow, agent.deny).check_names([tool.spec.name for tool in _BUILT_IN], agent.mcp)
+    names = [tool.spec.name for tool in (*_BUILT_IN, update_dependencies)]
+    Rules(agent.allow, agent.deny).check_names(names, agent.mcp)
 
 
 @asynccontextmanager
@@ -131,6 +133,8 @@ async def open_toolbox(spec: SessionSpec, caller: ToolCaller) -> AsyncIterator[T
         outputs=KeptOutputs(spec.box),
     )
     tools = list(_BUILT_IN)
+    if spec.updates_dependencies:
+        tools.append(update_dependencies)
     async with open_helpers() as servers:
         for name, command in spec.agent.mcp.items():
             # The SDK takes most of a second to import, which other sessions must not wait for.

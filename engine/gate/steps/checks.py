@@ -8,6 +8,7 @@ import attrs
 from engine.checks.bound import BoundCheck
 from engine.checks.checker import Checker
 from engine.gate.context import JobContext
+from engine.gate.dependency_hint import with_dependency_hint
 from engine.gate.input import GateInput
 from engine.gate.quick_checks import run_quick_checks
 from engine.gate.step import GateStep, StepResult
@@ -24,6 +25,12 @@ _FLAKY = (
 
 async def _run(context: JobContext, submission: Submission) -> StepResult:
     gate, checker, recorder = submission.gate, context.checker, context.recorder
+    explained = partial(
+        with_dependency_hint,
+        changes=submission.changes,
+        dependencies=context.mission.dependencies,
+        warn=recorder.warn,
+    )
     for done, bound in enumerate(gate.checks, 1):
         name = bound.check.name
         await recorder.post(
@@ -42,11 +49,11 @@ async def _run(context: JobContext, submission: Submission) -> StepResult:
             could_start = result.run.exit_code is not None  # or the others would fail alike
             if gate.has_next_attempt and could_start:
                 await _record_quick_ones(context, submission, gate.checks[done:])
-            return StepResult(failure)
+            return StepResult(explained(failure))
 
     # There may have been no check to show it, or only one that was excused.
     if fault := await context.workspace.setup_fault(gate.commit, gate.setup):
-        return StepResult(Failure("setup_failed", fault.summary, str(fault), "setup"))
+        return StepResult(explained(Failure("setup_failed", fault.summary, str(fault), "setup")))
     return StepResult()
 
 
