@@ -1,5 +1,6 @@
 """Asks one judge for its verdict on a change."""
 
+import posixpath
 from functools import partial
 
 import attrs
@@ -12,7 +13,7 @@ from engine.gate.diff import LARGEST_DIFF
 from engine.gate.judge_files import judges_checkout, starts_programs
 from engine.gate.judge_input import FollowUp, judge_input
 from engine.gate.submission import Submission
-from engine.journal.events import Verdict
+from engine.journal.events import Finding, Verdict
 from engine.journal.failures import Failure
 from engine.text import listing
 from engine.workspace.checkout import Checkout
@@ -42,8 +43,25 @@ async def ask_judge(
     if _should_have_run(judge, answer):
         again = await ask(FollowUp(ran_nothing=True))
         answer = again if isinstance(again, Verdict) else answer
+    answer = await _with_paths_from_top(context, answer)
     await context.recorder.record(answer)
     return answer
+
+
+async def _with_paths_from_top(context: JobContext, verdict: Verdict) -> Verdict:
+    """A judge starts in `workdir`, and may name a file from there though it is told not to."""
+    workdir = context.mission.workdir
+    if workdir == "." or not verdict.findings:
+        return verdict
+    files = await context.store.files(verdict.commit)
+
+    def placed(finding: Finding) -> Finding:
+        if not finding.file or posixpath.normpath(finding.file) in files:
+            return finding
+        below = posixpath.normpath(posixpath.join(workdir, finding.file))
+        return attrs.evolve(finding, file=below) if below in files else finding
+
+    return attrs.evolve(verdict, findings=tuple(map(placed, verdict.findings)))
 
 
 def _should_have_run(judge: ResolvedRole, verdict: Verdict) -> bool:

@@ -160,6 +160,14 @@ def final_evidence(state: RunState) -> Evidence | None:
     return whole
 
 
+def last_whole_gate(state: RunState) -> Evidence | None:
+    """Return what the final gate found, or else the gate of the task that stands for it."""
+    if evidence := final_evidence(state):
+        return evidence
+    task = state.whole_change_task
+    return task.last.evidence if task and task.last else None
+
+
 def placed(finding: Finding, state: RunState) -> Finding:
     """Its file as git names it. A place outside the repository moves into the message."""
     if not finding.file:

@@ -5,10 +5,20 @@ import re
 
 from engine.text import inert, one_line
 
+_JOINER = "\u2060"  # invisible, and yet it breaks a form that would be acted on
 _MARKUP = re.compile(r"[\\`*_\[\]|~$]")
-# Mentions, references and addresses are found after the escapes are gone, and "Closes #1" in a
-# pull request closes an issue. An invisible word joiner inside each keeps it text.
+# Mentions, references and addresses are found after the escapes are gone.
 _LINKED = re.compile(r"@(?=\S)|[#!](?=\d)|:(?=//)|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
+# "Closes #1" in a pull request closes an issue. GitLab obeys it even inside code.
+_CLOSING = re.compile(
+    r"\b(?:clos|fix|resolv|implement)[a-z]*(?=:? +(?:issues? +)?(?:\S*#\d|\w+://|\w+-\d|\[))",
+    re.IGNORECASE,
+)
+
+
+def unlinked(value: str) -> str:
+    """For plain text in which a forge looks for mentions and references, such as a title."""
+    return _LINKED.sub(rf"\g<0>{_JOINER}", _without_closing(value))
 
 
 def text(value: str, limit: int = 600) -> str:
@@ -17,12 +27,11 @@ def text(value: str, limit: int = 600) -> str:
 
 
 def _escaped(line: str) -> str:
-    unlinked = _LINKED.sub("\\g<0>\u2060", line)
-    return _MARKUP.sub(r"\\\g<0>", html.escape(unlinked, quote=False))
+    return _MARKUP.sub(r"\\\g<0>", html.escape(unlinked(line), quote=False))
 
 
 def code(value: str, limit: int = 120) -> str:
-    line = one_line(value, limit)
+    line = _without_closing(one_line(value, limit))
     return f"`{line}`" if line and not re.search(r"[`|\\<#]", line) else text(value, limit)
 
 
@@ -34,4 +43,21 @@ def prose(value: str) -> str:
 
 def block(value: str) -> str:
     """Each line has a margin, so none can end the fence or begin a command."""
-    return "\n".join(["```text", *(f"│ {line}" for line in inert(value).split("\n")), "```"])
+    lines = _without_closing(inert(value)).split("\n")
+    return "\n".join(["```text", *(f"│ {line}" for line in lines), "```"])
+
+
+def quote(value: str, limit: int = 3000) -> str:
+    """For paragraphs. They keep their lines, and none can begin a heading, list or command."""
+    whole = inert(value).strip()
+    kept = whole if len(whole) <= limit else whole[: limit - 1] + "…"
+    lines = (text(line, limit) for line in kept.split("\n"))
+    return "\n".join(f"> {_as_paragraph(line)}  " if line else ">" for line in lines)
+
+
+def _as_paragraph(line: str) -> str:
+    return line if line[0].isalpha() else _JOINER + line
+
+
+def _without_closing(value: str) -> str:
+    return _CLOSING.sub(rf"\g<0>{_JOINER}", value)

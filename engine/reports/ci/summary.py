@@ -5,13 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from engine.journal.events import CheckEnded, RulesEnded, StepEnded, Verdict
 from engine.journal.state import Evidence, RunState, TaskState
-from engine.reports.ci.markdown import block, code, prose, text
+from engine.reports.accounts import accounts
+from engine.reports.ci.markdown import block, code, prose, quote, text
 from engine.reports.criteria import standing_criteria, standing_of
 from engine.reports.evidence import changed_nothing, grounds_of, other_warnings, what_it_ran
 from engine.reports.final_summary import describe_usage
 from engine.reports.findings import (
     JudgeFinding,
     final_evidence,
+    last_whole_gate,
     mended_findings,
     overruling,
     standing_findings,
@@ -45,9 +47,9 @@ _MARKS = {
 }
 
 
-def summary_markdown(history: History) -> str:
+def summary_markdown(history: History, *, with_commands: bool = True) -> str:
     kept, room = [], _LONGEST
-    for part in filter(None, _parts(history)):
+    for part in filter(None, _parts(history, with_commands)):
         if len(part) < room:
             kept.append(part)
             room -= len(part) + 2
@@ -55,23 +57,23 @@ def summary_markdown(history: History) -> str:
     return "\n\n".join(kept) + "\n"
 
 
-def _parts(history: History) -> Iterator[str]:
+def _parts(history: History, with_commands: bool) -> Iterator[str]:
     state, outlook = history.state, outlook_of(history.situation())
     status, reason = outlook.status, outlook.reason
     yield f"## {'Review' if state.is_review else 'Mission'}: {_marked(outlook.title)}"
-    yield f"**Goal:** {text(state.started.goal)}"
+    yield f"**Goal**\n\n{quote(state.started.goal)}"
     yield f"**{'But' if status == 'passed' else 'Why'}:** {text(reason)}" if reason else ""
     yield f"**Can it be merged?** {outlook.may_merge}" if outlook.may_merge else ""
     yield from (f"**Remedy:** {prose(remedy)}" for remedy in outlook.remedies)
     yield _facts(state)
     commands = [f"{code(command, 500)}: {purpose}" for command, purpose in outlook.commands]
-    yield _listed("Next", commands, _MOST_ROWS)
+    yield _listed("Next", commands, _MOST_ROWS) if with_commands else ""
     yield from _grounds(state)
     tasks = list(state.tasks.values())
     several = state.mode == "multi"
     if several:
         yield from _tasks(tasks)
-    if gate := _last_whole_gate(state):
+    if gate := last_whole_gate(state):
         yield from _gate(gate, "The whole change" if several else "The gate")
     yield _criteria(state)
     yield from _waivers(history)
@@ -91,14 +93,17 @@ def _parts(history: History) -> Iterator[str]:
     notes = dict.fromkeys(note for each in gates for note in notes_of(each))
     warnings = [f"⚠️ {text(line)}" for line in (*notes, *other_warnings(state))]
     yield _listed("Worth a look", warnings, _MOST_NOTES)
+    yield from _accounts(state)
 
 
-def _last_whole_gate(state: RunState) -> Evidence | None:
-    """Return what the final gate found, or else the gate of the task that stands for it."""
-    if evidence := final_evidence(state):
-        return evidence
-    task = state.whole_change_task
-    return task.last.evidence if task and task.last else None
+def _accounts(state: RunState) -> Iterator[str]:
+    said = accounts(state)
+    if said:
+        yield "### The worker's own account (unverified)\n\nNo check or judge has confirmed this."
+    for name, account in list(said.items())[:_MOST_NOTES]:
+        yield (f"Of {code(name)}:\n\n" if state.mode == "multi" else "") + quote(account)
+    if len(said) > _MOST_NOTES:
+        yield f"And {len(said) - _MOST_NOTES} more."
 
 
 def _marked(status: str) -> str:

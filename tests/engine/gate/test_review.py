@@ -97,3 +97,18 @@ def test_a_committed_environment_sways_no_judge(project, gated):
     project.commit({".venv/bin/sh": planted, "node_modules/.bin/sh": planted, "judge.sh": planted})
     ran = review(project)
     assert (ran.code, ran.task["verdicts"][0]["verdict"]) == (1, "fail")
+
+
+def test_an_untracked_mission_serves_unless_the_change_adds_it(project):
+    project.git("checkout", "-qb", "change")
+    project.commit({"calc.py": FIXED, "own.yaml": "goal: x\nchecks: ['true']\n"})
+    (file := project.path / "mission.yaml").symlink_to("own.yaml")
+    assert review(project).code == 2
+    file.unlink()
+    project.mission(file=file, repo=None)
+    ran = review(project)
+    assert ran.code == 0, ran
+    assert any("untracked" in warning for warning in ran.result["warnings"])
+    project.commit({})
+    project.git("rm", "-q", "--cached", "mission.yaml")
+    assert review(project).code == 2

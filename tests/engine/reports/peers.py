@@ -8,7 +8,10 @@ from http.server import BaseHTTPRequestHandler
 
 @contextmanager
 def serving(answer, socket_file=None):
-    """`answer(path, headers, body)` gives a status and a body. Yields the server's address."""
+    """Yields the server's address.
+
+    `answer(method, path, headers, body)` gives a status and a body, and then any headers as pairs.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def log_message(self, *arguments):
@@ -16,13 +19,15 @@ def serving(answer, socket_file=None):
 
         def do_GET(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, reply = answer(self.path, self.headers, body)
+            status, reply, *headers = answer(self.command, self.path, self.headers, body)
             self.send_response(status)
+            for header in headers:
+                self.send_header(*header)
             self.send_header("Content-Length", str(len(reply)))
             self.end_headers()
             self.wfile.write(reply)
 
-        do_POST = do_GET
+        do_POST = do_PUT = do_PATCH = do_GET
 
     if socket_file:
         server = socketserver.ThreadingUnixStreamServer(str(socket_file), Handler)

@@ -19,6 +19,7 @@ from engine.reports.ci.sarif import sarif_json
 from engine.reports.ci.summary import summary_markdown
 from engine.text import one_line
 from tests.engine.reports.journals import HOSTILE, Journal, crowded_run, hostile_run
+from tests.support.missions import MEND, command
 from tests.support.parts import need_part
 
 GFM = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -97,7 +98,13 @@ def test_junit_keeps_markup_as_text(tmp_path):
 def test_the_summary_keeps_markup_mentions_and_commands_as_text(tmp_path):
     summary = summary_markdown(hostile_run(tmp_path))
     tokens = inline_tokens(summary)
-    assert {t.type for t in tokens} == {"text", "code_inline", "strong_open", "strong_close"}
+    assert {t.type for t in tokens} == {
+        "text",
+        "hardbreak",
+        "code_inline",
+        "strong_open",
+        "strong_close",
+    }
     shown = "".join(token.content for token in tokens)
     assert "<img src=x onerror=alert(1)>" in shown
     assert not re.search(r"@someone|#1|https://", shown)
@@ -177,3 +184,52 @@ def test_sarif_keeps_to_its_schema_and_holds_no_link(tmp_path):
     message = log["runs"][0]["results"][0]["message"]["text"]
     assert "[link] (https" in message
     assert "{{0}}" in message
+
+
+@pytest.mark.parametrize(
+    ("gate", "is_complete"),
+    [
+        ({"output": "A check failed, so no judge ran."}, False),
+        ({}, False),  # a fail with no finding would upload as a clean analysis too
+        ({"findings": [e.Finding(severity="blocker", message="Wrong.")]}, True),
+    ],
+)
+def test_sarif_claims_no_clean_analysis_for_a_failure(tmp_path, gate, is_complete):
+    journal = Journal(tmp_path)
+    journal.fail("main", "No.", **gate)
+    (invocation,) = json.loads(sarif_json(journal.end("failed")))["runs"][0]["invocations"]
+    assert invocation["executionSuccessful"] is is_complete
+
+
+def test_sarif_has_what_github_requires_and_keeps_findings_apart(tmp_path):
+    def log_of(*messages):
+        journal = Journal(tmp_path)
+        journal.attempt("main", findings=[e.Finding(severity="minor", message=m) for m in messages])
+        return json.loads(sarif_json(journal.end("passed")))
+
+    def fingerprints(log):
+        results = log["runs"][0]["results"]
+        return [each["partialFingerprints"]["primaryLocationLineHash"] for each in results]
+
+    log = log_of("One.", "Two.", "One.")
+    (run,) = log["runs"]
+    assert "sarif-2.1.0" in log["$schema"]
+    assert run["invocations"] == [{"executionSuccessful": True}]
+    rules = run["tool"]["driver"]["rules"]
+    assert all(rule["fullDescription"]["text"] and rule["help"]["text"] for rule in rules)
+    assert len(set(fingerprints(log))) == 3
+    assert fingerprints(log_of("Two.")) == fingerprints(log)[1:2]
+
+
+@pytest.mark.slow
+def test_a_finding_under_a_workdir_is_placed_from_the_top(project):
+    project.commit({"pkg/app.py": "", "pkg/calc.py": "a - b"})
+    project.env["GITHUB_ACTIONS"] = "true"
+    names = ("app.py", "pkg/calc.py", "../tests/test_calc.py")
+    findings = [{"severity": "minor", "message": "Odd.", "file": name, "line": 1} for name in names]
+    verdict = json.dumps({"verdict": "pass", "summary": "Fine.", "findings": findings})
+    ran = project.run(MEND, workdir="pkg", roles={"validator": command(f"echo '{verdict}'")})
+    assert ran.code == 0, ran
+    expected = ["pkg/app.py", "pkg/calc.py", "tests/test_calc.py"]
+    assert re.findall(r"^::notice file=([^,]*)", ran.stderr, re.MULTILINE) == expected
+    assert re.findall(r'"uri": "(.*)"', (ran.folder / "findings.sarif").read_text()) == expected

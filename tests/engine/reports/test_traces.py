@@ -20,7 +20,7 @@ class Receiver:
     def __init__(self):
         self.status, self.spans, self.services, self.raw = 200, [], set(), b""
 
-    def answer(self, path, headers, body):
+    def answer(self, method, path, headers, body):
         assert path == "/v1/traces"
         self.raw += body
         for batch in ExportTraceServiceRequest.FromString(body).resource_spans:
