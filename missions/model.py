@@ -334,6 +334,7 @@ class Mission:
     limits: Limits = _key("What the run may use.", Limits())
     sandbox: SandboxSettings = _key("What sessions and checks can reach.", SandboxSettings())
     gateway: GatewaySettings = _key("What may be sent to a model.", GatewaySettings())
+    notify: Command | None = _key("Runs on the host when the run ends, or needs a person.", None)
     # The file, as it was named to the loader, and what was read from it.
     path: Path = attrs.field(default=Path("mission.yaml"), eq=False)
     source: Node | None = attrs.field(default=None, eq=False, repr=False)

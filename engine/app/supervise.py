@@ -3,6 +3,7 @@
     supervise_run               _watch_signals
       `starting` scope            open_new_run or reopen_run: mission, folder, gateway, workspace
       open_journal                JournalWriter.consume, the event queue's consumer (shielded)
+        notifying                 runs the `notify` command
         winding_up                delivers, and records `run.ended`, however the block ends
           watchers                  the clock, the disk, the run's folder, the page's diffs
             `working` scope           keep_reading_inbox
@@ -16,6 +17,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 
 import trio
 
+from engine.app.notifying import notifying
 from engine.app.opening import OpenedRun
 from engine.app.restoring import open_restorer
 from engine.app.signals import stopping_on_signals
@@ -67,7 +69,11 @@ async def supervise_run(open_run: RunOpener, follower: Follower, stop: Stop) -> 
             await opened.record_opening()
             deadline = trio.current_time() + state.limits.time - state.elapsed
             with open_restorer(opened, writer) as restorer:
-                async with winding_up(opened, writer, restorer, stop), open_helpers() as watchers:
+                async with (
+                    notifying(opened),
+                    winding_up(opened, writer, restorer, stop),
+                    open_helpers() as watchers,
+                ):
                     watchers.start_soon(_watch_the_clock, state, deadline, stop)
                     watchers.start_soon(_watch_the_disk, writer, stop)
                     watchers.start_soon(restorer.keep_watch)

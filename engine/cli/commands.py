@@ -274,6 +274,18 @@ _READING = (
         ),
         ("apply", "apply --failed main"),
     ),
+    Subcommand(
+        "pr",
+        "Push a run's branch, and open or update its pull request",
+        (
+            _LATEST,
+            _switch("--draft", "make it a draft, which a run that did not pass needs"),
+            _flag("--base", metavar="BRANCH", help="the branch that a new one is to join"),
+            _flag("--closes", type=_positive, metavar="N", help="the issue that it closes"),
+            _REPO,
+        ),
+        ("pr", "pr --closes 12", "pr RUN --draft"),
+    ),
 )
 _STEERING = (
     Subcommand(

@@ -19,6 +19,7 @@ from engine.preflight.attainable import ensure_attainable
 from engine.preflight.cache import cache_for, shared_cache
 from engine.preflight.form import open_form_store
 from engine.preflight.holdouts import ensure_can_hold_out, read_holdouts
+from engine.preflight.notify import ensure_notify_is_outside
 from engine.preflight.source import MissionSource
 from engine.text import listing
 from engine.workspace.archive import Archive
@@ -99,9 +100,11 @@ async def prepare(
     `work` is the folder for the store and the checkouts. `earlier` is the start of a run to resume.
     """
     mission, origin = source.mission, source.origin
+    if not options.review:
+        ensure_notify_is_outside(mission, origin.top)
     sandbox = await choose_sandbox(options.sandbox or mission.sandbox.kind)
     ensure_can_hold_out(mission, sandbox, is_remote=bool(options.on))
-    warnings = [*roles.warnings, *sandbox.warnings, *settings_warnings(mission)]
+    warnings = [*source.warnings, *roles.warnings, *sandbox.warnings, *settings_warnings(mission)]
 
     form, place = options.form, work / "store"
     store = await (open_form_store(origin, form, place) if form else origin.open_store(place))

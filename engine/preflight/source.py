@@ -13,6 +13,7 @@ from engine.errors import Refusal
 from engine.files import file_name, write_whole
 from engine.journal.folder import RunFolder
 from engine.journal.state import RunState
+from engine.preflight.review_files import ReviewFiles
 from engine.workspace.origin import Origin
 from engine.workspace.repository import Repository
 from missions import Mission, MissionError, Role, decode_text, load_mission, parse_mission
@@ -27,6 +28,7 @@ class MissionSource:
     origin: Origin
     # The content of the files that it names, where their own paths are not to be read.
     files: Mapping[Path, bytes] = attrs.Factory(dict)
+    warnings: Sequence[str] = ()
 
     @property
     def digest(self) -> str:
@@ -97,10 +99,11 @@ async def from_file(file: Path, inputs: Mapping[str, str]) -> MissionSource:
 async def for_review(file: Path, inputs: Mapping[str, str], revision: str) -> MissionSource:
     """What lies inside the repository is read from the revision, out of the author's reach."""
     here = await Repository.holding(Path.cwd())
+    reader = ReviewFiles(revision)
     # Asked before the file is opened: the author could have made it a link that leads outside.
     if here and Origin(here.top, here).relative(file):
         origin = Origin(here.top, here)
-        data = await _read_at(origin, revision, file)
+        data = await reader.read(origin, file)
         mission = parse(data, file, inputs)
         origin = await _origin_of(mission) if mission.repo else origin
     else:
@@ -109,11 +112,11 @@ async def for_review(file: Path, inputs: Mapping[str, str], revision: str) -> Mi
         if here and origin.repository is None and mission.repo is None:
             origin = Origin(here.top, here)
         elif origin.relative(file):
-            data = await _read_at(origin, revision, file)
+            data = await reader.read(origin, file)
             mission = parse(data, file, inputs)
     inside = [path for path in named_files(mission) if origin.relative(path)]
-    files = {path: await _read_at(origin, revision, path) for path in inside}
-    return MissionSource(mission, data, inputs, origin, files)
+    files = {path: await reader.read(origin, path) for path in inside}
+    return MissionSource(mission, data, inputs, origin, files, reader.warnings)
 
 
 async def for_resume(folder: RunFolder, state: RunState, repo: Path | None) -> MissionSource:
@@ -163,19 +166,6 @@ async def _origin_of(mission: Mission) -> Origin:
     if not mission.repo.is_dir():
         raise MissionError([mission.fault(("repo",), f"{mission.repo} is not a folder")])
     return Origin(mission.repo.resolve(), await Repository.at(mission.repo))
-
-
-async def _read_at(origin: Origin, revision: str, path: Path) -> bytes:
-    repository = origin.repository
-    commit = await repository.resolve(revision) if repository else None
-    if repository is None or commit is None:
-        raise Refusal(f"'{revision}' is not a commit of {origin.top}. Fetch it, or name another.")
-    if (data := await repository.read(commit, origin.relative(path) or "")) is None:
-        raise Refusal(
-            f"{path} is not in {revision}. A review reads it from there, so that the change cannot "
-            "rewrite its own gate: merge the file first, or keep it outside the repository."
-        )
-    return data
 
 
 def _digest(data: bytes) -> str:
