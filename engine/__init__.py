@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from engine.api import load_mission as load_mission
     from engine.api import open_run as open_run
     from engine.api import resume_run as resume_run
+    from engine.api import revise_run as revise_run
     from engine.api import run_mission as run_mission
     from engine.errors import Refusal as Refusal
     from engine.errors import Trouble as Trouble

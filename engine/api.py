@@ -13,6 +13,7 @@ import trio
 
 import missions
 from engine.app.opening import open_new_run, reopen_run
+from engine.app.revising import open_revision
 from engine.app.supervise import RunOpener, run_blocking
 from engine.errors import Refusal
 from engine.journal.codec import read_records, replay
@@ -23,6 +24,7 @@ from engine.reports import follow as following
 from engine.reports.changes import open_changes
 from engine.reports.result import result_of, verdicts_of
 from engine.reports.shapes import Result, Verdict
+from engine.revision.request import Request
 from engine.run.stop import Stop
 
 Place = str | PathLike[str]
@@ -133,6 +135,27 @@ def resume_run(
         retry_failed=retry_failed,
         sandbox=sandbox,
     )
+    return _run_with_listener(opener, on_event)
+
+
+def revise_run(
+    folder: Place,
+    text: str = "",
+    *,
+    merge: str | None = None,
+    mission: Place | None = None,
+    models: Sequence[str] = (),
+    out: Place | None = None,
+    repo: Place | None = None,
+    sandbox: str | None = None,
+    on_event: Listener | None = None,
+) -> Run:
+    """`engine revise`. It returns the new run."""
+    request = Request(text=text, merge=merge, mission=_path(mission), repo=_path(repo))
+    options = Options(
+        out=_path(out), sandbox=sandbox, models=[models] if isinstance(models, str) else models
+    )
+    opener = partial(open_revision, RunFolder.find(Path(folder)), request, options)
     return _run_with_listener(opener, on_event)
 
 

@@ -17,6 +17,8 @@ async def kept_commits(state: RunState, store: Store) -> dict[str, str]:
         tree = await store.tree_of(reviewed)
         return {"change": await store.commit(tree, state.started.base, reviewed, dated=False)}
     kept = {"base": state.started.base, "head": state.head}
+    if parent := state.started.parent:  # a task may not have got as far as taking its work over
+        kept |= {f"inherited/{number}": commit for number, commit in enumerate(parent.commits)}
     for task in state.tasks.values():
         for each in task.rounds:
             if each.commit and not each.withheld:

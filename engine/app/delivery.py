@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from engine.errors import MACHINE_FAULTS
 from engine.journal.events import Halted
+from engine.journal.outcome import conclusion
 from engine.journal.recorder import Recorder
 from engine.journal.state import RunState
 from engine.workspace.repository import Repository
@@ -16,13 +17,13 @@ async def deliver(
     """Write the run's head to its branch, and return the branch's name.
 
     Return None if there is no repository, no branch was asked for, or nothing passed. A branch
-    that cannot be written halts the run as unverified.
+    that cannot be written halts the run as unverified. A revision writes one only if it passed.
     """
     wanted = state.branch or state.started.branch
     if repository is None or not wanted:
         return None
-    origin = state.started.origin
-    if not state.delivered:
+    origin, parent = state.started.origin, state.started.parent
+    if not state.delivered or (parent and conclusion(state).status != "passed"):
         with suppress(*MACHINE_FAULTS):  # `diff` and `resume` will name the commit that they lack
             await repository.ensure_has(origin, store.path)
         return None
@@ -30,6 +31,8 @@ async def deliver(
         await repository.ensure_has(origin, store.path)
         async with store.exported([state.head], [origin] if origin else []) as pack:
             own_heads = {merge.head for merge in state.merges}
+            if parent:  # The head contains each of these, so the branch only moves forward.
+                own_heads.update(filter(None, parent.tips.values()))
             branch = await repository.deliver(pack, state.head, wanted, own_heads)
     except MACHINE_FAULTS as error:
         reason = f"the branch could not be written, and the work is in the run's folder: {error}"

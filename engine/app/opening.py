@@ -1,7 +1,7 @@
 """Opens a run, new or resumed: all that happens before its journal opens."""
 
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from engine.journal.events import Launch, RunLimits, RunResumed, RunStarted
 from engine.journal.fold import begin
 from engine.journal.folder import RUNS, RunFolder, new_run_id
 from engine.journal.inbox import drop_cancels
+from engine.journal.parent import Parent
 from engine.journal.queue import EventQueue
 from engine.journal.state import RunState
 from engine.preflight.form import for_form
@@ -30,9 +31,10 @@ from engine.preflight.prepare import (
     prepare,
     resolve_roles,
 )
-from engine.preflight.source import MissionSource, for_resume, for_review, from_file
+from engine.preflight.source import MissionSource, edit_warnings, for_resume, for_review, from_file
 from engine.text import Mask
 from engine.workspace.copying import discard
+from engine.workspace.origin import Base
 from missions import Limits, MissionError, override_limits
 from workers import Gateway
 
@@ -60,9 +62,23 @@ class OpenedRun:
             self.context.recorder.warn(warning)
 
 
+@attrs.frozen(kw_only=True)
+class Takeover:
+    """What makes a new run a revision."""
+
+    folder: RunFolder  # the parent's
+    base: Base
+    branch: str | None
+    # Returns what is taken over, and warnings. It needs the new run's store, and its masks.
+    inherit: Callable[[Prepared, Gateway], Awaitable[tuple[Parent, list[str]]]]
+
+
 @asynccontextmanager
 async def open_new_run(
-    file: Path | MissionSource, options: Options, queue: EventQueue
+    file: Path | MissionSource,
+    options: Options,
+    queue: EventQueue,
+    takeover: Takeover | None = None,
 ) -> AsyncIterator[OpenedRun]:
     """Open a run of a mission file. One that is refused, or stopped this early, leaves nothing."""
     if isinstance(file, MissionSource):
@@ -72,7 +88,7 @@ async def open_new_run(
     else:
         source = await from_file(file, options.inputs)
     run_id = new_run_id()
-    branch = await choose_branch(source, options, run_id)
+    branch = takeover.branch if takeover else await choose_branch(source, options, run_id)
     home = source.origin.top if source.origin.repository else Path.cwd()
     path = options.out or home / RUNS / run_id
     existed = path.exists()
@@ -82,13 +98,17 @@ async def open_new_run(
     with folder.lock():
         try:
             await discard(folder.work_folder())  # of an earlier run in a folder of this name
-            async with _open_services(source, options, folder, queue) as (prepared, gateway):
+            services = _open_services(source, options, folder, queue, takeover=takeover)
+            async with services as (prepared, gateway):
                 prepared.source.save(folder, gateway.mask)
                 if prepared.base.commit != prepared.base.origin:
                     await prepared.archive.keep(prepared.base.commit, prepared.base.origin)
+                parent = None
+                if takeover:
+                    parent, prepared = await _take_over(takeover, prepared, gateway)
                 if not options.form:
                     folder.remember()
-                state = begin(_first_event(run_id, prepared, branch), time.time())
+                state = begin(_first_event(run_id, prepared, branch, parent), time.time())
                 yield OpenedRun(
                     folder=folder,
                     state=state,
@@ -104,6 +124,19 @@ async def open_new_run(
             if not queue.has_consumer or (refused and not has_begun):
                 folder.remove(keep_empty=existed)
                 await discard(folder.work_folder())
+
+
+async def _take_over(
+    takeover: Takeover, prepared: Prepared, gateway: Gateway
+) -> tuple[Parent, Prepared]:
+    """Copy into the revision's folder the commits that it inherits."""
+    parent, warnings = await takeover.inherit(prepared, gateway)
+    await prepared.archive.keep_all(parent.commits)
+    return parent, attrs.evolve(
+        prepared,
+        source=attrs.evolve(prepared.source, revisions=parent.revisions),
+        warnings=[*prepared.warnings, *warnings],
+    )
 
 
 @asynccontextmanager
@@ -126,6 +159,7 @@ async def reopen_run(
         state = replay(folder.events)
         launch = state.started.launch
         source = await for_resume(folder, state, repo)
+        edited = [] if launch.review else edit_warnings(source, folder)
         source = for_form(source, launch.form) if launch.form else source
         source = _with(source, limits=override_limits(Limits(**attrs.asdict(state.limits)), limits))
         options = Options(
@@ -145,7 +179,7 @@ async def reopen_run(
                 state=state,
                 prepared=prepared,
                 context=make_context(state.id, prepared, gateway, queue),
-                warnings=prepared.warnings,
+                warnings=[*edited, *prepared.warnings],
                 resumed=RunResumed(
                     repo=str(source.origin.top),
                     sandbox=prepared.workspace.policies.sandbox.kind,
@@ -163,6 +197,7 @@ async def _open_services(
     folder: RunFolder,
     queue: EventQueue,
     earlier: RunState | None = None,
+    takeover: Takeover | None = None,
 ) -> AsyncIterator[tuple[Prepared, Gateway]]:
     """Open the gateway, and prepare the workspace. `earlier` is the state of a run to resume.
 
@@ -177,9 +212,18 @@ async def _open_services(
             source = _with(source, checks=safe_checks(source.mission.checks, gateway.mask))
             work = folder.claim_work_folder()
             started = earlier.started if earlier else None
+            inherited = (takeover.base, takeover.folder) if takeover else None
             with _notes_masked(gateway.mask):
                 prepared = await prepare(
-                    source, options, roles, folder, work, gateway, queue, earlier=started
+                    source,
+                    options,
+                    roles,
+                    folder,
+                    work,
+                    gateway,
+                    queue,
+                    earlier=started,
+                    inherited=inherited,
                 )
                 yield prepared, gateway
     except MACHINE_FAULTS as error:
@@ -203,7 +247,9 @@ def _with(source: MissionSource, **changes: Any) -> MissionSource:
     return attrs.evolve(source, mission=attrs.evolve(source.mission, **changes))
 
 
-def _first_event(run_id: str, prepared: Prepared, branch: str | None) -> RunStarted:
+def _first_event(
+    run_id: str, prepared: Prepared, branch: str | None, parent: Parent | None
+) -> RunStarted:
     source, options, mission = prepared.source, prepared.options, prepared.mission
     return RunStarted(
         run=run_id,
@@ -220,6 +266,7 @@ def _first_event(run_id: str, prepared: Prepared, branch: str | None) -> RunStar
         judges=tuple(judge.name for judge in prepared.roles.judges),
         steps=tuple(step.name for step in steps_for(mission, prepared.roles)),
         require=mission.require,
+        parent=parent,
         launch=Launch(
             mission=str(mission.path.parent.resolve() / mission.path.name),
             digest=source.digest,

@@ -4,6 +4,7 @@ from typing import Protocol
 
 import attrs
 
+from engine.agents.prompts import render
 from engine.agents.roles import ResolvedRoles
 from engine.agents.sessions import SessionRunner
 from engine.briefing.sections import Briefer
@@ -41,6 +42,14 @@ class JobContext:
     briefer: Briefer
     gateway: Gateway
     recorder: Recorder
+    revisions: tuple[str, ...] = ()  # what a person has asked for since the first run
+
+    @property
+    def goal(self) -> str:
+        """What models are told is wanted: the mission's goal, and every revision so far."""
+        if not self.revisions:
+            return self.mission.goal
+        return render("goal", goal=self.mission.goal, revisions=self.revisions)
 
     @property
     def store(self) -> Store:

@@ -28,6 +28,9 @@ def steps_for(mission: Mission, roles: ResolvedRoles) -> list[GateStep]:
 
 async def run_gate(context: JobContext, gate: GateInput) -> Failure | None:
     """Put a commit through every step, and return why it does not pass, if it does not."""
+    for standing in gate.standing:
+        if standing.tree == await context.store.tree_of(gate.commit):
+            return Failure(standing.code, standing.reason, standing.feedback, standing.reason)
     submission = await read_submission(context.store, context.base, gate)
     for step in steps_for(context.mission, context.roles):
         result = await step.run(context, submission)

@@ -9,6 +9,7 @@ from engine.checks.bound import BoundCheck
 from engine.gate.criteria import Criterion
 from engine.journal.events import Stage, Verdict
 from engine.journal.findings import EarlierFinding
+from engine.journal.parent import StandingFailure
 from engine.workspace.store import Edits
 from engine.workspace.workspace import Setup
 from missions import Tests
@@ -36,6 +37,8 @@ class GateInput:
     unresolved: tuple[str, ...] = ()  # conflicts with no markers, which the worker left alone
     worker: Mapping[str, Any] | None = None  # its session's exit, turns and usage
     verdicts: Mapping[str, Verdict] = attrs.Factory(dict)  # given before a resume, by judge
+    standing: tuple[StandingFailure, ...] = ()  # from earlier runs, for this task or gate
+    inherited: tuple[str, ...] = ()  # tasks that earlier runs merged, whose `proof` is due again
 
     @property
     def stage(self) -> Stage:

@@ -34,7 +34,7 @@ async def judge_input(
     context: JobContext, judge: ResolvedRole, submission: Submission, follow_up: FollowUp
 ) -> str:
     if judge.is_command:
-        return _command_input(context.mission.goal, judge, submission)
+        return _command_input(context.goal, judge, submission)
     return await _prompt(context, judge, submission, follow_up)
 
 
@@ -86,7 +86,7 @@ async def _prompt(
     write = partial(
         render,
         "judge",
-        goal=context.mission.goal,
+        goal=context.goal,
         submission=submission,
         gate=gate,
         briefing=briefing,

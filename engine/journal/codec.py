@@ -22,7 +22,7 @@ _STRUCTURAL = frozenset({
     "at", "base", "because", "code", "commit", "commits", "digest", "head", "id", "judge", "judges",
     "kind", "onto", "origin", "role", "run", "session", "severity", "signature", "stage",
     "report", "reviewed", "trusted", "start", "status", "step", "steps", "type", "verdict",
-    "granted_by", "new_test", "pins", "require",
+    "granted_by", "new_test", "pins", "require", "tree", "tips",
 })  # fmt: skip
 _VERBATIM = frozenset({"arguments", "plan", "items", "inputs"})  # their keys are not ours
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import attrs
 
 from engine.journal.events import Verdict, Waiver
-from engine.journal.state import Evidence, Grant, Ruling, RunState, TaskState
+from engine.journal.rulings import Grant, Ruling
+from engine.journal.state import Evidence, RunState, TaskState
 
 PERSON = "person"
 
@@ -26,6 +27,9 @@ def waivers_in(state: RunState, evidence: Evidence) -> list[RuledWaiver]:
 
 def waivers_of_task(state: RunState, task: TaskState) -> list[RuledWaiver]:
     """Return those of the task's latest round, but for the ones that other tasks brought."""
+    if task.inherited:  # It has no round, so they are those that the final gate still needs.
+        final = waivers_in(state, _final_finding(state) or Evidence())
+        return [each for each in final if each.granted_in == task.id]
     ruled = waivers_in(state, task.evidence)
     return [each for each in ruled if each.granted_in in (None, task.id)]
 

@@ -126,7 +126,7 @@ def task_passed_gate(state: RunState, task: TaskState) -> bool:
 def head_is_proven(state: RunState) -> bool:
     """Return whether the commit to deliver has passed the final gate."""
     merged = [task for task in state.tasks.values() if task.merged]
-    if not merged:
+    if not merged or state.open_revisions or state.has_conflicts:
         return False
     return proves(state, final_evidence(state), state.head, merged, excuses=False)
 

@@ -28,4 +28,5 @@ def make_context(run: str, prepared: Prepared, gateway: Gateway, recorder: Recor
         briefer=Briefer(mission, roles, workspace, gateway, base.commit),
         gateway=gateway,
         recorder=recorder,
+        revisions=prepared.source.revisions,
     )

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -29,10 +30,19 @@ class MissionSource:
     # The content of the files that it names, where their own paths are not to be read.
     files: Mapping[Path, bytes] = attrs.Factory(dict)
     warnings: Sequence[str] = ()
+    revisions: tuple[str, ...] = ()  # what a person has asked for since the first run
+    earlier_files: tuple[str, ...] = ()  # the `own_files` of a revision's parent
 
     @property
     def digest(self) -> str:
         return _digest(self.data)
+
+    @property
+    def own_files(self) -> tuple[str, ...]:
+        """The mission's files in the repository, which no change may touch."""
+        path = self.mission.path
+        names = (self.origin.relative(spelled) for spelled in (path, path.resolve()))
+        return tuple(dict.fromkeys([*self.earlier_files, *filter(None, names)]))
 
     def save(self, folder: RunFolder, mask: Callable[[str], str]) -> None:
         """Copy into the run's folder all that `resume` will need of it."""
@@ -121,20 +131,48 @@ async def for_review(file: Path, inputs: Mapping[str, str], revision: str) -> Mi
 
 async def for_resume(folder: RunFolder, state: RunState, repo: Path | None) -> MissionSource:
     origin = await find_origin(state, repo)
-    launch, first_top = state.started.launch, Path(state.started.repo)
-    path = Path(launch.mission)
-    if path.is_relative_to(first_top):
-        path = origin.top / path.relative_to(first_top)
+    launch, path, parent = state.started.launch, mission_path(state, origin), state.started.parent
     # The copy is masked. If that changed it, the secret must come from the file itself.
     for data in (file.read_bytes() for file in (folder.mission, path) if file.is_file()):
         if _digest(data) == launch.digest:
             mission = parse(data, path, launch.inputs)
             _ensure_inputs_serve(mission)
-            return MissionSource(mission, data, launch.inputs, origin)
+            return MissionSource(
+                mission,
+                data,
+                launch.inputs,
+                origin,
+                revisions=state.revisions,
+                earlier_files=parent.missions if parent else (),
+            )
     raise Refusal(
         f"{folder.mission} is not the mission that this run began with: it was edited, or a secret "
         f"in it was masked. Put the original back at {path}, or start a new run."
     )
+
+
+def mission_path(state: RunState, origin: Origin) -> Path:
+    """Return where the run's mission file is, in whichever clone now serves the run."""
+    path, first_top = Path(state.started.launch.mission), Path(state.started.repo)
+    return origin.top / path.relative_to(first_top) if path.is_relative_to(first_top) else path
+
+
+def edit_warnings(source: MissionSource, folder: RunFolder) -> list[str]:
+    """Say so if the mission's file has changed, since the run goes on with its own copy."""
+    path = source.mission.path
+    try:
+        if path.read_bytes() == source.data:
+            return []
+    except OSError:
+        return []
+    command = shlex.join(["engine", "revise", str(folder.path), "--mission", str(path)])
+    return [f"{path} has changed, and this run goes on with it as it was. To use it: {command}"]
+
+
+async def clone_here(state: RunState) -> Path | None:
+    """Someone who stands in a clone of the run's repository means that one."""
+    here, base = await Repository.holding(Path.cwd()), state.started.origin
+    return here.top if here and base and await here.resolve(base) else None
 
 
 async def find_origin(state: RunState, repo: Path | None) -> Origin:

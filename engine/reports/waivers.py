@@ -9,7 +9,8 @@ import attrs
 
 from engine.journal.events import NewTest, Waiver
 from engine.journal.grants import PERSON, RuledWaiver, waivers_in, waivers_to_approve
-from engine.journal.state import Evidence, Ruling, RunState, TaskState
+from engine.journal.rulings import Ruling
+from engine.journal.state import Evidence, RunState, TaskState
 from engine.reports.findings import final_evidence
 from engine.text import counted, one_line, printable
 

@@ -10,14 +10,15 @@ from engine.briefing.roster import Roster
 from engine.checks.bound import BoundCheck, bind_checks, setup_for
 from engine.checks.old_tests import TestFiles
 from engine.gate.context import JobContext
-from engine.gate.criteria import mission_criteria, task_criteria
+from engine.gate.criteria import Criterion, mission_criteria, task_criteria
 from engine.gate.input import GateInput
 from engine.jobs.executor import Executor
 from engine.journal.findings import earlier_findings
 from engine.journal.folder import RunFolder
 from engine.journal.grants import grants_for
+from engine.journal.parent import StandingFailure
 from engine.journal.recorder import Recorder
-from engine.journal.state import RunState, TaskState
+from engine.journal.state import MAIN, RunState, TaskState
 from engine.text import Mask, listing
 from engine.workspace.store import Entry, Store
 from missions import Task
@@ -81,6 +82,13 @@ class ActiveRun:
         """Return the tasks in the delivery, in the order of their merges."""
         return [self.tasks[task.id] for task in self.state.merged_tasks]
 
+    @property
+    def only_task(self) -> Task | None:
+        """The mission's task, if it has just one. Its settings serve the whole change too."""
+        listed = (task for task in self.state.tasks.values() if self.state.is_listed(task))
+        first, second = next(listed, None), next(listed, None)
+        return self.tasks[first.id] if first and not second else None
+
     def own_checks(self, names: Iterable[str]) -> list[BoundCheck]:
         """Return the checks that these tasks brought, without the mission's."""
         bound_checks = bind_checks(self.context.mission, [self.tasks[name] for name in names])
@@ -90,6 +98,8 @@ class ActiveRun:
         """Note what these merged tasks made of the files that they were free to change."""
         for name in names:
             task = self.state.tasks[name]
+            if task.inherited:
+                continue
             old_tests = task.evidence.rules.freed if task.evidence.rules else ()
             any_files = await self._changed_under_may_change(task)
             if not (task.merge_commit and (old_tests or any_files)):
@@ -108,9 +118,9 @@ class ActiveRun:
 
     def final_gate_input(self, commit: str) -> GateInput:
         """Return what the gate needs to judge the whole change against the goal."""
-        mission = self.context.mission
+        mission, only = self.context.mission, self.only_task
         unmerged = [task for task in self.state.tasks.values() if not task.merged]
-        prompt = mission.goal
+        prompt = self.context.goal
         if left_out := [task.id for task in unmerged if task.kind != "repair"]:
             prompt += f"\n\nThese optional tasks are left out: {listing(left_out, 50)}"
         return GateInput(
@@ -119,15 +129,39 @@ class ActiveRun:
             attempt=1,
             parent=self.context.base,
             commit=commit,
-            checks=bind_checks(mission, self.merged_tasks()),
-            setup=setup_for(mission),
-            tests=mission.tests,
-            criteria=mission_criteria(mission),
+            checks=bind_checks(mission, [only] if only else self.merged_tasks(), sole=bool(only)),
+            setup=setup_for(mission, only),
+            tests=(only and only.tests) or mission.tests,
+            criteria=(*mission_criteria(mission), *self._criteria_of_tasks()),
             messages=tuple(text for task in self.state.tasks.values() for text in task.said),
             has_next_attempt=not unmerged,
             accepted=dict(self.accepted),
             freed=dict(self.freed),
             granted=tuple(grants_for(self.state, self.state.repair)),
+            standing=self._standing(None, whole=True),
+            inherited=tuple(task.id for task in self.state.tasks.values() if task.inherited),
+        )
+
+    def _criteria_of_tasks(self) -> tuple[Criterion, ...]:
+        """Return the only task's, or those that a changed mission gave to tasks already merged."""
+        mission, parent = self.context.mission, self.state.started.parent
+        if self.only_task:
+            return task_criteria(mission, self.only_task)
+        unjudged = [
+            text
+            for name, merged in (parent.merged.items() if parent else ())
+            if name in self.tasks
+            for text in self.tasks[name].criteria
+            if text not in merged.criteria
+        ]
+        return task_criteria(mission, Task(id=MAIN, criteria=tuple(dict.fromkeys(unjudged))))
+
+    def _standing(self, task: str | None, *, whole: bool) -> tuple[StandingFailure, ...]:
+        parent = self.state.started.parent
+        return tuple(
+            failure
+            for failure in (parent.standing if parent else ())
+            if (whole and failure.whole) or (task is not None and failure.task == task)
         )
 
     def gate_input(self, task: Task, onto: str, commit: str) -> GateInput:
@@ -147,7 +181,7 @@ class ActiveRun:
             parent=onto,
             commit=commit,
             checks=(
-                *bind_checks(mission, [task], sole=sole),
+                *bind_checks(mission, [task], sole=task is self.only_task),
                 *self.own_checks(task_state.broke),
             ),
             setup=setup_for(mission, task),
@@ -161,4 +195,5 @@ class ActiveRun:
             accepted=dict(self.accepted),
             freed=dict(self.freed),
             granted=tuple(grants_for(self.state, task_state)),
+            standing=self._standing(task.id, whole=sole),
         )

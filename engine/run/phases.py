@@ -15,11 +15,11 @@ from engine.journal.state import Evidence, RunState
 from engine.preflight.baseline import try_the_base
 from engine.preflight.lookup import look_up_models, roles_with_work
 from engine.run.active_run import ActiveRun
+from engine.run.inherited import run_task_from_earlier_work
 from engine.run.merge_queue import merge_batch
-from engine.run.planning import add_repair, ask_for_plan_approval, hold_whole_change, list_tasks
+from engine.run.planning import add_last_task, ask_for_plan_approval, hold_whole_change, list_tasks
 from engine.run.review import run_review
 from engine.run.scheduler import Scheduler
-from engine.run.task import run_task
 
 
 async def run_phases(run: ActiveRun, ignored: Sequence[str]) -> None:
@@ -45,18 +45,23 @@ async def run_phases(run: ActiveRun, ignored: Sequence[str]) -> None:
 
     _prepare_workers(run)
     await _run_tasks(run)
-    if state.whole_change_task or not state.delivered:
+    if state.whole_change_task or not state.merged_tasks:
         return  # That task's own gate is the final one, or there is nothing to judge.
 
     obstacle_statuses = {status for status, _ in obstacles(state)}
-    if obstacle_statuses == {"failed"}:
+    if obstacle_statuses == {"failed"} and state.delivered:
         await _check_partial_delivery(run)
     if obstacle_statuses:
         return
 
+    if state.open_revisions or state.has_conflicts:
+        await add_last_task(run)  # Its gate is the final one.
+        await _run_tasks(run)
+        return
+
     await _run_final_gate(run)
     if _needs_repair(state):
-        await add_repair(run)
+        await add_last_task(run)
         await _run_tasks(run)
     elif _needs_a_person(state):
         await hold_whole_change(run)
@@ -70,7 +75,7 @@ def _prepare_workers(run: ActiveRun) -> None:
 
 
 async def _run_tasks(run: ActiveRun) -> None:
-    await Scheduler(run, run_task, merge_batch).run()
+    await Scheduler(run, run_task_from_earlier_work, merge_batch).run()
     run.update_ledger()
 
 

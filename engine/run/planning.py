@@ -18,10 +18,11 @@ from engine.journal.events import (
     TasksAdded,
 )
 from engine.journal.failures import Failure
-from engine.journal.state import MAIN, PLAN, REPAIR
+from engine.journal.state import CONFLICTS, MAIN, PLAN, REPAIR, REVISE
 from engine.preflight.items import list_items
 from engine.preflight.names import safe_tasks
 from engine.run.active_run import ActiveRun
+from engine.run.inherited import accept_inherited_tests
 from engine.run.planner import Items, ask_planner, expand
 from missions import Mission, MissionError, Task, parse_plan, render_plan
 
@@ -32,17 +33,20 @@ _NOT_GRANTED = "It passes only with changes to its checks' tests, settings or sc
 async def list_tasks(run: ActiveRun) -> Failure | None:
     """Fill `run.tasks`. Return why the run cannot go on, if the planner gave no plan."""
     recorded, planner = run.state.plan, run.context.roles.planner
+    parent = run.state.started.parent
     if recorded:
         await _restore_tasks(run, recorded)
+    elif parent and parent.plan:
+        items = await _list_items(run, parent.plan)
+        await _add_tasks(run, parent.plan, items, is_approved=parent.plan_approved)
     elif planner:
         plan = await ask_planner(run, planner)
         if isinstance(plan, Failure):
             return plan
-        as_mission = render_plan(run.context.mission, _as_in_a_file(run, plan.tasks))
-        write_whole(run.folder.plan, run.mask(as_mission).encode())
         await _add_tasks(run, plan.tasks, plan.items)
     else:
         await _add_tasks(run, None, await _list_items(run, None))
+    await accept_inherited_tests(run)
     return None
 
 
@@ -64,11 +68,11 @@ async def ask_for_plan_approval(run: ActiveRun) -> Failure | None:
     return Failure("awaiting_approval", f"the plan waits for approval: {run.folder.plan}")
 
 
-async def add_repair(run: ActiveRun) -> None:
-    """Add the task that answers a failure of the final gate."""
-    repair = _repair_task(run)
-    run.tasks[repair.id] = repair
-    await run.recorder.record(TasksAdded(tasks=(_outline(run, repair),)))
+async def add_last_task(run: ActiveRun) -> None:
+    """Add the task that works on the whole change."""
+    task = _last_task(run)
+    run.tasks[task.id] = task
+    await run.recorder.record(TasksAdded(tasks=(_outline(run, task),)))
 
 
 async def hold_whole_change(run: ActiveRun) -> None:
@@ -77,7 +81,7 @@ async def hold_whole_change(run: ActiveRun) -> None:
     It is the repair, with the head itself as its first attempt. So it is approved and rejected as
     any task is, and calls a worker only if a rejection is retried.
     """
-    repair, head = _repair_task(run), run.state.head
+    repair, head = _last_task(run), run.state.head
     run.tasks[repair.id] = repair
     await run.recorder.record(
         TasksAdded(tasks=(_outline(run, repair),)),
@@ -94,9 +98,14 @@ def written_tasks(mission: Mission, plan: object) -> Sequence[Task]:
     return mission.tasks or [Task(id=MAIN, prompt=mission.goal)]
 
 
-async def _add_tasks(run: ActiveRun, plan: object, items: Items) -> None:
+async def _add_tasks(
+    run: ActiveRun, plan: object, items: Items, *, is_approved: bool = False
+) -> None:
     """Record a new run's tasks, with what a resume needs to make the same ones."""
     tasks = _make_tasks(run, plan, items)
+    if plan:
+        as_mission = render_plan(run.context.mission, _as_in_a_file(run, plan))
+        write_whole(run.folder.plan, run.mask(as_mission).encode())
     items_hold_secret = masked(items, run.mask, ours=False) != masked(items, str)
     planner = run.context.mission.roles.planner
     await run.recorder.record(
@@ -105,7 +114,7 @@ async def _add_tasks(run: ActiveRun, plan: object, items: Items) -> None:
             items=None if items_hold_secret else items,
             plan=plan,
             digest=run.folder.plan_digest() if plan else None,
-            held=bool(plan and planner and planner.approve),
+            held=bool(plan and planner and planner.approve and not is_approved),
         )
     )
     run.tasks.update(tasks)
@@ -118,16 +127,21 @@ async def _restore_tasks(run: ActiveRun, recorded: TasksAdded) -> None:
         items = await _list_items(run, recorded.plan)
     run.tasks.update(_make_tasks(run, recorded.plan, items))
     if run.state.repair:
-        run.tasks[REPAIR] = _repair_task(run)
+        last = _last_task(run)
+        run.tasks[last.id] = last
     if set(run.tasks) != set(run.state.tasks):
         raise Refusal("The tasks are no longer those that this run began with. Start a new run.")
     await run.accept_freed_tests(task.id for task in run.merged_tasks())
 
 
 async def _list_items(run: ActiveRun, plan: object) -> Items:
-    context = run.context
-    tasks = written_tasks(context.mission, plan)
-    return await list_items(tasks, context.mission, context.workspace, context.base)
+    context, parent = run.context, run.state.started.parent
+    known = parent.items if parent else {}
+    tasks = [
+        attrs.evolve(task, for_each=None) if task.id in known else task
+        for task in written_tasks(context.mission, plan)
+    ]
+    return {**known, **await list_items(tasks, context.mission, context.workspace, context.base)}
 
 
 def _make_tasks(run: ActiveRun, plan: object, items: Items) -> dict[str, Task]:
@@ -138,7 +152,21 @@ def _make_tasks(run: ActiveRun, plan: object, items: Items) -> dict[str, Task]:
     # A sole task is the whole change. The user's title for that goes before a planner's.
     if mission.title and len(tasks) == 1 and (plan or not tasks[0].title):
         tasks = [attrs.evolve(tasks[0], title=mission.title)]
-    return {task.id: task for task in safe_tasks(tasks, run.mask)}
+    tasks = _after_conflicts(run, safe_tasks(tasks, run.mask))
+    return {task.id: task for task in tasks}
+
+
+def _after_conflicts(run: ActiveRun, tasks: list[Task]) -> list[Task]:
+    """Put first a task for a revision's conflicts, if others need a head to work on."""
+    parent = run.state.started.parent
+    if parent is None:
+        return tasks
+    if any(task.id == CONFLICTS for task in tasks):
+        raise Refusal(f"A revision keeps the id `{CONFLICTS}` for itself. Rename that task.")
+    if not parent.has_conflicts or all(task.id in parent.merged for task in tasks):
+        return tasks
+    waiting = (attrs.evolve(task, needs=(*task.needs, CONFLICTS)) for task in tasks)
+    return [_own_task(run, CONFLICTS, render("conflicts"), tasks), *waiting]
 
 
 def _review_task(mission: Mission, tasks: list[Task]) -> Task:
@@ -157,15 +185,27 @@ def _review_task(mission: Mission, tasks: list[Task]) -> Task:
     return Task(id=MAIN, prompt=mission.goal, checks=checks, criteria=criteria)
 
 
-def _repair_task(run: ActiveRun) -> Task:
+def _last_task(run: ActiveRun) -> Task:
+    """Return the task for a revision's text, or else its conflicts, or else the repair."""
+    parent, others = run.state.started.parent, list(run.tasks.values())
+    if parent and parent.open_revisions:
+        name = REVISE
+        while name in run.tasks:  # The mission may use the id.
+            name += "-again"
+        return _own_task(run, name, "\n\n".join(parent.open_revisions), others)
+    if parent and parent.has_conflicts and CONFLICTS not in run.tasks:
+        return _own_task(run, CONFLICTS, render("conflicts"), others)
     assert run.state.final is not None
     # Masked as a resume would find it, since a prompt may go to another machine.
     feedback = run.mask(run.state.final.feedback) or _NOT_GRANTED
-    others = list(run.tasks.values())
+    return _own_task(run, REPAIR, render("repair", feedback=feedback), others)
+
+
+def _own_task(run: ActiveRun, name: str, prompt: str, others: Sequence[Task]) -> Task:
     ladder = () if run.context.roles.worker else others[-1].ladder
     return Task(
-        id=REPAIR,
-        prompt=render("repair", goal=run.context.mission.goal, feedback=feedback),
+        id=name,
+        prompt=prompt,
         worker=ladder[0] if ladder else None,
         higher_rungs=ladder[1:],
         approve=any(task.approve for task in others),  # It could undo what a person agreed to.

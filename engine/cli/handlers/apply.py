@@ -13,6 +13,7 @@ from engine.errors import Refusal
 from engine.journal.codec import replay
 from engine.journal.folder import RunFolder
 from engine.journal.state import RunState
+from engine.preflight.source import clone_here
 from engine.reports.changes import open_changes
 from engine.reports.final_summary import name_of, shown
 from engine.reports.selection import Selection
@@ -21,7 +22,6 @@ from engine.reports.work import Work, work_of
 from engine.text import counted, listing, one_line
 from engine.upkeep.apply import applied_mark, apply_change
 from engine.upkeep.transaction import Transaction
-from engine.workspace.repository import Repository
 
 _MOST_FILES = 20
 
@@ -33,7 +33,7 @@ def apply(arguments: Namespace) -> int:
     work = _to_apply(state, name_of(folder), status, arguments.failed)
 
     async def bring() -> tuple[Path, list[str]]:
-        async with open_changes(folder, state, arguments.repo or await _clone_here(state)) as found:
+        async with open_changes(folder, state, arguments.repo or await clone_here(state)) as found:
             if found.is_withheld(work.new):
                 raise Refusal("That work holds a secret, so only its masked diff was kept.")
             await found.fetch(work.old, work.new)
@@ -89,12 +89,6 @@ def _to_apply(state: RunState, run: str, status: str, failed: str | None) -> Wor
         else ""
     )
     raise Refusal(f"The run did not pass (it is {status}), and nor did any task.{advice}")
-
-
-async def _clone_here(state: RunState) -> Path | None:
-    """Someone who stands in a clone of the run's repository means that one."""
-    here, base = await Repository.holding(Path.cwd()), state.started.origin
-    return here.top if here and base and await here.resolve(base) else None
 
 
 def _place(top: Path) -> str:

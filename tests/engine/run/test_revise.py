@@ -1,0 +1,222 @@
+"""`engine revise`, through the real command."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support.missions import BROKEN, CHECK, FIXED, MEND, command, says
+
+pytestmark = pytest.mark.slow
+
+# Every part of what a model is told that these tests look for is one word.
+SEEN = "grep -o 'first-wish\\|second-wish' | sort -u | xargs"
+DO_AS_TOLD = f"""case $ENGINE_TASK in
+  main) {MEND};;
+  revise) {SEEN} > wishes;;
+  merge-conflicts) grep -q '<<<<<<<' calc.py && printf '{FIXED}# both\\n' > calc.py;;
+esac"""
+# It passes, and its summary is what it was shown.
+REPORTING_JUDGE = command("""python3 -c 'import json, sys
+seen = json.load(sys.stdin)
+summary = json.dumps([seen["goal"], seen["base"], seen["diff"]])
+print(json.dumps({"verdict": "pass", "summary": summary}))'""")
+
+
+def revise(project, parent, *flags, cwd=None):
+    return project.engine("revise", parent.folder, *flags, "--out", project.new_out(), cwd=cwd)
+
+
+def sessions(ran, role):
+    return [e.get("task") for e in ran.events("session.started") if e["role"] == role]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def tip(project, name, cwd=None):
+    return project.git("rev-parse", name, cwd=cwd).strip()
+
+
+def push(project, branch, files):
+    project.git("checkout", "-q", branch)
+    commit = project.commit(files)
+    project.git("checkout", "-q", "main")
+    return commit
+
+
+def test_a_chain_asks_for_more_merges_main_and_travels(project):
+    keys = {"roles": {"validator": REPORTING_JUDGE}, "protect": ["ci.yml"]}
+    first = project.run(DO_AS_TOLD, "--branch", "fix", **keys)
+    before = contents(first.folder)
+    pushed = push(project, "fix", {"by-hand": "x\n"})
+
+    second = revise(project, first, "first-wish")
+    assert (second.code, second.branch) == (0, "fix"), second
+    assert (second.result["parent"], first.result["parent"]) == (first.result["run"], None)
+    assert second.statuses == {"main": "passed", "revise": "passed"}
+    assert sessions(second, "worker") == sessions(second, "validator") == ["revise"]
+    assert tip(project, "fix^") == pushed
+    assert contents(first.folder) == before
+
+    # Main's own changes break no rule, and a conflict calls a worker.
+    main = project.commit({"ci.yml": "new\n", "calc.py": BROKEN.replace("a - b", "b - a")})
+    third = revise(project, second, "--merge", "main")
+    assert (third.code, third.result["base"]) == (0, main), third
+    assert sessions(third, "worker") == ["merge-conflicts"]
+    assert project.git("show", "fix:calc.py") == f"{FIXED}# both\n"
+    assert project.git("log", "-S<<<<<<<", "-m", "--oneline", "fix") == ""
+    for commit in (main, second.result["head"]):
+        project.git("merge-base", "--is-ancestor", commit, "fix")
+
+    # From an artifact, in a clone that never had the branch.
+    clone = project.root / "clone"
+    project.git("clone", "-q", "--no-local", "--single-branch", project.path, clone)
+    shutil.rmtree(project.path)
+    shutil.rmtree(first.folder)
+    shutil.rmtree(second.folder)
+    fourth = revise(project, third, "second-wish", cwd=clone)
+    assert (fourth.code, fourth.branch, fourth.result["base"]) == (0, "fix", main), fourth
+    assert project.git("show", "fix:wishes", cwd=clone) == "first-wish second-wish\n"
+    goal, base, diff = json.loads(fourth.tasks["revise"]["verdicts"][0]["summary"])
+    assert all(text in goal for text in ("Make add add.", "first-wish", "second-wish"))
+    assert base == main
+    assert "by-hand" in diff
+    assert "ci.yml" not in diff
+
+
+def test_a_typo_in_one_of_ten_checks_costs_no_worker(project):
+    def tasks(typo):
+        names = {f"t{n}": f"t{n}" for n in range(10)} | {"t4": typo}
+        return [{"id": name, "checks": [f"test -f {file}"]} for name, file in names.items()]
+
+    keys = {"checks": None, "limits": {"attempts": 1}}
+    first = project.run("touch $ENGINE_TASK", tasks=tasks("t4x"), **keys)
+    assert (first.code, first.statuses["t4"]) == (1, "failed"), first
+
+    file = project.mission("touch $ENGINE_TASK", tasks=tasks("t4"), **keys)
+    resumed = project.resume()
+    assert resumed.code == 1
+    assert any("--mission" in warning for warning in resumed.result["warnings"])
+
+    second = revise(project, first, "--mission", file)
+    assert (second.code, second.branch) == (0, first.branch), second
+    assert second.events("session.started") == []
+    assert project.changed(second.branch) == [f"t{n}" for n in range(10)]
+    assert len(second.result["final"]["checks"]) == 10
+
+
+def test_what_is_pushed_to_the_branch_is_gated_under_the_first_mission(project):
+    inside = project.mission(MEND, file=project.path / "mission.yaml", limits={"attempts": 1})
+    project.commit({})
+    first = project.engine("run", inside, "--branch", "fix", "--out", project.new_out())
+    weakened = inside.read_text().replace(json.dumps(CHECK), '"true"')
+    pushed = push(project, "fix", {"mission.yaml": weakened, "calc.py": BROKEN})
+
+    project.git("checkout", "-q", "fix")
+    second = revise(project, first)
+    assert (second.code, second.tasks["repair"]["code"]) == (1, "protected_path"), second
+    assert (tip(project, "fix"), second.branch, second.result["head"]) == (pushed, None, None)
+
+    # Mended by hand, on a branch that stays checked out.
+    project.git("checkout", "main", "--", "mission.yaml")
+    mended = project.commit({})
+    third = revise(project, second)
+    assert (third.code, third.branch, tip(project, "fix")) == (0, "fix-2", mended), third
+    assert "git merge --ff-only fix-2" in third.stdout
+    project.git("merge", "--ff-only", "fix-2")
+    assert (project.path / "calc.py").read_text() == FIXED
+
+
+def test_a_fail_stands_for_its_tree_until_the_judge_changes(project):
+    keys = {"limits": {"attempts": 1}, "roles": {"validator": command(says("fail"))}}
+    first = project.run(MEND, **keys)
+    file = project.mission(MEND, checks=[CHECK, "true"], **keys)
+    second = revise(project, first, "--mission", file)
+    assert (second.code, second.task["code"]) == (1, "validator_failed"), second
+    assert (sessions(second, "worker"), sessions(second, "validator")) == (["main"], [])
+
+    file = project.mission(MEND, roles={"validator": command(says("pass"))})
+    third = revise(project, second, "--mission", file)
+    assert third.code == 0, third
+    assert (sessions(third, "worker"), sessions(third, "validator")) == ([], ["main"])
+
+
+def test_a_rejection_that_no_engine_has_read_goes_to_a_worker(project):
+    worker = f"{MEND}; grep -o second-wish > wishes; true"
+    first = project.run(worker, tasks=[{"id": "main", "approve": True}])
+    project.engine("reject", first.folder, "main", "second-wish")
+    second = revise(project, first)
+    assert (second.code, sessions(second, "worker")) == (5, ["main"]), second
+    project.engine("approve", second.folder, "main")
+    assert project.git("show", f"{project.resume().branch}:wishes") == "second-wish\n"
+
+
+def test_a_granted_waiver_holds_while_its_text_does(project):
+    project.commit({"check.sh": "grep -q 'a - b' calc.py\n"})
+    worker = f"""case $ENGINE_TASK in
+      main) {MEND}; sed -i 's/a - b/a + b/' check.sh;;
+      revise) grep -q second-wish && echo true > check.sh; touch more;;
+    esac"""
+    first = project.run(worker, checks=["sh check.sh"], tests={"waivers": "approve"})
+    project.engine("approve", first.folder, "main")
+    assert project.resume().code == 0
+
+    second = revise(project, first, "first-wish")
+    assert second.code == 0, second
+    assert [waiver["granted"] for waiver in second.tasks["main"]["waivers"]] == [True]
+    assert revise(project, second, "second-wish").code == 5
+
+    file = project.mission("true", checks=["sh check.sh"], tests={"waivers": "never"})
+    strict = revise(project, second, "--mission", file)
+    assert (strict.code, strict.result["final"]["code"]) == (1, "waiver_needed"), strict
+
+
+def test_conflicts_come_before_other_tasks_and_outlast_a_failed_revision(project):
+    def mission(resolve):
+        worker = f"""case $ENGINE_TASK in
+          a) {MEND};;
+          b) touch b;;
+          merge-conflicts) {resolve};;
+        esac"""
+        tasks = [{"id": "a"}, {"id": "b", "checks": ["test -f b -a -f from-main"]}]
+        return project.mission(worker, tasks=tasks, limits={"attempts": 1})
+
+    first = project.engine("run", mission("true"), "--out", project.new_out())
+    assert first.statuses == {"a": "passed", "b": "failed"}, first
+    main = project.commit({"calc.py": BROKEN.replace("a - b", "b - a"), "from-main": ""})
+
+    second = revise(project, first, "--merge", "main")
+    assert second.statuses == {"merge-conflicts": "failed", "a": "passed", "b": "skipped"}, second
+    assert tip(project, first.branch) == first.result["head"]
+
+    third = revise(project, second, "--mission", mission(f"printf '{FIXED}' > calc.py"))
+    assert (third.code, third.result["base"], third.branch) == (0, main, first.branch), third
+    assert sessions(third, "worker") == ["merge-conflicts"]
+    assert project.changed(third.branch) == ["b", "calc.py"]
+
+
+def test_a_worker_that_gave_up_is_not_passed_by_weak_checks(project):
+    first = project.run("echo 'CANNOT DO: too hard'", checks=["true"])
+    second = revise(project, first, "--mission", project.mission(MEND, checks=["true"]))
+    assert (second.code, sessions(second, "worker")) == (0, ["main"]), second
+    assert project.changed(second.branch) == ["calc.py"]
+
+
+def test_bad_requests_are_refused_and_leave_nothing(project):
+    project.env["TOKEN"] = "hunter2-hunter2"
+    first = project.run(MEND, gateway={"mask": ["TOKEN"]})
+    other = project.root / "other.yaml"
+
+    def refused(*flags):
+        ran = revise(project, first, *flags)
+        assert (ran.code, ran.folder.exists()) == (2, False), ran
+        return ran.stderr
+
+    assert "no-such-ref" in refused("--merge", "no-such-ref")
+    assert "`base`" in refused("--mission", project.mission(MEND, file=other, base="main~1"))
+    assert "`repo`" in refused("--mission", project.mission(MEND, file=other, repo="home"))
+    leak = push(project, first.branch, {"notes": "hunter2-hunter2\n"})
+    push(project, first.branch, {"notes": None})
+    assert leak[:12] in refused()
