@@ -98,15 +98,11 @@ _FILE = _flag(
     "file", type=Path, metavar="FILE", nargs="?", default=MISSION_FILE,
     help=f"the mission file ({MISSION_FILE})",
 )  # fmt: skip
-_MISSION = (
-    _FILE,
-    _pairs("--input", "set one of the mission's inputs"),
-    _flag(
-        "--model", action="append", default=[], metavar="[ROLE=]M",
-        help="put every role on the http backend with this model, or change one role's model",
-    ),
-    _SANDBOX,
+_MODEL = _flag(
+    "--model", action="append", default=[], metavar="[ROLE=]M",
+    help="put every role on the http backend with this model, or change one role's model",
 )  # fmt: skip
+_MISSION = (_FILE, _pairs("--input", "set one of the mission's inputs"), _MODEL, _SANDBOX)
 _START = (
     _flag("--base", metavar="REF", help="the commit to start from"),
     _switch("--dirty", "take uncommitted changes in"),
@@ -204,6 +200,28 @@ _RUNNING = (
             *_OUTPUT,
         ),
         ("resume", "resume --limit cost=20", "resume downloads/run --repo ."),
+    ),
+    Subcommand(
+        "revise",
+        "Go on from a run: ask for more, merge main, or change the mission",
+        (
+            _flag("folder", type=Path, metavar="DIR", help="a run's folder or id"),
+            _flag("text", metavar="TEXT", nargs="?", default="", help="what to change"),
+            _flag("--merge", metavar="REF", help="merge this in first, and make it the base"),
+            _flag("--mission", type=Path, metavar="FILE", help="go on under this mission"),
+            _MODEL,
+            _NO_CACHE,
+            _OUT,
+            _REPO,
+            _SANDBOX,
+            *_machines(more=", or `here`"),
+            *_OUTPUT,
+        ),
+        (
+            'revise RUN "Name it slugify_text, and keep the old name"',
+            "revise RUN --merge origin/main",
+            "revise RUN --mission mission.yaml",
+        ),
     ),
     Subcommand(
         "worker",

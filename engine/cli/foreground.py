@@ -1,4 +1,4 @@
-"""Runs a mission in this terminal, for `run`, `review` and `resume`."""
+"""Runs a mission in this terminal, for `run`, `review`, `resume` and `revise`."""
 
 import sys
 from argparse import Namespace

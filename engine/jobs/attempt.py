@@ -176,7 +176,7 @@ async def _prompt(context: JobContext, spec: AttemptSpec, checkout: Checkout, sy
         render,
         "worker",
         instructions=role.instructions if role.is_command else "",
-        goal=context.mission.goal,
+        goal=context.goal,
         prompt=spec.task.prompt,
         said=_told(spec),
         questions_left=spec.questions_left,

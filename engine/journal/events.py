@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, TypeVar
 import attrs
 
 from engine.journal.failures import Code, Status, TaskStatus, Unfinished
+from engine.journal.parent import Parent
 from workers import Usage
 
 FORMAT = 1
@@ -177,6 +178,7 @@ class RunStarted(Event):
     steps: tuple[str, ...] = ()  # of the gate, each of which must pass
     require: tuple[EvidenceWord, ...] = ()
     launch: Launch
+    parent: Parent | None = None  # of a revision
 
 
 @_event("run.resumed", durable=True)
@@ -253,6 +255,7 @@ class AttemptStarted(Event):
     round: int  # counts the attempts that were not charged too
     onto: str  # the parent of what it commits
     start: str  # the commit whose files the worker gets
+    inherited: bool = False  # it is an earlier run's work, so it has no worker and is not charged
 
 
 @_event("attempt.saved", durable=True)

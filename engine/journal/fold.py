@@ -57,6 +57,7 @@ from engine.journal import events as e
 from engine.journal.findings import with_repros
 from engine.journal.grants import grants_for, grants_of_gate, pins_of, waivers_to_approve
 from engine.journal.outcome import conclusion, task_is_proven, task_passed_gate
+from engine.journal.parent import Parent
 from engine.journal.state import (
     NOTHING_CHANGED,
     PLAN,
@@ -134,9 +135,12 @@ class IllegalEvent(RuntimeError):
 
 def begin(event: e.RunStarted, at: float) -> RunState:
     """Return the state after a journal's first event."""
-    return RunState(
+    state = RunState(
         event, at, event.repo, event.sandbox, event.limits, head=event.base, seq=1, now=at
     )
+    if event.parent:
+        state.head, state.grants = event.parent.head, dict(event.parent.grants)
+    return state
 
 
 def fold(state: RunState, event: e.Event, at: float) -> None:
@@ -231,20 +235,38 @@ def _add_tasks(state: RunState, event: e.TasksAdded) -> None:
     _require(all(outline.id not in state.tasks for outline in event.tasks), event)
     kind: TaskKind
     if state.plan is None:
-        kind = "sole" if len(event.tasks) == 1 else "plain"
+        kind = "sole" if len(event.tasks) == 1 and _starts_afresh(state) else "plain"
         state.plan = event
     else:
         _require(state.whole_change_task is None, event)
         kind = "repair"
     for outline in event.tasks:
-        state.tasks[outline.id] = TaskState(outline, kind)
+        task = state.tasks[outline.id] = TaskState(outline, kind)
+        if state.started.parent:
+            _inherit(task, state.started.parent)
+
+
+def _starts_afresh(state: RunState) -> bool:
+    """Return whether the listed tasks will make the whole change."""
+    parent = state.started.parent
+    if parent is None:
+        return True
+    return parent.head == state.started.base and not (parent.merged or parent.open_revisions)
+
+
+def _inherit(task: TaskState, parent: Parent) -> None:
+    """A task that an earlier run merged is not redone. It brings no evidence."""
+    task.said = list(parent.said.get(task.id, ()))
+    if task.kind == "plain" and (merged := parent.merged.get(task.id)):
+        task.phase, task.status, task.inherited = "merged", "passed", True
+        task.merge_commit = merged.commit
 
 
 def _start_attempt(task: TaskState, event: e.AttemptStarted) -> None:
     _require(event.round == len(task.rounds) + 1, event)
     _require(task.open_question is None, event)
     _move(task, "attempt_started", event)
-    task.rounds.append(Round(event.round, event.attempt, event.onto, event.start))
+    task.rounds.append(Round(event.round, event.attempt, event.onto, event.start, event.inherited))
     # What is said from now on is no answer to a worker that gave up before.
     task.questions = [each for each in task.questions if task.answer_to(each) is not None]
 
@@ -280,7 +302,10 @@ def _end_attempt(state: RunState, task: TaskState, event: e.AttemptEnded) -> Non
         why = current.last_message or event.reason
         task.questions.append(Question(why, current.attempt, len(task.said), gave_up=True))
     current.ended = event
-    task.attempts += 1
+    if current.inherited:  # Fresh limits: it uses no attempt, and no worker is stuck by it.
+        task.retried_at = len(task.rounds)
+    else:
+        task.attempts += 1
     task.conflicts = ()
     _note_reasons(task, event)
 
@@ -308,7 +333,7 @@ def _release(state: RunState, task: TaskState, event: e.Event) -> None:
 def _send_back(task: TaskState, event: e.TaskReturned) -> None:
     _move(task, "sent_back", event)
     task.returns += 1
-    if task.returns <= FREE_RETURNS:
+    if task.returns <= FREE_RETURNS and not task.rounds[-1].inherited:
         task.attempts -= 1  # Losing a race to merge is not the worker's fault.
     task.decision = None  # The approval was of the old commit.
     task.conflicts = event.conflicts

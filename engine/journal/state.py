@@ -28,10 +28,12 @@ from engine.journal.events import (
     WaiversFound,
 )
 from engine.journal.failures import Code, Status, TaskStatus
+from engine.journal.rulings import Grant
 from engine.text import one_line, title_of_prompt
 from workers import Usage
 
 MAIN, REPAIR, PLAN = "main", "repair", "plan"
+REVISE, CONFLICTS = "revise", "merge-conflicts"  # the tasks that a revision may add
 CONFIRMER = "confirmer"
 MOST_QUESTIONS = 5  # of one task, since a question uses no attempt
 NOTHING_CHANGED = "Nothing changed: the base passed as it was, so there is nothing to merge."
@@ -42,7 +44,7 @@ Phase = Literal["working", "returned", "given_up", "gated", "held", "rejected", 
 TaskKind = Literal[
     "plain",  # one of several, whose whole change then goes through the final gate
     "sole",  # the run's only task
-    "repair",  # added by the engine, after the final gate failed or left waivers to a person
+    "repair",  # added last by the engine, for the whole change: to mend, revise or approve it
 ]
 
 RunMode = Literal[
@@ -50,21 +52,6 @@ RunMode = Literal[
     "single",  # a sole task, or none yet
     "multi",  # several tasks
 ]
-
-
-@attrs.frozen
-class Ruling:
-    """One answer to a waiver."""
-
-    by: str  # a judge's name, or "person"
-    granted: bool
-    why: str = ""
-
-
-@attrs.frozen
-class Grant:
-    task: str  # at whose gate it was given
-    rulings: tuple[Ruling, ...]
 
 
 @attrs.frozen
@@ -104,6 +91,7 @@ class Round:
     attempt: int
     onto: str
     start: str
+    inherited: bool = False  # an earlier run's work, with no worker
     commit: str | None = None
     finished: bool = False  # the worker is done, so only the gate is left
     worker: Mapping[str, Any] | None = None
@@ -151,6 +139,7 @@ class TaskState:
     grants: dict[str, Grant] = attrs.Factory(dict)  # by pin, from its rounds that were released
     merge_commit: str | None = None  # its commit in the delivery
     merge_number: int | None = None  # which merge took it there, from 1
+    inherited: bool = False  # an earlier run merged it, so it has no rounds
 
     @property
     def id(self) -> str:
@@ -292,13 +281,47 @@ class RunState:
 
     @property
     def delivered(self) -> str | None:
-        """The head, once anything has passed."""
-        return self.head if self.merges else None
+        """The head, once anything has passed in this run."""
+        return self.head if self.merges or self.final_gate_passed else None
 
     @property
     def merged_tasks(self) -> list[TaskState]:
         """The tasks in the delivery, in the order of their merges."""
-        return [self.tasks[name] for merge in self.merges for name in merge.commits]
+        earlier = self.started.parent.merged if self.started.parent else ()
+        inherited = [n for n in earlier if n in self.tasks and self.tasks[n].inherited]
+        own = [name for merge in self.merges for name in merge.commits]
+        return [self.tasks[name] for name in (*inherited, *own)]
+
+    @property
+    def chain_branch(self) -> str | None:
+        """The branch that a revision moves: that of the chain's first run."""
+        return self.started.branch if self.started.parent else self.branch or self.started.branch
+
+    @property
+    def chain_usage(self) -> Usage:
+        """With that of the runs before it. A request that was never settled counts in full."""
+        earlier = self.started.parent.usage if self.started.parent else Usage()
+        return sum((usage for _, _, usage in self.reserved.values()), earlier + self.usage)
+
+    @property
+    def revisions(self) -> tuple[str, ...]:
+        return self.started.parent.revisions if self.started.parent else ()
+
+    @property
+    def open_revisions(self) -> tuple[str, ...]:
+        """Those that no merged task has answered."""
+        parent, task = self.started.parent, self.repair
+        return parent.open_revisions if parent and not (task and task.merged) else ()
+
+    @property
+    def has_conflicts(self) -> bool:
+        """Whether a merge that the revision began with has yet to be resolved."""
+        parent, task = self.started.parent, self.tasks.get(CONFLICTS) or self.repair
+        return parent is not None and parent.has_conflicts and not (task and task.merged)
+
+    def is_listed(self, task: TaskState) -> bool:
+        """Whether the task is the mission's or the plan's, and not the engine's own."""
+        return task.kind != "repair" and not (self.started.parent and task.id == CONFLICTS)
 
     @property
     def final_gate_passed(self) -> bool:
@@ -325,7 +348,7 @@ class RunState:
     @property
     def repair(self) -> TaskState | None:
         """The engine's own last task, once it has added one."""
-        task = self.tasks.get(REPAIR)
+        task = next(reversed(self.tasks.values()), None)
         return task if task and task.kind == "repair" else None
 
     @property

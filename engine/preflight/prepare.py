@@ -71,10 +71,8 @@ class Prepared:
 
     @property
     def protected(self) -> tuple[str, ...]:
-        path = self.mission.path
-        own = {self.source.origin.relative(spelled) for spelled in (path, path.resolve())}
         # Last, so that no negated pattern of the mission's can free it.
-        return (*self.mission.protect, *(literal(name) for name in own if name))
+        return (*self.mission.protect, *map(literal, self.source.own_files))
 
 
 def resolve_roles(source: MissionSource, options: Options, folder: RunFolder) -> ResolvedRoles:
@@ -94,10 +92,12 @@ async def prepare(
     recorder: Recorder,
     *,
     earlier: RunStarted | None = None,
+    inherited: tuple[Base, RunFolder] | None = None,
 ) -> Prepared:
     """Choose the sandbox, make the base commit, and build the workspace.
 
     `work` is the folder for the store and the checkouts. `earlier` is the start of a run to resume.
+    `inherited` is a revision's base, and its parent's folder.
     """
     mission, origin = source.mission, source.origin
     if not options.review:
@@ -110,6 +110,9 @@ async def prepare(
     store = await (open_form_store(origin, form, place) if form else origin.open_store(place))
     if earlier:
         base = Base(earlier.base, earlier.origin, earlier.launch.trusted, earlier.launch.reviewed)
+    elif inherited:
+        base, parent = inherited
+        await Archive(store, parent.path, None).restore()
     elif form:
         base = Base(form.parent, form.parent, form.parent, form.commit)
     elif options.review:

@@ -63,6 +63,7 @@ async def send_bundle(
         author=store.author,
         git_files=git_files,
         no_cache=prepared.options.no_cache,
+        revisions=source.revisions,
     )
     return await shared.put_json(encode(bundle))
 
@@ -78,7 +79,10 @@ async def unpack_bundle(
     if unset := [name for name in bundle.masked if not os.environ.get(name)]:
         raise Refusal(f"{listing(unset)} of `gateway.mask` is not set, so it could not be guarded")
     mission, folder = parse(bundle.mission, Path(bundle.path), bundle.inputs), RunFolder(work)
-    source = MissionSource(mission, bundle.mission, bundle.inputs, Origin(Path(bundle.top), None))
+    origin = Origin(Path(bundle.top), None)
+    source = MissionSource(
+        mission, bundle.mission, bundle.inputs, origin, revisions=bundle.revisions
+    )
     folder.files.mkdir(parents=True)
     for name, digest in bundle.files.items():
         (folder.files / Path(name).name).write_bytes((await shared.get(digest)).read_bytes())

@@ -49,6 +49,7 @@ class RunBundle:
     author: tuple[str, str]
     git_files: Mapping[str, bytes]  # the store's tags and shallow boundary
     no_cache: bool = False
+    revisions: tuple[str, ...] = ()
 
 
 @attrs.frozen(kw_only=True)

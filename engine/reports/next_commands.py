@@ -96,7 +96,11 @@ def _after_a_pass(now: Situation) -> Iterator[NextCommand]:
         return
     yield NextCommand(f"engine diff {run}", "read the change")
     if state.ended and state.ended.branch:
-        yield NextCommand(f"git merge {shlex.quote(state.ended.branch)}", "take it")
+        branch = shlex.quote(state.ended.branch)
+        if state.ended.branch == state.chain_branch:
+            yield NextCommand(f"git merge {branch}", "take it")
+        else:
+            yield NextCommand(f"git merge --ff-only {branch}", f"on {state.chain_branch}: take it")
         yield NextCommand(f"engine pr {run}", "or open a pull request")
     else:
         yield NextCommand(f"engine apply {run}", "bring it into your files")

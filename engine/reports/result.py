@@ -35,6 +35,7 @@ def result_of(state: RunState, *, live: bool) -> shapes.Result:
     return {
         "format": FORMAT,
         "run": state.id,
+        "parent": state.started.parent.run if state.started.parent else None,
         "status": status,
         "exit_code": ended.exit_code if ended else None,
         "code": state.code,
@@ -46,6 +47,7 @@ def result_of(state: RunState, *, live: bool) -> shapes.Result:
         "sandbox": state.sandbox,
         "seconds": round(state.elapsed, 3),
         "usage": _usage(state.usage),
+        "chain_usage": _usage(state.chain_usage),
         "spend": {
             kind: {name: _usage(usage) for name, usage in table.items()}
             for kind, table in spend_of(state).items()

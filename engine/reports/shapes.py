@@ -169,6 +169,7 @@ class Result(TypedDict):
 
     format: int
     run: str
+    parent: NotRequired[str | None]
     status: Literal[Status, "running"]
     exit_code: int | None
     code: NotRequired[Code | None]
@@ -180,6 +181,7 @@ class Result(TypedDict):
     sandbox: str
     seconds: float
     usage: UsageJson
+    chain_usage: NotRequired[UsageJson]
     spend: dict[str, dict[str, UsageJson]]
     tasks: list[TaskJson]
     final: FinalGateJson | None

@@ -53,6 +53,8 @@ def _title(task: Task, mask: Mask) -> str:
 
 def _relation(state: RunState, task: Task, other: Task, onto: str) -> Relation:
     task_state = state.tasks[other.id]
+    if task_state.inherited:
+        return "merged"
     if task_state.merge_number and task_state.merge_number <= state.merge_numbers.get(onto, 0):
         return "merged"
     if task_state.status in ("failed", "skipped"):

@@ -129,7 +129,7 @@ async def _planner_prompt(
         render,
         "planner",
         instructions=role.instructions if role.is_command else "",
-        goal=context.mission.goal,
+        goal=context.goal,
         said=run.state.plan_said,
         baseline=baseline,
         protected=context.protected,

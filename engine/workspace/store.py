@@ -191,7 +191,13 @@ class Store:
             return await git.line("write-tree")
 
     async def commit(
-        self, tree: str, parent: str | None, message: str, *, dated: bool = True
+        self,
+        tree: str,
+        parent: str | None,
+        message: str,
+        *,
+        dated: bool = True,
+        merged: str | None = None,
     ) -> str:
         """Commit a tree. Without a date, the same content always gives the same commit."""
         name, email = self.author if dated else DEFAULT_AUTHOR
@@ -204,7 +210,7 @@ class Store:
             GIT_COMMITTER_EMAIL=email,
             GIT_COMMITTER_DATE=date,
         )
-        parents = ["-p", parent] if parent else []
+        parents = [word for each in (parent, merged) if each for word in ("-p", each)]
         text = message.replace("\0", "").encode(errors="replace")
         return await git.line("commit-tree", f"{tree}^{{tree}}", *parents, stdin=text)
 

@@ -66,7 +66,7 @@ def proof_is_due(bound: BoundCheck, gate: GateInput) -> bool:
     if not bound.check.proof:
         return False
     if bound.owner is not None:
-        return bound.owner == gate.task
+        return bound.owner in (gate.task, *gate.inherited)
     return not gate.partial
 
 
