@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from sandbox.box import Box as Box
     from sandbox.box import Process as Process
     from sandbox.box import Sandbox as Sandbox
+    from sandbox.container.runtime import container_program as container_program
     from sandbox.hosts import is_loopback as is_loopback
     from sandbox.kinds import KINDS as KINDS
     from sandbox.kinds import choose_sandbox as choose_sandbox
     from sandbox.nursery import open_helpers as open_helpers
     from sandbox.nursery import open_nursery as open_nursery
     from sandbox.policy import Completed as Completed
+    from sandbox.policy import Container as Container
     from sandbox.policy import Layer as Layer
     from sandbox.policy import NamespacesBarred as NamespacesBarred
     from sandbox.policy import Policy as Policy

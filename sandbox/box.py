@@ -12,6 +12,7 @@ import attrs
 import trio
 
 from sandbox.policy import Completed, Cutting, Limit, Policy
+from sandbox.toolchains import find_program
 
 Arguments = Sequence[str | os.PathLike[str]]
 NO_VARIABLES: Mapping[str, str] = MappingProxyType({})
@@ -71,6 +72,9 @@ class Box(Protocol):
     async def listen(self) -> trio.SocketListener:
         """Open a listener that the box reaches at 127.0.0.1. It closes with the box."""
 
+    def find_program(self, name: str) -> Path | None:
+        """Where a program is installed, whatever the policy puts before it on PATH."""
+
     async def hand_over(self) -> bool:
         """Return False: trusted commands need a new box, never one that has been used."""
         return False
@@ -88,12 +92,18 @@ class Sandbox(abc.ABC):
     mounts: bool = False  # A workspace can appear at another path.
     overlays: bool = False  # A policy may have layers.
     private_network: bool = False  # Each box has a loopback, and so ports, of its own.
+    # The digest of the image that boxes run in, and the arguments that it is run with. None if
+    # they run the host's programs.
     image: str | None = None
     warnings: tuple[str, ...] = ()  # Where it is weaker, and why a stronger kind was passed over.
 
     def shown(self, policy: Policy) -> list[Path]:
         """The host paths that a box could read, beside its own folders, if this kind confines."""
         return [*policy.read, *policy.write]
+
+    def find_program(self, name: str) -> Path | None:
+        """Where a box would find a program, but for the folders that its policy adds to PATH."""
+        return find_program(name)
 
     @abc.abstractmethod
     def open(self, policy: Policy) -> AbstractAsyncContextManager[Box]:

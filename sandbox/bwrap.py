@@ -2,7 +2,6 @@
 
 import functools
 import os
-import pwd
 import stat
 import sys
 from collections.abc import Callable
@@ -11,12 +10,12 @@ from pathlib import Path
 
 import attrs
 
-from sandbox.launch import NOBODY, Places, SupervisorLaunch, identity, interpreter
+from sandbox.launch import Places, SupervisorLaunch, identity, interpreter
+from sandbox.mounts import HOME, innermost, passwd, refuse_linked_mount_points, root_of, to_cover
 from sandbox.paths import lineage, listing, real, within, within_any
 from sandbox.policy import Layer, Policy, SandboxError
 from sandbox.view import View
 
-_HOME = "/run/sandbox/home"
 _SPARE_PYTHON = "/run/sandbox/python"
 _MOST_COPIES, _LARGEST_COPY = 3, 256 * 1024
 _ISOLATION = [
@@ -39,10 +38,10 @@ class Bubblewrap:
     program: Path
 
     def places(self, policy: Policy, home: Path, temporary: Path) -> Places:
-        return Places(Path(_root(policy)), Path(_HOME), Path("/tmp"))
+        return Places(Path(root_of(policy)), Path(HOME), Path("/tmp"))
 
     def launch(self, policy: Policy, view: View, ports: list[int]) -> SupervisorLaunch:
-        root = _root(policy)
+        root = root_of(policy)
         mounts = _mounts(view, root) + [_overlay(layer, root) for layer in policy.layers]
         python, options = interpreter(), _ISOLATION
         if within_any(python, [root, *view.hidden]):
@@ -52,7 +51,7 @@ class Bubblewrap:
             python = f"{_SPARE_PYTHON}/{os.path.relpath(python, prefix)}"
         masks = _masks(view, mounts)
         mounts += masks
-        _refuse_linked_mount_points(mounts, view, root)
+        refuse_linked_mount_points((mount.at for mount in mounts), view, root)
         links = _missing_links(view.links, mounts)
         if not any(within(path, "/var/tmp") for path in (*links, *(m.at for m in mounts))):
             links.setdefault("/var/tmp", "/tmp")
@@ -69,7 +68,7 @@ class Bubblewrap:
 
             if program := _filter():
                 argv += ["--seccomp", passed(_in_memory(program))]
-            mounts = _with_settings(mounts, _passwd(uid, gid), passed)
+            mounts = _with_settings(mounts, passwd(uid, gid), passed)
             opened.pop_all()
         for mount in sorted(mounts, key=lambda mount: mount.at.count("/")):
             argv += [*mount.options, mount.at]
@@ -85,10 +84,6 @@ class Bubblewrap:
         )
 
 
-def _root(policy: Policy) -> str:
-    return real(policy.appears_at or policy.workspace)
-
-
 def _mounts(view: View, root: str) -> list[Mount]:
     """In the order that lets a later mount win over an earlier one at the same place."""
     shown = [path for path in view.toolchains if not within(path, root) and path != "/etc/passwd"]
@@ -99,18 +94,18 @@ def _mounts(view: View, root: str) -> list[Mount]:
         Mount("/tmp", ["--bind", view.temporary]),
         *(Mount(path, ["--ro-bind", path], path) for path in view.read if path != root),
         *(Mount(path, ["--bind", path], path) for path in view.write if path != root),
-        Mount(_HOME, ["--bind", view.home], view.home),
+        Mount(HOME, ["--bind", view.home], view.home),
         Mount(root, ["--bind", view.workspace], view.workspace),
     ]
 
 
-def _with_settings(mounts: list[Mount], passwd: bytes, passed: Callable[[int], str]) -> list[Mount]:
+def _with_settings(mounts: list[Mount], users: bytes, passed: Callable[[int], str]) -> list[Mount]:
     """Add the box's own passwd, and copy the small files of /etc: a mount costs five times more."""
     # Where any other mount meets /etc, a copy could land in a folder of the host's.
     others = (mount.at for mount in mounts if mount.options[0] != "--ro-bind-try")
     if any(at == "/" or within(at, "/etc") for at in others):
-        return [*mounts, Mount("/etc/passwd", ["--ro-bind-data", passed(_in_memory(passwd))])]
-    found = [Mount("/etc/passwd", ["--file", passed(_in_memory(passwd))])]
+        return [*mounts, Mount("/etc/passwd", ["--ro-bind-data", passed(_in_memory(users))])]
+    found = [Mount("/etc/passwd", ["--file", passed(_in_memory(users))])]
     for mount in mounts:
         files = _few_public_files(mount.at) if within(mount.at, "/etc") else []
         if not files:
@@ -149,24 +144,12 @@ def _overlay(layer: Layer, root: str) -> Mount:
     return Mount(f"{root}/{layer.at}", options)
 
 
-def _innermost(path: str, places: dict[str, Mount]) -> Mount | None:
-    return next((places[folder] for folder in lineage(path) if folder in places), None)
-
-
 def _masks(view: View, mounts: list[Mount]) -> list[Mount]:
-    """Cover each hidden path wherever a mount would show it."""
-    masks: list[Mount] = []
-    places = {mount.at: mount for mount in mounts}
-    for hidden in sorted(set(view.hidden), key=len):
-        for mount in mounts:
-            if mount.source is None or not within(hidden, mount.source):
-                continue
-            at = os.path.normpath(f"{mount.at}/{os.path.relpath(hidden, mount.source)}")
-            if _innermost(at, places) is mount:
-                is_folder = Path(hidden).is_dir()
-                masks.append(Mount(at, ["--tmpfs"] if is_folder else ["--ro-bind", "/dev/null"]))
-                places[at] = masks[-1]
-    return masks
+    covered = to_cover(view, {mount.at: mount.source for mount in mounts})
+    return [
+        Mount(at, ["--tmpfs"] if is_folder else ["--ro-bind", "/dev/null"])
+        for at, is_folder in covered.items()
+    ]
 
 
 def _missing_links(links: dict[str, str], mounts: list[Mount]) -> dict[str, str]:
@@ -175,33 +158,12 @@ def _missing_links(links: dict[str, str], mounts: list[Mount]) -> dict[str, str]
     taken = {folder for place in places for folder in lineage(place)}
 
     def is_brought(link: str) -> bool:
-        if (around := _innermost(link, places)) is None:
+        if (place := innermost(link, places)) is None:
             return False
+        around = places[place]
         return around.source is not None or around.options[0] not in ("--tmpfs", "--bind")
 
     return {at: to for at, to in links.items() if at not in taken and not is_brought(at)}
-
-
-def _refuse_linked_mount_points(mounts: list[Mount], view: View, root: str) -> None:
-    """bubblewrap makes mount points with the host in reach, and would follow a link to it."""
-    for mount in mounts:
-        if mount.at != root and within(mount.at, root):
-            point = view.workspace + mount.at.removeprefix(root)
-            if real(point) != point:
-                raise SandboxError(
-                    f"cannot mount at {os.path.relpath(mount.at, root)}, because a symbolic link "
-                    "in the workspace is in the way: remove the link"
-                )
-
-
-@functools.cache
-def _passwd(uid: int, gid: int) -> bytes:
-    """One entry that fits the box, also for a user whom only a directory service knows."""
-    try:
-        name = "nobody" if uid == NOBODY else pwd.getpwuid(uid).pw_name
-    except KeyError:
-        name = "user"
-    return os.fsencode(f"root:x:0:0::/root:/bin/sh\n{name}:x:{uid}:{gid}::{_HOME}:/bin/sh\n")
 
 
 @functools.cache

@@ -13,13 +13,14 @@ from typing import Any
 
 import trio
 
+from sandbox import streams
 from sandbox.inside import channel
 from sandbox.launch import SupervisorLaunch
 from sandbox.policy import Policy, SandboxError
 
 _START_SECONDS = 60
 _STOP_SECONDS = 60
-_BOOTSTRAP = """\
+BOOTSTRAP = """\
 import marshal,posix,sys
 fd,size=map(int,sys.argv[1:]);data=b""
 while len(data)<size:data+=posix.read(fd,size-len(data)) or sys.exit()
@@ -30,22 +31,37 @@ for name,code in marshal.loads(data):
 module.main(fd)"""
 
 
+def _specs(extra_modules: tuple[str, ...]) -> dict[str, Any]:
+    names = ("channel", "processes", *extra_modules, "supervisor", "main")
+    return {name: importlib.util.find_spec(f"sandbox.inside.{name}") for name in names}
+
+
 @functools.cache
 def _bytecode(extra_modules: tuple[str, ...]) -> bytes:
-    modules = []
-    for name in ("channel", "processes", *extra_modules, "supervisor", "main"):
-        spec: Any = importlib.util.find_spec(f"sandbox.inside.{name}")
-        modules.append((name, spec.loader.get_code(spec.name)))
-    return marshal.dumps(modules)
+    specs = _specs(extra_modules).items()
+    return marshal.dumps([(name, spec.loader.get_code(spec.name)) for name, spec in specs])
+
+
+@functools.cache
+def portable_code(extra_modules: tuple[str, ...]) -> bytes:
+    """What `BOOTSTRAP` reads, as source, for a Python of another version."""
+    first = "from __future__ import annotations;"
+    specs = _specs(extra_modules).items()
+    return marshal.dumps(
+        [(name, first + spec.loader.get_source(spec.name)) for name, spec in specs]
+    )
+
+
+def supervisor_settings(policy: Policy) -> dict[str, Any]:
+    # The low bits of a mark count the box's commands.
+    mark = (1 << 36 | int.from_bytes(os.urandom(4))) << 24
+    return {"memory": policy.memory, "processes": policy.processes, "mark": mark}
 
 
 class SupervisorClient:
     def __init__(self, launch: SupervisorLaunch, policy: Policy) -> None:
         code = _bytecode(launch.modules)
-        limits = {"memory": policy.memory, "processes": policy.processes}
-        # The low bits of a mark count the box's commands.
-        mark = (1 << 36 | int.from_bytes(os.urandom(4))) << 24
-        self._greeting = code + channel.frame({**launch.settings, **limits, "mark": mark})
+        self._greeting = code + channel.frame({**launch.settings, **supervisor_settings(policy)})
         self._sending = trio.Lock()
         with contextlib.ExitStack() as theirs:
             for descriptor in launch.descriptors:
@@ -53,7 +69,7 @@ class SupervisorClient:
             ours, control = socket.socketpair()
             theirs.enter_context(control)
             self._control = trio.socket.from_stdlib_socket(ours)
-            arguments = ["-I", "-S", "-B", "-c", _BOOTSTRAP, str(control.fileno()), str(len(code))]
+            arguments = ["-I", "-S", "-B", "-c", BOOTSTRAP, str(control.fileno()), str(len(code))]
             try:
                 self._process = subprocess.Popen(
                     [*launch.argv, *arguments],
@@ -96,16 +112,40 @@ class SupervisorClient:
             raise
         return connection
 
-    async def borrow_socket(self, port: int | None) -> trio.socket.SocketType:
-        """A TCP socket in the box's network. Given a port, or 0 for any, it listens there."""
-        with await self.request("socket", {"port": port}) as connection:
+    async def listen(self, port: int) -> trio.SocketListener:
+        """Listen on a port of the box's loopback, or with 0 on any."""
+        sock, _ = await self._borrow_socket({"port": port})
+        return trio.SocketListener(sock)
+
+    async def connect(self, port: int) -> trio.socket.SocketType:
+        """Connect to a port of the box's loopback."""
+        sock, _ = await self._borrow_socket({"port": None})
+        with contextlib.ExitStack() as unused:
+            unused.enter_context(sock)
+            await sock.connect(("127.0.0.1", port))
+            unused.pop_all()
+        return sock
+
+    async def collect_rest(self, outputs: list[streams.Output]) -> None:
+        """Read what an ended command left in its pipes.
+
+        A background process may still write to one, so the supervisor goes on draining that.
+        """
+        still_open = [pipe.fileno() for pipe, sink in outputs if streams.collect_rest(pipe, sink)]
+        if still_open:
+            connection = await self.request("drain", {}, still_open)
+            connection.close()
+
+    async def _borrow_socket(self, how: dict[str, Any]) -> tuple[trio.socket.SocketType, int]:
+        """A TCP socket in the box's network, with its own port."""
+        with await self.request("socket", how) as connection:
             reply, ancillary, _, _ = await connection.recvmsg(1024, channel.ANCILLARY_SIZE)
         for descriptor in channel.detach(ancillary):
-            return trio.socket.socket(fileno=descriptor)
+            return trio.socket.socket(fileno=descriptor), int(reply)
         if not reply:
             raise lost()
         raise SandboxError(
-            f"cannot open port {port} in the sandbox ({reply.decode(errors='replace')}): "
+            f"cannot open port {how['port']} in the sandbox ({reply.decode(errors='replace')}): "
             "use a port from 1024 up"
         )
 

@@ -24,7 +24,7 @@ _BROKEN = (OSError, trio.BrokenResourceError, trio.ClosedResourceError, h11.Prot
 _LOOPBACK = ["127.0.0.1", "::1"]
 
 Stream = trio.abc.Stream
-BorrowSocket = Callable[[None], Awaitable[trio.socket.SocketType]]
+ConnectInside = Callable[[int], Awaitable[trio.socket.SocketType]]
 
 
 class _Refusal(Exception):
@@ -49,13 +49,13 @@ class Proxy:
         rules: HostRules,
         environ: Mapping[str, str],
         on_refused: Callable[[str], None] | None,
-        borrow_socket: BorrowSocket | None,
+        connect_inside: ConnectInside | None,
     ) -> None:
-        """`borrow_socket` gives a socket in the box's network, if that is not the host's."""
+        """`connect_inside` connects to a port of the box's loopback, if that is not the host's."""
         self._rules = rules
         self._environ = environ
         self._on_refused = on_refused
-        self._borrow_socket = borrow_socket
+        self._connect_inside = connect_inside
         self._refused: set[str] = set()
 
     def variables(self, port: int) -> dict[str, str]:
@@ -125,13 +125,10 @@ class Proxy:
 
     async def _dial_own(self, host: str, port: int) -> Stream | None:
         """Loopback means the box's own first, as it would without a proxy."""
-        if self._borrow_socket is None or not is_loopback(host):
+        if self._connect_inside is None or not is_loopback(host):
             return None
-        with contextlib.suppress(OSError, SandboxError), contextlib.ExitStack() as unused:
-            sock = unused.enter_context(await self._borrow_socket(None))
-            await sock.connect(("127.0.0.1", port))
-            unused.pop_all()
-            return trio.SocketStream(sock)
+        with contextlib.suppress(OSError, SandboxError):
+            return trio.SocketStream(await self._connect_inside(port))
         return None
 
     def _refuse(self, host: str, port: int, reason: str) -> _Refusal:

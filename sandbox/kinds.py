@@ -2,9 +2,7 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Awaitable, Callable, Mapping
-from pathlib import Path
 
 import attrs
 
@@ -12,12 +10,12 @@ from sandbox import landlock
 from sandbox.box import Sandbox
 from sandbox.bwrap import Bubblewrap
 from sandbox.launch import Launcher, Unconfined, interpreter
-from sandbox.local import LocalSandbox
-from sandbox.policy import Layer, NamespacesBarred, Policy, SandboxError
-from sandbox.removal import remove_tree
+from sandbox.local import LocalSandbox, verified
+from sandbox.policy import Container, NamespacesBarred, SandboxError
 from sandbox.toolchains import Needs, find_program, survey
 
 _LAST_RESORT = "To run with no sandbox at all, pass `--sandbox none`."
+_IN_A_CONTAINER = "With Docker or Podman, set `sandbox.image` to run in a container."
 _NAMESPACE_REMEDY = (
     "This machine seems to bar user namespaces. On Ubuntu 24.04 and later, give bwrap an AppArmor "
     "profile with the rule `userns,` (see the sandbox page of the manual); in a container, allow "
@@ -41,6 +39,8 @@ class Kind:
     mounts: bool = False
     overlays: bool = False
     private_network: bool = False
+    needs_image: bool = False
+    container: Container | None = None  # That image, once a caller has named it.
 
     async def probe(self, environ: Mapping[str, str]) -> Sandbox:
         """Return this kind as it works here, or raise SandboxError with the cause and remedy."""
@@ -52,11 +52,16 @@ class Kind:
         return self.platform in (None, sys.platform)
 
 
-async def choose_sandbox(kind: str, environ: Mapping[str, str] = os.environ) -> Sandbox:
-    """Return the sandbox of that kind, or for `auto` the strongest that works and confines."""
-    candidates = _candidates(kind)
+async def choose_sandbox(
+    kind: str, environ: Mapping[str, str] = os.environ, *, container: Container | None = None
+) -> Sandbox:
+    """Return the sandbox of that kind, or for `auto` the strongest that works and confines.
+
+    With a `container`, `auto` takes no other kind.
+    """
+    candidates = [attrs.evolve(each, container=container) for each in _candidates(kind, container)]
     if not any(candidate.suits_platform() for candidate in candidates):
-        raise SandboxError(f"{_needs_platform(candidates)}. {_LAST_RESORT}")
+        raise SandboxError(f"{_needs_platform(candidates)}. {_IN_A_CONTAINER} {_LAST_RESORT}")
     faults: list[str] = []
     for candidate in filter(Kind.suits_platform, candidates):
         try:
@@ -65,13 +70,16 @@ async def choose_sandbox(kind: str, environ: Mapping[str, str] = os.environ) -> 
             faults.append(f"{candidate.name} cannot be used: {error}")
         else:
             return attrs.evolve(sandbox, warnings=(*faults, *sandbox.warnings))
-    advice = _LAST_RESORT if kind == "auto" else "`--sandbox auto` takes any kind that works."
+    if candidates[0].needs_image:
+        raise SandboxError(f"{faults[0]}.")
+    last_resorts = f"{_IN_A_CONTAINER} {_LAST_RESORT}"
+    advice = last_resorts if kind == "auto" else "`--sandbox auto` takes any kind that works."
     raise SandboxError(".\n".join([*faults, advice]))
 
 
-def _candidates(name: str) -> list[Kind]:
+def _candidates(name: str, container: Container | None) -> list[Kind]:
     if name == "auto":
-        return [kind for kind in KINDS if kind.confines]
+        return [kind for kind in KINDS if kind.confines and kind.needs_image == bool(container)]
     named = [kind for kind in KINDS if kind.name == name]
     if not named:
         *others, last = (kind.name for kind in KINDS)
@@ -81,7 +89,7 @@ def _candidates(name: str) -> list[Kind]:
 
 def _needs_platform(kinds: list[Kind]) -> str:
     platforms = sorted({kind.platform.capitalize() for kind in kinds if kind.platform})
-    return f"sandboxes need {' or '.join(platforms)}"
+    return f"a sandbox without an image needs {' or '.join(platforms)}"
 
 
 async def _probe_bwrap(kind: Kind, environ: Mapping[str, str]) -> Sandbox:
@@ -91,11 +99,11 @@ async def _probe_bwrap(kind: Kind, environ: Mapping[str, str]) -> Sandbox:
         raise SandboxError("it is not on PATH. Install the package bubblewrap")
     sandbox = _local_sandbox(kind, Bubblewrap(program), needs)
     try:
-        return await _verified(sandbox)
+        return await verified(sandbox)
     except SandboxError:
         sandbox = attrs.evolve(sandbox, overlays=False)
     try:
-        return await _verified(sandbox)
+        return await verified(sandbox)
     except SandboxError as error:
         # Bubblewrap exits with 1 for every failure, so only its own words tell these two apart.
         if "mount proc" in str(error):
@@ -107,7 +115,7 @@ async def _probe_landlock(kind: Kind, environ: Mapping[str, str]) -> Sandbox:
     needs = _survey_for_confinement(environ)
     abi = landlock.abi_version()
 
-    def form(private_network: bool) -> Sandbox:
+    def form(private_network: bool) -> LocalSandbox:
         launcher = landlock.Landlock(abi, private_network)
         return attrs.evolve(
             _local_sandbox(kind, launcher, needs),
@@ -116,9 +124,17 @@ async def _probe_landlock(kind: Kind, environ: Mapping[str, str]) -> Sandbox:
         )
 
     try:
-        return await _verified(form(private_network=True))
+        return await verified(form(private_network=True))
     except SandboxError:
-        return await _verified(form(private_network=False))
+        return await verified(form(private_network=False))
+
+
+async def _probe_container(kind: Kind, environ: Mapping[str, str]) -> Sandbox:
+    from sandbox.container.kind import try_container
+
+    if kind.container is None:
+        raise SandboxError("it needs an image. Set `sandbox.image`")
+    return await try_container(kind.container, environ)
 
 
 async def _probe_none(kind: Kind, environ: Mapping[str, str]) -> Sandbox:
@@ -138,6 +154,14 @@ KINDS = (
         private_network=True,
     ),
     Kind(name="landlock", platform="linux", probe=_probe_landlock, private_network=True),
+    Kind(
+        name="container",
+        platform=None,
+        probe=_probe_container,
+        mounts=True,
+        private_network=True,
+        needs_image=True,
+    ),
     Kind(name="none", platform=None, probe=_probe_none, confines=False),
 )
 
@@ -163,22 +187,3 @@ def _survey_for_confinement(environ: Mapping[str, str]) -> Needs:
     needs = survey(environ)
     needs.add_program(interpreter())
     return needs
-
-
-async def _verified(sandbox: Sandbox) -> Sandbox:
-    """Return the sandbox once a real box has changed a file, through a layer if it has those."""
-    folder = Path(tempfile.mkdtemp(prefix=f"probe-{os.getpid()}-"))
-    try:
-        workspace, lower = folder / "workspace", folder / "lower"
-        (workspace / "layer").mkdir(parents=True)
-        lower.mkdir()
-        layers = (Layer(lower, Path("layer"), folder / "upper"),) if sandbox.overlays else ()
-        async with sandbox.open(Policy(workspace=workspace, layers=layers)) as box:
-            script = ": > layer/file && chmod 600 layer/file"
-            done = await box.run(["/bin/sh", "-c", script], timeout=60)
-        if done.exit_code != 0:
-            reason = done.stderr.decode(errors="replace").strip() or f"exit {done.exit_code}"
-            raise SandboxError(f"a test command failed in it ({reason})")
-        return sandbox
-    finally:
-        remove_tree(folder)

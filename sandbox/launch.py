@@ -21,6 +21,7 @@ class SupervisorLaunch:
     modules: tuple[str, ...]  # What the kind needs from `sandbox.inside`, beyond the supervisor.
     # Inherited by the process, and closed here once it has started.
     descriptors: tuple[int, ...] = ()
+    is_relayed: bool = False  # The process is not the supervisor, but passes requests on to it.
 
 
 @attrs.frozen

@@ -1,15 +1,15 @@
-"""Boxes made of this machine's own processes: a supervisor inside each one starts its commands.
+"""Boxes in which a supervisor starts the commands.
 
-Bubblewrap, Landlock and `none` are all of this form, and differ in their `Launcher`.
+Every built-in kind is of this form. They differ in their `Launcher`.
 """
 
 import math
 import os
 import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import attrs
 import trio
@@ -19,22 +19,22 @@ from sandbox.box import NO_VARIABLES, OUTPUT_LIMIT, Arguments, Box, Process, San
 from sandbox.client import SupervisorClient
 from sandbox.environment import base_environment
 from sandbox.hosts import HostRules
-from sandbox.launch import Launcher
+from sandbox.launch import Launcher, Places
 from sandbox.nursery import open_helpers
-from sandbox.policy import Completed, Cutting, Policy, SandboxError
+from sandbox.policy import Completed, Cutting, Layer, Policy, SandboxError
 from sandbox.process import KILLED, open_process
+from sandbox.relayed import RelayedClient
 from sandbox.removal import remove_tree
-from sandbox.toolchains import Needs
+from sandbox.toolchains import Needs, find_program
 
-_Output = tuple[
-    trio.lowlevel.FdStream, Callable[[bytes], object]
-]  # A pipe, and what takes its data.
+_Sandbox = TypeVar("_Sandbox", bound="LocalSandbox")
 
 
 @attrs.frozen(kw_only=True)
 class LocalSandbox(Sandbox):
     launcher: Launcher = attrs.field(repr=False)
     needs: Needs = attrs.field(repr=False, eq=False)
+    scratch: Path | None = None  # Where boxes keep their own files, if not in the temporary folder.
 
     def shown(self, policy: Policy) -> list[Path]:
         with tempfile.TemporaryDirectory() as scratch:
@@ -43,6 +43,19 @@ class LocalSandbox(Sandbox):
             seen = view.resolve(policy, self.needs, home, home, lent.read)
         return [Path(path) for path in (*seen.toolchains, *seen.read, *seen.write)]
 
+    def find_program(self, name: str) -> Path | None:
+        return find_program(name, self.needs.environ)
+
+    def furnish(
+        self, policy: Policy, home: Path, temporary: Path, places: Places
+    ) -> tuple[view.View, dict[str, str]]:
+        """What a box sees of the host's files, and the variables that it starts with."""
+        environ = self.needs.environ
+        lent = caches.lend(environ, policy, home, mounts=self.mounts)
+        seen = view.resolve(policy, self.needs, home, temporary, lent.read)
+        base = base_environment(environ, policy, places, confined=self.confines)
+        return seen, {**seen.env, **lent.env, **base}
+
     @asynccontextmanager
     async def open(self, policy: Policy) -> AsyncIterator[Box]:
         if policy.layers and not self.overlays:
@@ -50,7 +63,7 @@ class LocalSandbox(Sandbox):
                 "this sandbox cannot layer folders: install bubblewrap 0.11 or later, or copy them"
             )
         rules = HostRules.parse(policy.allow_hosts, public=policy.public_hosts)
-        scratch = Path(tempfile.mkdtemp(prefix=f"box-{os.getpid()}-"))
+        scratch = Path(tempfile.mkdtemp(prefix=f"box-{os.getpid()}-", dir=self.scratch))
         box = None
         try:
             async with open_helpers() as helpers:
@@ -112,12 +125,12 @@ class LocalBox(Box):
             source = files.enter_context(stdin.open("rb")) if isinstance(stdin, Path) else stdin
             sink = files.enter_context(stdout.open("wb")).write if stdout else out.add
             async with self._command(argv, cwd, env, merge_stderr, release=True) as process:
-                outputs: list[_Output] = [(process.stdout, sink)]
+                outputs: list[streams.Output] = [(process.stdout, sink)]
                 if not merge_stderr:
                     outputs.append((process.stderr, err.add))
                 timed_out = await _communicate(process, source, outputs, timeout)
                 exit_code = await process.wait()
-                await self._collect_rest(outputs)
+                await (await self._started()).collect_rest(outputs)
         if timed_out and exit_code == 0:
             exit_code = KILLED
         return Completed(
@@ -138,19 +151,8 @@ class LocalBox(Box):
     async def listen(self) -> trio.SocketListener:
         return await self._listen(await self._started(), 0)
 
-    async def _collect_rest(self, outputs: list[_Output]) -> None:
-        """Read what an ended command left in its pipes.
-
-        A background process may still write to one, so the supervisor goes on draining that.
-        """
-        still_open = []
-        for pipe, sink in outputs:
-            if streams.collect_rest(pipe, sink):
-                still_open.append(pipe.fileno())
-        if still_open:
-            supervisor = await self._started()
-            connection = await supervisor.request("drain", {}, still_open)
-            connection.close()
+    def find_program(self, name: str) -> Path | None:
+        return self._sandbox.find_program(name)
 
     @asynccontextmanager
     async def _command(
@@ -192,19 +194,17 @@ class LocalBox(Box):
 
     async def _start(self) -> None:
         sandbox, policy = self._sandbox, self.policy
-        environ = sandbox.needs.environ
-        lent = caches.lend(environ, policy, self.host_home, mounts=sandbox.mounts)
         ports = sorted({*policy.ports, *self._rules.loopback_ports})
         # A start that was cancelled may have left mount points and links here.
         remove_tree(self._temporary)
         self._temporary.mkdir()
-        seen = view.resolve(policy, sandbox.needs, self.host_home, self._temporary, lent.read)
-        supervisor = SupervisorClient(sandbox.launcher.launch(policy, seen, ports), policy)
+        seen, env = sandbox.furnish(policy, self.host_home, self._temporary, self._places)
+        launch = sandbox.launcher.launch(policy, seen, ports)
+        supervisor = (RelayedClient if launch.is_relayed else SupervisorClient)(launch, policy)
         self._supervisor = supervisor
-        base = base_environment(environ, policy, self._places, confined=sandbox.confines)
         await supervisor.wait_ready()
         network = await self._connect_network(supervisor, ports)
-        self._env = {**seen.env, **lent.env, **base, **policy.env, **network}
+        self._env = {**env, **policy.env, **network}
 
     async def _connect_network(
         self, supervisor: SupervisorClient, ports: list[int]
@@ -223,15 +223,16 @@ class LocalBox(Box):
             self._rules,
             {**self._sandbox.needs.environ, **self.policy.env},
             self.policy.on_refused,
-            supervisor.borrow_socket if self._sandbox.private_network else None,
+            supervisor.connect if self._sandbox.private_network else None,
         )
         listener = await self._listen(supervisor, 0)
         self._helpers.start_soon(proxy.serve, listener)
         return proxy.variables(listener.socket.getsockname()[1])
 
     async def _listen(self, supervisor: SupervisorClient, port: int) -> trio.SocketListener:
-        self._listeners.append(await supervisor.borrow_socket(port))
-        return trio.SocketListener(self._listeners[-1])
+        listener = await supervisor.listen(port)
+        self._listeners.append(listener.socket)
+        return listener
 
     async def _stop(self) -> None:
         supervisor, self._supervisor = self._supervisor, None
@@ -245,8 +246,30 @@ class LocalBox(Box):
         await self._stop()
 
 
+async def verified(sandbox: _Sandbox) -> _Sandbox:
+    """Return the sandbox once a real box has made a file, through a layer if it has those."""
+    folder = Path(tempfile.mkdtemp(prefix=f"probe-{os.getpid()}-", dir=sandbox.scratch))
+    try:
+        workspace, lower = folder / "workspace", folder / "lower"
+        (workspace / "layer").mkdir(parents=True)
+        lower.mkdir()
+        layers = (Layer(lower, Path("layer"), folder / "upper"),) if sandbox.overlays else ()
+        async with sandbox.open(Policy(workspace=workspace, layers=layers)) as box:
+            script = ": > layer/file && chmod 600 layer/file && : > own"
+            done = await box.run(["/bin/sh", "-c", script], timeout=60)
+        if done.exit_code != 0:
+            reason = done.stderr.decode(errors="replace").strip() or f"exit {done.exit_code}"
+            raise SandboxError(f"a test command failed in it ({reason})")
+        made = workspace / "own"
+        if not made.exists() or made.stat().st_uid != workspace.stat().st_uid:
+            raise SandboxError("a file that was made in it did not arrive as yours")
+        return sandbox
+    finally:
+        remove_tree(folder)
+
+
 async def _communicate(
-    process: Process, source: bytes | BinaryIO, outputs: list[_Output], timeout: float | None
+    process: Process, source: bytes | BinaryIO, outputs: list[streams.Output], timeout: float | None
 ) -> bool:
     """Feed a command and collect its output until it ends. Return whether it ran out of time."""
     seconds = math.inf if timeout is None else max(timeout, 0)

@@ -40,6 +40,16 @@ class Layer:
     upper: Path
 
 
+@attrs.frozen
+class Container:
+    """The image that boxes are containers of."""
+
+    image: str
+    arguments: tuple[str, ...] = ()  # For `docker run`, after the sandbox's own.
+    # Where boxes keep their own files. A virtual machine may not share the temporary folder.
+    scratch: Path | None = None
+
+
 @attrs.frozen(kw_only=True)
 class Policy:
     workspace: Path  # A writable host folder, where commands start.

@@ -105,7 +105,7 @@ async def _send(
             pipes.append(ours.enter_context(contextlib.closing(trio.lowlevel.FdStream(near))))
             ends.append(far)
         if merge_stderr:
-            ends[2] = ends[1]
+            del ends[2]
         # Once sent, the command may start, and its death must then be waited for.
         with trio.move_on_after(_SEND_SECONDS, shield=True):
             connection = await supervisor.request("spawn", request, ends)

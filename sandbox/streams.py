@@ -16,6 +16,7 @@ from sandbox.policy import Cutting
 _CHUNK = 256 * 1024
 _WIDEST_CHARACTER = 4  # bytes
 Sink = Callable[[bytes], object]
+Output = tuple[trio.lowlevel.FdStream, Sink]  # A pipe, and what takes its data.
 
 
 class Excerpt:

@@ -31,6 +31,7 @@ class Agent:
     mcp: Mapping[str, Shell] = attrs.field(factory=dict, hash=False)
     fallback: tuple[Model, ...] = ()
     login: bool = False
+    in_image: bool = False  # Its programs are those of a container's image, and not the host's.
     # The turns of `script`, attempt by attempt. `prepare_agent` fills it.
     replay: tuple[tuple[Assistant, ...], ...] = attrs.field(default=(), repr=False)
 

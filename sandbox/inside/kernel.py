@@ -85,7 +85,7 @@ def libc(name: str, *arguments: int | bytes | bytearray | None) -> int:
     """Call a function of the C library. Buffers go by address, and -1 raises OSError."""
     values = [
         _Long(address(value) if isinstance(value, bytearray) else value)
-        if isinstance(value, int | bytearray)
+        if isinstance(value, (int, bytearray))
         else value
         for value in arguments
     ]

@@ -1,8 +1,9 @@
 """What a box's first process does, by kind.
 
-Under bubblewrap it is the supervisor, and as PID 1 nothing inside can kill it. Elsewhere it stays
-behind as the *keeper*, outside the confinement, and forks the supervisor. Commands must share one
-Landlock domain to signal each other, so the process that starts them has to be inside it.
+Under bubblewrap and in a container it is the supervisor, and as PID 1 nothing inside can kill it.
+Elsewhere it stays behind as the *keeper*, outside the confinement, and forks the supervisor.
+Commands must share one Landlock domain to signal each other, so the process that starts them has
+to be inside it.
 """
 
 import _socket
@@ -21,12 +22,12 @@ if TYPE_CHECKING:
 
 def main(descriptor: int) -> None:
     settings = channel.read_frame(descriptor)
-    posix.set_inheritable(descriptor, False)
-    control = _socket.socket(fileno=descriptor)
     try:
-        {"bwrap": _as_init, "landlock": _with_landlock, "none": _unconfined}[settings["kind"]](
-            control, settings
-        )
+        if settings["kind"] == "container":
+            _in_container(settings)
+        else:
+            posix.set_inheritable(descriptor, False)
+            _ON_THE_HOST[settings["kind"]](_socket.socket(fileno=descriptor), settings)
     except OSError as error:
         print(error, file=sys.stderr, flush=True)
         posix._exit(1)
@@ -38,6 +39,27 @@ def _as_init(control: _socket.socket, settings: "dict[str, Any]") -> None:
     Supervisor(control, processes.ProcessTable(), settings).serve()
     if posix.getpid() == 1:
         processes.end_namespace()
+
+
+def _in_container(settings: "dict[str, Any]") -> None:
+    """The relay is a thread, since a command could kill another process, or read its stream."""
+    import _thread
+
+    from sandbox.inside.relay import Relay
+
+    if posix.getpid() != 1:
+        raise OSError("the supervisor must be a container's first process: drop --init and --pid")
+    _take_charge()
+    control, relayed = _socket.socketpair()
+    _thread.start_new_thread(Relay(relayed, 0, 1, is_inside=True).run, ())
+    Supervisor(control, processes.ContainerProcessTable(), settings).serve()
+    processes.end_namespace()
+
+
+def _attend(control: _socket.socket, settings: "dict[str, Any]") -> None:
+    from sandbox.inside import attendant
+
+    attendant.attend(control, settings)
 
 
 def _unconfined(control: _socket.socket, settings: "dict[str, Any]") -> None:
@@ -139,3 +161,11 @@ def _end_tree(table: processes.ProcessTable, supervisor: int) -> None:
     posix.waitpid(supervisor, 0)
     while processes.reap()[1]:
         table.kill()
+
+
+_ON_THE_HOST = {
+    "bwrap": _as_init,
+    "landlock": _with_landlock,
+    "attendant": _attend,
+    "none": _unconfined,
+}

@@ -12,6 +12,11 @@ import time
 SIGKILL = 9
 _RLIMIT_LOCKS = 10
 _MARK_VARIABLE = b"SANDBOX_COMMAND"
+# A count's key, and its file in the second and the first version of control groups.
+_COUNTERS = {
+    "memory": ("oom_kill", "memory.events", "memory/memory.oom_control"),
+    "processes": ("max", "pids.events", "pids/pids.events"),
+}
 
 
 def read_file(path: str) -> bytes:
@@ -74,6 +79,10 @@ class ProcessTable:
         except (OSError, IndexError):
             return 0
 
+    def refusals(self, limit: str) -> int:
+        """How often the kernel itself has enforced a limit of the box."""
+        return 0
+
     def kill(self, mark: int | None = None) -> None:
         """Kill the descendants that bear a mark, or all of them, and wait until they are dead."""
         self._strangers.clear()  # Their numbers may have been given out again since.
@@ -89,6 +98,20 @@ class ProcessTable:
             for pid in doomed:
                 kill(pid)
             time.sleep(0.001)
+
+
+class ContainerProcessTable(ProcessTable):
+    """The processes of a control group, whose limits the kernel holds."""
+
+    def refusals(self, limit: str) -> int:
+        key, *files = _COUNTERS[limit]
+        for file in files:
+            try:
+                words = read_file(f"/sys/fs/cgroup/{file}").decode().split()
+                return int(words[words.index(key) + 1])
+            except (OSError, ValueError):
+                continue
+        return 0
 
 
 class PortableProcessTable(ProcessTable):

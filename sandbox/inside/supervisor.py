@@ -25,6 +25,7 @@ class RunningCommand:
         self.release = release
         self.running = True
         self.exceeded = "-"
+        self.refusals: dict[str, int] = {}  # The box's, as the command started.
 
 
 class Supervisor:
@@ -92,6 +93,8 @@ class Supervisor:
                 return
             if verb == "drain":
                 self._drain(descriptors)
+            elif verb == "ping":
+                _say(first, b"!")
             else:
                 self._lend_socket(connection, **arguments)
         except (EOFError, ConnectionError):
@@ -110,10 +113,14 @@ class Supervisor:
         cwd: bytes,
         release: bool,
     ) -> None:
-        """With `release`, what the command leaves in the background outlives its connection."""
+        """With `release`, what the command leaves in the background outlives its connection.
+
+        Given only two streams, it writes its errors to the second too.
+        """
+        streams = [*streams[:2], streams[-1]]
         self._last_mark += 1
         self._table.mark(self._last_mark, env)
-        culprit = cwd
+        refusals, culprit = self._refusals(), cwd
         try:
             posix.chdir(cwd)
             culprit = argv[0]
@@ -136,6 +143,7 @@ class Supervisor:
         if self._most_processes is not None:
             _lower_priority(pid)
         command = RunningCommand(connection, pid, self._last_mark, release)
+        command.refusals = refusals
         self._commands.append(command)
         self._watch(connection.fileno(), lambda: self._on_hang_up(command))
 
@@ -148,10 +156,23 @@ class Supervisor:
         for command in list(self._commands):
             if command.running and command.pid in ended:
                 command.running = False
-                status = f"{ended[command.pid]} {command.exceeded}\n"
+                code = ended[command.pid]
+                if code and (limit := self._enforced_during(command)):
+                    command.exceeded, code = limit, 128 + processes.SIGKILL
+                    self._kill(command)
+                status = f"{code} {command.exceeded}\n"
                 _say(command.connection.fileno(), status.encode())
                 if command.release:
                     self._dismiss(command)
+
+    def _refusals(self) -> dict[str, int]:
+        limits = {"memory": self._most_memory, "processes": self._most_processes}
+        return {name: self._table.refusals(name) for name in limits if limits[name] is not None}
+
+    def _enforced_during(self, command: RunningCommand) -> str | None:
+        """The limit at which the kernel killed or refused a process while the command ran."""
+        counts = self._refusals()
+        return next((name for name in counts if counts[name] > command.refusals[name]), None)
 
     def _on_hang_up(self, command: RunningCommand) -> None:
         self._kill(command)
@@ -191,16 +212,21 @@ class Supervisor:
 
         self._watch(pipe, discard)
 
-    def _lend_socket(self, connection: _socket.socket, port: int | None) -> None:
-        """Pass out a TCP socket of the box's network, listening if a port is given."""
+    def _lend_socket(
+        self, connection: _socket.socket, port: int | None, connect: bool = False
+    ) -> None:
+        """Pass out a TCP socket of the box's network. It listens on `port`, or connects to it."""
         lent = _socket.socket()
         try:
-            if port is not None:
+            if connect:
+                lent.settimeout(1)
+                lent.connect(("127.0.0.1", port))
+            elif port is not None:
                 lent.bind(("127.0.0.1", port))
                 lent.listen(128)
                 if self._announce:
                     self._announce(lent)
-            connection.sendmsg([b"ok"], channel.attach([lent.fileno()]))
+            connection.sendmsg([b"%d" % lent.getsockname()[1]], channel.attach([lent.fileno()]))
         except OSError as error:
             _say(connection.fileno(), str(error.strerror).encode())
         finally:

@@ -1,7 +1,7 @@
 import pytest
 
 from sandbox import egress
-from tests.sandbox.forms import CONFINED, EVERY, sandbox_of
+from tests.sandbox.forms import CONFINED, CONTAINERS, EVERY, sandbox_of
 
 
 @pytest.fixture(params=EVERY)
@@ -11,6 +11,7 @@ def any_form(request):
 
 @pytest.fixture(params=CONFINED)
 def form(request):
+    """One that confines the host's own programs."""
     return request.param
 
 
@@ -19,9 +20,9 @@ async def any_sandbox(any_form):
     return await sandbox_of(any_form)
 
 
-@pytest.fixture
-async def sandbox(form):
-    return await sandbox_of(form)
+@pytest.fixture(params=[*CONFINED, *CONTAINERS])
+async def sandbox(request):
+    return await sandbox_of(request.param)
 
 
 @pytest.fixture

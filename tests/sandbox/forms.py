@@ -12,12 +12,15 @@ import psutil
 import pytest
 import trio
 
-from sandbox import SandboxError, choose_sandbox, find_program
+from sandbox import Container, SandboxError, choose_sandbox, find_program
 from sandbox.landlock import Landlock, abi_version
 from sandbox.launch import Unconfined
+from tests.support.containers import IMAGE, PROGRAMS, container_variables
 
 CONFINED = ["bwrap", "landlock", "landlock-shared"]
-EVERY = [*CONFINED, "none", "none-portable"]
+CONTAINERS = [pytest.param(f"container-{name}", marks=pytest.mark.slow) for name in PROGRAMS]
+ON_THE_HOST = [*CONFINED, "none", "none-portable"]
+EVERY = [*ON_THE_HOST, *CONTAINERS]
 PYTHON = os.path.realpath(sys._base_executable)
 _chosen = {}
 
@@ -32,6 +35,9 @@ async def sandbox_of(form, environ=None):
 
 async def _choose(form, environ):
     kind, _, variant = form.partition("-")
+    if kind == "container":
+        environ = {**environ, **container_variables(variant)}
+        return await choose_sandbox(kind, environ, container=Container(IMAGE))
     try:
         sandbox = await choose_sandbox(kind, environ)
     except SandboxError as error:
@@ -51,7 +57,8 @@ async def sh(box, script, *arguments, **options):
 
 
 async def py(box, script, *arguments, **options):
-    return await box.run([PYTHON, "-I", "-S", "-c", script, *map(str, arguments)], **options)
+    python = box.find_program("python3") if box._sandbox.image else PYTHON
+    return await box.run([python, "-I", "-S", "-c", script, *map(str, arguments)], **options)
 
 
 def write(path, text="", mode=0o644):

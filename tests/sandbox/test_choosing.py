@@ -56,5 +56,5 @@ async def test_auto_never_falls_to_none(tmp_path, monkeypatch):
 
 async def test_none_warns_and_an_unknown_kind_is_refused():
     assert "no sandbox" in (await choose_sandbox("none")).warnings[0]
-    with pytest.raises(SandboxError, match="auto, bwrap, landlock or none"):
+    with pytest.raises(SandboxError, match="auto, bwrap, landlock, container or none"):
         await choose_sandbox("docker")

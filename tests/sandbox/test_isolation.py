@@ -12,7 +12,16 @@ import pytest
 
 from sandbox import Policy, remove_tree
 from tests.sandbox import trial
-from tests.sandbox.forms import PYTHON, py, sandbox_of, sh, user_environ, write
+from tests.sandbox.forms import (
+    CONFINED,
+    CONTAINERS,
+    PYTHON,
+    py,
+    sandbox_of,
+    sh,
+    user_environ,
+    write,
+)
 from tests.support.parts import need_program
 
 OWN = ["own file", "own tcp", "own unix", "own abstract", "own listener"]
@@ -77,7 +86,7 @@ def test_without_a_sandbox_the_same_attempts_succeed(library):
     assert "read own environment" not in worked
 
 
-@pytest.mark.parametrize("form", ["bwrap", "landlock", "landlock-shared", "landlock-old"])
+@pytest.mark.parametrize("sandbox", [*CONFINED, *CONTAINERS, "landlock-old"], indirect=True)
 async def test_read_paths_cannot_be_changed(sandbox, workspace, tmp_path):
     file, shared = write(tmp_path / "read/file", "kept"), write(tmp_path / "write/file").parent
     before = file.stat()

@@ -10,7 +10,8 @@ import pytest
 import trio
 
 from sandbox import Policy, SandboxError
-from tests.sandbox.forms import alive, py, sandbox_of, sh, until
+from tests.sandbox.forms import CONFINED, CONTAINERS, alive, py, sandbox_of, sh, until
+from tests.support.containers import container_variables
 
 # Leaves its session and its parent, ignores polite signals, and keeps the pipes.
 DETACH = """
@@ -89,11 +90,15 @@ async def test_a_box_starts_again_after_a_cancelled_start(any_sandbox, workspace
 
 ENGINE = """
 import pathlib, sys, trio
-from sandbox import Policy
-from tests.sandbox.forms import sandbox_of, sh
+from sandbox import Container, Policy, choose_sandbox
+from tests.sandbox.forms import IMAGE, sandbox_of, sh
 
 async def main(form, workspace, script, word):
-    async with (await sandbox_of(form)).open(Policy(workspace=pathlib.Path(workspace))) as box:
+    if form.startswith("container"):  # With the test's own store and socket.
+        sandbox = await choose_sandbox("container", container=Container(IMAGE))
+    else:
+        sandbox = await sandbox_of(form)
+    async with sandbox.open(Policy(workspace=pathlib.Path(workspace))) as box:
         await sh(box, script, word)
 
 trio.run(main, *sys.argv[1:])
@@ -104,6 +109,8 @@ trio.run(main, *sys.argv[1:])
 async def test_nothing_outlives_a_killed_engine(any_sandbox, any_form, workspace, word, request):
     argv = [sys.executable, "-c", ENGINE, any_form, workspace, DETACH + "sleep 100", word]
     environ = {"PATH": os.environ["PATH"], "TMPDIR": str(workspace.parent)}
+    if any_sandbox.image:
+        environ |= container_variables(any_form.removeprefix("container-"))
     with subprocess.Popen(argv, cwd=request.config.rootpath, env=environ) as engine:
         try:
             await until((workspace / word).exists)
@@ -126,7 +133,7 @@ async def test_a_box_outlasts_the_engines_idle_threads(workspace):
         assert (await box.run(["sleep", "11"])).exit_code == 0
 
 
-@pytest.mark.parametrize("form", ["bwrap", "landlock", "landlock-shared", "landlock-old"])
+@pytest.mark.parametrize("sandbox", [*CONFINED, *CONTAINERS, "landlock-old"], indirect=True)
 async def test_a_command_cannot_kill_or_open_its_supervisor(sandbox, workspace):
     script = """
     for signal in TERM INT STOP KILL; do kill -$signal $PPID; done

@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from sandbox import Policy
-from tests.sandbox.forms import py, sandbox_of, user_environ, web_server
+from tests.sandbox.forms import CONFINED, CONTAINERS, py, sandbox_of, user_environ, web_server
 
 # Says its input to a port, or to the proxy, and prints the answer.
 TALK = """
@@ -111,6 +111,7 @@ for port in (sys.argv[1], own.server_address[1]):
         assert (await py(box, script, server.port, timeout=60)).stdout == b"200\n200\n"
 
 
+@pytest.mark.parametrize("form", [*CONFINED, *CONTAINERS])
 async def test_the_users_proxy_is_honoured_and_its_password_stays_out(
     form, workspace, tmp_path, lookups
 ):

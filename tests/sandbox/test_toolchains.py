@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from sandbox import Policy, setup_access
-from tests.sandbox.forms import PYTHON, sandbox_of, sh, user_environ, web_server, write
+from tests.sandbox.forms import ON_THE_HOST, PYTHON, sandbox_of, sh, user_environ, web_server, write
 from tests.sandbox.test_setup import tarball
 from tests.support.parts import need_part, need_program
 
@@ -24,6 +24,7 @@ async def passes(sandbox, policy, script, *arguments):
     assert done.exit_code == 0, done.stdout.decode()
 
 
+@pytest.mark.parametrize("any_form", ON_THE_HOST)
 async def test_git_node_and_pytest(any_sandbox, workspace):
     need_program("node")
     write(workspace / "test_it.py", "def test_it(tmp_path): assert tmp_path.is_dir()")

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 import attrs
 
-from sandbox import find_program
+from sandbox import Box, find_program
 from workers.agent import Agent
 from workers.backends.base import (
     MODEL_SETTINGS,
@@ -53,14 +53,23 @@ class AcpBackend(Backend):
             agent = attrs.evolve(agent, model=settings.model_for(recipe, agent, environ))
         agent = super().prepare(agent, environ)
         settings.check_model_settings(agent)
-        if not (words := _plain_words(agent)) or ("/" in words[0] and words[0][0] != "/"):
-            return agent  # shell text, or a program of the repository
+        if agent.in_image or not (words := _installed_command(agent)):
+            return agent
         if (program := find_program(words[0], environ)) is None:
             raise SetupError(f"the program {words[0]} was not found; install it", key="command")
         return attrs.evolve(agent, command=shlex.join([str(program), *words[1:]]))
 
     def programs(self, agent: Agent) -> tuple[str, ...]:
         return tuple(word for word in _words(agent)[:1] if word.startswith("/"))
+
+    async def probe(self, agent: Agent, box: Box) -> None:
+        words = _installed_command(agent) if agent.in_image else []
+        if words and box.find_program(words[0]) is None:
+            raise SetupError(
+                f"the program {words[0]} is not in the image; add a `RUN` line that installs it "
+                "to its Dockerfile",
+                key="command",
+            )
 
     def hidden(self, agent: Agent) -> tuple[str, ...]:
         """Return every CLI's settings, since the protocol has no way to switch them off."""
@@ -80,7 +89,7 @@ class AcpBackend(Backend):
         progress.turns = 0 if agent.model else 1
         async with open_line(spec, progress) as endpoint:
             home = new_home_path(box, self.name)
-            invocation = _invocation(endpoint, recipe, home)
+            invocation = await _invocation(endpoint, recipe, home)
             create_home(box, home, invocation.files, writes=spec.writes)
             prompt = endpoint.admit(f"{system}\n\n{prompt_with_context(spec)}")
             client = AcpClient(str(box.root / spec.workdir), prompt, writes=spec.writes)
@@ -91,11 +100,13 @@ class AcpBackend(Backend):
             return monitor.ending()
 
 
-def _invocation(endpoint: ModelEndpoint, recipe: Recipe | None, home: PurePosixPath) -> Invocation:
+async def _invocation(
+    endpoint: ModelEndpoint, recipe: Recipe | None, home: PurePosixPath
+) -> Invocation:
     spec, agent = endpoint.spec, endpoint.spec.agent
     argv = ["/bin/sh", "-c", agent.command or ""]
-    if (words := _plain_words(agent)) and words[0].startswith("/"):
-        argv = [*pinned(words[0], spec.gateway.environ), *words[1:]]
+    if words := _installed_command(agent):
+        argv = [*await pinned(words[0], spec), *words[1:]]
     if not (agent.model and endpoint.address):
         return Invocation(arguments=argv, env={})
     if recipe is None:
@@ -118,6 +129,12 @@ def _plain_words(agent: Agent) -> list[str]:
     """The command's words, if it needs no shell."""
     words = _words(agent) if _SHELL_SIGNS.isdisjoint(agent.command or "") else []
     return [] if words and "=" in words[0] else words
+
+
+def _installed_command(agent: Agent) -> list[str]:
+    """The command's words, unless it is shell text, or a program of the repository."""
+    words = _plain_words(agent)
+    return [] if words and "/" in words[0] and words[0][0] != "/" else words
 
 
 def _recipes() -> list[Recipe]:

@@ -60,6 +60,8 @@ class CliBackend(Backend):
         settings.check_model_settings(agent)
         settings.check_effort(recipe, agent)
         settings.tools_for(recipe, agent, writes=True)
+        if agent.in_image:
+            return agent  # `probe` looks for it there
         program = find_program(agent.command or self.name, environ)
         if program is None:
             raise SetupError(
@@ -83,8 +85,15 @@ class CliBackend(Backend):
 
     async def probe(self, agent: Agent, box: Box) -> None:
         [program] = self.programs(agent)
+        found = box.find_program(program) if agent.in_image else program
+        if found is None:
+            raise SetupError(
+                f"the program {program} is not in the image; add `RUN {self.recipe.install}` to "
+                "its Dockerfile",
+                key="command" if agent.command else "backend",
+            )
         done = await box.run(
-            [program, "--version"],
+            [found, "--version"],
             cwd=box.home,  # away from the repository's settings
             timeout=_PROBE_SECONDS,
             limit=1000,
@@ -92,10 +101,12 @@ class CliBackend(Backend):
         )
         if done.exit_code != 0:
             how = "did not answer" if done.timed_out else f"exited with status {done.exit_code}"
+            remedy = "if it needs files outside its own folder, name them in `sandbox.read`"
+            if agent.in_image:
+                remedy = f"add `RUN {self.recipe.install}` to the image's Dockerfile"
             raise SetupError(
                 f"`{program} --version` {how} inside the sandbox: "
-                f"{done.stdout.decode(errors='replace').strip()}; if it needs files outside its "
-                "own folder, name them in `sandbox.read`",
+                f"{done.stdout.decode(errors='replace').strip()}; {remedy}",
                 key="command",
             )
 
@@ -156,7 +167,7 @@ class _CliSession:
         files = {**self._sign_in, **invocation.files, **({saved.name: saved.text} if saved else {})}
         create_home(box, home, files, writes=spec.writes)
         argv = [
-            *pinned(spec.agent.command or recipe.name, spec.gateway.environ),
+            *await pinned(spec.agent.command or recipe.name, spec),
             *invocation.arguments,
         ]
         env = {**self._endpoint.env, "HOME": str(home), **invocation.env}

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from sandbox import Box, find_program, remove_tree
 from workers.backends.instructions import folders_down_to
 from workers.errors import SessionFailed
+from workers.session import SessionSpec
 
 # What `setup` installed for the project's tools. None of it holds an agent's settings.
 _SHARED = (
@@ -18,6 +19,7 @@ _SHARED = (
     *(f".local/share/{name}" for name in ("uv", "pnpm", "virtualenvs", "gem")),
 )
 _USER_SITE = ".local/lib"  # Python runs what it finds here, so only a worker has it
+_FIRST_LINE = 'IFS= read -r line <"$0"; printf %.256s "$line"'
 
 
 def new_home_path(box: Box, name: str) -> PurePosixPath:
@@ -57,16 +59,31 @@ def require_hidden(box: Box, workdir: str, names: Sequence[str]) -> None:
             )
 
 
-def pinned(program: str, environ: Mapping[str, str]) -> list[str]:
-    """The words that start it. A checkout's own folders lead the sandbox's PATH, so for a script
-    that begins `#!/usr/bin/env NAME` the interpreter is found outside."""
+async def pinned(program: str, spec: SessionSpec) -> list[str]:
+    """The words that start it.
+
+    A checkout's own folders lead the sandbox's PATH. So the program is found outside them, as is
+    the interpreter of a script that begins `#!/usr/bin/env NAME`.
+    """
+    box = spec.box
+    assert box is not None
     try:
-        with Path(program).open("rb") as file:
-            first = file.readline(256).decode()
-        words = shlex.split(first[2:]) if first.startswith("#!") else []
+        if spec.agent.in_image:
+            program = str(box.find_program(program) or program)
+            first = (await box.run(["/bin/sh", "-c", _FIRST_LINE, program])).stdout
+        else:
+            with Path(program).open("rb") as file:  # noqa: ASYNC230
+                first = file.readline(256)
+        words = shlex.split(first[2:].decode()) if first.startswith(b"#!") else []
     except (OSError, ValueError):
         return [program]
     asked = [word for word in words[1:] if word != "-S"]
-    if asked and words[0].endswith("/env") and (found := find_program(asked[0], environ)):
-        return [str(found), *asked[1:], program]
+    if asked and words[0].endswith("/env"):
+        found = (
+            box.find_program(asked[0])
+            if spec.agent.in_image
+            else find_program(asked[0], spec.gateway.environ)
+        )
+        if found:
+            return [str(found), *asked[1:], program]
     return [program]

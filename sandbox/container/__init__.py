@@ -1,0 +1,1 @@
+"""Boxes that are containers, through Docker or Podman."""
