@@ -15,6 +15,7 @@ from missions.model import (
     Mission,
     ModelEntry,
     Role,
+    SandboxSettings,
     Task,
     Tests,
 )
@@ -46,6 +47,7 @@ def lint_mission(mission: Mission, collector: FaultCollector) -> None:
     _lint_dependencies(mission.dependencies, collector)
     _lint_tests(mission.tests, Tests(), ("tests",), collector)
     _lint_check_names(mission.checks, child(collector.root, "checks"), (), collector)
+    _lint_sandbox(mission.sandbox, collector)
     lint_models(mission.models, collector)
     labels = set()
     for keys, role in roles_of(mission):
@@ -80,6 +82,18 @@ def _lint_dependencies(dependencies: Dependencies, collector: FaultCollector) ->
     if dependencies.files and not dependencies.install:
         message = "`files` are for `install`; add that command, or remove them"
         collector.at(("dependencies", "files"), message)
+
+
+def _lint_sandbox(settings: SandboxSettings, collector: FaultCollector) -> None:
+    if settings.image and settings.kind not in ("auto", "container"):
+        message = f"`{settings.kind}` cannot run an image; remove `kind` or `image`"
+        collector.at(("sandbox", "kind"), message)
+    if settings.image or "image" in collector.misspelt:
+        return
+    if settings.kind == "container":
+        collector.at(("sandbox", "kind"), "a container needs an image; add `image`")
+    elif settings.container_args:
+        collector.at(("sandbox", "container_args"), "only a container takes them; add `image`")
 
 
 def _lint_tests(own: Tests, inherited: Tests, keys: KeyPath, collector: FaultCollector) -> None:

@@ -280,9 +280,11 @@ class SandboxSettings:
     """What sessions and checks can reach."""
 
     # `auto`, then the names in `sandbox.KINDS`, which this package may not import.
-    kind: Literal["auto", "bwrap", "landlock", "none"] = _key(
+    kind: Literal["auto", "bwrap", "landlock", "container", "none"] = _key(
         "The kind of sandbox. `auto` never falls to `none`.", "auto"
     )
+    image: Name | None = _key("The image that commands run in, through Docker or Podman.", None)
+    container_args: tuple[str, ...] = _key("More arguments for `docker run`.", ())
     allow_hosts: tuple[Name, ...] = _key("Hosts that sessions and checks may reach.", ())
     setup_hosts: tuple[Name, ...] | None = _key(
         "Hosts that `setup` may reach (any public host).", None

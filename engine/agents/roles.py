@@ -83,7 +83,9 @@ class ResolvedRoles:
         locate: Callable[[Path], Path],
         *,
         judges_only: bool = False,
+        in_image: bool = False,
     ) -> None:
+        self._in_image = in_image
         self._mission = mission
         self._locate = locate
         self._overrides = ModelOverrides.parse(overrides)
@@ -303,6 +305,7 @@ class ResolvedRoles:
             mcp={name: _shell(mcp.command, mcp.env) for name, mcp in settings.mcp.items()},
             fallback=tuple(map(self._model, settings.fallback)),
             login=settings.login,
+            in_image=self._in_image,
         )
 
     def _model(self, label: str) -> Model:

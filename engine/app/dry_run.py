@@ -16,6 +16,7 @@ from engine.preflight.baseline import probe_programs
 from engine.preflight.gateway import open_run_gateway
 from engine.preflight.items import list_items
 from engine.preflight.prepare import Options, Prepared, prepare
+from engine.preflight.sandboxes import image_of
 from engine.preflight.source import from_file
 from engine.run.planner import expand
 from engine.run.planning import written_tasks
@@ -41,7 +42,10 @@ async def dry_run(file: Path, options: Options, *, with_setup: bool = False) -> 
     mission = source.mission
     has_makers = mission.roles.worker or mission.roles.planner
     judges_only = not (has_makers or mission.tasks or options.models)
-    roles = ResolvedRoles(mission, options.models, lambda path: path, judges_only=judges_only)
+    in_image = bool(image_of(mission.sandbox, options.sandbox))
+    roles = ResolvedRoles(
+        mission, options.models, lambda path: path, judges_only=judges_only, in_image=in_image
+    )
     ensure_attainable(mission, roles)
     work = Path(tempfile.mkdtemp(prefix=f"check-{os.getpid()}-", dir=cache_folder()))
     recorder = WarningsOnly([])

@@ -128,6 +128,7 @@ class CheckRunner:
             shared=(checkout.place if check.holdout else self._workspace.temp_dir) / "probes",
             cwd=cwd,
             environment=policies.variables(checkout),
+            has_program=policies.sandbox.find_program if policies.sandbox.image else None,
         )
         # Failed tests alone then leave the exit code at 0, so that it shows any other failure.
         leniency = {"ENGINE_ALLOW_FAILURES": "1"} if check.allow_preexisting else {}

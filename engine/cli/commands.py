@@ -14,7 +14,7 @@ Flags = Callable[[Parser], object]
 MISSION_FILE = Path("mission.yaml")
 SCHEMAS = ("mission", "result", "event", "verdict")
 # `auto`, then the names in `sandbox.KINDS`, which is too slow to import here.
-SANDBOX_KINDS = ("auto", "bwrap", "landlock", "none")
+SANDBOX_KINDS = ("auto", "bwrap", "landlock", "container", "none")
 SHELLS = ("bash", "zsh", "fish")
 
 

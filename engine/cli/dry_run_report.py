@@ -138,10 +138,16 @@ def _sandbox(prepared: Prepared) -> Iterator[Row]:
         yield "kind", "none: commands can read, write and reach all that you can"
         return
     yield "kind", policies.sandbox.kind
-    yield (
-        "reads",
-        listing(["the system's programs", "toolchains on PATH", *map(str, settings.read)], 20),
-    )
+    programs = ["the system's programs", "toolchains on PATH"]
+    if policies.sandbox.image:
+        programs = ["the image"]
+        yield (
+            "image",
+            " ".join(
+                [f"{settings.image} ({policies.sandbox.image[:12]})", *settings.container_args]
+            ),
+        )
+    yield "reads", listing([*programs, *map(str, settings.read)], 20)
     yield "writes", listing(["its own checkout", *map(str, settings.write)], 20)
     reach = [*settings.allow_hosts, *(f"localhost:{port}" for port in settings.ports)]
     yield "reaches", listing(reach, 20) or "no host (models go through the engine)"

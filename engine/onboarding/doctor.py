@@ -14,7 +14,7 @@ from engine.errors import Refusal, Trouble
 from engine.journal.folder import cache_folder
 from engine.onboarding.agents import KEYS, cli_offer, installed_clis, server_offers
 from engine.workspace.git import Git
-from sandbox import KINDS, NamespacesBarred, Policy, Sandbox, SandboxError
+from sandbox import KINDS, NamespacesBarred, Policy, Sandbox, SandboxError, container_program
 from workers import Agent, SetupError, agent_programs, prepare_agent, probe_agent
 
 _OLDEST_GIT = (2, 34)
@@ -72,7 +72,7 @@ async def _sandboxes(environ: Mapping[str, str]) -> tuple[Sandbox | None, list[D
     """Try each kind that confines. Return the one that `auto` would take, and how each fared."""
     chosen, found = None, []
     for kind in KINDS:
-        if not kind.confines:
+        if not kind.confines or kind.needs_image:
             continue
         try:
             sandbox = await kind.probe(environ)
@@ -88,10 +88,23 @@ async def _sandboxes(environ: Mapping[str, str]) -> tuple[Sandbox | None, list[D
                 chosen = sandbox
                 warnings = "\n".join(sandbox.warnings)
                 found.append(Diagnosis(kind.name, "ok", "works, and runs will use it", warnings))
-    if chosen is None:
+    found.append(container := await _container(environ))
+    if chosen is None and container.state == "ok":
+        remedy = "Set `sandbox.image` in each mission. See docs/containers.md."
+        found.append(Diagnosis("sandbox", "note", "only a container works here", remedy))
+    elif chosen is None:
         remedy = "Mend one of them. `--sandbox none` runs agents with all of your own rights."
         found.append(Diagnosis("sandbox", "fault", "no kind works here", remedy))
     return chosen, found
+
+
+async def _container(environ: Mapping[str, str]) -> Diagnosis:
+    """No image is named here. `engine check` tries a mission's."""
+    try:
+        program = await container_program(environ)
+    except SandboxError as error:
+        return Diagnosis("container", "note", f"{error}.")
+    return Diagnosis("container", "ok", f"{program} answers, for missions with `sandbox.image`")
 
 
 async def _cli(name: str, sandbox: Sandbox | None, environ: Mapping[str, str]) -> Diagnosis:

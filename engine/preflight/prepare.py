@@ -20,6 +20,7 @@ from engine.preflight.cache import cache_for, shared_cache
 from engine.preflight.form import open_form_store
 from engine.preflight.holdouts import ensure_can_hold_out, read_holdouts
 from engine.preflight.notify import ensure_notify_is_outside
+from engine.preflight.sandboxes import choose_for, fit_for, image_of
 from engine.preflight.source import MissionSource
 from engine.text import listing
 from engine.workspace.archive import Archive
@@ -30,7 +31,6 @@ from engine.workspace.policies import SandboxPolicies
 from engine.workspace.store import Store
 from engine.workspace.workspace import SetupStep, Workspace
 from missions import Command, Mission, MissionError
-from sandbox import choose_sandbox
 from workers import Gateway
 
 
@@ -77,7 +77,10 @@ class Prepared:
 
 def resolve_roles(source: MissionSource, options: Options, folder: RunFolder) -> ResolvedRoles:
     locate = partial(source.locate, folder)
-    roles = ResolvedRoles(source.mission, options.models, locate, judges_only=options.review)
+    in_image = bool(image_of(source.mission.sandbox, options.sandbox))
+    roles = ResolvedRoles(
+        source.mission, options.models, locate, judges_only=options.review, in_image=in_image
+    )
     ensure_attainable(source.mission, roles)
     return roles
 
@@ -102,7 +105,7 @@ async def prepare(
     mission, origin = source.mission, source.origin
     if not options.review:
         ensure_notify_is_outside(mission, origin.top)
-    sandbox = await choose_sandbox(options.sandbox or mission.sandbox.kind)
+    sandbox = await choose_for(mission.sandbox, options.sandbox)
     ensure_can_hold_out(mission, sandbox, is_remote=bool(options.on))
     warnings = [*source.warnings, *roles.warnings, *sandbox.warnings, *settings_warnings(mission)]
 
@@ -137,6 +140,7 @@ async def prepare(
     carried = await trio.to_thread.run_sync(
         find_carried, origin.top, ignored, mission.carry, sandbox
     )
+    carried = fit_for(sandbox, carried, warnings.append)
     if options.on and carried:
         carried = []  # so that the base is tried as a worker will have it
         warnings.append(

@@ -17,6 +17,7 @@ from engine.preflight.prepare import (
     resolve_roles,
     settings_warnings,
 )
+from engine.preflight.sandboxes import choose_for
 from engine.preflight.source import MissionSource, parse
 from engine.remote.shared_store import SharedStore
 from engine.remote.wire import RunBundle, encode
@@ -26,7 +27,6 @@ from engine.workspace.origin import Base, Origin
 from engine.workspace.policies import SandboxPolicies
 from engine.workspace.store import SUBMODULE, Store
 from engine.workspace.workspace import Workspace
-from sandbox import choose_sandbox
 from workers import Cutter
 
 _GIT_FILES = ("packed-refs", "shallow")
@@ -93,7 +93,7 @@ async def unpack_bundle(
     await store.git.run("index-pack", "--stdin", stdin=await shared.get(bundle.pack))
     for name in set(_GIT_FILES).intersection(bundle.git_files):
         (store.path / name).write_bytes(bundle.git_files[name])
-    sandbox = await choose_sandbox(bundle.sandbox)
+    sandbox = await choose_for(mission.sandbox, bundle.sandbox)
     policies = SandboxPolicies(
         sandbox,
         mission,

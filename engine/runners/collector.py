@@ -4,7 +4,9 @@ Each run of a runner takes the next numbered folder under `runs/`. See `Recordin
 """
 
 import os
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -83,12 +85,14 @@ def prepare(
     shared: Path,
     cwd: Path,
     environment: Mapping[str, str],
+    has_program: Callable[[str], object] | None = None,
 ) -> Collector:
     """Remove stale reports, and instrument `command`, which is about to run in `cwd`.
 
     `scratch` is an empty folder that the command can write, at the same path. Probes are kept in
     `shared`, for other checks too.
     `environment` is what the command would get otherwise, so that `env` can extend its values.
+    `has_program` is for a sandbox whose programs are not this machine's.
     """
     if junit is not None:
         remove_reports(junit, cwd)
@@ -99,9 +103,10 @@ def prepare(
         cwd=cwd,
         environment=environment,
         fallback_report=scratch / _FALLBACK_REPORT,
+        has_program=has_program or partial(shutil.which, path=environment.get("PATH")),
     )
     additions = [runner.instrument(check) for runner in table.RUNNERS]
-    programs = shims.programs_to_shim(check, environment.get("PATH"))
+    programs = shims.programs_to_shim(check)
     files: dict[str, Path | str] = {}
     for addition in additions:
         programs.update(addition.shims)

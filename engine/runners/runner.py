@@ -83,6 +83,7 @@ class CheckCommand:
     cwd: Path
     environment: Mapping[str, str]
     fallback_report: Path  # JUnit XML that is written here is read too
+    has_program: Callable[[str], object]  # whether the sandbox has one of that name on PATH
 
     def starts(self, runner: str) -> list[Invocation]:
         return [each for each in self.invocations if each.runner == runner]

@@ -1,7 +1,6 @@
 """Builds the folder of shims and probes that a check is given."""
 
 import hashlib
-import shutil
 import tempfile
 from collections.abc import Collection, Mapping
 from pathlib import Path, PurePosixPath
@@ -10,15 +9,15 @@ from engine.runners import table
 from engine.runners.runner import PROBES, CheckCommand
 
 
-def programs_to_shim(check: CheckCommand, path: str | None) -> set[str]:
-    """Return the runners' programs that the command starts, or that are on `path`.
+def programs_to_shim(check: CheckCommand) -> set[str]:
+    """Return the runners' programs that the command starts, or that are installed.
 
     A shim for any other would mislead `command -v`.
     """
     shims = [runner.shim for runner in table.RUNNERS if runner.shim]
     programs = {name for shim in shims if not shim.on_request for name in shim.programs}
     started = {PurePosixPath(invocation.program).name for invocation in check.invocations}
-    return {name for name in programs if name in started or shutil.which(name, path=path)}
+    return {name for name in programs if name in started or check.has_program(name)}
 
 
 def install(shared: Path, programs: Collection[str], files: Mapping[str, Path | str]) -> Path:

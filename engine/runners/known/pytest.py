@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -76,8 +75,7 @@ def _instrument(check: CheckCommand) -> Instrumentation:
     files, shims = dict(_PLUGIN), []
     if may_lose_path or stops_autoload:
         files["load-pytest-plugin"] = ""
-        path = check.environment.get("PATH")
-        shims = [name for name in _PROGRAMS if shutil.which(name, path=path)]
+        shims = [name for name in _PROGRAMS if check.has_program(name)]
         shims += [each.program for each in invocations if each.is_found_on_path]
 
     option = ""
