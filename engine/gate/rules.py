@@ -9,6 +9,7 @@ from engine.globs import Globs
 from engine.journal.failures import Code, Failure
 from engine.text import listing
 from engine.workspace.blobs import open_blobs
+from engine.workspace.filters import described, unfiltered
 from engine.workspace.merge import CONFLICT_MARKS
 from engine.workspace.store import Change, Store
 from missions import Command
@@ -64,6 +65,15 @@ async def conflict_failures(
     if unresolved:
         failures.append(_failure("conflict_unresolved", "conflicts are left in", unresolved))
     return failures
+
+
+async def filter_failures(
+    store: Store, base: str, commit: str, changes: Sequence[Change]
+) -> list[Failure]:
+    if raw := await unfiltered(store, base, commit, changes):
+        what = "the engine runs no git filter, so it cannot commit files that need one:"
+        return [_failure("filter_needed", what, described(raw))]
+    return []
 
 
 def placeholder_failures(

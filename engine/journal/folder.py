@@ -179,6 +179,8 @@ def cache_folder() -> Path:
     with suppress(OSError):
         (path := cache / "mission-engine").mkdir(mode=0o700, parents=True, exist_ok=True)
         if os.access(path, os.W_OK):
+            if not (path / ".gitignore").exists():  # it may lie inside a repository, as in CI
+                (path / ".gitignore").write_text("*\n")
             return path.resolve()
     path = Path(tempfile.gettempdir(), f"mission-engine-{os.getuid()}")
     path.mkdir(mode=0o700, exist_ok=True)

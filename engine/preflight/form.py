@@ -9,8 +9,13 @@ from engine.journal.events import Form
 from engine.preflight.source import MissionSource
 from engine.workspace.copying import discard
 from engine.workspace.origin import Origin
+from engine.workspace.refs import Refs
 from engine.workspace.store import Store
 from missions import Mission
+
+_USUAL_MAIN = [
+    f"refs/{where}/{name}" for where in ("heads", "remotes/origin") for name in ("main", "master")
+]
 
 
 def for_any_goal(mission: Mission) -> Mission:
@@ -40,7 +45,7 @@ def pack_of(calibration: Path, commit: str) -> Path:
 
 
 async def open_form_store(origin: Origin, form: Form, path: Path) -> Store:
-    """Return a store with the form, its parent's history and that history's tags, and no more.
+    """Return a store with the form, its parent's history and that history's refs, and no more.
 
     Checkouts borrow a store's objects, and a later commit would give a judge the answer.
     """
@@ -49,16 +54,27 @@ async def open_form_store(origin: Origin, form: Form, path: Path) -> Store:
         raise Refusal(f"{pack} is gone, and this review needs it. Calibrate in a new folder.")
     whole = await origin.open_store(path.with_name("whole"))
     try:
-        store = Store(path, whole.object_format)
-        if (shallow := whole.path / "shallow").exists():
-            (path / "shallow").write_bytes(shallow.read_bytes())
-        listing = ("for-each-ref", "--format=%(objectname) %(refname)", "--merged", form.parent)
-        tags = await whole.git.run(*listing, "refs/tags")
-        tagged = [line.split()[0].decode() for line in tags.splitlines()]
-        async with whole.exported([form.parent, *tagged], []) as history:
+        await origin.fetch_files(whole, form.parent)
+        store = Store(path, whole.object_format, attrs.evolve(whole.settings, author=None))
+        store.end_history_at(whole.shallow)
+        store.refs = whole.refs = await _refs_as_of(whole, form.parent)
+        async with whole.exported_history([form.parent]) as history:
             await store.git.run("index-pack", "--stdin", stdin=history)
-        (path / "packed-refs").write_bytes(tags)
     finally:
         await discard(whole.path)
     await store.git.run("unpack-objects", "-q", stdin=pack)
     return store
+
+
+async def _refs_as_of(store: Store, commit: str) -> Refs:
+    """Return the refs within the commit's history, and the main branches moved back to it.
+
+    Checks compare with those. Any other later branch is left out, since its name may be a hint.
+    """
+    refs = store.refs
+    refs.write(store.path)
+    listed = await store.git.line("for-each-ref", "--format=%(refname)", "--merged", commit)
+    main = {refs.current, refs.upstream, *refs.aliases.values(), *_USUAL_MAIN}
+    targets = {name: commit for name in refs.targets if name in main}
+    targets |= {name: refs.targets[name] for name in listed.split("\n") if name in refs.targets}
+    return attrs.evolve(refs, targets=targets)

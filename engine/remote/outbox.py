@@ -109,6 +109,8 @@ class CommitUploader:
             digest = await self.shared.put(file)
         self.outbox.add_commit(ReportedCommit(commit=commit, parent=parent, pack=digest))
 
-    async def keep_masked(self, commit: str, parent: str, mask: Mask) -> None:
-        patch = await masked_patch_of(self.store, commit, parent, mask)
+    async def keep_masked(
+        self, commit: str, parent: str, mask: Mask, *, binary: bool = False
+    ) -> None:
+        patch = await masked_patch_of(self.store, commit, parent, mask, binary=binary)
         self.outbox.add_commit(ReportedCommit(commit=commit, parent=parent, patch=patch))

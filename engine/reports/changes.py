@@ -71,6 +71,8 @@ async def open_changes(
     scratch = Path(tempfile.mkdtemp(prefix=f"read-{os.getpid()}-", dir=cache_folder()))
     try:
         store = await origin.open_store(scratch / "store")
+        if state.started.origin:
+            await origin.fetch_files(store, state.started.origin)
         with suppress(FileNotFoundError):  # `fetch` mends it
             await Archive(store, folder.path, None).restore()
         yield Changes(store, folder, origin)

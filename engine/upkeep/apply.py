@@ -8,13 +8,12 @@ from engine.errors import MACHINE_FAULTS, Refusal
 from engine.journal.folder import RunFolder
 from engine.text import listing
 from engine.upkeep.transaction import Transaction, fingerprint, is_folder
+from engine.workspace.filters import described, filters_on, unfiltered
 from engine.workspace.git import terminated
 from engine.workspace.merge import merge
 from engine.workspace.origin import Origin
 from engine.workspace.snapshot import import_paths
-from engine.workspace.store import SUBMODULE, Change, Store
-
-_HOW_FILES_ARE_READ = ("core.autocrlf", "core.eol", "core.fileMode")
+from engine.workspace.store import SUBMODULE, Change, Entry, Store
 
 
 async def apply_change(store: Store, origin: Origin, old: str, new: str) -> list[Change]:
@@ -29,13 +28,14 @@ async def apply_change(store: Store, origin: Origin, old: str, new: str) -> list
         c.path for c in changes if any(e and e.mode == SUBMODULE for e in (c.old, c.new))
     ]:
         raise Refusal(f"The change moves the submodule {modules[0]}, so take it with `git merge`.")
+    await _ensure_no_filter_is_needed(store, old, new, changes)
     transaction = Transaction(top)
     try:
         with transaction.locked():
             transaction.recover()
-            await _read_files_as_the_user_does(store, origin)
+            await _read_modes_as_the_user_does(store, origin)
             seen = {change.path: fingerprint(top / change.path) for change in changes}
-            tree, needed = await _merge_with_edits(store, top, old, new)
+            tree, needed = await _merge_with_edits(store, origin, old, new)
             if needed:
                 with store.scratch() as scratch:
                     staged = await _stage(store, top, tree, needed, scratch)
@@ -45,15 +45,31 @@ async def apply_change(store: Store, origin: Origin, old: str, new: str) -> list
     return needed
 
 
+async def _ensure_no_filter_is_needed(
+    store: Store, old: str, new: str, changes: Sequence[Change]
+) -> None:
+    """Only a new file in plain form is the same in a commit as among the user's files."""
+    paths = [change.path for change in changes]
+    filtered = await filters_on(store, old, paths) | await filters_on(store, new, paths)
+    for path in await unfiltered(store, old, new, [c for c in changes if c.old is None]):
+        filtered.pop(path, None)
+    if filtered:
+        raise Refusal(
+            "Nothing was changed, since these files need a git filter: "
+            f"{listing(described(filtered))}. Take the change with `git merge`."
+        )
+
+
 async def _merge_with_edits(
-    store: Store, top: Path, old: str, new: str
+    store: Store, origin: Origin, old: str, new: str
 ) -> tuple[str, list[Change]]:
     """The tree that has both the change and the user's edits, and how their files differ."""
-    changes = await store.changes(old, new)
+    top, changes = origin.top, await store.changes(old, new)
     # A path under a link, or one that is a folder, holds no file of the user's.
     absent = {c.path: None for c in changes if not _could_be_a_file(top, c.path)}
-    present = [change.path for change in changes if change.path not in absent]
-    theirs = await import_paths(store, top, await store.edit(old, absent), present)
+    unread = absent | await _outside_sparse_checkout(store, origin, changes)
+    present = [change.path for change in changes if change.path not in unread]
+    theirs = await import_paths(store, top, await store.edit(old, unread), present)
     merged = await merge(store, old, theirs, new)
     needed = await store.changes(theirs, merged.tree)
     clashes = list(dict.fromkeys([*merged.conflicts, *_obstructed(top, needed)]))
@@ -82,12 +98,30 @@ def applied_mark(folder: RunFolder) -> Path:
     return folder.path / "applied"
 
 
-async def _read_files_as_the_user_does(store: Store, origin: Origin) -> None:
+async def _read_modes_as_the_user_does(store: Store, origin: Origin) -> None:
     if origin.repository is None:
         return
-    for key in _HOW_FILES_ARE_READ:
-        if value := (await origin.repository.git.run("config", key, ok=(0, 1))).decode().strip():
-            await store.git.run("config", key, value)
+    if value := await origin.repository.git.run("config", "core.fileMode", ok=(0, 1)):
+        await store.git.run("config", "core.fileMode", value.decode().strip())
+
+
+async def _outside_sparse_checkout(
+    store: Store, origin: Origin, changes: Sequence[Change]
+) -> dict[str, Entry]:
+    """Return the changed files that the user has only in the index. They are not deleted."""
+    missing = [change for change in changes if not os.path.lexists(origin.top / change.path)]
+    if origin.repository is None or not missing:
+        return {}
+    skipped = await origin.repository.skipped_files()
+    if deleted := [c.path for c in missing if c.path in skipped and c.new is None]:
+        raise Refusal(
+            f"The change removes files outside your sparse checkout: {listing(deleted)}. "
+            "Take it with `git merge`, or bring them in with `git sparse-checkout add`."
+        )
+    found = {change.path: skipped[change.path] for change in missing if change.path in skipped}
+    if found and (head := await origin.repository.resolve("HEAD")):
+        await origin.fetch_files(store, head)
+    return found
 
 
 def _could_be_a_file(top: Path, path: str) -> bool:

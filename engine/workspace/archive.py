@@ -38,16 +38,19 @@ class Archive:
         await self.store.export(commits, [known] if known else [], draft)
         await trio.to_thread.run_sync(publish, draft, self._packs / f"{name}.pack")
 
-    async def keep_masked(self, commit: str, parent: str, mask: Callable[[str], str]) -> None:
-        """For a commit that holds a secret: its patch alone, with the secret masked."""
-        self.keep_patch(commit, await masked_patch_of(self.store, commit, parent, mask))
+    async def keep_masked(
+        self, commit: str, parent: str, mask: Callable[[str], str], *, binary: bool = False
+    ) -> None:
+        """For a commit that holds a secret, or is not to be delivered: its masked patch alone."""
+        patch = await masked_patch_of(self.store, commit, parent, mask, binary=binary)
+        self.keep_patch(commit, patch)
 
     def keep_patch(self, commit: str, patch: str) -> None:
         self.masked_patch(commit).parent.mkdir(exist_ok=True)
         write_whole(self.masked_patch(commit), patch.encode())
 
     def masked_patch(self, commit: str) -> Path:
-        return self.folder / "withheld" / f"{commit}.patch"
+        return self.folder / masked_patch_name(commit)
 
     async def restore(self) -> None:
         if (self.folder / BUNDLE).exists():
@@ -75,10 +78,15 @@ class Archive:
             self._packs.rmdir()
 
 
+def masked_patch_name(commit: str) -> str:
+    return f"withheld/{commit}.patch"
+
+
 async def masked_patch_of(
-    store: Store, commit: str, parent: str, mask: Callable[[str], str]
+    store: Store, commit: str, parent: str, mask: Callable[[str], str], *, binary: bool = False
 ) -> str:
-    patch = (await store.diff(parent, commit)).decode(errors="replace")
+    options = ["--binary"] if binary else []
+    patch = (await store.diff(parent, commit, *options)).decode(errors="replace")
     return mask(without_hunk_titles(patch))
 
 

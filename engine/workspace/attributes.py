@@ -24,12 +24,19 @@ async def converted_anew(store: Store, old: str, new: str, changes: Sequence[Cha
 
 
 async def _conversions(store: Store, commit: str, paths: list[str]) -> set[tuple[str, str, str]]:
+    found = await attributes_of(store, commit, paths, _CONVERSIONS)
+    return {(path, name, value) for path, name, value in found if value not in _NO_CONVERSION}
+
+
+async def attributes_of(
+    store: Store, commit: str, paths: Sequence[str], names: Sequence[str]
+) -> list[tuple[str, str, str]]:
+    """Return each path with each name and its value, under the commit's and the user's rules."""
     with store.scratch() as scratch:
         git = store.git.with_env(GIT_INDEX_FILE=scratch / "index", GIT_WORK_TREE=scratch)
         await git.run("read-tree", commit)
         listed = await git.run(
-            "check-attr", "--cached", "-z", "--stdin", *_CONVERSIONS, stdin=terminated(paths)
+            "check-attr", "--cached", "-z", "--stdin", *names, stdin=terminated(paths)
         )
     fields = os.fsdecode(listed).split("\0")[:-1]
-    found = zip(fields[::3], fields[1::3], fields[2::3], strict=True)
-    return {(path, name, value) for path, name, value in found if value not in _NO_CONVERSION}
+    return list(zip(fields[::3], fields[1::3], fields[2::3], strict=True))

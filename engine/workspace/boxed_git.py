@@ -9,7 +9,7 @@ import trio
 
 from engine.errors import Trouble
 from engine.workspace.git import ISOLATED, Git
-from engine.workspace.store import Store, lay_out
+from engine.workspace.store import Store
 from sandbox import Box, Policy, Sandbox
 
 DEADLINE = 600
@@ -26,8 +26,7 @@ async def open_git_box(store: Store, sandbox: Sandbox, folder: Path) -> AsyncIte
 @asynccontextmanager
 async def boxed_git(store: Store, box: Box, index: Path | None) -> AsyncIterator[Git]:
     """The box's new HOME becomes the repository, with the store's objects and a copy of `index`."""
-    lay_out(box.host_home, store.object_format, bare=False)
-    (box.host_home / "objects/info/alternates").write_text(f"{store.objects}\n")
+    store.lend_to(box.host_home)
     if index:
         shutil.copy2(index, box.host_home / "index")
     with trio.move_on_after(DEADLINE) as timer:

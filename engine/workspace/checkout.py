@@ -8,8 +8,9 @@ from pathlib import Path
 
 import attrs
 
+from engine.workspace.settings import quoted
 from engine.workspace.start_fault import StartFault
-from engine.workspace.store import SUBMODULE, Store, lay_out
+from engine.workspace.store import Store
 
 _IDENTITY = "[user]\nname = worker\nemail = worker@localhost\n"
 
@@ -39,10 +40,15 @@ class Checkout:
         """Lists `tree`, with the times that the files were written."""
         return self.place / "index"
 
+    @property
+    def ready_mark(self) -> Path:
+        """Is written just before a worker starts."""
+        return self.place / "ready.json"
+
     def mark_ready(self, commit: str) -> None:
         """Note that the folder may now hold work, which `found_at` can salvage after a crash."""
         note = [commit, self.tree, self.prepared, *self.conflicts]
-        (self.place / "ready.json").write_text(json.dumps(note))
+        self.ready_mark.write_text(json.dumps(note))
 
     @classmethod
     def found_at(cls, place: Path, commit: str) -> "Checkout | None":
@@ -70,23 +76,24 @@ def has_submodules(folder: Path) -> bool:
 
 
 async def write_submodules(store: Store, commit: str, folder: Path) -> None:
-    for path, entry in (await store.files(commit)).items():
-        if entry.mode == SUBMODULE and await store.has(entry.blob):
-            with store.scratch_file() as index:
-                await write_files(store, entry.blob, folder / path, index)
+    """Each becomes a repository at its pinned commit, as `git submodule update` leaves it."""
+    for path, pinned in (await store.submodules(commit)).items():
+        if await store.has(pinned):
+            (git_dir := folder / path / ".git").mkdir()
+            store.lend_to(git_dir, _IDENTITY)
+            (git_dir / "HEAD").write_text(f"{pinned}\n")
+            await write_files(store, pinned, folder / path, git_dir / "index")
 
 
 def add_repository(store: Store, checkout: Checkout, commit: str, ignored: tuple[str, ...]) -> None:
-    """Make the folder a clone that borrows the store's objects. The engine never reads it back."""
-    git_dir = checkout.folder / ".git"
+    """Make the folder a clone that borrows the store's objects, with its own copy of the refs."""
+    git_dir, refs, config = checkout.folder / ".git", store.refs, _IDENTITY
+    if refs.upstream:
+        config += f'[branch "{refs.free_branch}"]\nremote = .\nmerge = {quoted(refs.upstream)}\n'
     git_dir.mkdir()
-    lay_out(git_dir, store.object_format, bare=False, extra=_IDENTITY)
-    for folder in ("refs/heads", "info"):
-        (git_dir / folder).mkdir()
-    (git_dir / "objects/info/alternates").write_text(f"{store.objects}\n")
-    (git_dir / "refs/heads/work").write_text(f"{commit}\n")
+    store.lend_to(git_dir, config)
+    (git_dir / "refs/heads").mkdir()
+    (git_dir / "refs/heads" / refs.free_branch).write_text(f"{commit}\n")
+    refs.write(git_dir)
     (git_dir / "info/exclude").write_bytes(os.fsencode("\n".join(ignored) + "\n"))
     shutil.copy2(checkout.index, git_dir / "index")
-    for name in ("shallow", "packed-refs"):
-        if (store.path / name).exists():
-            shutil.copyfile(store.path / name, git_dir / name)

@@ -6,7 +6,8 @@ from pathlib import Path, PurePosixPath
 import attrs
 
 from engine.workspace.git import Git, GitError
-from engine.workspace.store import Change, Entry, Store, lay_out
+from engine.workspace.settings import quoted
+from engine.workspace.store import Change, Entry, Store
 
 _THEIR_BRANCH = "this-task"
 # Git labels our side HEAD, as in anyone's merge. So this mark counts only in a conflicted file.
@@ -23,6 +24,9 @@ OUR_STAGE, THEIR_STAGE = 2, 3  # in git's index
 _CONFIG = "[core]\nsparseCheckout = true\n[user]\nname = engine\nemail = engine@localhost\n"
 # Markers keep the size that the gate looks for, and no file is converted on its way to the disk.
 _ATTRIBUTES = "* conflict-marker-size=7 -text -ident !working-tree-encoding\n"
+# Stands in for a driver of the user's, which could run a worker's file. It merges the text, and
+# reports a conflict all the same, since only that driver knows whether the result is right.
+_DECLINING = f'driver = "git merge-file -L HEAD -L base -L {_THEIR_BRANCH} %A %O %B; exit 1"\n'
 
 
 @attrs.frozen
@@ -39,7 +43,7 @@ async def merge(store: Store, base: str, ours: str, theirs: str) -> Merged:
     """Merge two commits or trees that both began from the commit `base`.
 
     This is `git merge` itself, since `merge-tree --write-tree` needs git 2.38. The merge
-    attributes are those of `ours`. No driver, filter or hook is configured, so none can run.
+    attributes are those of `ours`. No driver, filter or hook of the user's is configured.
     """
     our_commit = await store.commit(ours, base, "Ours", dated=False)
     their_commit = await store.commit(theirs, base, "Theirs", dated=False)
@@ -66,13 +70,13 @@ def _scratch_repository(store: Store, folder: Path, base: str, ours: str, theirs
     """Make a repository on the store's objects, whose sparse checkout holds only attributes."""
     git_dir = folder / ".git"
     git_dir.mkdir()
-    lay_out(git_dir, store.object_format, bare=False, extra=_CONFIG)
+    drivers = (f"[merge {quoted(name)}]\n{_DECLINING}" for name in store.settings.merge_drivers)
+    store.lay_out(git_dir, config=_CONFIG + "".join(drivers), attributes=_ATTRIBUTES)
     files = {
         "HEAD": f"{ours}\n",
         f"refs/heads/{_THEIR_BRANCH}": f"{theirs}\n",
         "shallow": f"{base}\n",  # older history plays no part, and may be missing
         "info/sparse-checkout": ".gitattributes\n",
-        "info/attributes": _ATTRIBUTES,
     }
     for name, content in files.items():
         (git_dir / name).parent.mkdir(exist_ok=True)

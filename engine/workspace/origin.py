@@ -1,14 +1,15 @@
 """Where a run starts: the user's files, as a base commit in the store."""
 
 import os
-import shutil
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import attrs
 
 from engine.errors import Refusal
-from engine.text import listing
+from engine.text import listing, one_line
+from engine.workspace.filters import described, filters_on, may_have_filters, unfiltered
+from engine.workspace.refs import read_refs
 from engine.workspace.repository import Repository
 from engine.workspace.snapshot import (
     ALWAYS_IGNORED,
@@ -17,7 +18,7 @@ from engine.workspace.snapshot import (
     list_ignored,
     untracked,
 )
-from engine.workspace.store import DEFAULT_AUTHOR, SUBMODULE, Store
+from engine.workspace.store import Store
 
 
 @attrs.frozen
@@ -38,19 +39,30 @@ class Origin:
         if (repository := self.repository) is None:
             return Store(path)
         object_format = await repository.git.line("rev-parse", "--show-object-format")
-        store = Store(path, object_format, await repository.author() or DEFAULT_AUTHOR)
+        store = Store(path, object_format, await repository.settings())
+        store.refs = await read_refs(repository.git)  # first, so that the store has their objects
         await store.link_objects(await repository.object_folders())
         if (shallow := await repository.own_file("shallow")).exists():
-            shutil.copyfile(shallow, path / "shallow")
-        # Version tools read tags, so checkouts get them.
-        (path / "packed-refs").write_bytes(await repository.tags())
+            store.end_history_at(shallow.read_bytes())
         return store
 
-    async def ignore_patterns(self) -> tuple[str, ...]:
-        """What stays out of a change, beside what the `.gitignore` files name."""
-        local = self.repository and await self.repository.own_file("info/exclude")
-        lines = local.read_text(errors="replace").splitlines() if local and local.exists() else []
-        return (*(line for line in lines if line.strip() and line[0] != "#"), *ALWAYS_IGNORED)
+    async def fetch_files(self, store: Store, commit: str) -> None:
+        """Have a partial clone fetch the commit's files, as it would for a checkout of them all."""
+        repository = self.repository
+        if not (repository and await repository.is_partial()):
+            return
+        if not await store.lacks_files_of(commit):
+            return
+        # To count the lines, git fetches all that is missing in one request.
+        count = ("diff-tree", "-r", "--shortstat", await store.empty_tree(), commit)
+        _, _, errors = await repository.git.with_env(GIT_TERMINAL_PROMPT="0").attempt(*count)
+        await store.link_objects(await repository.object_folders())
+        if await store.lacks_files_of(commit):
+            why = one_line(errors.decode(errors="replace").strip().partition("\n")[0])
+            raise Refusal(
+                f"This partial clone lacks files of {commit[:12]}, and git could not fetch them "
+                f"({why}). Where its remote can be reached, run: git {' '.join(count)}"
+            )
 
     async def ignored_files(self, store: Store, base: str) -> list[str]:
         if self.repository is None:
@@ -80,6 +92,8 @@ async def review_range(origin: Origin, store: Store, revision: str) -> Base:
             f"HEAD and {revision} have no common history here. If this is a shallow clone, fetch "
             "more: git fetch --unshallow, or `fetch-depth: 0` for actions/checkout."
         )
+    for commit in (base, head, trusted):
+        await origin.fetch_files(store, commit)
     if await store.tree_of(base) == await store.tree_of(head):
         raise Refusal(f"HEAD changes nothing against {revision}, so there is nothing to review.")
     return Base(base, base, trusted, head)
@@ -109,29 +123,46 @@ async def make_base(
     found = await repository.resolve(revision)
     if found is None and revision != "HEAD":
         raise Refusal(f"'{revision}' is not a commit of {origin.top}. Fetch it, or name another.")
+    if found:
+        await origin.fetch_files(store, found)
     tree = await store.tree_of(found) if found else await store.empty_tree()
     noise = {name.rstrip("/") for name in ALWAYS_IGNORED}
     pending = [path for path in await repository.uncommitted() if noise.isdisjoint(path.split("/"))]
     if dirty and pending:
         if found != await repository.resolve("HEAD"):
             raise Refusal("--dirty takes in changes made on HEAD, so it goes with no other base.")
-        tree = await without_secrets(tree, await import_paths(store, origin.top, tree, pending))
+        files = await import_paths(store, origin.top, tree, pending)
+        tree = await without_secrets(tree, await _without_unfiltered(store, tree, files, warn))
         return Base(await store.commit(tree, found, "Uncommitted changes"), found)
     if left_out := [path for path in pending if path != origin.relative(mission_file)]:
         warn(f"Uncommitted changes are left out (--dirty takes them in): {listing(left_out)}")
     return Base(found or await store.commit(tree, None, "Empty base", dated=False), found)
 
 
+async def _without_unfiltered(
+    store: Store, committed: str, tree: str, warn: Callable[[str], None]
+) -> str:
+    changes = await store.changes(committed, tree)
+    if raw := await unfiltered(store, committed, tree, changes):
+        names = listing(described(raw))
+        warn(f"These files need a git filter, so they are left out until you commit them: {names}")
+    return await store.edit(tree, {c.path: c.old for c in changes if c.path in raw})
+
+
 async def take_in_dependents(
     top: Path, store: Store, commit: str, warn: Callable[[str], None]
 ) -> None:
-    """See to what a tree only points at: submodules, and files in Git LFS."""
-    files = await store.files(commit)
-    attributes = [e for p, e in files.items() if p.endswith(".gitattributes") and e.is_file]
-    if any(b"filter=lfs" in content for content in await store.read_all(attributes)):
-        warn("Files in Git LFS are checked out as their pointers, and stay so unless changed.")
-    for path in (path for path, entry in files.items() if entry.mode == SUBMODULE):
-        module, pinned = await Repository.at(top / path), files[path].blob
+    """See to what a tree only points at: submodules, and files that a filter stores."""
+    if await may_have_filters(store, commit):
+        filters = await filters_on(store, commit, list(await store.files(commit)))
+        if filters:
+            warn(
+                "The engine runs no git filter, such as Git LFS or git-crypt. Checkouts have these "
+                "files as they are committed (pointers, or encrypted), and a worker cannot change "
+                f"them: {listing(described(filters))}"
+            )
+    for path, pinned in (await store.submodules(commit)).items():
+        module = await Repository.at(top / path)
         if module is None:
             warn(f"The submodule {path} is empty, as it is here: git submodule update --init")
             continue
@@ -141,4 +172,5 @@ async def take_in_dependents(
                 f"The submodule {path} lacks its pinned commit {pinned[:12]}. "
                 "Run: git submodule update --init --recursive"
             )
+        await Origin(top / path, module).fetch_files(store, pinned)
         await take_in_dependents(top / path, store, pinned, warn)

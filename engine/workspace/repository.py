@@ -1,4 +1,4 @@
-"""The user's repository. It is only read, but for the objects and the branch of a delivery."""
+"""The user's repository. It is only read, but for fetched objects and a delivery."""
 
 import os
 from collections.abc import Collection
@@ -8,6 +8,8 @@ import attrs
 
 from engine.errors import Refusal
 from engine.workspace.git import Git, GitError
+from engine.workspace.settings import GitSettings, read_settings
+from engine.workspace.store import Entry
 
 # These would point git at whichever repository launched us, as from a hook.
 _LOCATING = (
@@ -79,8 +81,12 @@ class Repository:
                     folders.append(other)
         return folders
 
-    async def tags(self) -> bytes:
-        return await self.git.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+    async def settings(self) -> GitSettings:
+        return await read_settings(self.git, self.top, await self.own_file("info"))
+
+    async def is_partial(self) -> bool:
+        packs = [folder / "pack" for folder in await self.object_folders()]
+        return any(any(folder.glob("*.promisor")) for folder in packs)
 
     async def uncommitted(self) -> list[str]:
         status = (
@@ -98,13 +104,15 @@ class Repository:
             entries = await self.git.records(*(w for key in without for w in ("-c", key)), *status)
         return list(dict.fromkeys(entry[3:] for entry in entries))
 
-    async def author(self) -> tuple[str, str] | None:
-        found = await self.git.run(
-            "config", "-z", "--get-regexp", r"^user\.(name|email)$", ok=(0, 1)
-        )
-        values = dict(entry.partition("\n")[::2] for entry in os.fsdecode(found).split("\0"))
-        name, email = values.get("user.name"), values.get("user.email")
-        return (name, email) if name and email else None
+    async def skipped_files(self) -> dict[str, Entry]:
+        """Return the files of the index that a sparse checkout leaves out."""
+        found = {}
+        for record in await self.git.records("ls-files", "-z", "-t", "--stage"):
+            about, _, path = record.partition("\t")
+            tag, mode, blob, _ = about.split()
+            if tag == "S":
+                found[path] = Entry(mode, blob)
+        return found
 
     async def branch_fault(self, name: str) -> str | None:
         """Why a new branch cannot have this name."""

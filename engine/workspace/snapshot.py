@@ -3,51 +3,93 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from engine.errors import Trouble
+import attrs
+
 from engine.workspace.boxed_git import boxed_git
-from engine.workspace.git import Git, terminated
-from engine.workspace.store import REGULAR, Store
+from engine.workspace.git import Git
+from engine.workspace.staging import excluding, file_status, list_changes, stage, without_untouched
+from engine.workspace.store import Store
 from sandbox import Box
 
 # What running a project leaves behind, even where nobody wrote a .gitignore.
-ALWAYS_IGNORED = ("__pycache__/", "*.pyc", ".pytest_cache/", ".venv", "node_modules", ".engine/")
+ALWAYS_IGNORED = ("__pycache__/", ".pytest_cache/", ".venv", "node_modules", ".engine/")
+MOST_MEGABYTES_IN_A_FILE = 100
+MOST_MEGABYTES_IN_A_CHANGE = 500
+
+
+@attrs.frozen
+class Snapshot:
+    tree: str
+    too_large: Sequence[str] = ()  # new and changed files that were not taken in
 
 
 async def snapshot_checkout(
-    store: Store, box: Box, tree: str, index: Path, ignored: Sequence[str]
-) -> str:
-    """The tree of a box's workspace, which untrusted code wrote.
+    store: Store,
+    box: Box,
+    tree: str,
+    index: Path,
+    ignored: Sequence[str],
+    forced: Sequence[str] = (),
+) -> Snapshot:
+    """Read a box's workspace, which untrusted code wrote. `forced` count even if ignored.
 
-    It began as `tree`, which `index` lists. Only a pack leaves the sandbox.
+    It began as `tree`, which `index` lists.
     """
+    async with boxed_git(store, box, index) as git:
+        changed, new = await list_changes(git, ignored)
+        return await snapshot_paths(store, box, git, tree, changed, [*new, *forced])
+
+
+async def snapshot_paths(
+    store: Store, box: Box, git: Git, tree: str, changed: Sequence[str], new: Sequence[str]
+) -> Snapshot:
+    """Return the tree with these paths as they are in the box. Only a pack leaves it."""
+    folder = box.policy.workspace
+    changed = await without_untouched(git, folder, changed, box.host_home / "was", box.home / "was")
+    too_large = _past_the_limits(folder, [*changed, *new])
+    paths = [path for path in (*new, *changed) if path not in too_large]
+    if not paths:
+        return Snapshot(tree, tuple(too_large))
+    await stage(git, paths)
+    found = await git.line("write-tree")
     with store.scratch_file() as pack:
-        async with boxed_git(store, box, index) as git:
-            if not await _stage_changes(git, ignored):
-                return tree
-            found = await git.line("write-tree")
-            await git.run(
-                *("pack-objects", "-q", "--window=0", "--revs", "--local", "--stdout"),
-                stdin=f"{found}\n^{tree}\n".encode(),
-                stdout=pack,
-            )
+        await git.run(
+            *("pack-objects", "-q", "--window=0", "--revs", "--local", "--stdout"),
+            stdin=f"{found}\n^{tree}\n".encode(),
+            stdout=pack,
+        )
         await store.receive(pack)
-        return found
+    return Snapshot(found, tuple(too_large))
+
+
+def _past_the_limits(folder: Path, paths: Sequence[str]) -> dict[str, int]:
+    """Return the fewest files that must go, with their sizes, from the largest down."""
+    sizes = {path: status.st_size for path in paths if (status := file_status(folder, path))}
+    total, found = sum(sizes.values()), {}
+    for path in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        fits = sizes[path] <= MOST_MEGABYTES_IN_A_FILE * 2**20
+        if fits and total <= MOST_MEGABYTES_IN_A_CHANGE * 2**20:
+            break
+        found[path] = sizes[path]
+        total -= sizes[path]
+    return found
 
 
 async def import_folder(store: Store, folder: Path, ignored: Sequence[str]) -> str:
     """The tree of a user's plain folder."""
     with store.scratch() as scratch:
         git = store.git.in_work_tree(folder, scratch / "index")
-        await _stage_changes(git, ignored)
+        placeholders, new = await list_changes(git, ignored)
+        await stage(git, [*new, *placeholders])
         return await git.line("write-tree")
 
 
 async def import_paths(store: Store, folder: Path, commit: str, paths: Sequence[str]) -> str:
     """The commit's tree, with some paths as they are in the user's folder."""
     with store.scratch() as scratch:
-        git = store.git.in_work_tree(folder, scratch / "index")
+        git, was = store.git.in_work_tree(folder, scratch / "index"), scratch / "was"
         await git.run("read-tree", commit)
-        await _stage(git, paths)
+        await stage(git, await without_untouched(git, folder, paths, was, was))
         return await git.line("write-tree")
 
 
@@ -60,41 +102,4 @@ async def untracked(store: Store, folder: Path, commit: str, ignored: Sequence[s
 
 
 async def list_ignored(git: Git, ignored: Sequence[str]) -> list[str]:
-    return await git.records("ls-files", "-z", "-oi", "--directory", *_excluding(ignored))
-
-
-def _excluding(ignored: Sequence[str]) -> list[str]:
-    return ["--exclude-standard", *(f"--exclude={pattern}" for pattern in ignored)]
-
-
-async def _stage_changes(git: Git, ignored: Sequence[str]) -> bool:
-    """Bring the index up to date with the files, and say whether any differed."""
-    while True:
-        code, listed, warnings = await git.attempt("ls-files", "-z", "-omd", *_excluding(ignored))
-        if code or b"could not open directory" in warnings:
-            raise Trouble(f"cannot read every file: {warnings.decode(errors='replace').strip()}")
-        paths = listed.decode(errors="surrogateescape").split("\0")[:-1]
-        nested = [path for path in paths if path.endswith("/")]
-        if not nested:
-            break
-        # Git skips a nested repository unless the index has a file in it. The made-up file is
-        # then listed as deleted, and leaves again.
-        blob = await git.line("hash-object", "--stdin")
-        entries = (f"{REGULAR} {blob}\t{folder}.engine-placeholder" for folder in nested)
-        await git.run("update-index", "-z", "--index-info", stdin=terminated(entries))
-    if paths:
-        await _stage(git, paths)
-    return bool(paths)
-
-
-async def _stage(git: Git, paths: Sequence[str]) -> None:
-    update = ("update-index", "-z", "--add", "--remove", "--replace", "--stdin")
-    refused, _, _ = await git.attempt(*update, stdin=terminated(dict.fromkeys(paths)))
-    if not refused:
-        return
-    # Paths that are gone must leave first: git refuses one that now lies beyond a symbolic link.
-    gone = set(await git.records("diff-files", "-z", "--name-only", "--diff-filter=D"))
-    if gone := gone.intersection(paths) | {p for p in paths if p.endswith("/.engine-placeholder")}:
-        await git.run("update-index", "-z", "--force-remove", "--stdin", stdin=terminated(gone))
-    present = terminated(path for path in dict.fromkeys(paths) if path not in gone)
-    await git.run(*update, stdin=present)
+    return await git.records("ls-files", "-z", "-oi", "--directory", *excluding(ignored))

@@ -14,6 +14,8 @@ import trio
 
 from engine.recent import Recent
 from engine.workspace.git import Git, GitError, terminated
+from engine.workspace.refs import Refs
+from engine.workspace.settings import GitSettings, quoted
 from sandbox import remove_tree
 
 REGULAR, SUBMODULE = "100644", "160000"
@@ -44,30 +46,60 @@ class Change:
     new: Entry | None
 
 
-def lay_out(git_dir: Path, object_format: str, *, bare: bool, extra: str = "") -> None:
-    """Make a folder a repository, as `git init` would, but with no templates and no hooks."""
-    for folder in ("objects", "objects/info", "refs"):
-        (git_dir / folder).mkdir(exist_ok=True)
-    (git_dir / "HEAD").write_text("ref: refs/heads/work\n")
-    (git_dir / "config").write_text(
-        f"[core]\nbare = {str(bare).lower()}\nquotePath = false\n"
-        + ("" if object_format == "sha1" else "repositoryFormatVersion = 1\n")
-        + ("" if object_format == "sha1" else f"[extensions]\nobjectFormat = {object_format}\n")
-        + f"[gc]\nauto = 0\n[maintenance]\nauto = false\n{extra}"
-    )
-
-
 class Store:
     def __init__(
-        self, path: Path, object_format: str = "sha1", author: tuple[str, str] = DEFAULT_AUTHOR
+        self, path: Path, object_format: str = "sha1", settings: GitSettings | None = None
     ) -> None:
         self.path = path
         self.object_format = object_format
-        self.author = author
+        self.settings = settings or GitSettings()
+        self.refs = Refs()  # those that checkouts get
+        self.shallow = b""  # the commits whose parents the user's clone lacks
         self.git = Git.isolated(path)
         self._trees: Recent[str, str] = Recent(4096)  # by commit
+        self._attributes: Recent[str, bytes] = Recent(16)  # by commit
         path.mkdir(parents=True, exist_ok=True)
-        lay_out(path, object_format, bare=True)
+        # No attribute may keep a file's lines from the rules and the judges.
+        self.lay_out(path, bare=True, attributes="* !diff\n")
+        # Beside the objects, since every sandbox can read those.
+        (self.objects / "info/ignore").write_bytes(self.settings.ignore)
+        (self.objects / "info/attributes").write_bytes(self.settings.user_attributes)
+
+    def lay_out(
+        self, git_dir: Path, *, bare: bool = False, config: str = "", attributes: str = ""
+    ) -> None:
+        """Make a folder a repository with the user's settings, and with no templates or hooks."""
+        for folder in ("objects", "objects/info", "refs", "info"):
+            (git_dir / folder).mkdir(exist_ok=True)
+        (git_dir / "HEAD").write_bytes(os.fsencode(f"ref: refs/heads/{self.refs.free_branch}\n"))
+        core: dict[str, str | Path] = {
+            "bare": str(bare).lower(),
+            "quotePath": "false",
+            "excludesFile": self.objects / "info/ignore",
+            "attributesFile": self.objects / "info/attributes",
+            **dict(self.settings.line_endings),
+        }
+        text = "[core]\n" + "".join(f"{key} = {quoted(value)}\n" for key, value in core.items())
+        if self.object_format != "sha1":
+            text += "repositoryFormatVersion = 1\n"
+            text += f"[extensions]\nobjectFormat = {self.object_format}\n"
+        text += f"[gc]\nauto = 0\n[maintenance]\nauto = false\n{config}"
+        (git_dir / "config").write_bytes(os.fsencode(text))
+        if overriding := self.settings.clone_attributes + attributes.encode():
+            (git_dir / "info/attributes").write_bytes(overriding)
+
+    def lend_to(self, git_dir: Path, config: str = "") -> None:
+        """Make a folder a repository that borrows these objects."""
+        self.lay_out(git_dir, config=config)
+        (git_dir / "objects/info/alternates").write_bytes(os.fsencode(f"{self.objects}\n"))
+        if self.shallow:
+            (git_dir / "shallow").write_bytes(self.shallow)
+
+    def end_history_at(self, shallow: bytes) -> None:
+        """Take the content of a shallow clone's file `shallow`."""
+        self.shallow = shallow
+        if shallow:
+            (self.path / "shallow").write_bytes(shallow)
 
     @property
     def objects(self) -> Path:
@@ -98,6 +130,17 @@ class Store:
     async def has(self, commit: str) -> bool:
         return await self._find_tree(commit) is not None
 
+    async def present(self, objects: Iterable[str]) -> set[str]:
+        """Return those of the objects that are here."""
+        request = "".join(f"{name}\n" for name in objects).encode()
+        answer = await self.git.line("cat-file", "--batch-check=%(objectname)", stdin=request)
+        return {line for line in answer.splitlines() if not line.endswith(" missing")}
+
+    async def lacks_files_of(self, commit: str) -> bool:
+        walk = ("rev-list", "--quiet", "--objects", f"{commit}^{{tree}}")
+        code, _, _ = await self.git.attempt(*walk)
+        return code != 0
+
     async def tree_of(self, commit: str) -> str:
         """Return a commit's tree. Given a tree, return that."""
         tree = self._trees.get(commit) or await self._find_tree(commit)
@@ -121,6 +164,18 @@ class Store:
             mode, _, blob = about.split()
             found[path] = Entry(mode, blob)
         return found
+
+    async def submodules(self, tree: str) -> dict[str, str]:
+        """Return the commit that each submodule is pinned to, by its path."""
+        return {path: e.blob for path, e in (await self.files(tree)).items() if e.mode == SUBMODULE}
+
+    async def attributes_in(self, commit: str) -> bytes:
+        """Return the text of all the commit's `.gitattributes` files."""
+        if (text := self._attributes.get(commit)) is None:
+            files = await self.files(commit)
+            found = [entry for path, entry in files.items() if path.endswith(".gitattributes")]
+            text = self._attributes[commit] = b"\n".join(await self.read_all(found))
+        return text
 
     async def changes(self, old: str, new: str) -> list[Change]:
         """List the paths that differ. A rename is a deletion and an addition."""
@@ -200,7 +255,7 @@ class Store:
         merged: str | None = None,
     ) -> str:
         """Commit a tree. Without a date, the same content always gives the same commit."""
-        name, email = self.author if dated else DEFAULT_AUTHOR
+        name, email = (self.settings.author if dated else None) or DEFAULT_AUTHOR
         date = f"@{int(time.time())} {time.strftime('%z')}" if dated else "@0 +0000"
         git = self.git.with_env(
             GIT_AUTHOR_NAME=name,
@@ -214,11 +269,19 @@ class Store:
         text = message.replace("\0", "").encode(errors="replace")
         return await git.line("commit-tree", f"{tree}^{{tree}}", *parents, stdin=text)
 
-    async def export(self, wanted: Iterable[str], known: Iterable[str], to: Path) -> None:
+    async def export(
+        self, wanted: Iterable[str], known: Iterable[str], to: Path, *options: str
+    ) -> None:
         """Write a pack of all that `wanted` needs and `known` does not have."""
         revisions = "".join([*(f"{r}\n" for r in wanted), *(f"^{r}\n" for r in known)])
         await self.git.run(
-            "pack-objects", "-q", "--revs", "--stdout", stdin=revisions.encode(), stdout=to
+            "pack-objects",
+            "-q",
+            "--revs",
+            "--stdout",
+            *options,
+            stdin=revisions.encode(),
+            stdout=to,
         )
 
     @asynccontextmanager
@@ -226,6 +289,14 @@ class Store:
         """Export to a file that lasts as long as the block."""
         with self.scratch_file() as pack:
             await self.export(wanted, known, pack)
+            yield pack
+
+    @asynccontextmanager
+    async def exported_history(self, commits: Iterable[str]) -> AsyncIterator[Path]:
+        """Export the commits and the refs, with as much of their past as a partial clone has."""
+        with self.scratch_file() as pack:
+            wanted = [*commits, *self.refs.targets.values()]
+            await self.export(wanted, [], pack, "--missing=allow-any")
             yield pack
 
     async def receive(self, pack: Path) -> None:

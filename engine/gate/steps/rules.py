@@ -21,6 +21,8 @@ async def _run(context: JobContext, submission: Submission) -> StepResult:
         *await rules.conflict_failures(context.store, changes, gate.unresolved),
         *rules.placeholder_failures(added, gateway.placeholders_in),
     ]
+    if gate.worker is not None:  # a person's commits were made by a git that has the filters
+        failures += await rules.filter_failures(context.store, context.base, gate.commit, changes)
     reasons = tuple(failure.reason for failure in failures)
     submission.notes.extend(notes_on(submission, context.mission, gateway))
     await context.recorder.record(

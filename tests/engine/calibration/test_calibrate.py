@@ -108,7 +108,8 @@ def sh(script): return subprocess.run(script, shell=True, capture_output=True, t
 seen = dict(
     given=json.load(sys.stdin), names=sorted(os.environ),
     commits=sh("git cat-file --batch-all-objects --batch-check | grep -c ' commit '"),
-    loose_ends=sh("git fsck --unreachable --no-reflogs"), refs=sh("git tag"),
+    loose_ends=sh("git fsck --unreachable --no-reflogs"),
+    refs=sh("git for-each-ref --format='%(refname:short)' | xargs; git rev-list --count main"),
     log=sh("git log --format='%an %ae %ad %cn %cd %P %B'"),
 )
 whole = "first 0" not in (text := open("lib.txt").read()) and "last 0" not in text
@@ -123,6 +124,7 @@ def test_which_forms_are_gated_and_what_a_judge_can_learn(history):
     commit(history, "Broken", {"notes.txt": "3\n"} | needs("idle", "absent"))
     commit(history, "Only tests", needs("idle", "middle"))
     commit(history, "Changes a test", source(2, 1) | needs("new", "first 2"))
+    history.git("branch", "a-later-hint")
     before = history.git("for-each-ref") + history.git("count-objects", "-v")
     result = calibrate(
         history,
@@ -153,7 +155,8 @@ def test_which_forms_are_gated_and_what_a_judge_can_learn(history):
         del seen[name]["given"]["commit"]
     assert seen["right"] == seen["wrong"]
     assert seen["right"]["given"]["goal"] == seen["right"]["given"]["prompt"] == MESSAGE
-    assert [seen["right"][key] for key in ("commits", "loose_ends", "refs")] == ["2\n", "", "v1\n"]
+    assert [seen["right"][key] for key in ("commits", "loose_ends")] == ["2\n", ""]
+    assert seen["right"]["refs"] == "main work v1\n1\n"
     assert "lib.txt" in history.engine("diff", forms["wrong"]["folder"]).stdout
 
 

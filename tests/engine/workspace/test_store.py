@@ -11,6 +11,7 @@ from engine.errors import Trouble
 from engine.gate import diff
 from engine.workspace.blobs import open_blobs
 from engine.workspace.git import GitError, terminated
+from engine.workspace.settings import GitSettings
 from engine.workspace.store import Change, Entry, Store
 
 # Around "/" in git's order, and one that is not UTF-8.
@@ -56,7 +57,7 @@ def test_edits_give_the_tree_that_git_gives(tmp_path_factory, object_format, ste
 
 
 async def test_a_commit_is_one_that_git_accepts(tmp_path):
-    store = Store(tmp_path, author=("A <b>\nc", "a@localhost"))
+    store = Store(tmp_path, settings=GitSettings(author=("A <b>\nc", "a@localhost")))
     first = await store.commit(await store.empty_tree(), None, "Empty base", dated=False)
     tree = await store.edit(first, {"a/b": await store.write(b"text")})
     second = await store.commit(tree, first, "Title\0\n\nBody \udcff\n")
