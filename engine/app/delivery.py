@@ -1,5 +1,6 @@
 """Writes the work that passed to a branch of the user's repository."""
 
+import shlex
 from contextlib import suppress
 
 from engine.errors import MACHINE_FAULTS
@@ -40,4 +41,10 @@ async def deliver(
         return None
     if branch != wanted:
         recorder.warn(f"The branch {wanted} is checked out or was changed, so this is {branch}.")
+    if store.settings.signs_commits:
+        rebase = ["git", "rebase", "--force-rebase", "--gpg-sign", origin or "--root", branch]
+        recorder.warn(
+            "commit.gpgsign is set, but the engine does not sign its commits. "
+            f"To sign them: {shlex.join(rebase)}"
+        )
     return branch

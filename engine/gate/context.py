@@ -22,7 +22,9 @@ class CommitSink(Protocol):
 
     async def keep(self, commit: str, parent: str) -> None: ...
 
-    async def keep_masked(self, commit: str, parent: str, mask: Mask) -> None: ...
+    async def keep_masked(
+        self, commit: str, parent: str, mask: Mask, *, binary: bool = False
+    ) -> None: ...
 
 
 @attrs.frozen(kw_only=True)

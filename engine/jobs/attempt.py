@@ -21,6 +21,7 @@ from engine.gate.input import GateInput
 from engine.gate.rules import files_adding
 from engine.jobs.conflicts import show_conflicts, unresolved_conflicts
 from engine.jobs.last_message import own_failure, question_in
+from engine.jobs.left_out import keep_what_is_left_out, size_failure, with_advice
 from engine.journal.codec import plain
 from engine.journal.events import AttemptSaved, CheckEnded
 from engine.journal.failures import Failure
@@ -91,11 +92,12 @@ async def run_attempt(context: JobContext, spec: AttemptSpec, place: Path) -> Fa
             )
     mask = context.gateway.mask
     failure = outside_failure(worker, outcome) or own_failure(outcome, mask, spec.questions_left)
-    if failure:
+    if failure := failure or size_failure(saved):
         return failure
     gate = attrs.evolve(gate, commit=saved.commit, worker=saved.worker, unresolved=saved.unresolved)
     said_meanwhile = [text for text in spec.said if text not in gate.messages]
-    return await run_gate(context, attrs.evolve(gate, messages=(*gate.messages, *said_meanwhile)))
+    gate = attrs.evolve(gate, messages=(*gate.messages, *said_meanwhile))
+    return with_advice(await run_gate(context, gate), saved)
 
 
 def place_of(workspace: Workspace, task: Task) -> Path:
@@ -114,21 +116,24 @@ async def save_work(
     """Commit a worker's files. The checkout goes only once the commit is safe."""
     store, mask = context.store, context.gateway.mask
     try:
-        tree = await context.workspace.snapshot_changes(checkout)
-        commit = await store.commit(tree, onto, commit_message(context.run, task, mask))
+        work = await context.workspace.read_work(checkout, onto)
+        await keep_what_is_left_out(context, task.id, work)
+        commit = await store.commit(work.tree, onto, commit_message(context.run, task, mask))
         if not (withheld := await withhold_if_secret(context, commit, onto)):
             await context.archive.keep(commit, onto)
         saved = AttemptSaved(
             task=task.id,
             commit=commit,
-            finished=own_failure(outcome, mask, questions_left) is None,
+            finished=own_failure(outcome, mask, questions_left) is None and not work.too_large,
             worker={
                 "exit": outcome.exit_code or 0,
                 "turns": outcome.turns,
                 "usage": plain(outcome.usage),
             },
             withheld=withheld,
-            unresolved=await unresolved_conflicts(context.workspace, checkout, onto, tree),
+            unresolved=await unresolved_conflicts(context.workspace, checkout, onto, work.tree),
+            too_large=tuple(work.too_large),
+            left_out=tuple(work.left_out.paths if work.left_out else ()),
             last_message=tail(mask(outcome.text).strip(), _MESSAGE_KEPT),
             question=question_in(outcome, mask) if questions_left else "",
         )

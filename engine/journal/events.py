@@ -268,6 +268,8 @@ class AttemptSaved(Event):
     worker: Mapping[str, Any] | None = None  # its exit, turns and usage
     withheld: bool = False  # it holds a secret, so the run's folder has no copy
     unresolved: tuple[str, ...] = ()  # conflicts with no markers, which the worker left alone
+    too_large: tuple[str, ...] = ()  # files that the commit lacks, so that the attempt fails
+    left_out: tuple[str, ...] = ()  # files that are ignored or in a submodule, kept as a patch
     last_message: str = ""  # the worker's, for people and the next attempt, and never for a judge
     question: str = ""  # which it stopped to ask a person; never for a judge either
 

@@ -16,6 +16,8 @@ Code = Literal[
     "secret_added",
     "placeholder_added",
     "conflict_unresolved",
+    "filter_needed",
+    "file_too_large",
     # The checks
     "setup_failed",
     "check_not_run",

@@ -20,6 +20,7 @@ from engine.preflight.cache import cache_for, shared_cache
 from engine.preflight.form import open_form_store
 from engine.preflight.holdouts import ensure_can_hold_out, read_holdouts
 from engine.preflight.notify import ensure_notify_is_outside
+from engine.preflight.refs import RefChooser
 from engine.preflight.sandboxes import choose_for, fit_for, image_of
 from engine.preflight.source import MissionSource
 from engine.text import listing
@@ -134,6 +135,7 @@ async def prepare(
     if earlier:
         await archive.restore()
     for commit in filter(None, (base.commit, base.reviewed)):
+        await origin.fetch_files(store, commit)
         await take_in_dependents(origin.top, store, commit, warnings.append)
 
     ignored = await origin.ignored_files(store, base.commit) if origin.top.is_dir() else []
@@ -158,13 +160,15 @@ async def prepare(
     )
     holdouts = read_holdouts(policies, roles, earlier.launch.holdouts if earlier else None)
     policies = attrs.evolve(policies, private=(*policies.private, *holdouts))
+    chooser = RefChooser(origin, store, mission, base.commit, warnings.append)
+    await chooser.choose(folder, gateway.secrets, holdouts.values())
     on_setup = partial(post_setup_started, recorder.post_soon)
     cache = cache_for(work, no_cache=options.no_cache)
     return Prepared(
         source=source,
         options=options,
         roles=roles,
-        workspace=Workspace(work, store, policies, await origin.ignore_patterns(), on_setup, cache),
+        workspace=Workspace(work, store, policies, on_setup, cache),
         archive=archive,
         base=base,
         ignored=ignored,

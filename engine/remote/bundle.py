@@ -25,11 +25,9 @@ from engine.text import listing
 from engine.workspace.archive import Archive
 from engine.workspace.origin import Base, Origin
 from engine.workspace.policies import SandboxPolicies
-from engine.workspace.store import SUBMODULE, Store
+from engine.workspace.store import Store
 from engine.workspace.workspace import Workspace
 from workers import Cutter
-
-_GIT_FILES = ("packed-refs", "shallow")
 
 
 async def send_bundle(
@@ -37,13 +35,11 @@ async def send_bundle(
 ) -> str:
     """Put the run's mission and base into the shared store, and return their digest."""
     source, store, launch = prepared.source, prepared.workspace.store, started.launch
-    git_files = {n: (store.path / n).read_bytes() for n in _GIT_FILES if (store.path / n).exists()}
-    tags = [line.split()[0].decode() for line in git_files.get("packed-refs", b"").splitlines()]
     commits = [started.base]
     for commit in commits:  # grows by each submodule's commit
-        pinned = [e.blob for e in (await store.files(commit)).values() if e.mode == SUBMODULE]
+        pinned = (await store.submodules(commit)).values()
         commits += [each for each in pinned if await store.has(each)]
-    async with store.exported([*commits, *tags], []) as file:
+    async with store.exported_history(commits) as file:
         base_pack = await shared.put(file)
     bundle = RunBundle(
         run=started.run,
@@ -56,12 +52,12 @@ async def send_bundle(
         files={path.name: await shared.put(path) for path in sorted(folder.files.glob("*"))},
         masked=tuple(name for name in source.mission.gateway.mask if os.environ.get(name)),
         protected=prepared.protected,
-        ignored=await source.origin.ignore_patterns(),
         base=started.base,
         pack=base_pack,
         object_format=store.object_format,
-        author=store.author,
-        git_files=git_files,
+        settings=store.settings,
+        refs=store.refs,
+        shallow=store.shallow,
         no_cache=prepared.options.no_cache,
         revisions=source.revisions,
     )
@@ -89,10 +85,10 @@ async def unpack_bundle(
     options = Options(sandbox=bundle.sandbox, models=bundle.models)
     roles = resolve_roles(source, options, folder)
 
-    store = Store(work / "store", bundle.object_format, bundle.author)
+    store = Store(work / "store", bundle.object_format, bundle.settings)
     await store.git.run("index-pack", "--stdin", stdin=await shared.get(bundle.pack))
-    for name in set(_GIT_FILES).intersection(bundle.git_files):
-        (store.path / name).write_bytes(bundle.git_files[name])
+    store.refs = bundle.refs
+    store.end_history_at(bundle.shallow)
     sandbox = await choose_for(mission.sandbox, bundle.sandbox)
     policies = SandboxPolicies(
         sandbox,
@@ -109,9 +105,7 @@ async def unpack_bundle(
         source=source,
         options=options,
         roles=roles,
-        workspace=Workspace(
-            work, store, policies, bundle.ignored, partial(post_setup_started, post), cache
-        ),
+        workspace=Workspace(work, store, policies, partial(post_setup_started, post), cache),
         archive=Archive(store, work, None),
         base=Base(bundle.base, None),
         ignored=(),

@@ -14,11 +14,13 @@ from engine.jobs.attempt import AttemptSpec
 from engine.jobs.executor import JobResult
 from engine.jobs.merge_check import MergeCheck
 from engine.journal.events import Lease
+from engine.workspace.refs import Refs
+from engine.workspace.settings import GitSettings
 from missions import ForEach, Tests
 
 _Value = TypeVar("_Value")
 # Raise it with any change to these values, so that two builds of one version are told apart.
-_FORM = 7
+_FORM = 8
 _IS_SHA = attrs.validators.matches_re("[0-9a-f]{40,64}")
 
 
@@ -42,12 +44,12 @@ class RunBundle:
     files: Mapping[str, str]  # the run's copies of what the mission names: digests, by name
     masked: tuple[str, ...]  # the variables of `gateway.mask` that the run has
     protected: tuple[str, ...]
-    ignored: tuple[str, ...]
     base: str
     pack: str
     object_format: str
-    author: tuple[str, str]
-    git_files: Mapping[str, bytes]  # the store's tags and shallow boundary
+    settings: GitSettings
+    refs: Refs
+    shallow: bytes
     no_cache: bool = False
     revisions: tuple[str, ...] = ()
 

@@ -28,10 +28,11 @@ from engine.workspace.merge import index_entries, merge_file
 from engine.workspace.policies import SandboxPolicies, layer_of
 from engine.workspace.room import ensure_room_in
 from engine.workspace.setup_commands import try_setup_command
-from engine.workspace.snapshot import snapshot_checkout
+from engine.workspace.snapshot import ALWAYS_IGNORED, snapshot_checkout
 from engine.workspace.spares import Spares
 from engine.workspace.start_fault import StartFault
 from engine.workspace.store import Entry, Store
+from engine.workspace.work import Work, WorkReader
 from missions import Command
 
 # What prepares a checkout. Unless it is empty, it begins with any `dependencies.install`.
@@ -55,7 +56,6 @@ class Workspace:
         folder: Path,
         store: Store,
         policies: SandboxPolicies,
-        ignored: tuple[str, ...],
         on_setup: Callable[[str, Command, SetupStep], None],
         cache: Cache,
     ) -> None:
@@ -71,7 +71,7 @@ class Workspace:
         self._installer = install and Installer(install, policies, cache, self.new_place)
         # These stay out of a change, whatever becomes of the `.gitignore` files.
         lent = [*(item.path for item in policies.carried), *policies.mount_points()]
-        self._ignored = (*ignored, *map(literal, lent))
+        self._ignored = (*ALWAYS_IGNORED, *map(literal, lent))
         self._templates: OrderedDict[tuple[str, Setup], _Template] = OrderedDict()
         # A carried build cache must be older than the commit's files, so those are written anew.
         room = 0 if policies.mission.carry else policies.mission.limits.parallel + 1
@@ -176,7 +176,15 @@ class Workspace:
 
     async def snapshot_changes(self, checkout: Checkout) -> str:
         """Return the checkout's tree as it is now, less whatever `setup` wrote."""
-        now = await self._snapshot(checkout)
+        return await self._less_setup(checkout, await self._snapshot(checkout))
+
+    async def read_work(self, checkout: Checkout, onto: str) -> Work:
+        """Return the same of a worker's checkout, with what that tree cannot hold."""
+        async with open_git_box(self.store, self.policies.sandbox, checkout.folder) as box:
+            work = await WorkReader(self.store, box, checkout, self._ignored).read(onto)
+        return attrs.evolve(work, tree=await self._less_setup(checkout, work.tree))
+
+    async def _less_setup(self, checkout: Checkout, now: str) -> str:
         if checkout.prepared == checkout.tree:
             return now
         written = {c.path: c for c in await self.store.changes(checkout.tree, checkout.prepared)}
@@ -216,7 +224,8 @@ class Workspace:
     async def _snapshot(self, checkout: Checkout) -> str:
         store = self.store
         async with open_git_box(store, self.policies.sandbox, checkout.folder) as box:
-            return await snapshot_checkout(store, box, checkout.tree, checkout.index, self._ignored)
+            read = await snapshot_checkout(store, box, checkout.tree, checkout.index, self._ignored)
+        return read.tree
 
     async def _fresh(
         self, commit: str, tree: str, place: Path, installer: Installer | None = None
