@@ -1,17 +1,21 @@
 """Finds what the host's programs need in order to run, and no more of the home folder."""
 
 # Paths are strings here, as in `paths`.
-# ruff: noqa: PTH110, PTH111, PTH112, PTH113, PTH114, PTH116, PTH119, PTH120
+# ruff: noqa: PTH110, PTH112, PTH113, PTH114, PTH116, PTH119, PTH120
 # ruff: noqa: PTH123, PTH207
 import functools
 import glob
 import os
+import re
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import attrs
 
+from sandbox.ecosystems.files import home_folder
+from sandbox.ecosystems.record import Ecosystem
+from sandbox.ecosystems.table import ECOSYSTEMS
 from sandbox.paths import listing, trace, within, within_any
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
@@ -33,25 +37,24 @@ _INSTALLATION_MARKS = """
 _SUPPORT_FOLDERS = ("lib", "lib64", "libexec", "include", "share")
 _CREDENTIALS = """
     credentials credentials.toml credentials.json .condarc condarc .npmrc etc/npmrc pip.conf .env
-    .netrc
+    .netrc conda-meta/state
 """
 # Never shown whole for a program's sake, nor is any folder above them.
 _CROWDED = """
     .local/share .local/state .config .cache .cargo Desktop Documents Downloads
     /tmp /var/tmp /var/lib /etc /run /home /opt /dev /proc
 """
-# Variables that tell a toolchain where it lives, with the usual place under the home folder.
-_HOMES = {
-    "PYENV_ROOT": ".pyenv",
-    "RBENV_ROOT": ".rbenv",
-    "NODENV_ROOT": ".nodenv",
-    "ASDF_DATA_DIR": ".asdf",
-    "MISE_DATA_DIR": ".local/share/mise",
-    "VOLTA_HOME": ".volta",
-    "JAVA_HOME": None,
-    "GOROOT": None,
-}
-_SELECTORS = ("PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION", "RUSTUP_TOOLCHAIN")
+# Variables that name an installation. They are passed if that is shown for another reason.
+_INSTALLATIONS = ("JAVA_HOME", "GOROOT")
+_BEFORE_A_PROGRAM = r"\w+=\S*|env|exec|time|nice|nohup|timeout \S+|if|then|else|do|[!{]"
+_PROGRAM = re.compile(
+    rf"(?m)(?:^|[;&|(`])[ \t]*(?:(?:{_BEFORE_A_PROGRAM}) +)*+([\w.+-]+)(?![\w.+/=-])"
+)
+
+
+def programs_in(script: str) -> tuple[str, ...]:
+    """The names that a shell script plainly looks up on PATH, for a policy's `programs`."""
+    return tuple(dict.fromkeys(_PROGRAM.findall(script)))
 
 
 def find_program(name: str, environ: Mapping[str, str] = os.environ) -> Path | None:
@@ -64,10 +67,6 @@ def search_path(environ: Mapping[str, str]) -> list[str]:
     """The folders on PATH. A relative one would mean whatever a repository puts there."""
     folders = environ.get("PATH", os.defpath).split(os.pathsep)
     return list(dict.fromkeys(os.path.normpath(f) for f in folders if f.startswith("/")))
-
-
-def home_folder(environ: Mapping[str, str]) -> Path:
-    return Path(environ.get("HOME") or os.path.expanduser("~"))
 
 
 @attrs.define
@@ -116,7 +115,7 @@ class Needs:
         elif os.path.basename(folder) in _PROGRAM_FOLDERS:
             self.add_program_folder(folder)
         elif with_folder:
-            self._add_installation(folder)
+            self.add_installation(folder)
         interpreter = self._interpreter(real)
         if interpreter and self._first_time(f"#!{interpreter}"):
             self.add_program(interpreter)
@@ -138,7 +137,7 @@ class Needs:
             if os.path.basename(prefix) == ".local":
                 self._add_user_libraries(prefix)
         elif any(glob.glob(mark, root_dir=prefix) for mark in _INSTALLATION_MARKS.split()):
-            self._add_installation(prefix)
+            self.add_installation(prefix)
             self.add_venv(prefix)
         else:
             for name in _SUPPORT_FOLDERS:
@@ -152,9 +151,14 @@ class Needs:
             self.add(library)
             self.env["PYTHONUSERBASE"] = prefix
 
-    def _add_installation(self, folder: str) -> None:
+    def add_installation(self, folder: str) -> None:
         if real := self.add(folder):
             self.withhold_credentials(real)
+
+    def add_download(self, path: str) -> None:
+        """Show what a tool has fetched or made, which may be a virtual environment."""
+        self.add_installation(path)
+        self.add_venv(path)
 
     def withhold_credentials(self, folder: str) -> None:
         for name in _CREDENTIALS.split():
@@ -164,7 +168,7 @@ class Needs:
     def add_venv(self, folder: str) -> None:
         """Show a virtual environment, if that is what `folder` is, and its base interpreter."""
         if os.path.isfile(f"{folder}/pyvenv.cfg") and self._first_time(f"{folder}/pyvenv.cfg"):
-            self._add_installation(folder)
+            self.add_installation(folder)
             # A repository may have committed this link, and aimed it anywhere.
             python = f"{folder}/bin/python"
             if os.path.basename(os.path.realpath(python)).startswith(("python", "pypy")):
@@ -233,21 +237,26 @@ def survey(environ: Mapping[str, str]) -> Needs:
             needs.env["LD_LIBRARY_PATH"] = environ["LD_LIBRARY_PATH"]
     for folder in ("/usr", "/usr/local", environ.get("CARGO_HOME", "/usr/local/cargo")):
         needs.withhold_credentials(os.path.realpath(folder))
-    needs.env |= {name: environ[name] for name in _SELECTORS if name in environ}
-    for name, place in _toolchain_homes(environ).items():
-        if name == "RUSTUP_HOME":
-            needs.add(place)
-        if within_any(os.path.realpath(place), needs.paths):
-            needs.env[name] = place
+    for ecosystem in ECOSYSTEMS.values():
+        _add_ecosystem(ecosystem, needs)
+    for name in _INSTALLATIONS:
+        _name_if_shown(name, environ.get(name, ""), needs)
     return needs
 
 
-def _toolchain_homes(environ: Mapping[str, str]) -> dict[str, str]:
-    """The variables without which a toolchain would look for itself in a box's fresh HOME."""
-    usual = {**_HOMES, "RUSTUP_HOME": ".rustup"} if find_program("cargo", environ) else _HOMES
-    home = home_folder(environ)
-    places = {
-        name: environ.get(name) or (str(home / default) if default else "")
-        for name, default in usual.items()
-    }
-    return {name: place for name, place in places.items() if os.path.isdir(place)}
+def _add_ecosystem(ecosystem: Ecosystem, needs: Needs) -> None:
+    """Without its variables, a tool would look for itself in a box's fresh HOME."""
+    environ = needs.environ
+    if pattern := ecosystem.variables:
+        needs.env |= {name: environ[name] for name in environ if re.fullmatch(pattern, name)}
+    for home in ecosystem.homes:
+        place = str(home.find(environ))
+        if os.path.isdir(place) and find_program(ecosystem.program, environ):
+            needs.add_installation(place)
+        if home.variable:
+            _name_if_shown(home.variable, place, needs)
+
+
+def _name_if_shown(variable: str, place: str, needs: Needs) -> None:
+    if os.path.isdir(place) and within_any(os.path.realpath(place), needs.paths):
+        needs.env[variable] = place

@@ -1,12 +1,13 @@
 """A first mission file, from what was found."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import json
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import yaml
 
 from engine.onboarding.agents import Offer
-from engine.onboarding.project import Suite
+from engine.onboarding.project import Findings
 from engine.text import one_line
 from workers import default_label
 
@@ -40,23 +41,28 @@ def choose_roles(offers: Sequence[Offer]) -> dict[str, Offer]:
 
 
 def draft_mission(
-    goal: str, suites: Sequence[Suite], roles: Mapping[str, Offer], place: Mapping[str, str]
+    goal: str,
+    found: Findings,
+    roles: Mapping[str, Offer],
+    place: Mapping[str, str],
+    failing: Collection[str] = (),
 ) -> str:
-    """`place` holds `repo` and `workdir`, where their defaults would be wrong."""
-    setup = " && ".join(suite.setup for suite in suites if suite.setup)
-    checks = _block({"checks": [suite.test for suite in suites] or [_NO_CHECK]})
+    """`place` holds `repo` and `workdir`, where their defaults would be wrong.
+
+    The lints among `failing` are left as comments.
+    """
     parts = [
         [
             "# `engine check` shows what this would do and spend, and `engine run` runs it.",
             _block({"goal": goal.replace("${{", "${{ '${{' }}"), **place}),
         ],
-        ["# Prepares each checkout, in the sandbox, with the network.", _block({"setup": setup})]
-        if setup
-        else [],
+        list(_preparing(found)),
+        list(_checks(found, failing)),
         [
-            "# The delivered commit must pass these, in a clean checkout with no network.",
-            checks.replace("\n-", "\n  -"),
+            "# Stop before any model is called if a check cannot run here, or times out.",
+            "strict_base: true",
         ],
+        _image(found.image) if found.image else [],
         [
             "# Who may let a change alter old tests or tools' settings: judges, approve or never.",
             f"tests: {{waivers: {'judges' if 'validator' in roles else 'approve'}}}",
@@ -66,6 +72,36 @@ def draft_mission(
         list(_limits(roles)),
     ]
     return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
+
+
+def _preparing(found: Findings) -> Iterator[str]:
+    if found.generated:
+        yield "# Git ignores these, so checkouts get your copies. To keep one fresh, use `setup`."
+        yield _block({"carry": _Row(found.generated)})
+    if install := found.install:
+        keys = {"files": _Row(install.files), "install": install.command, "update": install.update}
+        yield "# `install` runs once for each state of `files`. A worker may ask for `update`."
+        yield _block({"dependencies": {key: value for key, value in keys.items() if value}})
+    if found.setup:
+        yield "# Prepares each checkout, in the sandbox, with the network."
+        yield _block({"setup": found.setup})
+
+
+def _checks(found: Findings, failing: Collection[str]) -> Iterator[str]:
+    yield "# The delivered commit must pass these, in a clean checkout with no network."
+    yield "checks:"
+    for test in [suite.test for suite in found.suites] or [_NO_CHECK]:
+        yield f"  {_item(test)}"
+    for lint in found.lints:
+        yield f"  # {_item(lint)}  # it fails already" if lint in failing else f"  {_item(lint)}"
+
+
+def _image(image: str) -> list[str]:
+    """Elsewhere than on Linux, a container is the only sandbox."""
+    setting = f"sandbox: {{image: {json.dumps(image)}}}"
+    if sys.platform == "linux":
+        return ["# To run everything in your devcontainer's image:", f"# {setting}"]
+    return ["# Everything runs in your devcontainer's image.", setting]
 
 
 def _require(goal: str, roles: Mapping[str, Offer]) -> list[str]:
@@ -103,5 +139,27 @@ def _limits(roles: Mapping[str, Offer]) -> Iterator[str]:
     yield "  time: 1h"
 
 
-def _block(keys: Mapping[str, Any]) -> str:
-    return yaml.safe_dump(dict(keys), sort_keys=False, allow_unicode=True, width=1000).rstrip()
+class _Row(tuple[str, ...]):
+    """A list that is written on one line."""
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_row(self, row: _Row) -> yaml.Node:
+        return self.represent_sequence("tag:yaml.org,2002:seq", row, flow_style=True)
+
+    def represent_text(self, text: str) -> yaml.Node:
+        """Only in double quotes does a line break of any kind read back as it was."""
+        style = '"' if set(text) & set("\x85\u2028\u2029") else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(_Row, _Dumper.represent_row)
+
+
+def _block(value: object) -> str:
+    return yaml.dump(value, None, _Dumper, sort_keys=False, allow_unicode=True, width=1000).rstrip()
+
+
+def _item(text: str) -> str:
+    return _block([text])

@@ -14,3 +14,10 @@ def toml_of(path: Path) -> dict[str, Any]:
         return tomllib.loads(text_of(path))
     except ValueError:
         return {}
+
+
+def run_by_ci(folder: Path, command: str) -> tuple[str, ...]:
+    """Return the command, if the project's CI or Makefile runs its program and subcommand."""
+    files = [*folder.glob(".github/workflows/*"), folder / ".gitlab-ci.yml", folder / "Makefile"]
+    start = " ".join(command.split()[:2])
+    return (command,) if any(start in text_of(file) for file in files) else ()

@@ -12,6 +12,7 @@ import attrs
 
 from engine.runners.reading import Recording, TextReader
 from engine.runners.results import Tally
+from sandbox import Install
 
 PROBES = Path(__file__).with_name("probes")  # programs that run inside a check
 
@@ -85,6 +86,10 @@ class CheckCommand:
     fallback_report: Path  # JUnit XML that is written here is read too
     has_program: Callable[[str], object]  # whether the sandbox has one of that name on PATH
 
+    @property
+    def allows_failures(self) -> bool:
+        return "ENGINE_ALLOW_FAILURES" in self.environment
+
     def starts(self, runner: str) -> list[Invocation]:
         return [each for each in self.invocations if each.runner == runner]
 
@@ -101,6 +106,8 @@ class Instrumentation:
     options: Mapping[str, str] = attrs.Factory(dict)  # added to a variable, after a space
     search_paths: Mapping[str, str] = attrs.Factory(dict)  # a folder of `files`, after a colon
     file_variables: Mapping[str, str] = attrs.Factory(dict)  # one of `files`, unless already set
+    reports: tuple[str, ...] = ()  # globs for the JUnit XML that it writes unasked
+    sign_of_stop: bytes | None = None  # in the output: it may have left tests out
 
 
 @attrs.frozen
@@ -135,6 +142,8 @@ class Suite:
 
     test: str
     setup: str | None = None
+    install: Install | None = None  # for `dependencies`
+    lints: tuple[str, ...] = ()  # with type checks
 
 
 @attrs.frozen(kw_only=True)

@@ -7,6 +7,7 @@ from engine.runners.known import (
     go,
     javascript,
     jest,
+    jvm,
     mocha,
     node,
     npm,
@@ -33,5 +34,6 @@ RUNNERS: tuple[TestRunner, ...] = (
     bats.RUNNER,
     cargo.RUNNER,
     go.RUNNER,
+    *jvm.RUNNERS,
     *others.RUNNERS,
 )

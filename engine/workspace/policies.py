@@ -17,14 +17,25 @@ from engine.workspace.room import ensure_room_in
 from engine.workspace.services import running
 from engine.workspace.start_fault import StartFault
 from engine.workspace.turns import Turns
-from missions import Mission
-from sandbox import Box, Layer, Policy, Sandbox, setup_access
+from missions import Mission, Task
+from sandbox import Box, Layer, Policy, Sandbox, programs_in, setup_access
 from workers import Cutter
 
 
 def layer_of(checkout: Checkout, path: str) -> Path:
     """Where a checkout's writes to a folder that is carried by overlay go."""
     return checkout.place / "layers" / file_name(path)
+
+
+def _own_programs(mission: Mission) -> tuple[str, ...]:
+    """Those that the mission's commands start. Any session may need to run these commands too."""
+    owners: list[Mission | Task] = [mission, *mission.tasks]
+    commands = [check.run for owner in owners for check in owner.checks if not check.holdout]
+    commands += [owner.setup for owner in owners if owner.setup]
+    dependencies = mission.dependencies
+    commands += filter(None, (dependencies.install, dependencies.update))
+    commands += [service.run for service in mission.services]
+    return programs_in("\n".join(command.script for command in commands))
 
 
 @attrs.frozen(eq=False)
@@ -100,7 +111,7 @@ class SandboxPolicies:
                 Layer(lower, Path(path), layer_of(checkout, path))
                 for path, lower in checkout.layered.items()
             ),
-            programs=(*programs, *interpreters(self.carried)),
+            programs=(*programs, *_own_programs(self.mission), *interpreters(self.carried)),
             path=(*path, *(root / folder for folder in checkout.programs)),
             env=self.variables(checkout),
             allow_hosts=settings.allow_hosts,

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import attrs
 import trio
 
-from sandbox import Box, SandboxError, open_helpers
+from sandbox import Box, SandboxError, open_helpers, programs_in
 from workers.agent import Agent
 from workers.answers import NoAnswer, answer_in_message, format_instructions
 from workers.attachments import Attachment, with_text_attachments
@@ -77,7 +77,7 @@ class Backend(abc.ABC):
 
     def programs(self, agent: Agent) -> tuple[str, ...]:
         """Return the programs that the sandbox must be able to launch."""
-        return ()
+        return programs_in(agent.command or "")
 
     def hidden(self, agent: Agent) -> tuple[str, ...]:
         """Return the settings to take out of its checkout, since it cannot ignore them."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from engine.runners.known import cargo_output, rust_source
-from engine.runners.project import text_of, toml_of
+from engine.runners.project import run_by_ci, text_of, toml_of
 from engine.runners.reading import output_reader
 from engine.runners.results import Tally
 from engine.runners.runner import (
@@ -21,6 +21,7 @@ from engine.runners.runner import (
     TestRunner,
 )
 from engine.runners.sections import Data, Keys, differences, edit_toml
+from sandbox import ECOSYSTEMS
 
 _KEYS: tuple[Keys, ...] = (
     ("package", "autotests"),
@@ -89,7 +90,10 @@ def _find_suite(folder: Path) -> Suite | None:
     workspace = toml_of(folder / "Cargo.toml").get("workspace")
     has_members = isinstance(workspace, dict) and "default-members" not in workspace
     test = "cargo test --workspace" if has_members else "cargo test"
-    return Suite(test, "cargo fetch" if needs_crates else None)
+    lints = run_by_ci(folder, "cargo clippy")
+    if not needs_crates:
+        return Suite(test, lints=lints)
+    return Suite(test, "cargo fetch", ECOSYSTEMS["cargo"].install, lints)
 
 
 RUNNER = TestRunner(

@@ -9,7 +9,7 @@ from pathlib import Path
 import attrs
 
 from engine.runners.details import Detail
-from engine.runners.project import text_of
+from engine.runners.project import run_by_ci, text_of
 from engine.runners.reading import Recording, output_reader
 from engine.runners.results import MAX_TESTS, Status, Tally
 from engine.runners.runner import (
@@ -21,6 +21,7 @@ from engine.runners.runner import (
     Suite,
     TestRunner,
 )
+from sandbox import ECOSYSTEMS
 
 _SHIM = r"""
 find_command "$@"
@@ -149,7 +150,8 @@ def _find_suite(folder: Path) -> Suite | None:
     if not (manifest := text_of(folder / "go.mod")):
         return None
     needs_modules = "require" in manifest and not (folder / "vendor").is_dir()
-    return Suite("go test ./...", "go mod download" if needs_modules else None)
+    install = ECOSYSTEMS["go"].install if needs_modules else None
+    return Suite("go test ./...", install=install, lints=run_by_ci(folder, "go vet ./..."))
 
 
 RUNNER = TestRunner(

@@ -3,21 +3,14 @@
 import json
 import re
 from functools import partial
-from pathlib import Path
 
 from engine.runners import ini
-from engine.runners.project import text_of
-from engine.runners.runner import ManifestPart, PathPatterns, Suite, TestRunner
+from engine.runners.known.node_project import find_suite
+from engine.runners.runner import ManifestPart, PathPatterns, TestRunner
 from engine.runners.sections import restore_json, value_at
 
 _PACKAGE_JSON = PathPatterns(r"package\.json")
 _NPMRC_OPTIONS = r" (script.shell|node.options|ignore.scripts|if.present|workspaces?)(\[\])?"
-_LOCKS = {
-    "pnpm-lock.yaml": ("pnpm", "pnpm install --frozen-lockfile"),
-    "yarn.lock": ("yarn", "yarn install --frozen-lockfile"),
-    "bun.lock": ("bun", "bun install --frozen-lockfile"),
-    "package-lock.json": ("npm", "npm ci"),
-}
 
 
 def package_key(key: str) -> ManifestPart:
@@ -53,23 +46,6 @@ def _test_scripts(scripts: object) -> list[str]:
     return names
 
 
-def _find_suite(folder: Path) -> Suite | None:
-    try:
-        manifest = json.loads(text_of(folder / "package.json"))
-    except ValueError:
-        return None
-    script = value_at(manifest, "scripts", "test")
-    if not isinstance(script, str) or "no test specified" in script:
-        return None
-    locks = (tools for name, tools in _LOCKS.items() if (folder / name).exists())
-    manager, install = next(locks, ("npm", "npm install --no-package-lock"))
-    needs_packages = any(map(manifest.get, ("dependencies", "devDependencies", "workspaces")))
-    needs_packages = needs_packages or (folder / "pnpm-workspace.yaml").exists()
-    installed = (folder / "node_modules").is_dir()  # each checkout gets a copy
-    test = "bun run test" if manager == "bun" else f"{manager} test"
-    return Suite(test, install if needs_packages and not installed else None)
-
-
 RUNNER = TestRunner(
     name="npm",
     mention=r"(?:npm|yarn|pnpm|bun|deno)(?: run)? test",
@@ -80,5 +56,5 @@ RUNNER = TestRunner(
             PathPatterns(r"\.npmrc"), partial(ini.restore, _NPMRC_OPTIONS, indent_continues=False)
         ),
     ),
-    find_suite=_find_suite,
+    find_suite=find_suite,
 )

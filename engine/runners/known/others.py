@@ -23,10 +23,10 @@ def _pyproject_tool(*keys: str) -> ManifestPart:
 
 def _find_make_target(folder: Path) -> Suite | None:
     rules = "\n".join(text_of(folder / name) for name in ("GNUmakefile", "Makefile", "makefile"))
-    for target in ("test", "check"):
-        if re.search(rf"(?m)^{target}\s*:(?!=)", rules):
-            return Suite(f"make {target}")
-    return None
+    targets = re.findall(r"(?m)^(\w+)\s*:(?!=)", rules)
+    lints = tuple(f"make {name}" for name in ("lint", "typecheck") if name in targets)
+    tests = [f"make {name}" for name in ("test", "check") if name in targets]
+    return Suite(tests[0], lints=lints) if tests else None
 
 
 RUNNERS = (
@@ -69,8 +69,6 @@ RUNNERS = (
         configuration=PathPatterns(r"phpunit\.xml(?:\.dist)?"),
         code_suffixes=(".php",),
     ),
-    TestRunner(name="maven", mention="mvnw?(?: run)? test", code_suffixes=(".java",)),
-    TestRunner(name="gradle", mention="gradlew?(?: run)? test", code_suffixes=(".java", ".kt")),
     TestRunner(name="dotnet", mention="dotnet(?: run)? test"),
     TestRunner(
         name="mix",

@@ -1,25 +1,13 @@
-"""How a Python project is set up and tested, as far as its files tell."""
+"""How a Python project is tested, as far as its files tell."""
 
 import re
 import shlex
-import shutil
-import subprocess
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from engine.runners.project import text_of, toml_of
+from engine.runners.known.python_environment import PythonProject, find_environment
+from engine.runners.project import text_of
 from engine.runners.runner import Suite
-from engine.runners.sections import value_at
 
-_TEST_GROUPS = ("test", "tests", "testing", "dev")
-_REQUIREMENTS = (
-    "requirements.txt",
-    *(form.format(group) for group in _TEST_GROUPS for form in (
-        "requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "requirements/{}.txt"
-    )),
-    "tests/requirements.txt",
-)  # fmt: skip
 _PYTHON_TESTS = (
     "test_*.py",
     "*_test.py",
@@ -28,56 +16,59 @@ _PYTHON_TESTS = (
     "*/test*/test_*.py",
     "src/*/test*/test_*.py",
 )
-_HAS_PACKAGES = "import importlib.metadata as m, sys; [m.version(n) for n in sys.argv[1:]]"
+# For each linter: files of its own, and the heading that it has in a file of several tools.
+_LINTERS = {
+    "ruff": (("ruff.toml", ".ruff.toml"), r"\[tool\.ruff"),
+    "flake8": ((".flake8",), r"\[flake8\]"),
+    "mypy": (("mypy.ini", ".mypy.ini"), r"\[(tool\.)?mypy\]"),
+}
+_SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini")
 
 
 def find_suite(folder: Path) -> Suite | None:
     """Propose pytest, or unittest where that finds every test and saves an install."""
-    manifest = toml_of(folder / "pyproject.toml")
-    configured = value_at(manifest, "tool", "pytest") or (folder / "pytest.ini").exists()
+    project = PythonProject.read(folder)
+    configured = project.at("tool", "pytest") or (folder / "pytest.ini").exists()
     tests = [file for pattern in _PYTHON_TESTS for file in folder.glob(pattern)]
     if not (tests or configured):
         return None
-    pytest = "python -m pytest -q"
-    if (folder / ".venv/bin/pytest").exists():
-        return Suite(pytest)  # each checkout gets a copy of .venv
-    if (folder / "uv.lock").exists() and shutil.which("uv"):
-        return Suite(pytest, "uv sync -q --frozen --all-extras && uv pip install -q pytest")
-
-    python = "python" if shutil.which("python") else "python3"
-    arguments, needed = _pip_arguments(folder, manifest)
-    if needed is not None and _has_packages(python, ["pytest", *needed]):
-        return Suite(f"{python} -m pytest -q")
-    if needed == [] and not configured and (start := _unittest_start(folder, tests)):
-        return Suite(f"{python} -m unittest discover -s {shlex.quote(start)}")
-    install = shlex.join([".venv/bin/pip", "install", "-q", *arguments, "pytest"])
-    return Suite(pytest, f"{python} -m venv .venv && {install}")
-
-
-def _pip_arguments(folder: Path, manifest: Any) -> tuple[list[str], list[str] | None]:
-    """Return what pip is to install, and the packages' names (None if only installing will do)."""
-    extras = value_at(manifest, "project", "optional-dependencies") or {}
-    extra = next((name for name in _TEST_GROUPS if name in extras), None)
-    groups = value_at(manifest, "dependency-groups") or {}
-    group = next((_strings(groups[name]) for name in _TEST_GROUPS if name in groups), [])
-    files = [name for name in _REQUIREMENTS if (folder / name).is_file()]
-    arguments = [*(word for name in files for word in ("-r", name)), *group]
-    poetry, legacy = value_at(manifest, "tool", "poetry"), (folder / "setup.py").exists()
-    if "project" in manifest or poetry or legacy:
-        arguments = ["-e", f".[{extra}]" if extra else ".", *arguments]
-        if (folder / "src").is_dir() or "project" not in manifest:
-            return arguments, None
-    wanted = [*_strings(value_at(manifest, "project", "dependencies")), *group]
-    wanted += _strings(extras[extra]) if extra else []
-    wanted += [line for name in files for line in text_of(folder / name).splitlines()]
-    return arguments, [found[0] for line in wanted if (found := re.match(r"\w[\w.-]*", line))]
+    linters = _configured_linters(folder)
+    start = None if configured else _unittest_start(folder, tests)
+    environment = find_environment(project, list(linters), needs_pytest=start is None)
+    runner = "pytest -q"
+    if start and not environment.has_pytest:
+        runner = f"unittest discover -s {shlex.quote(start)}"
+    lints = [
+        environment.prefix + _lint_command(name, settings, project)
+        for name, settings in linters.items()
+        if name in environment.linters
+    ]
+    test = f"{environment.prefix}{environment.python} -m {runner}"
+    return Suite(test, environment.setup, environment.install, tuple(lints))
 
 
-def _has_packages(python: str, names: list[str]) -> bool:
-    with suppress(OSError, subprocess.SubprocessError):
-        asked = [python, "-I", "-c", _HAS_PACKAGES, *names]
-        return subprocess.run(asked, capture_output=True, timeout=30).returncode == 0
-    return False
+def _configured_linters(folder: Path) -> dict[str, str]:
+    """Return each with the text of its settings."""
+    shared = "\n".join(text_of(folder / name) for name in _SHARED_SETTINGS)
+    found = {}
+    for linter, (names, heading) in _LINTERS.items():
+        if files := [folder / name for name in names if (folder / name).is_file()]:
+            found[linter] = text_of(files[0])
+        elif section := re.search(rf"(?ms)^{heading}.*?(?=^\[|\Z)", shared):
+            found[linter] = section[0]
+    return found
+
+
+def _lint_command(linter: str, settings: str, project: PythonProject) -> str:
+    if linter == "ruff":
+        return "ruff check --no-fix ."
+    if linter == "flake8":
+        return "flake8 --extend-exclude .venv"
+    if re.search(r"(?m)^(files|packages|modules) *=", settings):
+        return "mypy"
+    name = project.at("project", "name") or project.at("tool", "poetry", "name")
+    sources = ("src", re.sub(r"\W", "_", str(name)))
+    return "mypy " + next((each for each in sources if (project.folder / each).is_dir()), ".")
 
 
 def _unittest_start(folder: Path, tests: list[Path]) -> str | None:
@@ -92,7 +83,3 @@ def _is_for_unittest(file: Path) -> bool:
     text = text_of(file)
     needs_pytest = re.search(r"(?m)^def test|pytest", text)
     return file.name.startswith("test") and "TestCase" in text and not needs_pytest
-
-
-def _strings(value: Any) -> list[str]:
-    return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []

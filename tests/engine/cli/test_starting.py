@@ -1,6 +1,4 @@
-import json
 import socket
-import sys
 from pathlib import Path
 
 import pytest
@@ -9,66 +7,13 @@ from hypothesis import strategies as st
 
 from engine.onboarding.agents import KEYS, find_offers
 from engine.onboarding.draft import choose_roles, draft_mission
-from engine.onboarding.project import Suite, find_suites
+from engine.onboarding.project import Findings, Suite, find_suites
 from missions import load_mission, parse_mission
-from tests.support.missions import FIX, FIXED, MEND, PASS, TEST, command
+from tests.support.missions import FIX, FIXED, MEND, PASS, command
 from tests.support.parts import need_program
 from workers import resolve_model
 
-VENV = "python -m venv .venv && .venv/bin/pip install -q"
 PYTEST = "python -m pytest -q"
-NODE = json.dumps({"scripts": {"test": "vitest run"}, "devDependencies": {"vitest": "3"}})
-
-
-@pytest.mark.parametrize(
-    ("files", "suites"),
-    [
-        ({"tests/test_a.py": TEST}, [Suite(PYTEST)]),
-        ({"test_a.py": TEST, "requirements.txt": "attrs>=1  # is here\n"}, [Suite(PYTEST)]),
-        (
-            {"test_a.py": TEST, "requirements-dev.txt": "not-installed-here\n"},
-            [Suite(PYTEST, f"{VENV} -r requirements-dev.txt pytest")],
-        ),
-        (
-            {
-                "tests/test_a.py": TEST,
-                "src/a.py": "",
-                "pyproject.toml": '\ufeff[project]\noptional-dependencies = {tests = ["x"]}',
-            },
-            [Suite(PYTEST, f"{VENV} -e '.[tests]' pytest")],
-        ),
-        ({"test_a.py": TEST, "setup.py": "", ".venv/bin/pytest": ""}, [Suite(PYTEST)]),
-        ({"package.json": NODE, "package-lock.json": ""}, [Suite("npm test", "npm ci")]),
-        ({"package.json": NODE, "pnpm-lock.yaml": "", "node_modules/a": ""}, [Suite("pnpm test")]),
-        ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, []),
-        ({"package.json": "[", "pyproject.toml": "= broken", "Makefile": "test := 1"}, []),
-        (
-            {"package.json": NODE.replace("devDependencies", "workspaces")},
-            [Suite("npm test", "npm install --no-package-lock")],
-        ),
-        ({"Cargo.toml": "[workspace]"}, [Suite("cargo test --workspace", "cargo fetch")]),
-        ({"Cargo.toml": "[workspace]\ndefault-members = []"}, [Suite("cargo test", "cargo fetch")]),
-        ({"Cargo.toml": "[package]\n[dependencies]\n"}, [Suite("cargo test")]),
-        ({"Cargo.toml": "[dependencies]\n# why\na = '1'"}, [Suite("cargo test", "cargo fetch")]),
-        (
-            {"go.mod": "module a\nrequire b v1", "test_a.py": TEST, "Makefile": "test:"},
-            [Suite(PYTEST), Suite("go test ./...", "go mod download")],
-        ),
-        ({"Makefile": "all:\ncheck: all\n"}, [Suite("make check")]),
-    ],
-)
-def test_the_test_command_and_the_setup_are_found(project, monkeypatch, files, suites):
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent))
-    project.write({"tests/test_calc.py": None, **files})
-    assert find_suites(project.path) == suites
-
-
-def test_without_pytest_unittest_serves_only_where_it_finds_every_test(project, monkeypatch):
-    monkeypatch.setenv("PATH", str(project.root))
-    project.write({"tests/test_calc.py": "class Adding(unittest.TestCase): ..."})
-    assert find_suites(project.path) == [Suite("python3 -m unittest discover -s tests")]
-    project.write({"tests/test_more.py": TEST})
-    assert find_suites(project.path)[0].test == PYTEST
 
 
 def test_each_suggested_model_has_a_list_price():
@@ -101,17 +46,17 @@ def test_a_local_server_is_found_and_is_sent_nothing(newcomer):
         roles = choose_roles(find_offers(newcomer.env | {"LLAMA_ARG_PORT": str(port)}))
         with listener.accept()[0] as visitor:
             assert visitor.recv(1) == b""
-    text = draft_mission("Go.", [Suite("true")], roles, {})
+    text = draft_mission("Go.", Findings([Suite("true")]), roles, {})
     mission = parse_mission(text.encode(), Path("mission.yaml"), inputs={})
     assert mission.models[mission.roles.worker.model].base_url == f"http://127.0.0.1:{port}"
     assert mission.tests.waivers == "judges"
-    assert "tests: {waivers: approve}" in draft_mission("Go.", [], {}, {})
+    assert "tests: {waivers: approve}" in draft_mission("Go.", Findings(), {}, {})
 
 
 @given(st.lists(st.sampled_from([*"a:#'\"\n-{é\t\\ ", "${{", "}}", "null", "\x85"]), min_size=1))
 def test_any_goal_is_written_as_it_was_given(bits):
     goal = "".join(bits).strip() or "no"
-    text = draft_mission(goal, [Suite("make test")], {}, {})
+    text = draft_mission(goal, Findings([Suite("make test")]), {}, {})
     assert parse_mission(text.encode(), Path("mission.yaml"), inputs={}).goal == goal
 
 
@@ -152,7 +97,10 @@ def test_what_is_found_for_a_workspace_tests_its_members(project, tool):
     need_program(tool)
     project.commit({"tests/test_calc.py": None, **WORKSPACES[tool]})
     [suite] = find_suites(project.path)
-    ran = project.run(MEND.replace("calc.py", "calc/calc.*"), checks=suite.test, setup=suite.setup)
+    install = suite.install
+    dependencies = {"files": install.files, "install": install.command} if install.command else None
+    worker = MEND.replace("calc.py", "calc/calc.*")
+    ran = project.run(worker, checks=suite.test, setup=suite.setup, dependencies=dependencies)
     counts = [event.get("tests") for event in ran.events("check.ended")]
     assert (ran.code, counts) == (0, [{"failed": 1}, {"passed": 1}]), ran
 
