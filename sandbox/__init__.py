@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from sandbox.box import Process as Process
     from sandbox.box import Sandbox as Sandbox
     from sandbox.container.runtime import container_program as container_program
+    from sandbox.ecosystems.python import POETRY_ENVIRONMENTS as POETRY_ENVIRONMENTS
+    from sandbox.ecosystems.record import Install as Install
+    from sandbox.ecosystems.table import ECOSYSTEMS as ECOSYSTEMS
     from sandbox.hosts import is_loopback as is_loopback
     from sandbox.kinds import KINDS as KINDS
     from sandbox.kinds import choose_sandbox as choose_sandbox
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
     from sandbox.policy import SandboxError as SandboxError
     from sandbox.removal import remove_tree as remove_tree
     from sandbox.toolchains import find_program as find_program
+    from sandbox.toolchains import programs_in as programs_in
     from sandbox.upstream import upstream_proxy as upstream_proxy
 else:
     __all__, __getattr__, __dir__ = lazy_exports(__name__)

@@ -9,9 +9,11 @@ from urllib.parse import unquote, urlsplit
 
 import attrs
 
-from sandbox.caches import cargo_settings, cargo_sources
+from sandbox.ecosystems import cargo, java
+from sandbox.ecosystems.files import home_folder, text_of
+from sandbox.ecosystems.table import ECOSYSTEMS
 from sandbox.hosts import join_host, split_host
-from sandbox.toolchains import find_program, home_folder
+from sandbox.toolchains import find_program
 
 _VARIABLES = re.compile(
     r"""SSL_CERT_(FILE|DIR) | (REQUESTS|CURL)_CA_BUNDLE | NODE_EXTRA_CA_CERTS | GIT_SSL_CAINFO
@@ -22,7 +24,7 @@ _VARIABLES = re.compile(
     | GO(PROXY|PRIVATE|NOPROXY|SUMDB|NOSUMDB|INSECURE)""",
     re.VERBOSE,
 )
-_URL = re.compile(r"(?:https?|file)://[^\s,|\"']+")
+_URL = re.compile(r"(?:https?|file)://[^\s,|\"'<]+")
 
 
 @attrs.frozen
@@ -35,13 +37,16 @@ class SetupAccess:
 
 
 def setup_access(environ: Mapping[str, str] = os.environ) -> SetupAccess:
-    """Where pip, uv, npm, cargo and go are told to download from, by variables and by files.
+    """Where package managers are told to download from, by variables and by files.
 
     A proxy among them does not get inside: the box's own proxy goes through it.
     """
     settings = {**_pip(environ), **_go(environ), **_cargo(environ), **environ}
     env = {name: value for name, value in settings.items() if _VARIABLES.fullmatch(name)}
-    sources = [value for *_, value in cargo_sources(cargo_settings(environ))]
+    sources = [value for *_, value in cargo.sources(environ)]
+    sources.append(java.maven_sources(environ))
+    copied = [files for ecosystem in ECOSYSTEMS.values() for files in ecosystem.settings]
+    sources += [text for files in copied for text in files.read_harmless(environ).values()]
     _add_uv(environ, env, sources)
     proxy = _add_npm(environ, env, sources) or settings.get("PIP_PROXY")
     proxy = proxy or settings.get("CARGO_HTTP_PROXY")
@@ -70,13 +75,6 @@ def _config_home(environ: Mapping[str, str]) -> Path:
     return Path(environ.get("XDG_CONFIG_HOME") or home_folder(environ) / ".config")
 
 
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""
-
-
 def _assignments(text: str) -> dict[str, str]:
     pairs = (line.partition("=") for line in text.splitlines() if line.strip()[:1] not in "#;")
     return {key.strip(): value.strip().strip("\"'") for key, _, value in pairs}
@@ -95,7 +93,7 @@ def _pip(environ: Mapping[str, str]) -> dict[str, str]:
     parser = configparser.RawConfigParser(strict=False)
     for file in [*files, Path(chosen)] if chosen else files:
         with contextlib.suppress(configparser.Error):
-            parser.read_string(_read(file))
+            parser.read_string(text_of(file))
     return {
         "PIP_" + key.upper().replace("-", "_"): " ".join(value.split())
         for section in ("global", "install")
@@ -105,11 +103,11 @@ def _pip(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def _go(environ: Mapping[str, str]) -> dict[str, str]:
-    return _assignments(_read(Path(environ.get("GOENV") or _config_home(environ) / "go/env")))
+    return _assignments(text_of(Path(environ.get("GOENV") or _config_home(environ) / "go/env")))
 
 
 def _cargo(environ: Mapping[str, str]) -> dict[str, str]:
-    table = cargo_settings(environ).get("http")
+    table = cargo.settings(environ).get("http")
     settings = table.items() if isinstance(table, dict) else ()
     return {f"CARGO_HTTP_{key.upper()}": str(value) for key, value in settings}
 
@@ -120,7 +118,7 @@ def _add_uv(environ: Mapping[str, str], env: dict[str, str], sources: list[str])
     files = [_config_home(environ) / "uv/uv.toml", Path("/etc/uv/uv.toml")]
     for file in [Path(environ["UV_CONFIG_FILE"])] if environ.get("UV_CONFIG_FILE") else files:
         with contextlib.suppress(tomllib.TOMLDecodeError):
-            if urls := _URL.findall(repr(tomllib.loads(_read(file)))):
+            if urls := _URL.findall(repr(tomllib.loads(text_of(file)))):
                 env["UV_CONFIG_FILE"] = str(file.absolute())
                 sources += urls
                 return
@@ -139,12 +137,12 @@ def _add_npm(environ: Mapping[str, str], env: dict[str, str], sources: list[str]
     files: dict[str, Path | str] = {
         "npm_config_userconfig": home_folder(environ) / ".npmrc",
         "npm_config_globalconfig": beside_node
-        if beside_node and _read(beside_node)
+        if beside_node and text_of(beside_node)
         else "/etc/npmrc",
     }
     for variable, usual in files.items():
         file = Path(named.get(variable) or usual).absolute()
-        text = _read(file)
+        text = text_of(file)
         used = {name: environ[name] for name in re.findall(r"\$\{(\w+)\}", text) if name in environ}
         for name, value in used.items():
             text = text.replace(f"${{{name}}}", value)

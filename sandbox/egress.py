@@ -11,6 +11,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 import h11
 import trio
 
+from sandbox.environment import proxy_variables
 from sandbox.hosts import HostRules, is_loopback, join_host, split_host
 from sandbox.nursery import open_helpers
 from sandbox.policy import SandboxError
@@ -60,12 +61,7 @@ class Proxy:
 
     def variables(self, port: int) -> dict[str, str]:
         """What makes clients use this proxy, for all but the box's own loopback."""
-        direct = ",".join(self._rules.direct_names)
-        url = f"http://127.0.0.1:{port}"
-        names = {"http_proxy": url, "https_proxy": url, "no_proxy": direct}
-        names |= {name.upper(): value for name, value in names.items()}
-        npm = {"npm_config_proxy": url, "npm_config_https_proxy": url, "npm_config_noproxy": direct}
-        return {**names, **npm, "NODE_USE_ENV_PROXY": "1"}
+        return proxy_variables(port, self._rules.direct_names)
 
     async def serve(self, listener: trio.SocketListener) -> None:
         await _serve(listener, self._handle)

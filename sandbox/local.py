@@ -17,7 +17,7 @@ import trio
 from sandbox import caches, streams, view
 from sandbox.box import NO_VARIABLES, OUTPUT_LIMIT, Arguments, Box, Process, Sandbox
 from sandbox.client import SupervisorClient
-from sandbox.environment import base_environment
+from sandbox.environment import base_environment, combined
 from sandbox.hosts import HostRules
 from sandbox.launch import Launcher, Places
 from sandbox.nursery import open_helpers
@@ -204,7 +204,7 @@ class LocalBox(Box):
         self._supervisor = supervisor
         await supervisor.wait_ready()
         network = await self._connect_network(supervisor, ports)
-        self._env = {**env, **policy.env, **network}
+        self._env = combined(env, policy.env, network)
 
     async def _connect_network(
         self, supervisor: SupervisorClient, ports: list[int]

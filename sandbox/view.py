@@ -56,7 +56,7 @@ def resolve(
             )
     needs = common.copy(untrusted=writable)
     for cache in caches:
-        needs.add(str(cache))
+        needs.add_download(str(cache))
     for name in policy.programs:
         if name.startswith("/"):
             needs.add_program(name)

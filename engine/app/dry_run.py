@@ -8,7 +8,9 @@ from pathlib import Path
 import attrs
 
 from engine.agents.roles import ResolvedRoles
-from engine.checks.bound import setup_for
+from engine.checks.bound import bind_checks, setup_for
+from engine.checks.run import CheckRun
+from engine.checks.runner import CheckRunner
 from engine.journal.folder import RunFolder, cache_folder
 from engine.journal.recorder import WarningsOnly
 from engine.preflight.attainable import ensure_attainable
@@ -31,10 +33,13 @@ class DryRun:
     setup_skipped: bool
     warnings: list[str]
     mask: Callable[[str], str]
+    runs: dict[str, CheckRun]  # of the checks on the base, by name, if they were asked for
 
 
-async def dry_run(file: Path, options: Options, *, with_setup: bool = False) -> DryRun:
-    """Prepare a mission as `run` would, short of running its checks, and raise the same faults.
+async def dry_run(
+    file: Path, options: Options, *, with_setup: bool = False, with_checks: bool = False
+) -> DryRun:
+    """Prepare a mission as `run` would, and raise the same faults. Checks run only if asked.
 
     `setup` can take minutes, so it runs only `with_setup`, or if a fan-out's command needs it.
     """
@@ -73,6 +78,9 @@ async def dry_run(file: Path, options: Options, *, with_setup: bool = False) -> 
                 )
             tasks = expand(tasks, await list_items(tasks, mission, workspace, base))
             warnings = [*prepared.warnings, *recorder.warnings]
-            return DryRun(prepared, tasks, skipped, warnings, gateway.mask)
+            runner = CheckRunner(workspace, base, prepared.holdouts)
+            wanted = bind_checks(mission, []) if with_checks else ()
+            runs = {bound.label: await runner.run(bound, base) for bound in wanted}
+            return DryRun(prepared, tasks, skipped, warnings, gateway.mask, runs)
     finally:
         await discard(work)

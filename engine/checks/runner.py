@@ -121,19 +121,19 @@ class CheckRunner:
         cutter = policies.cutter
         scratch = checkout.place / "reports"
         scratch.mkdir()
+        # Failed tests alone then leave the exit code at 0, so that it shows any other failure.
+        leniency = {"ENGINE_ALLOW_FAILURES": "1"} if check.allow_preexisting else {}
+        # Without it some runners watch for changes, and never end.
+        as_in_ci = {"CI": policies.variables(checkout).get("CI", "true")}
         collector = runners.prepare(
             check.run.text,
             check.junit,
             scratch=scratch,
             shared=(checkout.place if check.holdout else self._workspace.temp_dir) / "probes",
             cwd=cwd,
-            environment=policies.variables(checkout),
             has_program=policies.sandbox.find_program if policies.sandbox.image else None,
+            environment=policies.variables(checkout) | leniency,
         )
-        # Failed tests alone then leave the exit code at 0, so that it shows any other failure.
-        leniency = {"ENGINE_ALLOW_FAILURES": "1"} if check.allow_preexisting else {}
-        # Without it some runners watch for changes, and never end.
-        as_in_ci = {"CI": policies.variables(checkout).get("CI", "true")}
         output = checkout.place / "output"
         began = trio.current_time()
         policy = policies.policy(

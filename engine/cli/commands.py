@@ -129,6 +129,7 @@ _STARTING = (
                 help=f"the file to write ({MISSION_FILE})",
             ),
             _switch("--force", "replace the file if it is there"),
+            _switch("--try", "run the checks once, without asking"),
         ),
         ('init "Make slugify keep accented letters"',),
     ),

@@ -35,6 +35,7 @@ class Collector:
     _junit: str | None
     _scratch: Path
     _cwd: Path
+    _additions: Sequence[Instrumentation] = ()
 
     def collect(self, output: Path, cutter: Cutter) -> Report | None:
         """Return the report of the finished command, or None if it left none."""
@@ -42,7 +43,8 @@ class Collector:
         if self._junit is not None:
             found = read_reports(self._junit, self._cwd, tally)
         else:
-            found = self._read_recordings(tally) or _read_output(output, tally)
+            found = self._read_recordings(tally) | self._read_unasked(output, tally)
+            found = found or _read_output(output, tally)
         return tally.report() if found else None
 
     def unread(self) -> tuple[str, ...]:
@@ -52,6 +54,17 @@ class Collector:
         except Unreadable:
             return ()
         return tuple(dict.fromkeys(noted.decode(errors="replace").splitlines()))
+
+    def _read_unasked(self, output: Path, tally: Tally) -> bool:
+        found = False
+        for addition in self._additions:
+            for glob in addition.reports:
+                found |= read_reports(glob, self._cwd, tally)
+            if addition.sign_of_stop:
+                with output.open("rb") as file:
+                    if _holds(file, addition.sign_of_stop):
+                        tally.complain("the build stopped at a failure: set `ignoreFailures` in it")
+        return found
 
     def _read_recordings(self, tally: Tally) -> bool:
         """Read them all, and return whether there were any."""
@@ -111,6 +124,8 @@ def prepare(
     for addition in additions:
         programs.update(addition.shims)
         files.update(addition.files)
+        for glob in addition.reports:
+            remove_reports(glob, cwd)
     probes = shims.install(shared, programs, files)
     runs = scratch / "runs"
     runs.mkdir()
@@ -122,6 +137,7 @@ def prepare(
         junit=None,
         scratch=scratch,
         cwd=cwd,
+        additions=additions,
     )
 
 

@@ -121,9 +121,11 @@ class Git:
 
 @functools.cache
 def _program(path: str) -> str:
-    if found := shutil.which("git", path=path):
+    """A version manager's shim obeys the files around it, which may be a worker's."""
+    folders = [folder for folder in path.split(os.pathsep) if Path(folder).name != "shims"]
+    if found := shutil.which("git", path=os.pathsep.join(folders)):
         return str(Path(found).absolute())
-    raise Refusal("git is not on PATH. Install git 2.34 or later.")
+    raise Refusal("git is not on PATH, or only as a shim. Install git 2.34 or later.")
 
 
 def terminated(records: Iterable[str]) -> bytes:

@@ -50,12 +50,12 @@ class ToolBackend(Backend):
         return agent
 
     def programs(self, agent: Agent) -> tuple[str, ...]:
-        """The MCP servers that are given by their full paths. Those on PATH are there anyway."""
+        """The MCP servers that are on PATH, or are given by their full paths."""
         words: list[str] = []
         for server in agent.mcp.values():
             with suppress(ValueError):
                 words += shlex.split(server.script)[:1]
-        return tuple(word for word in words if word.startswith("/") and Path(word).is_file())
+        return tuple(word for word in words if "/" not in word or Path(word).is_file())
 
 
 class ModelClient(Protocol):

@@ -10,15 +10,19 @@ probes=${here%/*}
 rest=:$PATH:
 rest=${rest##*":$here:"}
 real=
+# A version manager with no version of its own calls the first on PATH, in the same process.
+case ${ENGINE_SHIMS_TRIED-} in "$$ $name:"*) tried=$ENGINE_SHIMS_TRIED ;; *) tried="$$ $name:" ;; esac
 while [ -n "$rest" ] && [ -z "$real" ]; do
     folder=${rest%%:*}
     rest=${rest#*:}
+    case $tried in *":$folder:"*) continue ;; esac
     if [ -f "$folder/$name" ] && [ -x "$folder/$name" ]; then real=$folder/$name; fi
 done
 if [ -z "$real" ]; then
     echo "$name: not found" >&2
     exit 127
 fi
+case $folder in */shims | */shims/) export ENGINE_SHIMS_TRIED="$tried$folder:" ;; esac
 [ -n "${ENGINE_EVIDENCE-}" ] || exec "$real" "$@"
 
 # Makes the folder $run. A runner that these tests start is their subject, and not more evidence.

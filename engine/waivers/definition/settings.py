@@ -17,7 +17,10 @@ from engine.waivers.definition.tree import Tree, joined
 _HIDDEN = PathPatterns(r"\.[^/]+(?:/.+)?")
 # Many tools read these without being named in the command.
 _SHARED = PathPatterns(
-    r"[jt]sconfig(?:[.-][^/]*)?\.json", r"(?:babel|vite)\.config\.\w+", r"[^/]*\.tsbuildinfo"
+    r"[jt]sconfig(?:[.-][^/]*)?\.json",
+    r"(?:babel|vite)\.config\.\w+",
+    r"[^/]*\.tsbuildinfo",
+    r"mise(?:/config|/conf\.d/[^/]+)?(?:\.\w+)?\.toml",
 )
 _FOR_TEST_RUNS = PathPatterns(r"(?:settings|config)[/_.](?:ci|test|testing)\.\w+")
 _LOADED_BY_LINTERS = {"astroid", "isort", "mccabe", "pathspec", "pycodestyle", "pyflakes"}

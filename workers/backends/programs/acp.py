@@ -60,7 +60,7 @@ class AcpBackend(Backend):
         return attrs.evolve(agent, command=shlex.join([str(program), *words[1:]]))
 
     def programs(self, agent: Agent) -> tuple[str, ...]:
-        return tuple(word for word in _words(agent)[:1] if word.startswith("/"))
+        return tuple(_words(agent)[:1])
 
     async def probe(self, agent: Agent, box: Box) -> None:
         words = _installed_command(agent) if agent.in_image else []
