@@ -31,13 +31,14 @@ def with_dependency_hint(
     edited = listing([change.path for change in changes if change.path in manifests])
     if not edited or not _NOT_INSTALLED.search(failure.feedback):
         return failure
-    hint = f"The change edits {edited}, and a dependency seems not to be locked or installed. "
+    cause = f"The change edits {edited}, and a dependency seems not to be locked or installed."
     if dependencies.update:
-        hint += f"Run `{UPDATE_PROGRAM}` after you edit a manifest."
-    else:
-        hint += (
-            "A worker can update a lock file only if the mission has `dependencies.update`, such "
-            "as `uv sync` or `npm install`."
-        )
-        warn(hint)
-    return attrs.evolve(failure, feedback=f"{failure.feedback}\n\n{hint}")
+        advice = f"{cause} Run `{UPDATE_PROGRAM}` after you edit a manifest."
+        return attrs.evolve(failure, feedback=f"{failure.feedback}\n\n{advice}")
+    advice = (
+        f"{cause} A worker can update a lock file only if the mission has `dependencies.update`, "
+        "such as `uv sync` or `npm install`."
+    )
+    warn(advice)
+    reason = f"{failure.reason} (to let a worker add a dependency, set `dependencies.update`)"
+    return attrs.evolve(failure, reason=reason, feedback=f"{failure.feedback}\n\n{advice}")

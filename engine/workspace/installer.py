@@ -35,7 +35,8 @@ uname -sm
 cat /etc/os-release
 for name in python3 python node ruby php; do "$name" --version; done
 for name in python3 python node uv pip poetry npm pnpm yarn go cargo java "$@"; do
-    file=$(command -v "$name") && [ -f "$file" ] && echo "$file" && cksum < "$file"
+    file=$(command -v "$name") && [ -f "$file" ] && [ -x "$file" ] || continue
+    echo "$file" && cksum < "$file"
 done
 """
 

@@ -18,7 +18,7 @@ from engine.files import file_name
 from engine.globs import literal
 from engine.workspace.boxed_git import boxed_git, open_git_box
 from engine.workspace.cache import Cache
-from engine.workspace.carry import DEPENDENCIES, bring, program_folders
+from engine.workspace.carry import DEPENDENCIES, bring, is_in_dependencies, program_folders
 from engine.workspace.checkout import Checkout, add_repository
 from engine.workspace.copying import copy, discard, mentions, relocate, transplant
 from engine.workspace.git import GitError
@@ -68,7 +68,7 @@ class Workspace:
         self.policies = policies
         self.cache = cache
         install = policies.mission.dependencies.install
-        self._installer = install and Installer(install, policies, cache, self.new_place)
+        self._installer = Installer(install, policies, cache, self.new_place) if install else None
         # These stay out of a change, whatever becomes of the `.gitignore` files.
         lent = [*(item.path for item in policies.carried), *policies.mount_points()]
         self._ignored = (*ALWAYS_IGNORED, *map(literal, lent))
@@ -98,6 +98,8 @@ class Workspace:
         place, policies = self.new_place(), self.policies
         try:
             checkout = await self.create(commit, setup, place)
+            if any(map(is_in_dependencies, holdout.files)):  # an overlay would cover those
+                checkout = await self.without_layers(checkout)
             # Without mounts, other sandboxes can read this one's command lines and links.
             async with nullcontext() if policies.sandbox.mounts else policies.turns.alone():
                 try:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.cluster import Fleet, TemporalServer
+from tests.support.containers import IMAGE, container_variables
 from tests.support.model_server import call
 
 pytestmark = pytest.mark.slow
@@ -21,8 +23,7 @@ def dependencies(update, install=INSTALL):
     return {"files": ["wanted.txt", "lock.txt"], "install": install, "update": update}
 
 
-@pytest.mark.parametrize("kind", ["bwrap", "landlock"])
-def test_the_program_relays_masked_output_and_the_exit_code(project, kind):
+def test_the_program_relays_masked_output_and_the_exit_code(project):
     worker = """set -e
         test -z "$PIP_INDEX_URL"
         test ! -e node_modules/new
@@ -37,7 +38,6 @@ def test_the_program_relays_masked_output_and_the_exit_code(project, kind):
         worker,
         dependencies=dependencies(update, install),
         checks=["grep two node_modules/got && ! command -v engine-update-dependencies"],
-        sandbox={"kind": kind},
     )
     assert ran.code == 0, ran
     assert project.changed(ran.branch) == ["lock.txt", "said.txt", "wanted.txt"]
@@ -62,3 +62,25 @@ def test_the_tool_runs_it_and_a_credential_is_refused_in_the_change(project, ser
 
     shown = project.engine("check", project.mission(**mission))
     assert "credentials" in shown.stdout, shown
+
+
+TRY_TWO = "echo two > wanted.txt && engine-update-dependencies && grep two node_modules/got"
+ADDING = {
+    "dependencies": dependencies("cp wanted.txt node_modules/got && cp wanted.txt lock.txt"),
+    "checks": ["grep two node_modules/got && grep two lock.txt"],
+    "limits": {"attempts": 1},
+}
+
+
+def test_in_a_container(project):
+    project.env |= container_variables("podman")
+    ran = project.run(TRY_TWO, sandbox={"image": IMAGE}, **ADDING)
+    assert (ran.code, ran.result["sandbox"]) == (0, "container"), ran.stdout + ran.stderr
+
+
+def test_on_another_machine(project):
+    with TemporalServer(project.root / "temporal") as temporal, Fleet(project, temporal) as fleet:
+        fleet.add_worker()
+        ran = project.run(TRY_TWO, *fleet.flags, "--no-cache", **ADDING)
+    assert ran.code == 0, ran.stdout + ran.stderr
+    assert not list(project.root.glob("**/mission-engine/kept/*"))
