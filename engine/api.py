@@ -102,6 +102,7 @@ def run_mission(
     dirty: bool = False,
     sandbox: str | None = None,
     models: Sequence[str] = (),
+    no_cache: bool = False,
     on_event: Listener | None = None,
 ) -> Run:
     """`engine run`. It returns when the run has ended, whether or not it passed."""
@@ -113,6 +114,7 @@ def run_mission(
         dirty=dirty,
         sandbox=sandbox,
         models=[models] if isinstance(models, str) else models,
+        no_cache=no_cache,
     )
     return _run_with_listener(partial(open_new_run, Path(file), options), on_event)
 
@@ -124,6 +126,7 @@ def resume_run(
     limits: Mapping[str, str | float] | None = None,
     retry_failed: bool = False,
     sandbox: str | None = None,
+    no_cache: bool = False,
     on_event: Listener | None = None,
 ) -> Run:
     """`engine resume`."""
@@ -134,6 +137,7 @@ def resume_run(
         limits={name: str(value) for name, value in (limits or {}).items()},
         retry_failed=retry_failed,
         sandbox=sandbox,
+        no_cache=no_cache,
     )
     return _run_with_listener(opener, on_event)
 
