@@ -18,15 +18,16 @@ _LIMITS = f"{MOST_MEGABYTES_IN_A_FILE} MiB for a file and {MOST_MEGABYTES_IN_A_C
 
 async def keep_what_is_left_out(context: JobContext, task: str, work: Work) -> None:
     warn = context.recorder.warn
-    if work.too_large:
-        warn(f"The worker of {task} left files too large to keep: {listing(work.too_large)}")
-    if work.left_out:
-        patch = await _keep_patch(context, work.left_out)
+    left_out = work.left_out
+    if left_out and left_out.old != left_out.new:
+        patch = await _keep_patch(context, left_out)
+        kept = [path for path in left_out.paths if path not in left_out.too_large]
         warn(
             f"The worker of {task} wrote files that git ignores or that lie in a submodule, so "
-            f"they are not delivered: {listing(work.left_out.paths)}. "
-            f"The run's folder has them as a patch: {patch}"
+            f"they are not delivered: {listing(kept)}. The run's folder has them in {patch}"
         )
+    if lost := [*work.too_large, *(left_out.too_large if left_out else ())]:
+        warn(f"The worker of {task} left files too large to keep: {listing(lost)}")
     if work.has_merged:
         warn(
             f"The worker of {task} merged other commits in, but its work is one commit with one "

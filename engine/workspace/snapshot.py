@@ -41,12 +41,18 @@ async def snapshot_checkout(
 
 
 async def snapshot_paths(
-    store: Store, box: Box, git: Git, tree: str, changed: Sequence[str], new: Sequence[str]
+    store: Store,
+    box: Box,
+    git: Git,
+    tree: str,
+    changed: Sequence[str],
+    new: Sequence[str],
+    most_megabytes: int = MOST_MEGABYTES_IN_A_CHANGE,
 ) -> Snapshot:
     """Return the tree with these paths as they are in the box. Only a pack leaves it."""
     folder = box.policy.workspace
     changed = await without_untouched(git, folder, changed, box.host_home / "was", box.home / "was")
-    too_large = _past_the_limits(folder, [*changed, *new])
+    too_large = _past_the_limits(folder, [*changed, *new], most_megabytes)
     paths = [path for path in (*new, *changed) if path not in too_large]
     if not paths:
         return Snapshot(tree, tuple(too_large))
@@ -62,13 +68,13 @@ async def snapshot_paths(
     return Snapshot(found, tuple(too_large))
 
 
-def _past_the_limits(folder: Path, paths: Sequence[str]) -> dict[str, int]:
+def _past_the_limits(folder: Path, paths: Sequence[str], most_megabytes: int) -> dict[str, int]:
     """Return the fewest files that must go, with their sizes, from the largest down."""
     sizes = {path: status.st_size for path in paths if (status := file_status(folder, path))}
     total, found = sum(sizes.values()), {}
     for path in sorted(sizes, key=sizes.__getitem__, reverse=True):
         fits = sizes[path] <= MOST_MEGABYTES_IN_A_FILE * 2**20
-        if fits and total <= MOST_MEGABYTES_IN_A_CHANGE * 2**20:
+        if fits and total <= most_megabytes * 2**20:
             break
         found[path] = sizes[path]
         total -= sizes[path]

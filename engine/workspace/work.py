@@ -1,6 +1,7 @@
 """Reads what a worker left in its checkout: what can be committed, and what cannot."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
@@ -15,6 +16,9 @@ from engine.workspace.staging import excluding, file_status, list_changes
 from engine.workspace.store import SUBMODULE, Entry, Store
 from sandbox import Box
 
+_MOST_MEGABYTES_LEFT_OUT = 10  # the run's folder must stay small
+_MOST_OF_A_KIND = 10  # more ignored files with one suffix are a build's
+
 
 @attrs.frozen
 class LeftOut:
@@ -23,6 +27,7 @@ class LeftOut:
     old: str
     new: str
     paths: Sequence[str]
+    too_large: Sequence[str]  # those of the paths that the trees lack
 
 
 @attrs.frozen
@@ -76,15 +81,17 @@ class WorkReader:
         return sorted(path for path in paths if file_status(folder, path))
 
     async def _ignored_files(self) -> list[str]:
-        """Return the ignored files that may be meant. Tools write hidden ones and whole folders."""
+        """Return the ignored files that may be meant, and are not just what a tool wrote."""
         checkout = self.checkout
         has_rules = os.path.lexists(checkout.folder / ".gitignore") or self.store.settings.ignore
         if not has_rules and b".gitignore" not in checkout.index.read_bytes():
             return []
         async with boxed_git(self.store, self.box, checkout.index) as git:
             paths = await list_ignored(git, self.ignored)
-        files = [path for path in paths if file_status(checkout.folder, path)]
-        return [p for p in files if not any(part[0] == "." for part in PurePosixPath(p).parts)]
+        files = [PurePosixPath(path) for path in paths if file_status(checkout.folder, path)]
+        visible = [file for file in files if not any(part[0] == "." for part in file.parts)]
+        kinds = Counter(file.suffix for file in visible)
+        return [str(file) for file in visible if kinds[file.suffix] <= _MOST_OF_A_KIND]
 
     async def _with_known_pins(self, tree: str) -> str:
         """Put a submodule back if the worker moved it to a commit that exists only there."""
@@ -108,10 +115,12 @@ class WorkReader:
         async with boxed_git(store, self.box, None) as git:
             await git.run("read-tree", old)
             changed, new = await self._edits_within(git, list(modules))
-            snapshot = await snapshot_paths(store, self.box, git, old, changed, [*new, *ignored])
+            snapshot = await snapshot_paths(
+                store, self.box, git, old, changed, [*new, *ignored], _MOST_MEGABYTES_LEFT_OUT
+            )
         paths = [change.path for change in await store.changes(old, snapshot.tree)]
         paths += snapshot.too_large
-        return LeftOut(old, snapshot.tree, paths) if paths else None
+        return LeftOut(old, snapshot.tree, paths, snapshot.too_large) if paths else None
 
     async def _edits_within(self, git: Git, folders: Sequence[str]) -> tuple[list[str], list[str]]:
         if not folders:

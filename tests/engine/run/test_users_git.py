@@ -18,17 +18,19 @@ def warned(ran, text):
 
 def test_the_users_ignore_rules_and_attributes_hold(project):
     project.commit({".gitignore": "!kept.log\n"})
-    project.write({"../home/.config/git/ignore": ".coverage\n*.log\n"})
+    project.write({"../home/.config/git/ignore": ".coverage\n*.log\n*.o\n"})
     project.write({"../home/.config/git/attributes": "*.txt text\n"})
     worker = f"""
         {MEND}; mkdir data; printf 'a\\r\\n' > a.txt; touch .coverage kept.log forced.log
         printf '\\0data' | tee data/sample.pyc data/sample.log; git add -A; git add -f forced.log
+        touch $(seq -f %g.o 11); truncate -s 11M huge.log
     """
     ran = project.run(worker, setup="touch setup.log")
     changed = ["a.txt", "calc.py", "data/sample.pyc", "forced.log", "kept.log"]
     assert (ran.code, project.changed(ran.branch)) == (0, changed), ran
     assert project.git("show", f"{ran.branch}:a.txt") == "a\n"
-    assert ran.events("attempt.saved")[0]["left_out"] == ["data/sample.log"]
+    assert ran.events("attempt.saved")[0]["left_out"] == ["data/sample.log", "huge.log"]
+    assert warned(ran, "too large to keep: huge.log")
     (patch,) = ran.folder.glob("withheld/*.patch")
     assert warned(ran, patch.name)
     project.git("apply", patch)
