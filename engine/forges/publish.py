@@ -9,6 +9,7 @@ from engine.errors import Refusal
 from engine.forges.forge import PullRequest, expecting_its_api
 from engine.forges.remote import Remote
 from engine.journal.state import RunState
+from engine.preflight.source import clone_here
 from engine.reports.changes import open_changes
 from engine.reports.ci.pull_request import body_of, title_of
 from engine.reports.final_summary import name_of
@@ -39,7 +40,8 @@ async def publish(history: History, wishes: Wishes) -> Published | None:
     """Return None if the run changed nothing. It can be done again after any failure."""
     state, run = history.state, name_of(history.folder)
     branch, commit = branch_of(state), _commit_to_push(history, is_draft=wishes.is_draft)
-    async with open_changes(history.folder, state, wishes.repo) as changes:
+    clone = wishes.repo or await clone_here(state)
+    async with open_changes(history.folder, state, clone) as changes:
         repository, store, origin = changes.origin.repository, changes.store, state.started.origin
         assert repository is not None
         if changes.is_withheld(commit):
@@ -76,12 +78,12 @@ def branch_of(state: RunState) -> str:
     """Return the pull request's branch, which is the same for every revision."""
     if state.is_review:
         raise Refusal("A review judges a change and makes none, so it has no pull request.")
-    if state.started.branch is None:
+    if state.chain_branch is None:
         raise Refusal(
             "This run worked on a plain folder, so it has no branch for a pull request. "
             "Take its change with `engine apply`."
         )
-    return state.started.branch
+    return state.chain_branch
 
 
 def _commit_to_push(history: History, *, is_draft: bool) -> str:

@@ -31,6 +31,7 @@ class Forge:
         self.repository = project.root / "origin.git"
         self.requests, self.notes, self.archives, self.issue = [], {}, {}, None
         self.threads, self.reviews, self.logs = [], [], {}
+        self.other_checks, self.statuses = [], []  # as GitHub gives them
         self.tools = need_part("forge-clis/env/bin/gh").parent
         project.env |= {"PATH": f"{project.env['PATH']}:{self.tools}", "DO_NOT_TRACK": "1"}
 
@@ -171,9 +172,10 @@ class Forge:
                 ours = {"conclusion": "failure", "app": {"slug": "github-actions"}}
                 runs = [ours | {"id": n, "name": name} for n, name in enumerate(self.logs, 900)]
                 runs.append({"id": 1, "name": "green", "conclusion": "success"})
+                runs += self.other_checks
                 return 200, {"check_runs": runs if commit == self.tip(self.request["head"]) else []}
             case "GET", "commits", _, "status":
-                return 200, {"statuses": []}
+                return 200, {"statuses": self.statuses}
             case "GET", "actions", "jobs", job, "logs":
                 return self._log(job)
             case "GET", "issues", "7":

@@ -23,7 +23,7 @@ def body_of(history: History, earlier: str, closes: int | None) -> str:
     job, address = ci_job()
     parts = [
         f"<!-- engine: begin, job {job} -->" if job else "<!-- engine: begin -->",
-        summary_markdown(history, with_commands=False).strip(),
+        summary_markdown(history, is_local=False).strip(),
         f"[The CI job]({address}) has that folder as an artifact." if address else "",
         "<!-- engine: end -->",
     ]

@@ -47,9 +47,10 @@ _MARKS = {
 }
 
 
-def summary_markdown(history: History, *, with_commands: bool = True) -> str:
+def summary_markdown(history: History, *, is_local: bool = True) -> str:
+    """`is_local` adds what to do next, for a reader who has the run's folder."""
     kept, room = [], _LONGEST
-    for part in filter(None, _parts(history, with_commands)):
+    for part in filter(None, _parts(history, is_local)):
         if len(part) < room:
             kept.append(part)
             room -= len(part) + 2
@@ -57,17 +58,20 @@ def summary_markdown(history: History, *, with_commands: bool = True) -> str:
     return "\n\n".join(kept) + "\n"
 
 
-def _parts(history: History, with_commands: bool) -> Iterator[str]:
+def _parts(history: History, is_local: bool) -> Iterator[str]:
     state, outlook = history.state, outlook_of(history.situation())
     status, reason = outlook.status, outlook.reason
     yield f"## {'Review' if state.is_review else 'Mission'}: {_marked(outlook.title)}"
     yield f"**Goal**\n\n{quote(state.started.goal)}"
+    before_logs = (each.partition("\n| ")[0].removesuffix(":") for each in state.revisions)
+    revisions = [text(each) for each in before_logs][::-1]
+    yield _listed("Revisions, the latest first", revisions, _MOST_NOTES)
     yield f"**{'But' if status == 'passed' else 'Why'}:** {text(reason)}" if reason else ""
-    yield f"**Can it be merged?** {outlook.may_merge}" if outlook.may_merge else ""
+    yield f"**Can it be merged?** {outlook.may_merge}" if is_local and outlook.may_merge else ""
     yield from (f"**Remedy:** {prose(remedy)}" for remedy in outlook.remedies)
     yield _facts(state)
     commands = [f"{code(command, 500)}: {purpose}" for command, purpose in outlook.commands]
-    yield _listed("Next", commands, _MOST_ROWS) if with_commands else ""
+    yield _listed("Next", commands, _MOST_ROWS) if is_local else ""
     yield from _grounds(state)
     tasks = list(state.tasks.values())
     several = state.mode == "multi"
@@ -97,11 +101,13 @@ def _parts(history: History, with_commands: bool) -> Iterator[str]:
 
 
 def _accounts(state: RunState) -> Iterator[str]:
-    said = accounts(state)
+    """A caveat of an earlier run may still hold, so those follow."""
+    several, parent = state.mode == "multi", state.started.parent
+    said = [(f"Of {code(n)}:\n\n" if several else "", a) for n, a in accounts(state).items()]
+    said += [("In an earlier run:\n\n", each) for each in (parent.accounts if parent else ())]
     if said:
         yield "### The worker's own account (unverified)\n\nNo check or judge has confirmed this."
-    for name, account in list(said.items())[:_MOST_NOTES]:
-        yield (f"Of {code(name)}:\n\n" if state.mode == "multi" else "") + quote(account)
+    yield from (whose + quote(account) for whose, account in said[:_MOST_NOTES])
     if len(said) > _MOST_NOTES:
         yield f"And {len(said) - _MOST_NOTES} more."
 
@@ -112,6 +118,8 @@ def _marked(status: str) -> str:
 
 def _facts(state: RunState) -> str:
     facts = [f"Run {code(state.id)}", text(describe_usage(state.usage)), duration(state.elapsed)]
+    if state.started.parent:
+        facts.append(f"with the earlier runs {text(describe_usage(state.chain_usage))}")
     if state.delivered:
         facts.append(f"commit {code(state.head[:12])}")
     if state.branch and not changed_nothing(state):

@@ -178,6 +178,34 @@ def test_the_action_reviews_a_pull_request(host, github):
     assert "\n::error title=engine%3A failed::" in job.log
 
 
+def test_the_action_revises_until_three_in_a_row_were_not_asked_for(host, github, project):
+    holds(host, "mission.yaml", FIX_BUG)
+    workspace = host.clone("job")
+    assert github(workspace, {"pull-request": "true"}).code == 0
+    branch, host.logs = host.request["head"], {"lint": "E501 line too long"}
+    inputs = {"command": "revise", "branch": branch, "pull-request": "true", "comment": "true"}
+
+    def revise(run_id, event, actor="maintainer"):
+        before = host.tip(branch)
+        job = github(workspace, inputs, run_id, GITHUB_EVENT_NAME=event, GITHUB_ACTOR=actor)
+        assert job.code == 0, job
+        return job.outputs["status"], host.tip(branch) != before
+
+    def count_of(run_id):
+        return project.root / "artifacts" / run_id / "engine-run/unasked"
+
+    shutil.rmtree(workspace)
+    host.clone("job")
+    count_of("1").write_text("2\n")  # in place of two more whole runs
+    assert revise("2", "workflow_run") == ("passed", True)
+    assert "E501" in pushed(host, "prompt")
+    assert TOKEN not in pushed(host, "variables")
+    assert revise("3", "workflow_run") == ("skipped", False)
+    assert revise("4", "pull_request_review", "reader") == ("skipped", False)
+    assert revise("5", "pull_request_review") == ("passed", True)
+    assert (count_of("2").read_text(), count_of("5").read_text()) == ("3\n", "0\n")
+
+
 @pytest.mark.parametrize("name", ["command", "issue", "mission", "args"])
 def test_no_input_of_the_action_is_run_as_code(host, github, name):
     holds(host, "mission.yaml", FIX_BUG)
@@ -273,6 +301,26 @@ def test_gitlab_fixes_an_issue_and_resumes_into_a_merge_request(host, gitlab):
     assert (request["title"].replace("\u2060", ""), request["base"]) == (TITLE, "main")
     assert request["body"].endswith("\nCloses #7\n")
     assert f"{TITLE}\n\n{BODY}" in pushed(host, "prompt")
+
+
+def test_gitlab_revises_until_three_in_a_row_were_not_asked_for(host, gitlab):
+    holds(host, ".gitlab/fix-bug.yaml", FIX_BUG)
+    assert gitlab("fix-issue", "1", ISSUE="7").code == 0
+    branch, host.logs = host.request["head"], {"lint": "E501 line too long"}
+    with zipfile.ZipFile(packed := io.BytesIO(host.archives["1"]), "a") as archive:
+        archive.writestr("engine-run/unasked", "2\n")  # in place of two more whole runs
+    host.archives["1"] = packed.getvalue()
+
+    def moves(name, number, **variables):
+        before = host.tip(branch)
+        job = gitlab(name, number, CI_MERGE_REQUEST_IID="8", **variables)
+        assert job.code == 0, job
+        return host.tip(branch) != before
+
+    assert moves("revise-after-failure", "2")
+    assert not moves("revise-after-failure", "3")
+    assert moves("revise", "4", CI_JOB_MANUAL="true")
+    assert host.request["body"].endswith("\nCloses #7\n")
 
 
 def test_gitlab_reviews_a_merge_request(host, gitlab):

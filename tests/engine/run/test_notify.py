@@ -11,7 +11,7 @@ import yaml
 from engine.preflight.notify import ensure_notify_is_outside, notify_environment
 from missions import MissionError, parse_mission
 from tests.engine.reports.peers import serving
-from tests.support.missions import MEND, read_lines, wait_until
+from tests.support.missions import MEND, command, read_lines, wait_until
 from tests.support.parts import need_part, need_program
 
 
@@ -21,7 +21,7 @@ def mission_in(top, **keys):
 
 
 @pytest.mark.parametrize(
-    ("command", "is_refused"),
+    ("script", "is_refused"),
     [
         ("./tell.sh", True),
         ("sh tell.sh", True),
@@ -41,13 +41,13 @@ def mission_in(top, **keys):
     ],
     ids=lambda value: str(value)[:40],
 )
-def test_it_may_name_no_file_of_the_repository(tmp_path, monkeypatch, command, is_refused):
+def test_it_may_name_no_file_of_the_repository(tmp_path, monkeypatch, script, is_refused):
     monkeypatch.setenv("HOME", str(tmp_path))
     ((top := tmp_path / "app") / "engine").mkdir(parents=True)
     (top / "tell.sh").touch()
     (tmp_path / "link").symlink_to(top / "tell.sh")
     (top / "leads-out").symlink_to("/bin/true")
-    mission = mission_in(top, notify=command.replace("TOP", str(top)))
+    mission = mission_in(top, notify=script.replace("TOP", str(top)))
     try:
         ensure_notify_is_outside(mission, top)
     except MissionError:
@@ -89,7 +89,7 @@ def test_it_tells_of_a_wait_at_once_and_of_each_ending(project):
     go.parent.mkdir()
     project.env["OPENAI_API_KEY"] = "made-up-key-0123456789"
     notify = f'[ "$PWD$OPENAI_API_KEY" = / ] && cat >>{notices}; echo It broke. >&2; exit 3'
-    slow = {"backend": "command", "command": f"until [ -e {go} ]; do sleep 0.1; done; touch b"}
+    slow = command(f"until [ -e {go} ]; do sleep 0.1; done; touch b")
     tasks = [{"id": "held", "approve": True}, {"id": "slow", "worker": slow}]
     keys = {"checks": ["true"], "sandbox": {"read": [str(go.parent)]}}
     running = project.start_run(MEND, notify=notify, tasks=tasks, **keys)
@@ -111,3 +111,12 @@ def test_it_tells_of_a_wait_at_once_and_of_each_ending(project):
     assert project.engine("review", project.root / "mission.yaml", "--base", "main").code == 0
     assert len(read_lines(notices)) == 3
     assert project.run(MEND, notify="python calc.py").code == 2
+
+
+@pytest.mark.slow
+def test_it_tells_of_a_question(project):
+    notices, worker = project.root / "notices", command("echo 'QUESTION: Which sign?'", ask=True)
+    assert project.run(notify=f"cat >>{notices}", roles={"worker": worker}).code == 5
+    waiting, ended = read_lines(notices)
+    assert (waiting["event"], waiting["reason"]) == ("waiting", "main: Which sign?")
+    assert (ended["event"], ended["status"]) == ("ended", "paused")
