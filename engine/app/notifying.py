@@ -61,6 +61,8 @@ def _waits(state: RunState) -> dict[Hashable, str]:
     for task in state.tasks.values():
         if task.held:
             waits[task.id, len(task.rounds)] = f"{task.id}: {awaiting_approval(state, task).reason}"
+        elif task.open_question:
+            waits[task.id, "question", len(task.questions)] = f"{task.id}: {task.open_question}"
     return waits
 
 

@@ -210,6 +210,7 @@ _RUNNING = (
             _flag("text", metavar="TEXT", nargs="?", default="", help="what to change"),
             _flag("--merge", metavar="REF", help="merge this in first, and make it the base"),
             _flag("--mission", type=Path, metavar="FILE", help="go on under this mission"),
+            _switch("--pr", "act on the pull request's review comments and failed checks"),
             _MODEL,
             _NO_CACHE,
             _OUT,
@@ -220,6 +221,7 @@ _RUNNING = (
         ),
         (
             'revise RUN "Name it slugify_text, and keep the old name"',
+            "revise RUN --pr",
             "revise RUN --merge origin/main",
             "revise RUN --mission mission.yaml",
         ),

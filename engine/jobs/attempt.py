@@ -25,7 +25,7 @@ from engine.jobs.left_out import keep_what_is_left_out, size_failure, with_advic
 from engine.journal.codec import plain
 from engine.journal.events import AttemptSaved, CheckEnded
 from engine.journal.failures import Failure
-from engine.journal.state import REPAIR, Question
+from engine.journal.state import REPAIR, REVISE, Question
 from engine.text import Mask, one_line, tail, title_of_prompt
 from engine.workspace.checkout import Checkout
 from engine.workspace.workspace import Workspace
@@ -161,7 +161,8 @@ def commit_message(run: str, task: Task, mask: Mask) -> str:
     prompt = mask(task.prompt.strip())
     title = one_line(mask(task.title)) if task.title else title_of_prompt(prompt)
     # A repair's prompt quotes a verdict, which the confirmer must not find in the log.
-    has_body = title != prompt and task.id != REPAIR
+    # A revision's may quote a CI log, or a comment whose words would close an issue.
+    has_body = title != prompt and task.id not in (REPAIR, REVISE)
     body = f"{prompt[:4000]}\n\n" if has_body else ""
     return f"{title}\n\n{body}Engine-Run: {run}\nEngine-Task: {one_line(task.id)}\n"
 

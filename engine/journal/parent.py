@@ -58,6 +58,7 @@ class Parent:
     text: str = ""  # what this revision asks for
     revisions: tuple[str, ...] = ()  # every such text so far, oldest first
     open_revisions: tuple[str, ...] = ()  # those whose task has yet to merge
+    accounts: tuple[str, ...] = ()  # the earlier workers', the latest first; never for a judge
     merged_ref: str | None = None  # the value of --merge
     # The branches that earlier runs wrote, each with its commit as this one began.
     tips: Mapping[str, str | None] = attrs.Factory(dict)

@@ -56,6 +56,7 @@ async def inherit(
         text=text,
         revisions=(*state.revisions, *texts),
         open_revisions=(*state.open_revisions, *texts),
+        accounts=_accounts(state),
         merged_ref=request.merge,
         tips=tips,
         missions=prepared.source.earlier_files,
@@ -177,6 +178,11 @@ def _items(state: RunState, old: Mission, new: Mission, *, has_plan: bool) -> Ma
     fan_outs = {task.id: task.for_each for task in old.tasks}
     same = {task.id for task in new.tasks if task.for_each == fan_outs.get(task.id)}
     return {name: each for name, each in items.items() if name in same}
+
+
+def _accounts(state: RunState) -> tuple[str, ...]:
+    own = (task.account for task in state.tasks.values() if task.account)
+    return (*own, *(state.started.parent.accounts if state.started.parent else ()))
 
 
 def _said(state: RunState, mask: Mask) -> dict[str, tuple[str, ...]]:

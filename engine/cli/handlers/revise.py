@@ -1,10 +1,16 @@
 """`engine revise`: a new run that goes on from another."""
 
+import sys
 from argparse import Namespace
 from functools import partial
 
+import trio
+
 from engine.app.revising import open_revision
 from engine.cli.foreground import run_and_report
+from engine.cli.output import show
+from engine.errors import Refusal
+from engine.forges.feedback import add_feedback
 from engine.journal.folder import RunFolder
 from engine.preflight.prepare import Options
 from engine.revision.request import Request
@@ -15,6 +21,11 @@ def revise(arguments: Namespace) -> int:
     request = Request(
         text=arguments.text, merge=arguments.merge, mission=arguments.mission, repo=arguments.repo
     )
+    if arguments.pr:
+        request, account = trio.run(add_feedback, folder, request)
+        show(account, sys.stderr)
+        if request == Request(repo=request.repo) and not arguments.model:
+            raise Refusal("The pull request asks for nothing. To ask for a change, give TEXT.")
     options = Options(
         out=arguments.out,
         models=arguments.model,
