@@ -1,8 +1,9 @@
-"""What a person is told of a message that they have just left, at the terminal or on the page."""
+"""What the terminal and the page say of a person's messages."""
 
-from engine.journal.events import MessageKind
+from engine.journal.events import Message, MessageKind
 from engine.journal.state import RunState, TaskState
 from engine.reports.next_commands import Situation, resume_command
+from engine.text import one_line
 
 _SENT = "Sent."
 
@@ -27,6 +28,13 @@ def _is_an_answer(now: Situation, task: TaskState) -> bool:
         return task.open_question is not None
     latest = len(task.said) - 1  # The engine has taken the message in already.
     return any(each.position == latest and not each.gave_up for each in task.questions)
+
+
+def describe_answer(answer: Message) -> str:
+    """Say who approved or rejected a task or a plan, and why."""
+    verb = "Approved" if answer.kind == "approve" else "Rejected"
+    who = one_line(answer.by, 60) or "a person"
+    return f"{verb} by {who}: {answer.text}" if answer.text else f"{verb} by {who}."
 
 
 def _to_a_live_task(state: RunState, task: TaskState) -> str:

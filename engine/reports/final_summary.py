@@ -10,12 +10,13 @@ from pathlib import Path
 from engine.errors import Refusal
 from engine.journal.events import CheckEnded, StepEnded, Verdict
 from engine.journal.folder import RunFolder
-from engine.journal.state import Evidence, RunState, TaskState
+from engine.journal.state import Evidence, RunState
 from engine.reports.accounts import account_rows
+from engine.reports.acknowledgement import describe_answer
 from engine.reports.evidence import changed_nothing
 from engine.reports.evidence_lines import criteria_rows, finding_rows, ground_rows, ran_remark
 from engine.reports.next_commands import Situation
-from engine.reports.outlook import outlook_of
+from engine.reports.outlook import deciding_gate, outlook_of
 from engine.reports.progress import describe_check, describe_step
 from engine.reports.questions import question_rows
 from engine.reports.rungs import rung_rows
@@ -42,8 +43,9 @@ def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> l
     reason = one_line(outlook.reason, _LONGEST_REASON)
     opening: Line = [by_status(outlook.status, outlook.title.upper()), ": " if reason else ""]
     rows: list[SummaryRow] = [("goal", [one_line(state.started.goal, 160)])]
+    rows += _revision_rows(state)
     rows += _tasks(state)
-    rows += _deciding_gate(state)
+    rows += _deciding_gate_rows(state)
     rows += finding_rows(state)
     rows += summary_rows(state)
     rows += ground_rows(state)
@@ -53,6 +55,8 @@ def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> l
     rows += [("merge?", [outlook.may_merge])] if outlook.may_merge else []
     rows += [("remedy", [remedy]) for remedy in outlook.remedies]
     rows.append(("spent", [f"{describe_usage(state.usage)}, {duration(state.elapsed)}"]))
+    if state.started.parent:
+        rows.append(("", [dim(f"with the earlier runs: {describe_usage(state.chain_usage)}")]))
     has_change = not changed_nothing(state)
     if ended and ended.branch and has_change:
         rows.append(("branch", [bold(ended.branch)]))
@@ -96,6 +100,13 @@ def shown(path: Path) -> str:
     return shlex.quote(min(str(path), f"./{relative}" if relative[0] == "-" else relative, key=len))
 
 
+def _revision_rows(state: RunState) -> Iterator[SummaryRow]:
+    if parent := state.started.parent:
+        yield "revises", [parent.run, f": {one_line(parent.text, 160)}" if parent.text else ""]
+        if parent.merged_ref:
+            yield "merges", [one_line(parent.merged_ref)]
+
+
 def _tasks(state: RunState) -> Iterator[SummaryRow]:
     tasks = list(state.tasks.values())
     if tasks and tasks[0].kind == "sole" and state.ended:
@@ -115,22 +126,12 @@ def _tasks(state: RunState) -> Iterator[SummaryRow]:
         yield "", [dim(f"and {len(tasks) - most} more: engine status --json")]
 
 
-def _deciding_gate(state: RunState) -> Iterator[SummaryRow]:
-    """Yield the rows of the gate that best explains the run's status."""
-    task = _deciding_task(state)
-    evidence = task.last.evidence if task and task.last else state.whole.get(state.head)
-    rows = list(_gate_rows(evidence or Evidence()))
+def _deciding_gate_rows(state: RunState) -> Iterator[SummaryRow]:
+    task, evidence = deciding_gate(state)
+    rows = list(_gate_rows(evidence))
     if rows and state.mode == "multi":
         yield "gate of", [bold(one_line(task.id, 60)) if task else "the whole change"]
     yield from rows
-
-
-def _deciding_task(state: RunState) -> TaskState | None:
-    if not state.ended:
-        return None
-    required = (task for task in state.tasks.values() if not task.outline.optional)
-    first_failed = next((task for task in required if task.status == "failed"), None)
-    return state.whole_change_task or first_failed
 
 
 def _gate_rows(evidence: Evidence) -> Iterator[SummaryRow]:
@@ -143,6 +144,8 @@ def _gate_rows(evidence: Evidence) -> Iterator[SummaryRow]:
             case Verdict():
                 yield _verdict_row(detail)
     yield from criteria_rows(evidence.verdicts.values())
+    if evidence.answer:
+        yield "answer", [one_line(describe_answer(evidence.answer), 400)]
     notes = notes_of(evidence)
     for note in notes[:_MOST_NOTES]:
         yield "note", [one_line(note, 400)]

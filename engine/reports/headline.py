@@ -9,7 +9,7 @@ from engine.text import listing, one_line
 
 def status_title(status: str, code: Code | None) -> str:
     """Return the status for people, who take `budget` to be about money."""
-    return "out of time" if code == "time_limit" else status
+    return "out of time" if (status, code) == ("budget", "time_limit") else status
 
 
 def headline(state: RunState, *, live: bool) -> str:

@@ -158,7 +158,7 @@ def _going_on(now: Situation) -> Iterator[NextCommand]:
     elif state.is_review and not resume:
         yield NextCommand(_new_run(state), "review again, once the change is mended")
     elif remedies.failed_checks(state):
-        yield _under_another_mission(now, "if a check is wrong, once it is mended")
+        yield _under_another_mission(now, "if you have mended a wrong check")
 
 
 def _under_another_mission(now: Situation, when: str) -> NextCommand:

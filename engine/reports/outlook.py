@@ -2,7 +2,7 @@
 
 import attrs
 
-from engine.journal.state import RunState
+from engine.journal.state import Evidence, RunState, TaskState
 from engine.reports.evidence import changed_nothing
 from engine.reports.findings import standing_findings
 from engine.reports.headline import headline, status_title
@@ -37,13 +37,23 @@ def outlook_of(now: Situation) -> Outlook:
     )
 
 
+def deciding_gate(state: RunState) -> tuple[TaskState | None, Evidence]:
+    """Return the gate that best explains the run's status. The final gate has no task."""
+    required = (task for task in state.tasks.values() if not task.outline.optional)
+    first_failed = next((task for task in required if task.status == "failed"), None)
+    task = (state.whole_change_task or first_failed) if state.ended else None
+    if task and task.last:
+        return task, task.last.evidence
+    return None, state.whole.get(state.head, Evidence())
+
+
 def _may_merge(state: RunState, status: str) -> str:
     if status == "passed":
         return "" if changed_nothing(state) else _qualified_yes(state)
     part = " Only some of its tasks have passed." if _is_partly_delivered(state) else ""
     match status:
         case "failed":
-            return f"No. The change did not pass its gate.{part}"
+            return f"No. The work did not pass.{part}"
         case "running":
             return "Not yet. The run is under way."
         case "paused":
@@ -54,7 +64,7 @@ def _may_merge(state: RunState, status: str) -> str:
 def _qualified_yes(state: RunState) -> str:
     left_out = sum(not task.merged for task in state.tasks.values())
     grave = sum(each.finding.severity != "minor" for each in standing_findings(state))
-    sentences = ["Yes. This commit passed every check and judge that the mission has."]
+    sentences = ["Yes. This commit passed all its checks and judges."]
     if left_out:
         sentences.append(f"It lacks {counted(left_out, 'optional task')} that did not pass.")
     if grave:

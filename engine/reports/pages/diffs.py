@@ -36,6 +36,14 @@ def key_of(old: str, new: str) -> str:
     return f"{old[:16]}..{new[:16]}"
 
 
+def parent_commit(state: RunState) -> str | None:
+    """Return what a revision's delivery is compared with, unless the whole change says it all."""
+    parent = state.started.parent
+    if parent is None or not state.delivered:
+        return None
+    return None if parent.commit in (state.started.base, state.head) else parent.commit
+
+
 class SavedDiffs:
     def __init__(self, folder: RunFolder) -> None:
         self.path = folder.path / "diffs.jsonl"
@@ -94,9 +102,14 @@ class DiffKeeper:
                 if each.commit and (key := key_of(each.onto, each.commit)) not in known:
                     is_for_a_person = task.outline.approve or task.held
                     yield key, _Wanted(each.onto, each.commit, each.withheld, is_for_a_person)
-        for commit in state.whole:
+        # A live run's head moves with each merge, and all those diffs would not fit.
+        delivery = [state.head] if state.ended and state.delivered else []
+        for commit in (*state.whole, *delivery):
             if (key := key_of(state.started.base, commit)) not in known:
                 yield key, _Wanted(state.started.base, commit, whole=True)
+        since = parent_commit(state) if state.ended else None
+        if since and (key := key_of(since, state.head)) not in known:
+            yield key, _Wanted(since, state.head, whole=True)
 
     def _room(self, wanted: _Wanted, used: int) -> int:
         if wanted.whole:

@@ -9,27 +9,24 @@ from pathlib import Path
 
 from engine.reports.history import History
 from engine.reports.pages.diffs import SavedDiffs
-from engine.reports.pages.model import PageJson, page_model, tidied
+from engine.reports.pages.gates import PageJson
+from engine.reports.pages.highlights import Highlighter
+from engine.reports.pages.model import page_model, tidied
 from engine.text import one_line
 
 _ASSETS = Path(__file__).parent / "assets"
+_STYLES = ("page", "files")
 _SCRIPTS = (
-    "dom",
-    "diff",
-    "waivers",
-    "evidence",
-    "attempt",
-    "steer",
-    "tasks",
-    "graph",
-    "timeline",
-    "overview",
-    "main",
+    *("dom", "words", "parts", "remarks", "diff", "files", "waivers", "attempt", "steer"),
+    *("tasks", "plan", "graph", "timeline", "spend", "concerns", "summary", "main"),
 )
 
 
 def report_html(history: History) -> str:
-    return document(tidied(page_model(history)), dict(SavedDiffs(history.folder).read_new()))
+    saved, highlighter = dict(SavedDiffs(history.folder).read_new()), Highlighter()
+    # The latest are the most likely to be read, so they get the highlighter's room first.
+    diffs = {key: highlighter.highlighted(saved[key]) for key in reversed(saved)}
+    return document(tidied(page_model(history)), diffs)
 
 
 def document(model: PageJson, diffs: PageJson | None) -> str:
@@ -37,7 +34,7 @@ def document(model: PageJson, diffs: PageJson | None) -> str:
     style, script = _assets()
     data = json.dumps({"model": model, "diffs": diffs}, separators=(",", ":"))
     data = data.replace("<", "\\u003c")  # so that nothing in it can end its element
-    title = html.escape(f"{model['status']} · {one_line(model['goal'], 80)}")
+    title = html.escape(f"{model['title']} · {one_line(model['heading'], 80)}")
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -70,4 +67,5 @@ def policy(*, live: bool) -> str:
 @functools.cache
 def _assets() -> tuple[str, str]:
     scripts = ((_ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
-    return (_ASSETS / "page.css").read_text("utf-8"), "\n".join(['"use strict";', *scripts])
+    styles = ((_ASSETS / f"{name}.css").read_text("utf-8") for name in _STYLES)
+    return "\n".join(styles), "\n".join(['"use strict";', *scripts])

@@ -62,5 +62,5 @@ def _masked(lines: list[str], mask: Mask) -> list[str]:
     if len(masked) != len(lines):
         return []
     # A reader must see an escape sequence that a change adds, so it is marked and not dropped.
-    shown = (printable(text.replace("\x1b", "␛")) for text in masked)
+    shown = (printable(text.replace("\x1b", "␛").replace("\r", "␍")) for text in masked)
     return [line[:1] + text for line, text in zip(lines, shown, strict=True)]

@@ -15,10 +15,13 @@ from engine.errors import Refusal
 from engine.journal.events import MessageKind
 from engine.journal.folder import RunFolder
 from engine.journal.inbox import leave_message, waiting_messages
+from engine.reports.acknowledgement import acknowledgement
 from engine.reports.history import History
 from engine.reports.pages.diffs import SavedDiffs
 from engine.reports.pages.document import document, policy
-from engine.reports.pages.model import PageJson, page_model, tidied
+from engine.reports.pages.gates import PageJson
+from engine.reports.pages.highlights import Highlighter
+from engine.reports.pages.model import page_model, tidied
 from engine.text import printable
 
 _ADDRESS = "127.0.0.1"
@@ -38,16 +41,24 @@ class LiveRun:
             history = self._history
             history.refresh()
             self._diffs.update(self._saved.read_new())
-            unread = [(m.kind, m.task) for w in waiting_messages(self.folder) if (m := w.message)]
+            unread = list(waiting_messages(self.folder))
             version = f"{history.state.seq}-{history.live}-{len(self._diffs)}-{len(unread)}"
             if version == unless_version:
                 return None
-            live = {"version": version, "unread": unread}
-            model: PageJson = tidied(page_model(history) | live)
+            model: PageJson = tidied(page_model(history) | {"version": version})
             return model
 
-    def diff(self, key: str) -> Any:
-        return self._diffs.get(key)
+    def diff(self, key: str) -> PageJson | None:
+        saved = self._diffs.get(key)
+        return saved and Highlighter().highlighted(saved)
+
+    def steer(self, kind: MessageKind, task: str | None, text: str) -> PageJson:
+        """Leave a message, and return what to tell its sender."""
+        live = leave_message(self.folder, kind, task, text)
+        with self._lock:
+            self._history.refresh()
+            said = acknowledgement(self._history.situation(), kind, task)
+        return {"live": live, "text": printable(said)}
 
 
 class PageServer(socketserver.ThreadingTCPServer):
@@ -103,10 +114,10 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path != "/steer":
             return self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
         try:
-            live = leave_message(self.server.run.folder, *self._read_message())
+            answer = self.server.run.steer(*self._read_message())
         except (Refusal, OSError) as error:
             return self._refuse(HTTPStatus.BAD_REQUEST, str(error))
-        return self._answer({"live": live})
+        return self._answer(answer)
 
     def _read_message(self) -> tuple[MessageKind, str | None, str]:
         with suppress(ValueError, RecursionError):

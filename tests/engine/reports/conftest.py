@@ -6,9 +6,9 @@ from playwright import sync_api
 from tests.support.parts import need_program
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def browser():
-    """Headless Chromium. It lasts one test, since Playwright's event loop would upset trio's."""
+    """Headless Chromium. It lasts one module, since Playwright's event loop would upset trio's."""
     program = shutil.which("chromium-browser") or need_program("chromium")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     sync_api.expect.set_options(timeout=60_000)
@@ -24,4 +24,5 @@ def page(browser):
     tab.on("pageerror", lambda error: faults.append(str(error)))
     tab.on("console", lambda line: "Failed to load" in line.text or faults.append(line.text))
     yield tab
+    tab.close()
     assert faults == []

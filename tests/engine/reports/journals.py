@@ -3,14 +3,20 @@
 Every one goes through the engine's own fold when it is read, so it is one that could happen.
 """
 
+import difflib
 import hashlib
+import json
 import random
+
+import attrs
 
 from engine.journal import events as e
 from engine.journal.codec import timestamp, to_line, to_record
 from engine.journal.folder import RunFolder
 from engine.journal.outcome import EXIT_CODES
 from engine.reports.history import History
+from engine.reports.pages.diffs import SavedDiffs, key_of
+from engine.reports.pages.excerpts import excerpt_of
 from workers import Usage
 
 BASE = "b" * 40
@@ -39,13 +45,17 @@ def waiver(number=1, **fields):
     return e.Waiver(**usual | fields)
 
 
+def commit_of(task, number=1):
+    return hashlib.sha1(f"{task} {number}".encode(errors="replace")).hexdigest()
+
+
 def _ruling(waiver, refusal):
     why = refusal or "The goal asks for it."
     return e.WaiverRuling(id=waiver.id, granted=not refusal, why=why, pins=waiver.pins)
 
 
 class Journal:
-    def __init__(self, path, tasks=("main",), goal="Make add add.", cost=None):
+    def __init__(self, path, tasks=("main",), goal="Make add add.", cost=None, **started):
         path.mkdir(exist_ok=True)
         self.folder, self.now, self.head, self._lines = RunFolder(path), 1.8e9, BASE, []
         self.add(
@@ -62,6 +72,7 @@ class Journal:
                 checks=("tests",),
                 judges=("validator", "confirmer"),
                 launch=e.Launch(mission="/home/user/project/ci/mission.yaml", digest=""),
+                **started,
             )
         )
         outlines = [t if isinstance(t, e.Outline) else e.Outline(id=t) for t in tasks]
@@ -71,14 +82,14 @@ class Journal:
     def add(self, event):
         self._lines.append((self.now, event))
 
-    def session(self, task, role, attempt=1, seconds=5, said="Done.", cause=None):
+    def session(self, task, role, attempt=1, seconds=5, said="Done.", cause=None, rung=None):
         name = f"{role}-{len(self._lines)}"
         ids = {"task": task, "session": name}
         model = {"worker": "anthropic/claude-sonnet-4-5"}.get(role, "openai/gpt-5")
         usage = Usage(int(seconds * 900), int(seconds * 500), int(seconds * 40), seconds / 800)
         self.add(
             e.SessionStarted(
-                **ids, role=role, name=role, attempt=attempt, backend="http", model=model
+                **ids, role=role, name=role, attempt=attempt, backend="http", model=model, rung=rung
             )
         )
         self.add(e.SessionTool(**ids, call="1", name="run", arguments={"command": said}))
@@ -91,15 +102,17 @@ class Journal:
     def gate(self, task, commit, attempt=1, fault=None, findings=(), output=None, **waived):
         """With `output` the check fails. With `fault`, the confirmer does.
 
-        `waived` has the fields of `waivers.found`, and the ids that the confirmer `refuses`.
+        `waived` has the fields of `waivers.found`, the ids that the confirmer `refuses`, and the
+        judges' rulings on `criteria`.
         """
-        refuses = waived.pop("refuses", ())
+        refuses, criteria = waived.pop("refuses", ()), waived.pop("criteria", ())
         self.add(e.RulesEnded(task=task, commit=commit))
         check = {"name": "tests", "stage": "attempt" if task else "final", "commit": commit}
         self.add(e.CheckStarted(task=task, **check))
         self.now += 4
         status = "failed" if output else "passed"
-        self.add(e.CheckEnded(task=task, **check, status=status, output=output or "", seconds=4))
+        result = {"status": status, "output": output or "", "seconds": 4, "command": "make test"}
+        self.add(e.CheckEnded(task=task, **check, **result))
         found = e.WaiversFound(task=task, commit=commit, **waived)
         if waived:
             self.add(found)
@@ -121,11 +134,12 @@ class Journal:
                     summary=fault if last and fault else "It is right.",
                     findings=tuple(findings) if last else (),
                     waivers=tuple(rulings),
+                    criteria=tuple(criteria),
                 )
             )
 
-    def attempt(self, task, number=1, seconds=30, **gate):
-        commit = hashlib.sha1(f"{task} {number}".encode(errors="replace")).hexdigest()
+    def attempt(self, task, number=1, seconds=30, merges=True, **gate):
+        commit = commit_of(task, number)
         reason = gate.get("fault") or gate.get("output") or ""
         if number == 1:
             self.add(e.TaskStarted(task=task))
@@ -139,7 +153,7 @@ class Journal:
         )
         if not reason and gate.get("granted_by") == "approve":
             self.add(e.ApprovalRequested(task=task))
-        elif not reason:
+        elif not reason and merges:
             self.head = commit
             self.add(e.MergeEnded(head=commit, commits={task: commit}))
             self.add(e.TaskEnded(task=task, status="passed"))
@@ -148,6 +162,16 @@ class Journal:
         self.attempt(task, fault=fault, **gate)
         self.add(e.TaskEnded(task=task, status="failed", reason=fault))
 
+    def save_diff(self, commit, files, parent=BASE):
+        """`files` has each path's old and new text."""
+        patch = []
+        for path, (old, new) in files.items():
+            lines = difflib.unified_diff(old.split("\n"), new.split("\n"), lineterm="")
+            patch += [f"diff --git a/{path} b/{path}", *lines]
+        diff = attrs.asdict(excerpt_of((line.encode() for line in patch), str, 300_000))
+        with SavedDiffs(self.folder).path.open("a") as file:
+            print(json.dumps({"key": key_of(parent, commit), "diff": diff}), file=file)
+
     def end(self, status, reason="", **fields):
         usual = {"exit_code": EXIT_CODES[status], "head": None, "branch": None}
         self.add(e.RunEnded(status=status, reason=reason, **usual | fields))
@@ -155,10 +179,12 @@ class Journal:
 
     def read(self):
         ordered = sorted(self._lines, key=lambda line: line[0])
-        with self.folder.events.open("wb") as file:
+        draft = self.folder.path / "draft"  # a live page may be reading the journal
+        with draft.open("wb") as file:
             for seq, (at, event) in enumerate(ordered, 1):
                 head = {"seq": seq, "at": timestamp(at), "type": event.type}
                 file.write(to_line(head | to_record(event, str)))
+        draft.replace(self.folder.events)
         return History(self.folder)
 
 

@@ -246,9 +246,10 @@ def test_what_a_model_wrote_stays_text(tmp_path):
 def test_the_page_shows_the_evidence_as_text(tmp_path, page):
     (file := tmp_path / "report.html").write_text(report_html(hostile_pass(tmp_path)))
     page.goto(file.as_uri())
-    words = page.locator(".ground code")
+    words = page.locator(".ground > p > code")
     expect(words).to_have_text(["checked", "fail_to_pass", "judged", "confirmed", "holdout"])
     expect(page.locator(".attempt[open] .criterion .pill").last).to_have_text("met")
-    page.get_by_text("1 finding mended").click()
-    expect(page.locator(".finding code").first).to_contain_text("<img src=x")
+    page.get_by_text("Findings that were mended (1)").click()
+    page.get_by_role("button", name="minor finding, mended").click()
+    expect(page.locator(".finding p.quiet code").first).to_contain_text("<img src=x")
     expect(page.locator("img")).to_have_count(0)

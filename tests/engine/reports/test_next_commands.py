@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 
+from engine.cli.parser import parse_arguments
 from engine.journal import events as e
 from engine.journal.inbox import leave_message
 from engine.journal.outcome import conclusion
@@ -51,6 +52,9 @@ def stopped(path, status, code, cause=None, other_fails=False):
 
 def typed(history):
     """The commands, without the run's name, the mission's path and those that only read."""
+    for command, _ in next_commands(history.situation()):
+        if command.startswith("engine "):
+            parse_arguments(shlex.split(command)[1:])  # it refuses what does not exist
     ours = (history.typed_name, history.state.started.launch.mission)
     commands = [shlex.split(command)[1:] for command, _ in next_commands(history.situation())]
     kept = [[word for word in words if word not in ours] for words in commands]

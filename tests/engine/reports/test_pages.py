@@ -1,12 +1,13 @@
 """report.html and the live page, in headless Chromium."""
 
 import signal
+import threading
 
 import pytest
 from playwright.sync_api import expect
 
 from engine.journal.events import Outline
-from engine.reports.pages.document import report_html
+from tests.engine.reports.browsing import fits, load
 from tests.engine.reports.journals import Journal, crowded_run, hostile_run
 from tests.support.missions import FIX, MEND, PASS, command, says
 from tests.support.model_server import Reply, call
@@ -16,20 +17,11 @@ pytestmark = pytest.mark.slow
 MARKUP = "</script><img src=x onerror=alert(1)>"
 
 
-def load(page, history):
-    (file := history.folder.path / "report.html").write_text(report_html(history))
-    page.goto(file.as_uri())
-
-
 def watch(page, project):
     """Open the live page of the latest run."""
     ui = project.start("ui", project.out, "--no-open")
     page.goto(ui.stdout.readline().strip())
     return ui
-
-
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_the_report_is_one_file_with_findings_beside_their_lines(page, project, server):
@@ -48,15 +40,30 @@ def test_the_report_is_one_file_with_findings_beside_their_lines(page, project, 
     alone = (ran.folder / "report.html").rename(project.root / "alone.html")
     page.goto(alone.as_uri())
     expect(page.locator("#status")).to_have_text("passed")
-    expect(page.get_by_text("Confirmer overruled attempt 1: A trick.")).to_be_visible()
+    expect(page.locator(".concern", has_text="overruled attempt 1")).to_contain_text("A trick.")
+    expect(page.locator(".row.added code")).to_have_text("return a + b")
+    page.get_by_label("The change to show").select_option(label="Attempt 1 · failed")
     expect(page.locator(".row:has(+ .finding) code")).to_have_text("x = 'a + b'")
     expect(page.locator(".row + .finding p")).to_have_text(MARKUP)
     expect(page.locator(".row.added code").first).to_have_text(f"# {MARKUP}")
-    expect(page.locator(".row.added code").last).to_have_text("return a + b")
     sessions = 7  # three for each attempt, and the confirmer that ran nothing is asked again
     expect(page.locator(".timeline .bar:not(.check)")).to_have_count(sessions)
     expect(page.locator(".card:has-text('By role') .share")).to_have_count(3)
     assert asked == [alone.as_uri()]
+
+
+def test_a_revision_shows_what_changed_since_its_parent(page, project):
+    worker = f"if grep -q 'a + b' calc.py; then echo 1 >new.txt; else {MEND}; fi"
+    parent = project.run(worker)
+    ran = project.engine("revise", parent.folder, "Add a file.", "--out", project.new_out())
+    assert ran.code == 0, ran
+    page.goto((ran.folder / "report.html").as_uri())
+    expect(page.locator(".outcome")).to_contain_text(f"revises {parent.result['run']}")
+    expect(page.locator(".outcome")).to_contain_text("Add a file.")
+    paths = page.locator(".files .file > summary code")
+    expect(paths).to_have_text(["new.txt"])
+    page.get_by_role("button", name="The whole change: 2 files").click()
+    expect(paths).to_have_text(["calc.py", "new.txt"])
 
 
 def test_markup_and_control_codes_stay_text(page, tmp_path):
@@ -132,6 +139,7 @@ def test_a_live_run_is_approved_rejected_and_cancelled_from_its_page(page, proje
     ran = project.finish(run)
     assert ran.statuses == {"mend": "passed", "meddle": "failed", "dawdle": "interrupted"}
     assert MARKUP in ran.tasks["meddle"]["reason"]
+    assert all(message["by"] for message in ran.events("message"))
 
     ui.send_signal(signal.SIGINT)
     assert project.finish(ui).code == 0
@@ -139,8 +147,10 @@ def test_a_live_run_is_approved_rejected_and_cancelled_from_its_page(page, proje
 
 
 def test_the_page_approves_a_plan_follows_the_resume_and_talks_to_the_worker(page, project, server):
+    may_end = threading.Event()
+
     def work(request):
-        if "Use a plus." not in request.text:
+        if "Use a plus." not in request.text or not may_end.is_set():
             return Reply(calls=[call("run", command=f"echo {request.number}")], delay=0.5)
         return "Done." if "Wrote" in request.tool_results[-1] else FIX
 
@@ -149,15 +159,17 @@ def test_the_page_approves_a_plan_follows_the_resume_and_talks_to_the_worker(pag
     roles = {"planner": {"model": "planner", "approve": True}, "worker": {"model": "worker"}}
     assert project.run(models=server, roles=roles).code == 5
     watch(page, project)
-    expect(page.get_by_text(MARKUP)).to_be_visible()
+    expect(page.get_by_role("region", name="Plan").get_by_text(MARKUP)).to_be_visible()
     page.get_by_role("button", name="Approve").click()
-    expect(page.locator(".command")).to_have_text(f"engine resume {project.out}")
+    expect(page.locator(".command")).to_have_text([f"engine resume {project.out}"])
 
     run = project.start("resume", project.out)
     (box := page.get_by_label("Message for mend")).fill("Use a")
     server.wait_for("worker", 5)
     page.keyboard.type(" plus.")  # the page was redrawn meanwhile, and kept the focus
     box.press("Enter")
+    expect(page.get_by_role("status").filter(has_text="Sent.")).to_be_visible()
+    may_end.set()
     expect(page.locator("#status")).to_have_text("passed")
     said = [m for m in project.finish(run).events("message") if m["kind"] == "say"]
     assert [m["text"] for m in said] == ["Use a plus."]

@@ -1,7 +1,5 @@
 """Whom the live page's server answers, and what it refuses."""
 
-import threading
-
 import httpx
 import pytest
 
@@ -10,6 +8,7 @@ from engine.journal import events as e
 from engine.journal.inbox import waiting_messages
 from engine.reports.history import History
 from engine.reports.pages.server import PageServer
+from tests.engine.reports.browsing import serving
 from tests.engine.reports.journals import Journal
 from tests.support.missions import wait_until
 
@@ -25,10 +24,8 @@ def journal(tmp_path):
 
 @pytest.fixture
 def served(journal):
-    with PageServer(journal.folder, 0) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with serving(journal.folder) as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture

@@ -126,5 +126,12 @@ def test_a_released_run_has_no_steps_and_keeps_its_result(tmp_path):
     assert now.pop("evidence") == []
     for task in now["tasks"]:
         assert (task.pop("code"), task.pop("steps"), task.pop("waivers")) == (None, [], [])
-    assert now == then | {"seconds": pytest.approx(then["seconds"], abs=0.01)}
+    # Later releases add keys, and change none.
+    now["tasks"] = [
+        {key: task[key] for key in old}
+        for task, old in zip(now["tasks"], then["tasks"], strict=True)
+    ]
+    assert {key: now[key] for key in then} == then | {
+        "seconds": pytest.approx(then["seconds"], abs=0.01)
+    }
     assert "step rules" not in junit_xml(history)

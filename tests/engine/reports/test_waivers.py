@@ -199,7 +199,7 @@ def test_a_final_gate_that_is_held_as_the_repair_counts_once(tmp_path):
     assert result(history)["validators"][0]["passed"] == 3
     assert summary_markdown(history).count("A typo.") == 1
     model = page_model(history)
-    assert model["tasks"][2]["rounds"][0]["diff"] == model["final"][0]["diff"]
+    assert (model["tasks"][2]["rounds"][0]["diff"], model["final"]) == (model["whole_diff"], [])
 
 
 def crowd(path):
@@ -312,8 +312,8 @@ def test_the_page_opens_the_first_waivers_and_keeps_the_rest_in_reach(page, tmp_
     expect(first.locator(".removed")).to_have_text("assert fee() == 3")
     expect(first.locator(".added")).to_have_text("assert fee() == 4")
     expect(first.locator("pre")).to_contain_text("assert 4 == 3")
-    expect(page.locator(".command")).to_have_text(f"engine approve {tmp_path} main")
-    page.get_by_role("button", name="Show 490 more").click()
+    expect(page.locator(".command").nth(2)).to_have_text(f"engine approve {tmp_path} main")
+    page.locator(".waivers").get_by_role("button", name="Show 490 more").click()
     page.locator(".waiver > summary").last.click()
     expect(page.locator(".waiver").last).to_contain_text("engine show --waivers")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

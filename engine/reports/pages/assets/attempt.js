@@ -1,20 +1,42 @@
-// One attempt, or the final gate: its steps in order, then its diff.
+// One attempt, or the final gate: its steps in order, its findings, and the way to its diff.
 
 const MOST_CHECKS = 12;
+const CRITERIA_AT_FIRST = 10;
+const FINDINGS_AT_FIRST = 5;
 
-function attemptView(page, key, title, gate, spans, open) {
-  const running = spans.some((span) => span.status === "running");
-  const status = gate.status ?? (running ? "running" : "pending");
+function attemptView(page, place, spans, open) {
+  const { key, gate } = place;
   const summary = [
-    sign(status),
-    h("b", title),
+    sign(gate.returned ? "warning" : gate.status),
+    h("b", gate.title),
     gate.overruled && pill("paused", "overruled"),
-    gate.returned && pill("unverified", "sent back"),
-    h("span.quiet.grow.clip", gate.reason || gate.returned),
+    gate.returned && pill("warning", "sent back"),
+    h("span.quiet.grow.clip", prose(cut(gate.reason || gate.returned || "", 200))),
     gate.commit && h("code.quiet", gate.commit.slice(0, 8)),
   ];
-  const body = () => [stepsView(key, gate, spans), changeView(page, key, gate)];
+  const body = () => [stepsView(key, gate, spans), changeView(page, place)];
   return disclosure(key, ".attempt", summary, body, open);
+}
+
+/** The gates that are no task's: those of the whole change, and the checks on the base. */
+function gatesOfTheRunView(page) {
+  const { baseline, final } = page.model;
+  const sessions = (page.spans.get(null) ?? []).filter((span) => span.id);
+  const finalView = (place) =>
+    attemptView(
+      page,
+      place,
+      place.gate === final.at(-1) ? sessions : [],
+      place.gate.is_latest && place.gate.status !== "passed",
+    );
+  const failed = baseline.filter((check) => check.status !== "passed").length;
+  const tally = failed ? `${failed} of ${baseline.length} failed before any work` : "all passed";
+  const summary = [h("b", "Checks on the base"), h("span.quiet", tally)];
+  const checks = () => baseline.map((check, index) => checkStep(`base ${index}`, check));
+  return [
+    page.gates.filter(({ task }) => !task).map(finalView),
+    baseline.length > 0 && disclosure("base", ".attempt", summary, () => h(".steps", checks())),
+  ];
 }
 
 function stepsView(key, gate, spans) {
@@ -28,16 +50,30 @@ function stepsView(key, gate, spans) {
     ["confirmer", () => judgeSteps(gate, spans, (role) => role === "confirmer")],
   ]);
   const gateStep = ({ name, status, reason, notes }) => [
-    detailed.has(name) ? detailed.get(name)() : step(status, name, "", reason && h("p", reason)),
-    notes.length > 0 && h(".remarks", some(`${key} ${name} notes`, notes, 4, noteView)),
+    detailed.has(name) ? detailed.get(name)() : step(status, name, "", paragraph(reason)),
+    notes.length > 0 && h(".notes", some(`${key} ${name} notes`, notes, 4, noteView)),
   ];
   return h(
     ".steps",
     workers.map((session) => sessionStep([session])),
+    gate.question && step(gate.status, "question", "", paragraph(gate.question)),
     gate.steps.map(gateStep),
     criteriaStep(key, gate.criteria),
-    gate.returned && step("failed", "merge", "sent it back", h("p", gate.returned)),
+    gate.answer && step(gate.answer.status, "person", "", paragraph(gate.answer.text)),
+    gate.returned && step("failed", "merge", "sent it back", paragraph(gate.returned)),
   );
+}
+
+function criteriaStep(key, criteria) {
+  if (!criteria.length) return null;
+  const view = ({ id, text, status, standing, rulings }) =>
+    h(
+      ".criterion",
+      h(".line", pill(status, standing), h("b", id), h("span.grow", prose(text))),
+      rulings.map((ruling) => paragraph(ruling, "p.quiet")),
+    );
+  const shown = some(`${key} criteria`, criteria, CRITERIA_AT_FIRST, view);
+  return step(criteria[0].status, "criteria", "", shown);
 }
 
 function checkSteps(key, gate, spans) {
@@ -70,21 +106,23 @@ function step(status, name, about, ...detail) {
   return h(".step", sign(status), h(".grow", head, detail));
 }
 
-const noteView = (note) => h("p.note.warn", withCode(note));
+const noteView = (note) => paragraph(note, "p.note.warn");
 
 function rulesStep({ faults }) {
   return step(
     faults.length ? "failed" : "passed",
     "rules",
     "",
-    faults.map((fault) => h("p", fault)),
+    faults.map((fault) => paragraph(fault)),
   );
 }
 
-function checkStep(key, check) {
-  const tests = Object.entries(check.tests)
+const testsOf = (check) =>
+  Object.entries(check.tests)
     .map(([kind, n]) => `${number(n)} ${kind}`)
     .join(", ");
+
+function checkStep(key, check) {
   const remark = check.flaky ? "flaky" : check.status === "excused" && "excused";
   return step(
     check.flaky ? "flaky" : check.status,
@@ -92,10 +130,11 @@ function checkStep(key, check) {
     dotted(
       check.owner ? `check of ${check.owner}` : "check",
       remark,
-      tests,
+      testsOf(check),
       duration(check.seconds),
     ),
-    check.reason && h("p", check.reason),
+    check.command && h("p.call", `$ ${cut(check.command, LONGEST_TEXT)}`),
+    paragraph(check.reason),
     check.output && disclosure(key, ".aside", "Output", () => h("pre", check.output), true),
   );
 }
@@ -105,12 +144,13 @@ function sessionStep(sessions, verdict) {
   const last = sessions.at(-1);
   const lapsed = last?.status === "completed" && ["validator", "confirmer"].includes(last.role);
   const length = last?.end && duration(last.end - last.start);
+  const rung = last?.rung && `rung ${last.rung}`;
   const now = last?.status === "running" && last.actions.at(-1);
   return step(
     verdict?.verdict ?? (lapsed ? "unverified" : last.status),
     verdict?.judge ?? last.name,
-    dotted(verdict?.model ?? last?.model, verdict?.ran, length, spent(last?.usage)),
-    h("p", verdict?.summary ?? last.reason),
+    dotted(rung, verdict?.model ?? last?.model, verdict?.ran, length, spent(last?.usage)),
+    paragraph(verdict?.summary ?? last.reason),
     now && h("p.clip.quiet", now[0] && h("code", `${now[0]} `), now[1]),
     sessions.filter((session) => session.actions.some(([tool]) => tool !== "verdict")).map(logView),
   );
@@ -121,7 +161,7 @@ function logView(session) {
     session.earlier > 0 &&
       h("p.quiet", `${counted(session.earlier, "earlier step")}: see `, h("code", "engine show")),
     session.actions.map(([tool, text, failed]) =>
-      tool ? h(`p.call${failed ? ".bad" : ""}`, h("b", tool), ` ${text}`) : h("p", text),
+      tool ? h(`p.call${failed ? ".bad" : ""}`, h("b", tool), ` ${text}`) : paragraph(text),
     ),
   ];
   return disclosure(
@@ -132,16 +172,20 @@ function logView(session) {
   );
 }
 
-function changeView(page, key, gate) {
-  const { findings } = gate;
+function changeView(page, place) {
+  const { key, gate } = place;
+  const findings = page.remarks.filter((each) => each.place === place && each.kind === "finding");
   const diff = gate.diff && page.diff(gate.diff);
-  const shown = new Set(diff?.files.map((file) => file.path));
-  const missing =
-    page.model.status === "running" ? "The diff is on its way. " : "No diff was saved. ";
+  const finding = (remark) => remarkView({ ...remark, id: `${remark.id} listed` }, true);
+  const files = diff && counted(diff.files.length + diff.more, "file");
   return [
-    findings.filter((f) => !shown.has(f.file)).map((finding) => findingView(finding, true)),
+    some(`${key} findings`, findings, FINDINGS_AT_FIRST, finding),
     gate.withheld && h("p.note.warn", "This change holds a secret, which is masked here."),
-    diff && diffView(key, diff, findings),
-    gate.diff && !diff && h("p.quiet", missing, h("code", "engine diff"), " shows it."),
+    diff &&
+      h(
+        ".line",
+        link(`Read its diff: ${files}`, () => page.go({ change: gate.diff })),
+        countsView(diff.files),
+      ),
   ];
 }

@@ -1,64 +1,69 @@
-// A diff, with each finding under the line that it is about.
+// One file's diff, with each remark under the line that it is about.
 
-const LINES_OPEN = 400;
+const LONGEST_LINE = 500;
+const ROW_KINDS = { "+": "added", "-": "removed" };
+const rowsByFile = new WeakMap();
 
-function findingView(finding, withPlace) {
-  const place = [finding.file, finding.line].filter(Boolean).join(":");
-  const status = { blocker: "failed", major: "unverified", minor: "pending" }[finding.severity];
-  return h(
-    `.finding.${tone(status)}`,
-    h(
-      ".line",
-      pill(status, finding.severity),
-      finding.is_mended && pill("passed", "mended"),
-      h("b", finding.judge),
-      withPlace && place && h("code", place),
-    ),
-    h("p", finding.message),
-    finding.repro && h("p.quiet", `${finding.standing}: `, h("code", finding.repro)),
-  );
-}
-
-function diffView(key, diff, findings) {
-  if (!diff.files.length) return h("p.quiet", "No file was changed.");
-  const byFile = groupBy(findings, (finding) => finding.file);
-  const files = diff.files.toSorted((a, b) => byFile.has(b.path) - byFile.has(a.path));
-  let room = LINES_OPEN;
-  return [
-    some(key, files, 25, (file) => {
-      const own = byFile.get(file.path) ?? [];
-      room -= file.hunks.reduce((sum, hunk) => sum + hunk.lines.length, 0);
-      const summary = [
-        h("code.grow", file.path),
-        h("span.quiet", dotted(...file.notes, own.length && counted(own.length, "finding"))),
-        h("span.count.good", `+${number(file.added)}`),
-        h("span.count.bad", `−${number(file.removed)}`),
-      ];
-      const open = own.length > 0 || (room > 0 && file.hunks.length > 0);
-      return disclosure(`${key} ${file.path}`, ".file", summary, () => fileView(file, own), open);
-    }),
-    diff.more > 0 && h("p.quiet", `And ${counted(diff.more, "more file")}.`),
-  ];
-}
-
-function fileView(file, findings) {
-  const byLine = groupBy(findings, (finding) => finding.line);
+/** Its lines, each with its numbers on both sides, and how many lines were passed over before it. */
+function rowsOf(file) {
+  if (rowsByFile.has(file)) return rowsByFile.get(file);
   const rows = [];
+  let old = 1;
   for (const hunk of file.hunks) {
-    let { old, new: now } = hunk;
-    if (rows.length) rows.push(h(".gap", "⋯"));
-    for (const line of hunk.lines) {
-      const kind = { "+": "added", "-": "removed" }[line[0]] ?? "same";
-      const [left, right] = [kind !== "added" && old++, kind !== "removed" && now++];
-      rows.push(h(`.row.${kind}`, h("i", left), h("i", right), h("code", line.slice(1))));
-      rows.push((byLine.get(right) ?? []).map((finding) => findingView(finding, false)));
-      byLine.delete(right);
-    }
+    let gap = hunk.old - old;
+    let now = hunk.new;
+    old = hunk.old;
+    hunk.lines.forEach((line, at) => {
+      const numbers = { old: line[0] !== "+" && old++, now: line[0] !== "-" && now++ };
+      rows.push({ line, styles: hunk.styles[at], gap, ...numbers });
+      gap = 0;
+    });
   }
+  rowsByFile.set(file, rows);
+  return rows;
+}
+
+/** `placed` has each remark of this file with the index of its row. `target` is one's id. */
+function linesView(file, placed, target) {
+  const byRow = groupBy(placed, ({ row }) => row);
+  const remarks = (row) =>
+    byRow.get(row)?.map(({ remark }) => remarkView(remark, row < 0, remark.id === target));
+  const rows = rowsOf(file);
   return [
-    [...byLine.values()].flat().map((finding) => findingView(finding, true)),
-    rows,
+    remarks(-1),
+    rows.map((row, at) => [
+      row.gap > 0 && h(".gap", `⋯ ${counted(row.gap, "unchanged line")}`),
+      h(
+        `.row.${ROW_KINDS[row.line[0]] ?? "same"}`,
+        h("i", row.old),
+        h("i", row.now),
+        h("code", lineText(row)),
+      ),
+      remarks(at),
+    ]),
     file.cut && h("p.gap", "Some lines are left out. ", h("code", "engine diff"), " has them all."),
     !file.cut && !rows.length && h("p.gap", "No line to show."),
   ];
+}
+
+/** `styles` has each stretch's length, in code points, and then its classes. */
+function lineText({ line, styles }) {
+  if (!styles?.length) return shortened(line.slice(1), LONGEST_LINE, (text) => text);
+  const points = [...line.slice(1)];
+  const stretches = [];
+  for (let at = 0; at < styles.length; at += 2) {
+    const [text, classes] = [points.splice(0, styles[at]).join(""), styles[at + 1]];
+    stretches.push(classes ? h(`span.${classes.replace(" ", ".")}`, text) : text);
+  }
+  return stretches;
+}
+
+function countsView(files) {
+  const sum = (side) => number(files.reduce((total, file) => total + file[side], 0));
+  return h(
+    "span.counts",
+    h("span.count.good", `+${sum("added")}`),
+    " ",
+    h("span.count.bad", `−${sum("removed")}`),
+  );
 }

@@ -1,121 +1,75 @@
-// Building blocks. Text only ever becomes a text node: the page's policy forbids innerHTML.
+// Describes the page as views, and brings the document into line with them.
+//
+// Text only ever becomes a text node: the page's policy forbids innerHTML. A node that is still
+// wanted is changed in place, so a live update keeps the scroll position, selection and focus.
 
-/** h("div.card.wide", {title: "…"}, ...children). The properties may be left out. */
+class View {
+  constructor(tag, className, props, children) {
+    Object.assign(this, { tag, className, props, children });
+  }
+}
+
+/**
+ * h("div.card.wide", {title: "…"}, ...children). The properties may be left out.
+ * A `key` tells an item from its neighbours in a list. `drawn` is called with the node.
+ */
 function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
-  const node = document.createElement(tag || "div");
-  if (classes.length) node.className = classes.join(" ");
-  if (children[0]?.constructor === Object) {
-    for (const [name, value] of Object.entries(children.shift())) {
-      if (name === "style") Object.assign(node.style, value);
-      else if (name.includes("-") || name === "role") node.setAttribute(name, value);
-      else node[name] = value;
-    }
+  const props = children[0]?.constructor === Object ? children.shift() : {};
+  return new View(tag || "div", classes.join(" "), props, children);
+}
+
+/** A view whose children are drawn again only when one of `inputs` is another value. */
+const cached = (selector, inputs, draw) => Object.assign(h(selector), { inputs, draw });
+
+function render(parent, children) {
+  const before = parent.nodesByKey ?? new Map();
+  const now = (parent.nodesByKey = new Map());
+  eachChild(children, "", (child, key) => {
+    while (now.has(key)) key += "+";
+    const isText = !(child instanceof View);
+    const node = before.get(key) ?? (isText ? new Text() : document.createElement(child.tag));
+    if (!isText) update(node, child);
+    else if (node.data !== String(child)) node.data = child;
+    now.set(key, node);
+  });
+  for (const [key, node] of before) if (!now.has(key)) node.remove();
+  let previous = null;
+  for (const node of now.values()) {
+    const expected = previous ? previous.nextSibling : parent.firstChild;
+    if (node !== expected) parent.insertBefore(node, expected);
+    previous = node;
   }
-  return fill(node, children);
 }
 
-function fill(node, ...children) {
-  node.replaceChildren();
-  for (const child of children.flat(Infinity)) if (child) node.append(child);
-  return node;
+/** A child's key is its place among the nested lists, so one that is left out shifts no other. */
+function eachChild(children, path, visit) {
+  children.forEach((child, at) => {
+    if (Array.isArray(child)) eachChild(child, `${path}${at}.`, visit);
+    else if (child) visit(child, `${path}${child.props?.key ?? at} ${child.tag}`);
+  });
 }
 
-/** Draws again only when `data` has changed, so that a live page keeps its selections. */
-function redraw(node, data, draw) {
-  const drawn = JSON.stringify(data ?? null);
-  if (node.drawn === drawn) return;
-  node.drawn = drawn;
-  fill(node, draw());
+function update(node, view) {
+  const old = node.view;
+  node.view = view;
+  view.node = node;
+  if (node.className !== view.className) node.className = view.className;
+  if (!view.draw) render(node, view.children);
+  else if (!old?.inputs || view.inputs.some((input, at) => input !== old.inputs[at]))
+    render(node, [view.draw()]);
+  for (const name in { ...old?.props, ...view.props })
+    if (view.props[name] !== old?.props[name]) setProperty(node, name, view.props[name]);
+  view.props.drawn?.(node);
 }
 
-const unfolded = new Map();
-
-/** A <details> that remembers what the reader chose, and builds its body when first opened. */
-function disclosure(key, selector, summary, body, open = false) {
-  const node = h(`details${selector}`, { open: unfolded.get(key) ?? open }, h("summary", summary));
-  const build = () => node.open && node.children.length === 1 && node.append(h(".body", body()));
-  node.ontoggle = build;
-  node.firstChild.onclick = () => void unfolded.set(key, !node.open);
-  build();
-  return node;
+function setProperty(node, name, value) {
+  if (name === "key" || name === "drawn") return;
+  if (name === "style") Object.assign(node.style, value);
+  else if (/^(on[a-z]+|open|value|disabled)$/.test(name)) node[name] = value ?? null;
+  else if (value === undefined || value === null) node.removeAttribute(name);
+  else node.setAttribute(name, value);
 }
 
-/** The first few, and a button for the rest. */
-function some(key, items, most, draw) {
-  if (items.length <= most + 1 || unfolded.get(key)) return items.map(draw);
-  const more = h("button.more", `Show ${number(items.length - most)} more`);
-  more.onclick = () => {
-    unfolded.set(key, true);
-    const rest = items.slice(most).map((item, index) => draw(item, most + index));
-    more.replaceWith(fill(new DocumentFragment(), rest));
-  };
-  return [items.slice(0, most).map(draw), more];
-}
-
-function groupBy(items, keyOf) {
-  const groups = new Map();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.has(key)) groups.set(key, []);
-    groups.get(key).push(item);
-  }
-  return groups;
-}
-
-// Each status has a tone and a sign, so that colour is never all there is. The gravest is first.
-const STATUSES = {
-  paused: ["wait", "‖"],
-  failed: ["bad", "✕"],
-  budget: ["warn", "$"],
-  unverified: ["warn", "?"],
-  interrupted: ["warn", "!"],
-  running: ["busy", "•"],
-  pending: ["idle", "·"],
-  skipped: ["idle", "–"],
-  passed: ["good", "✓"],
-  excused: ["idle", "–"],
-  aborted: ["warn", "!"],
-  pass: ["good", "✓"],
-  fail: ["bad", "✕"],
-  completed: ["good", "✓"],
-  flaky: ["warn", "~"],
-};
-const look = (status) => STATUSES[status] ?? STATUSES.pending;
-const tone = (status) => look(status)[0];
-const gravity = (status) => Object.keys(STATUSES).indexOf(status);
-const byGravity = (a, b) => gravity(a.status) - gravity(b.status);
-const sign = (status) =>
-  h(`span.sign.${tone(status)}`, { role: "img", "aria-label": status }, look(status)[1]);
-const pill = (status, label = status) => h(`span.pill.${tone(status)}`, label);
-
-/** A sentence, with what is between backticks set as code. */
-const withCode = (text) =>
-  text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : part));
-
-const number = (n) => n.toLocaleString("en");
-const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
-const percent = (part, whole) => `${Math.min(100, (100 * part) / (whole || 1))}%`;
-const cut = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
-const dotted = (...parts) => parts.filter(Boolean).join(" · ");
-const tokensOf = (usage) => usage.input_tokens + usage.output_tokens;
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-const tokens = (n) => `${compact.format(n)} tokens`;
-
-function money(usd) {
-  if (usd === null) return "cost unknown";
-  return usd > 0 && usd < 0.0001 ? "<$0.0001" : `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
-}
-
-function spent(usage) {
-  if (!usage || !tokensOf(usage)) return "";
-  return (usage.estimated ? "about " : "") + dotted(money(usage.cost_usd), tokens(tokensOf(usage)));
-}
-
-function duration(seconds) {
-  if (seconds < 59.95) return `${+seconds.toFixed(seconds < 1 ? 2 : 1)}s`;
-  const whole = Math.round(seconds);
-  const [large, small, units] =
-    whole < 3600 ? [whole / 60, whole % 60, "ms"] : [whole / 3600, (whole % 3600) / 60, "hm"];
-  return Math.floor(large) + units[0] + (small >= 1 ? ` ${Math.floor(small)}${units[1]}` : "");
-}
+/** Asks for the whole page to be drawn again, at once. */
+const redraw = () => document.dispatchEvent(new Event("redraw"));

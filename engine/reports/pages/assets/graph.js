@@ -8,9 +8,22 @@ function graphView(page) {
   const columns = arranged(page.model.graph);
   for (const stop of columns.flat())
     stop.box = stop.node ? nodeView(page, stop.node) : h("span.passage");
-  const edges = document.createElementNS(SVG, "svg");
-  const canvas = h(
+  const edges = h(".edges");
+  const drawEdges = (canvas) => {
+    const downward = getComputedStyle(canvas).flexDirection === "column";
+    const svg = document.createElementNS(SVG, "svg");
+    svg.append(...columns.flat().flatMap((to) => to.after.map((from) => edge(from, to, downward))));
+    edges.node.replaceChildren(svg);
+  };
+  // The lines can be drawn only once the boxes have their places.
+  const drawn = (canvas) => {
+    canvas.observer?.disconnect();
+    canvas.observer = new ResizeObserver(() => drawEdges(canvas));
+    canvas.observer.observe(canvas);
+  };
+  return h(
     columns.length > 1 ? ".graph" : ".graph.flat",
+    { drawn },
     edges,
     columns.map((stops) =>
       h(
@@ -19,15 +32,6 @@ function graphView(page) {
       ),
     ),
   );
-  const drawEdges = () => {
-    const downward = getComputedStyle(canvas).flexDirection === "column";
-    fill(
-      edges,
-      columns.flat().map((to) => to.after.map((from) => edge(from, to, downward))),
-    );
-  };
-  new ResizeObserver(drawEdges).observe(canvas);
-  return canvas;
 }
 
 /** Columns of stops. A long line gets a stop in each column, so it never passes behind a task. */
@@ -62,7 +66,7 @@ function arranged(graph) {
 function nodeView(page, node) {
   const tasks = node.tasks.map((id) => page.tasks.get(id));
   const choose = (task) => ({
-    onclick: () => page.choose(task.id, true),
+    onclick: () => page.go({ task: task.id }),
     title: `${task.id}: ${task.status}`,
   });
   if (node.name === tasks[0].id) {
@@ -95,9 +99,10 @@ function edge(from, to, downward) {
     downward
       ? { near: y, far: y + h, middle: x + w / 2 }
       : { near: x, far: x + w, middle: y + h / 2 };
-  const [start, end] = [extent(from.box), extent(to.box)];
+  const columnOf = (stop) => extent(stop.box.node.parentNode);
+  const [start, end] = [extent(from.box.node), extent(to.box.node)];
   const [a, b, y1, y2] = [start.far, end.near, start.middle, end.middle];
-  const [leave, arrive] = [extent(from.box.parentNode).far, extent(to.box.parentNode).near];
+  const [leave, arrive] = [columnOf(from).far, columnOf(to).near];
   const half = (leave + arrive) / 2 - 3;
   const path = document.createElementNS(SVG, "path");
   const ending = to.node ? `H${b - 1} m-5,-4 l5,4 l-5,4` : `H${end.far}`;

@@ -1,4 +1,4 @@
-// Puts the page together and, when it is served, keeps it up to date.
+// Puts the page together, follows its address and, when it is served, keeps it up to date.
 
 const POLL_MS = 1000;
 
@@ -6,48 +6,16 @@ class Page {
   constructor({ model, diffs }) {
     this.served = diffs === null;
     this.diffs = new Map(Object.entries(diffs ?? {}));
-    this.asked = new Map();
-    this.controls = new Map();
-    this.choice = new URLSearchParams(location.hash.slice(1)).get("task");
-    this.view = new TasksView(this);
-    this.parts = {
-      header: h("header.stack"),
-      grounds: h(".pair"),
-      figures: h(".figures"),
-      findings: h(".stack.tight"),
-      notices: h(".stack.tight"),
-      plan: h(".stack"),
-      planControls: h(""),
-      graph: h(".card.scroll"),
-      final: h(".stack"),
-      baseline: h(""),
-      timeline: h(".card.padded"),
-      spend: h(".pair"),
-    };
-    const { parts } = this;
-    const section = (title, ...children) => h("section.stack", h("h2", title), children);
-    this.sections = {
-      plan: section("Plan", parts.plan, parts.planControls),
-      graph: section("Task graph", parts.graph),
-      tasks: section("Tasks", this.view.node),
-      final: section("The whole change", parts.final),
-      timeline: section("Timeline", parts.timeline, parts.baseline),
-      spend: section("Spend", parts.spend),
-    };
-    this.offline = h("p.note.bad.offline", { hidden: true, role: "alert" });
-    document.body.append(
-      h(
-        "main",
-        this.offline,
-        parts.header,
-        parts.grounds,
-        parts.figures,
-        parts.notices,
-        parts.findings,
-        Object.values(this.sections),
-      ),
-    );
+    this.asked = new Map(); // for each diff, the version at which it was last asked for
+    this.drafts = new Map();
+    this.outage = "";
+    this.taskList = new TasksSection(this);
+    this.files = new FilesSection(this);
+    this.root = document.body.appendChild(document.createElement("main"));
+    document.addEventListener("redraw", () => this.draw());
+    addEventListener("hashchange", () => this.follow());
     this.take(model);
+    this.follow();
     if (this.served) this.keepPolling();
   }
 
@@ -56,13 +24,17 @@ class Page {
     this.tasks = new Map(model.tasks.map((task) => [task.id, task]));
     this.ranked = model.tasks.toSorted(byGravity);
     this.spans = groupBy(model.spans, (span) => span.task);
+    this.gates = gatesOf(model);
+    this.remarks = this.gates.flatMap(remarksAt);
     // Once made, the choice stays: a task must not change under a hand that is about to approve it.
-    if (!this.tasks.has(this.choice)) this.choice = this.ranked[0]?.id ?? this.choice;
+    this.choice ??= this.ranked[0]?.id;
+    const files = this.find("section files")?.getBoundingClientRect();
+    if (files?.top < 0 && files.bottom > innerHeight / 2) this.files.pin();
     this.draw();
   }
 
   get chosen() {
-    return this.tasks.get(this.choice);
+    return this.tasks.get(this.choice) ?? this.ranked[0];
   }
 
   get elapsed() {
@@ -71,67 +43,125 @@ class Page {
     return going ? Math.ceil(elapsed + Math.max(0, Date.now() / 1000 - now)) : elapsed;
   }
 
-  choose(id, reveal = false) {
-    this.choice = id;
-    history.replaceState(null, "", `#${new URLSearchParams({ task: id })}`);
-    this.view.update();
-    const { detail } = this.view;
-    const { top } = detail.getBoundingClientRect();
-    if (reveal || top < 0 || top > innerHeight - 120) detail.scrollIntoView();
-  }
+  // Drawing
 
   draw() {
-    const { model, parts, sections } = this;
-    const planning = model.spans.filter((span) => span.role === "planner");
-    const whole = (this.spans.get(null) ?? []).filter((span) => span.id);
-    const notices = noticesOf(model);
-    const statuses = model.tasks.map((task) => task.status);
-    document.title = `${model.status} · ${model.goal.slice(0, 80)}`;
-    sections.plan.hidden = !model.plan && !planning.length;
-    sections.graph.hidden = model.tasks.length < 2;
-    sections.tasks.hidden = !model.tasks.length;
-    sections.tasks.firstChild.textContent = model.tasks.length > 1 ? "Tasks" : "The work";
-    sections.final.hidden = !model.final.length;
-    sections.timeline.hidden = !model.spans.length;
-    sections.spend.hidden = !tokensOf(model.usage);
-
-    redraw(parts.header, [model.status, model.reason, model.head, model.branch], () =>
+    const focused = document.activeElement;
+    document.title = `${this.model.title} · ${cut(this.model.heading, 80)}`;
+    this.files.settle();
+    const sections = this.sections().filter(({ body }) => body);
+    const jump = ({ id, title, count }) =>
+      h("button", { key: id, onclick: () => this.go({ section: id }) }, title, [
+        count > 0 && h("span.tag", number(count)),
+      ]);
+    const section = ({ id, title, body }) =>
+      h(
+        "section.stack",
+        { key: id, "data-key": `section ${id}`, "aria-label": title, tabindex: -1 },
+        id !== "summary" && h("h2", title),
+        body,
+      );
+    const outage = `This page is out of date: ${this.outage}`;
+    render(this.root, [
+      this.outage && h("p.note.bad.offline", { role: "alert" }, outage),
       headerView(this),
-    );
-    redraw(parts.grounds, model.grounds, () => groundsView(model.grounds));
-    redraw(parts.findings, model.findings, () => findingsView(this));
-    redraw(parts.figures, [model.version, this.elapsed], () => figuresView(this));
-    redraw(parts.notices, [notices, model.unread, model.status], () => noticesView(this, notices));
-    redraw(parts.plan, [model.plan, planning], () => planView(this, planning));
-    const held = Boolean(model.plan?.held);
-    const controls = model.plan && controlsFor(this, "plan", { held, open: held });
-    if (parts.planControls.firstChild !== controls) fill(parts.planControls, controls);
-    redraw(parts.graph, statuses, () => graphView(this));
-    this.view.update();
-    const diffs = model.final.map((gate) => Boolean(this.diff(gate.diff)));
-    const repair = this.tasks.get("repair");
-    const repaired = repair?.status === "passed" && !repair.rounds.at(-1).is_final_gate;
-    const title = repaired ? "Final gate, before the repair" : "Final gate";
-    redraw(parts.final, [model.final, whole, diffs, title], () =>
-      model.final.map((gate) =>
-        attemptView(
-          this,
-          gate.commit,
-          title,
-          gate,
-          gate === model.final.at(-1) ? whole : [],
-          (gate.status !== "passed" || gate.waivers !== null) && !repaired,
-        ),
-      ),
-    );
-    redraw(parts.timeline, [model.version, this.elapsed], () => timelineView(this));
-    redraw(
-      parts.baseline,
-      model.baseline,
-      () => model.baseline.length && baselineView(model.baseline),
-    );
-    redraw(parts.spend, model.spend, () => spendView(model));
+      h("nav.tabs", { "aria-label": "Sections" }, sections.map(jump)),
+      sections.map(section),
+    ]);
+    // A node that moves within its list loses the focus.
+    if (document.activeElement !== focused) focused?.focus({ preventScroll: true });
   }
+
+  sections() {
+    const { model } = this;
+    const { diff } = this.files.shown ?? {};
+    const statuses = model.tasks.map((task) => task.status).join();
+    const graph = this.tasks.size > 1 && cached(".card.scroll", [statuses], () => graphView(this));
+    const timeline = cached(".card.padded", [model, this.elapsed], () => timelineView(this));
+    const hasNeeds = model.graph.some((node) => node.needs.length || node.tasks.length > 1);
+    const work = [hasNeeds && graph, this.taskList.view(), gatesOfTheRunView(this)];
+    return [
+      { id: "summary", title: "Summary", body: summaryView(this) },
+      { id: "plan", title: "Plan", body: planView(this) },
+      this.tasks.size > 1
+        ? { id: "tasks", title: "Tasks", count: this.tasks.size, body: work }
+        : { id: "tasks", title: "The work", body: (this.chosen || model.baseline[0]) && work },
+      {
+        id: "files",
+        title: "Files changed",
+        count: diff && diff.files.length + diff.more,
+        body: this.files.view(),
+      },
+      { id: "timeline", title: "Timeline", body: model.spans.length > 0 && timeline },
+      { id: "spend", title: "Spend", body: spendView(model) },
+    ];
+  }
+
+  // Going places. Each has an address, so the browser's Back button returns from a jump.
+
+  /** `place` has one of `section`, `task`, `gate`, `remark`, and `change` with or without `file`. */
+  go(place) {
+    history.pushState(null, "", `#${new URLSearchParams(place)}`);
+    this.follow();
+  }
+
+  /** Chooses a task from the list, which keeps the focus. */
+  pick(id) {
+    history.replaceState(null, "", `#${new URLSearchParams({ task: id })}`);
+    this.choose(id);
+    this.draw();
+    const { top } = this.find("task").getBoundingClientRect();
+    if (top < 0 || top > innerHeight - 120) this.find("task").scrollIntoView();
+  }
+
+  choose(id) {
+    if (id !== this.choice) this.files.show(null);
+    this.choice = id;
+  }
+
+  follow() {
+    const place = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+    const [key, block] = this.open(place);
+    this.draw();
+    const node = this.find(key);
+    node?.scrollIntoView({ block });
+    node?.focus({ preventScroll: true });
+  }
+
+  /** Sees that the place will be drawn. Returns its node's key, and where to scroll that to. */
+  open({ section, task, gate, remark: id, change, file }) {
+    const remark = this.remarks.find((each) => each.id === id);
+    const home = remark && this.files.homeOf(remark);
+    if (home) {
+      this.openFile(home, addressOf(remark, this.diff(home)).file);
+      this.files.target = id;
+      return [id, "center"];
+    }
+    const place = remark?.place ?? this.gates.find(({ key }) => key === gate);
+    if (place) {
+      if (place.task) this.choose(place.task.id);
+      unfolded.set(place.key, true);
+      return [place.key, "start"];
+    }
+    if (file) return [this.openFile(change ?? this.files.shown?.change.key, file), "start"];
+    if (change) this.files.show(change);
+    if (task) this.choose(task);
+    return [task ? "task" : `section ${change ? "files" : section}`, "start"];
+  }
+
+  openFile(change, path) {
+    const key = fileKey(change, path);
+    if (!this.find(key)) this.files.show(change); // a filter may hide it
+    Object.assign(this.files, { pinned: change, target: null });
+    unfolded.set(key, true);
+    return key;
+  }
+
+  find(key) {
+    return this.root.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  }
+
+  // Talking to the server
 
   /** The diff, if it is at hand. The live page asks for it, and draws again when it comes. */
   diff(key) {
@@ -162,17 +192,16 @@ class Page {
   }
 
   async poll() {
+    const before = this.outage;
     let model;
     try {
       model = await this.ask(`/run?${new URLSearchParams({ version: this.model.version })}`);
+      this.outage = "";
     } catch (error) {
-      const why = error instanceof TypeError ? "engine ui does not answer." : error.message;
-      fill(this.offline, `This page is out of date: ${why}`).hidden = false;
-      return;
+      this.outage = error instanceof TypeError ? "engine ui does not answer." : error.message;
     }
-    this.offline.hidden = true;
     if (model) this.take(model);
-    else if (this.model.status === "running") this.draw();
+    else if (this.model.status === "running" || this.outage !== before) this.draw();
   }
 
   async keepPolling() {

@@ -1,50 +1,63 @@
-// The live page's controls. Each is built once, so that a redraw never loses what was typed.
+// The live page's controls.
 
-class Controls {
-  constructor(page, task) {
-    this.text = h("input.grow", { type: "text", "aria-label": `Message for ${task}` });
-    this.notice = h("p.notice", { role: "status" });
-    const button = (kind, label, style = "") =>
-      h(`button${style}`, { onclick: () => this.send(page, kind, task) }, label);
-    this.say = button("say", "Say");
-    this.decide = h(
-      "span.line",
-      button("reject", "Reject", ".danger"),
-      button("approve", "Approve", ".primary"),
-    );
-    this.text.addEventListener("keydown", ({ key, isComposing }) => {
-      if (key === "Enter" && !isComposing && !this.say.hidden) this.say.click();
-    });
-    this.form = h(".line", this.text, this.say, this.decide);
-    this.node = h(".controls", this.form, this.notice);
-  }
-
-  update({ held, open }) {
-    this.form.hidden = !open;
-    this.say.hidden = held;
-    this.decide.hidden = !held;
-    this.text.placeholder = held ? "Your reason, if you reject it" : "Tell the worker something";
-    return this.node;
-  }
+/** What is typed for one task or the plan, and what became of the last message. */
+class Draft {
+  text = "";
+  isSending = false;
+  notice = null;
 
   async send(page, kind, task) {
-    const text = kind === "approve" ? "" : this.text.value.trim();
-    if (kind === "say" && !text) return this.text.focus();
+    const text = kind === "approve" ? "" : this.text.trim();
+    if (this.isSending || (kind === "say" && !text)) return;
+    this.isSending = true;
     try {
-      const { live } = await page.steer({ kind, task, text });
-      this.text.value = "";
-      fill(this.notice, live ? "Sent." : "Saved. It takes effect when the run is resumed.");
+      const answer = await page.steer({ kind, task, text });
+      this.text = "";
+      this.notice = { text: answer.text, moment: momentOf(page, task) };
     } catch (error) {
-      fill(this.notice, h("span.count.bad", error.message));
+      this.notice = { text: error.message, moment: momentOf(page, task), isError: true };
     }
+    this.isSending = false;
+    redraw();
   }
 }
 
-function controlsFor(page, task, { held, open }) {
+/** It changes when a task or the run moves on, and a notice is then out of date. */
+function momentOf(page, id) {
+  const task = page.tasks.get(id);
+  return JSON.stringify([page.model.status, task?.status, task?.rounds.length]);
+}
+
+function controlsView(page, { id, held, takesMessages, question }) {
   if (!page.served) return null;
-  if (!page.controls.has(task)) page.controls.set(task, new Controls(page, task));
-  const decided = page.model.unread.some(([kind, name]) => name === task && kind !== "say");
-  return page.controls.get(task).update({ held, open: open && !decided });
+  if (!page.drafts.has(id)) page.drafts.set(id, new Draft());
+  const draft = page.drafts.get(id);
+  if (draft.notice?.moment !== momentOf(page, id)) draft.notice = null;
+  const button = (kind, label, style = "") =>
+    h(`button${style}`, { onclick: () => draft.send(page, kind, id) }, label);
+  const toSay = question ? "Your answer" : "Tell the worker something";
+  const box = h("input.grow", {
+    type: "text",
+    "aria-label": `Message for ${id}`,
+    placeholder: held ? "Your reason, if you reject it" : toSay,
+    value: draft.text,
+    oninput: ({ target }) => {
+      draft.text = target.value;
+      redraw();
+    },
+    onkeydown: ({ key, isComposing }) => {
+      if (key === "Enter" && !isComposing && !held) draft.send(page, "say", id);
+    },
+  });
+  const buttons = held
+    ? [null, button("reject", "Reject", ".danger"), button("approve", "Approve", ".primary")]
+    : [button("say", question ? "Answer" : "Say", question ? ".primary" : "")];
+  return h(
+    ".controls",
+    { key: id },
+    (held || takesMessages) && h(".line", box, buttons),
+    h(draft.notice?.isError ? "p.notice.danger" : "p.notice", { role: "status" }, draft.notice?.text),
+  );
 }
 
 function cancelButton(page) {
@@ -54,7 +67,3 @@ function cancelButton(page) {
   };
   return h("button.danger", { onclick }, "Cancel run");
 }
-
-/** A word as a shell would need it typed. */
-const quoted = (word) => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-const command = (...words) => h("code.command", ["engine", ...words.map(quoted)].join(" "));

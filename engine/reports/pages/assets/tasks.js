@@ -1,99 +1,81 @@
 // The list of tasks, and the one that is chosen.
 
 const ROWS_AT_FIRST = 100;
+const FEWEST_TO_SEARCH = 9;
 
-class TasksView {
+class TasksSection {
   constructor(page) {
     this.page = page;
-    this.only = null;
-    this.search = h("input", {
+    this.only = null; // a status
+    this.wanted = "";
+  }
+
+  view() {
+    const { page } = this;
+    const task = page.chosen;
+    if (!task) return null;
+    return h(".split", page.tasks.size > 1 && this.listView(task), taskView(page, task));
+  }
+
+  listView(chosen) {
+    const { page } = this;
+    const tally = tallyOf(page.model.tasks);
+    if (!tally.some(([status]) => status === this.only)) this.only = null;
+    const set = (changes) => {
+      Object.assign(this, changes);
+      redraw();
+    };
+    const filter = ([status, n]) =>
+      h(
+        `button.pill.${tone(status)}`,
+        {
+          key: status,
+          "aria-pressed": status === this.only,
+          onclick: () => set({ only: status === this.only ? null : status }),
+        },
+        `${number(n)} ${status}`,
+      );
+    const search = h("input", {
       type: "search",
       placeholder: "Find a task",
       "aria-label": "Find a task",
+      oninput: ({ target }) => set({ wanted: target.value.toLowerCase() }),
     });
-    this.search.oninput = () => this.update();
-    this.filters = h(".line");
-    this.list = h(".rows");
-    this.side = h(".card.side", h(".tools", this.search, this.filters), this.list);
-    [this.head, this.controls, this.attempts] = [h(""), h(""), h(".stack")];
-    this.detail = h(".detail.stack", this.head, this.controls, this.attempts);
-    this.node = h(".split", this.side, this.detail);
-  }
-
-  update() {
-    const { page } = this;
-    const { tasks } = page.model;
-    const task = page.chosen;
-    this.side.hidden = tasks.length < 2;
-    this.search.parentNode.hidden = tasks.length < 9;
-    if (!task) return;
-    this.drawList(tasks, task);
-
-    const spans = page.spans.get(task.id) ?? [];
-    const alone = tasks.length === 1;
-    redraw(this.head, [{ ...task, rounds: null }, alone], () => taskHead(page, task, alone));
-    const controls = controlsFor(page, task.id, {
-      held: task.held,
-      open: task.status !== "passed",
-    });
-    if (this.controls.firstChild !== controls) fill(this.controls, controls);
-    const diffs = task.rounds.map((round) => Boolean(round.diff && page.diff(round.diff)));
-    redraw(this.attempts, [task.id, task.rounds, spans, diffs], () =>
-      task.rounds.map((round, index) =>
-        attemptView(
-          page,
-          `${task.id} ${round.round}`,
-          attemptTitle(page, task, index),
-          round,
-          spans.filter((span) => span.round === round.round),
-          round.overruled || index === task.rounds.length - 1,
-        ),
-      ),
-    );
-  }
-
-  drawList(tasks, chosen) {
-    const tally = tallyOf(tasks);
-    if (!tally.some(([status]) => status === this.only)) this.only = null;
-    redraw(this.filters, [tally, this.only], () =>
-      tally.map(([status, n]) =>
-        h(
-          `button.pill.${tone(status)}`,
-          {
-            "aria-pressed": status === this.only,
-            onclick: () => {
-              this.only = status === this.only ? null : status;
-              this.update();
-            },
-          },
-          `${number(n)} ${status}`,
-        ),
-      ),
-    );
-
-    const wanted = this.search.value.toLowerCase();
-    const rows = this.page.ranked
+    const tasks = page.ranked
       .filter((task) => (this.only ?? task.status) === task.status)
-      .filter((task) => `${task.id}\n${task.reason}`.toLowerCase().includes(wanted))
-      .map((task) => [task.id, task.status, this.activityOf(task), task.id === chosen.id]);
-    redraw(this.list, rows, () => [
-      some("tasks", rows, ROWS_AT_FIRST, ([id, status, activity, current]) =>
-        h(
-          "button.entry",
-          { onclick: () => this.page.choose(id), "aria-current": current, title: id },
-          sign(status),
-          h("span.grow", h("b.clip", id), activity && h("span.quiet.clip", activity)),
-        ),
+      .filter((task) => `${task.id}\n${task.reason}`.toLowerCase().includes(this.wanted));
+    const entry = (task) =>
+      h(
+        "button.entry",
+        {
+          key: task.id,
+          title: task.id,
+          "aria-current": task === chosen,
+          onclick: () => page.pick(task.id),
+        },
+        sign(task.status),
+        h("span.grow", h("b.clip", task.id), h("span.quiet.clip", this.activityOf(task))),
+        task.optional && h("span.tag", "optional"),
+      );
+    return h(
+      ".card.side",
+      page.tasks.size >= FEWEST_TO_SEARCH && h(".tools", search, h(".line", tally.map(filter))),
+      h(
+        ".rows",
+        some("tasks", tasks, ROWS_AT_FIRST, entry),
+        !tasks.length && h("p.gap", "No task matches."),
       ),
-      !rows.length && h("p.gap", "No task matches."),
-    ]);
+    );
   }
 
   activityOf(task) {
     if (task.held) return "waits for approval";
+    if (task.question) return "waits for an answer";
     const running = this.page.spans.get(task.id)?.findLast((span) => span.status === "running");
     if (running) return dotted(running.name, running.actions?.at(-1)?.filter(Boolean).join(" "));
-    return task.reason || (task.rounds.length > 1 ? counted(task.rounds.length, "attempt") : "");
+    const open = task.rounds.flatMap((round) => round.findings).filter((each) => each.stands);
+    const findings = open.length > 0 && counted(open.length, "open finding");
+    return prose(cut(task.reason || dotted(findings, task.prompt), 120));
   }
 }
 
@@ -104,33 +86,46 @@ function tallyOf(tasks) {
     .sort(([a], [b]) => gravity(a) - gravity(b));
 }
 
-function attemptTitle(page, task, index) {
-  if (page.model.review) return "The change under review";
-  if (task.rounds[index].is_final_gate) return "The whole change";
-  const { attempt } = task.rounds[index];
-  return `Attempt ${attempt}${task.rounds[index - 1]?.attempt === attempt ? ", again" : ""}`;
+function taskView(page, task) {
+  const spans = page.spans.get(task.id) ?? [];
+  const attempt = (place) =>
+    attemptView(
+      page,
+      place,
+      spans.filter((span) => span.round === place.gate.round),
+      place.gate.overruled || place.gate.is_latest,
+    );
+  const takesMessages = task.status !== "passed" && !page.model.review && !task.unread_answer;
+  return h(
+    ".detail.stack",
+    { key: task.id, "data-key": "task", tabindex: -1 },
+    taskHead(page, task),
+    controlsView(page, { ...task, takesMessages }),
+    page.gates.filter((place) => place.task === task).map(attempt),
+  );
 }
 
-function taskHead(page, task, alone) {
+function taskHead(page, task) {
+  const isOneOfMany = page.tasks.size > 1;
   const needs = task.needs.length && `needs ${task.needs.slice(0, 5).join(", ")}`;
   const more = task.needs.length > 5 && `and ${task.needs.length - 5} more`;
+  const note = (style, label, text) => h(`p.note.${style}`, h("b", `${label}: `), prose(text));
+  const grants = task.to_grant > 0 && ` That grants the ${counted(task.to_grant, "waiver")} below.`;
   return [
-    !alone &&
+    isOneOfMany &&
       h(
         ".line",
         h("h3", task.id),
         pill(task.status),
         h("span.quiet", dotted(task.optional && "optional", needs, more, spent(task.usage))),
       ),
-    !alone && task.reason && !task.held && h("p", task.reason),
-    task.held &&
-      h(
-        "p.note.wait",
-        "It passed its gate, and waits for your approval. ",
-        task.to_grant > 0 && `That grants the ${counted(task.to_grant, "waiver")} shown below. `,
-        !page.served && command("approve", page.model.folder, task.id),
-      ),
-    task.said.map((text) => h("p.note.idle", h("b", "A person said: "), text)),
-    !task.rounds.length && h("p.quiet", "No attempt has been made."),
+    task.prompt && h("p.prompt", prose(task.prompt, 400)),
+    isOneOfMany && paragraph(task.reason),
+    task.said.map((text) => note("idle", "A person said", text)),
+    task.question && note("wait", "The worker asks", task.question),
+    task.held && h("p.note.wait", "It passed its gate, and waits for your approval.", grants),
+    answerView(task.unread_answer),
+    !task.rounds.length &&
+      h("p.quiet", task.inherited ? "An earlier run merged it." : "No attempt has been made."),
   ];
 }

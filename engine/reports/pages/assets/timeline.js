@@ -28,7 +28,7 @@ function timelineView(page) {
         span.status,
         duration(endOf(span) - span.start),
       ),
-      onclick: () => page.tasks.has(span.task) && page.choose(span.task, true),
+      onclick: () => page.tasks.has(span.task) && page.go({ task: span.task }),
       style: { left: percent(span.start, total), width: percent(endOf(span) - span.start, total) },
     });
   const step = tickStep(total);

@@ -26,11 +26,11 @@ function waiverView(key, waiver, headings, isEarly) {
   const summary = [
     pill(WAIVER_LOOKS[waiver.status], waiver.standing),
     h("b", waiver.id),
-    h("span.grow", waiver.subject),
+    h("span.grow", prose(waiver.subject)),
   ];
   const body = () => [
-    waiver.rulings.map((ruling) => h("p", withCode(ruling))),
-    waiver.facts.map((fact) => h("p.quiet", withCode(fact))),
+    waiver.rulings.map((ruling) => paragraph(ruling)),
+    waiver.facts.map((fact) => paragraph(fact, "p.quiet")),
     waiver.texts
       ? waiverTexts(key, waiver.texts, headings)
       : h("p.quiet", "Its text is left out. ", h("code", "engine show --waivers"), " has it."),
@@ -39,10 +39,7 @@ function waiverView(key, waiver, headings, isEarly) {
 }
 
 function waiverTexts(key, { edit, output, names }, headings) {
-  const row = (line) => {
-    const kind = { "+": "added", "-": "removed" }[line[0]] ?? "same";
-    return h(`.row.${kind}`, h("code", line.slice(1) || " "));
-  };
+  const row = (line) => h(`.row.${ROW_KINDS[line[0]] ?? "same"}`, h("code", lineText({ line })));
   const allNames = () => h("pre", names.join("\n"));
   return [
     edit.length > 0 && [h("b", headings.edit), h(".edit", edit.map(row))],
