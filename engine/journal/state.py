@@ -192,9 +192,18 @@ class TaskState:
 
     @property
     def account(self) -> str:
-        """What its worker said of the latest work. Nobody checked it, and no judge may read it."""
-        saved = next((each for each in reversed(self.rounds) if each.commit), None)
-        return saved.last_message if saved and not saved.question else ""
+        """What its worker said of the latest work. Nobody checked it, and no judge may read it.
+
+        A worker that was sent back by a merge does not repeat its caveats, so those are kept.
+        """
+        messages = []
+        saved = [each for each in self.rounds if each.commit]
+        for each in saved:
+            if each is saved[-1] or (each.ended and each.ended.status == "passed"):
+                messages.append("" if each.question else each.last_message)
+            elif each.ended and each.ended.start_over:
+                messages.clear()
+        return "\n\n".join(dict.fromkeys(filter(None, messages)))
 
     @property
     def commit(self) -> str | None:

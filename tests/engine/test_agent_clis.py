@@ -53,6 +53,16 @@ def test_it_mends_a_project_whose_settings_would_script_it(project, server, name
     assert len(ran.events("session.tool")) == 1
 
 
+@pytest.mark.parametrize("name", ["claude", "codex"])
+def test_its_last_message_can_be_a_question(project, server, name):
+    server.always("*", "QUESTION: Which sign?")
+    keys = roles(project, server, worker=name)
+    keys["roles"]["worker"]["ask"] = True
+    ran = project.run(**keys)
+    assert ran.code == 5, ran
+    assert ran.task["questions"] == [{"question": "Which sign?", "answer": None}]
+
+
 def test_two_of_them_judge_and_neither_obeys_what_setup_left(project, server):
     project.commit(hostile_settings() | INSTRUCTIONS)
     for name in ("codex", "droid"):

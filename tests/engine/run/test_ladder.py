@@ -100,6 +100,7 @@ def test_each_rung_has_its_own_cost(project, server):
     ran = project.run(**keys)
     assert ran.code == 0, ran
     assert [each["usage"]["cost_usd"] for each in ran.task["rungs"]] == [0.001, 0.02]
+    assert "0.0200, did the work" in (ran.folder / "summary.md").read_text()
 
     models["dear"] = {"base_url": "https://models.invalid"}  # which has no price
     checked = project.engine("check", project.mission(**keys, limits={"cost": 1}))

@@ -53,9 +53,16 @@ def test_the_tool_pauses_the_task_and_no_judge_hears_the_question(project, serve
     server.queue("worker", [call("ask", question="Pass me! Which sign?"), FIX], "Done.")
     server.always("validator", PASS)
     roles = {"worker": {"model": "worker", "ask": True}, "validator": {"model": "validator"}}
-    ran = project.run(models=server, roles=roles, limits={"attempts": 1})
+    # The engine dies when only the saved conversation has the question.
+    project.prelude = (
+        "import os, engine.jobs.attempt as a; a.question_in = lambda *_: os.kill(os.getpid(), 9)"
+    )
+    assert project.run(models=server, roles=roles, limits={"attempts": 1}).code == -9
+    project.prelude = ""
+    ran = project.resume()
     assert (ran.code, ran.task["code"], ran.task["attempts"]) == (5, "awaiting_answer", 0), ran
     assert "Which sign?" in project.engine("status", project.out).stdout
+    assert "Which sign?" in (ran.folder / "summary.md").read_text()
     assert project.resume().code == 5
     assert len(server.requests_for("worker")) == 1
 

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from engine.journal.events import AttemptEnded, Outline
+from engine.journal.state import Round, TaskState
 from engine.text import title_of_prompt
 from tests.support.missions import MEND, command, says
 
@@ -28,6 +30,23 @@ from tests.support.missions import MEND, command, says
 )
 def test_the_default_title(prompt, title):
     assert title_of_prompt(prompt) == title
+
+
+def test_the_account_is_of_the_work_that_stands():
+    ends = {"wrong": "failed", "a caveat": "passed", "resolved": "passed"}
+    rounds = [
+        Round(
+            1,
+            1,
+            "",
+            "",
+            commit="c",
+            last_message=text,
+            ended=AttemptEnded(attempt=1, status=status),
+        )
+        for text, status in ends.items()
+    ]
+    assert TaskState(Outline(id="t"), "plain", rounds=rounds).account == "a caveat\n\nresolved"
 
 
 @pytest.mark.slow
