@@ -20,6 +20,8 @@ from engine.reports.findings import (
 )
 from engine.reports.history import History
 from engine.reports.outlook import outlook_of
+from engine.reports.questions import open_questions
+from engine.reports.rungs import describe_rung, rungs_of
 from engine.reports.selection import FINAL
 from engine.reports.steps import CheckList, gate_details, notes_of
 from engine.reports.waivers import (
@@ -69,6 +71,8 @@ def _parts(history: History, is_local: bool) -> Iterator[str]:
     yield f"**{'But' if status == 'passed' else 'Why'}:** {text(reason)}" if reason else ""
     yield f"**Can it be merged?** {outlook.may_merge}" if is_local and outlook.may_merge else ""
     yield from (f"**Remedy:** {prose(remedy)}" for remedy in outlook.remedies)
+    for name, question in list(open_questions(state).items())[:_MOST_NOTES]:
+        yield f"**The worker of {code(name)} asks**\n\n{quote(question)}"
     yield _facts(state)
     commands = [f"{code(command, 500)}: {purpose}" for command, purpose in outlook.commands]
     yield _listed("Next", commands, _MOST_ROWS) if is_local else ""
@@ -97,6 +101,12 @@ def _parts(history: History, is_local: bool) -> Iterator[str]:
     notes = dict.fromkeys(note for each in gates for note in notes_of(each))
     warnings = [f"⚠️ {text(line)}" for line in (*notes, *other_warnings(state))]
     yield _listed("Worth a look", warnings, _MOST_NOTES)
+    rungs = [
+        f"{code(name)}, rung {use.rung}: {text(describe_rung(use))}"
+        for name, uses in rungs_of(state).items()
+        for use in uses
+    ]
+    yield _listed("The ladder", rungs, _MOST_ROWS)
     yield from _accounts(state)
 
 
