@@ -95,6 +95,7 @@ class Sandbox(abc.ABC):
     # The digest of the image that boxes run in, and the arguments that it is run with. None if
     # they run the host's programs.
     image: str | None = None
+    shared: tuple[str, ...] = ()  # Mounts that every box can write, whatever its policy.
     warnings: tuple[str, ...] = ()  # Where it is weaker, and why a stronger kind was passed over.
 
     def shown(self, policy: Policy) -> list[Path]:

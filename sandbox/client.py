@@ -52,16 +52,19 @@ def portable_code(extra_modules: tuple[str, ...]) -> bytes:
     )
 
 
-def supervisor_settings(policy: Policy) -> dict[str, Any]:
+def supervisor_settings(policy: Policy, *, acknowledges: bool) -> dict[str, Any]:
     # The low bits of a mark count the box's commands.
     mark = (1 << 36 | int.from_bytes(os.urandom(4))) << 24
-    return {"memory": policy.memory, "processes": policy.processes, "mark": mark}
+    limits = {"memory": policy.memory, "processes": policy.processes}
+    return {**limits, "mark": mark, "acknowledges": acknowledges}
 
 
 class SupervisorClient:
     def __init__(self, launch: SupervisorLaunch, policy: Policy) -> None:
         code = _bytecode(launch.modules)
-        self._greeting = code + channel.frame({**launch.settings, **supervisor_settings(policy)})
+        common = supervisor_settings(policy, acknowledges=launch.acknowledges)
+        self._greeting = code + channel.frame({**launch.settings, **common})
+        self._acknowledges = launch.acknowledges
         self._sending = trio.Lock()
         with contextlib.ExitStack() as theirs:
             for descriptor in launch.descriptors:
@@ -103,6 +106,9 @@ class SupervisorClient:
                 with theirs:
                     attached = channel.attach([theirs.fileno(), *descriptors])
                     await self._control.sendmsg([b"!"], attached)
+                    if self._acknowledges:
+                        with trio.move_on_after(_STOP_SECONDS, shield=True):
+                            await self._control.recv(1)
                 await _send_all(connection, channel.frame((verb, arguments)))
         except BaseException as error:
             connection.close()

@@ -22,6 +22,7 @@ class SupervisorLaunch:
     # Inherited by the process, and closed here once it has started.
     descriptors: tuple[int, ...] = ()
     is_relayed: bool = False  # The process is not the supervisor, but passes requests on to it.
+    acknowledges: bool = False  # See `sandbox.inside.channel`.
 
 
 @attrs.frozen
@@ -58,6 +59,7 @@ class Unconfined(WithoutMounts):
             argv=[interpreter()],
             settings={"kind": "none", "psutil": psutil_folder},
             modules=() if self.portable else ("kernel",),
+            acknowledges=self.portable,
         )
 
 

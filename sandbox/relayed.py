@@ -1,5 +1,6 @@
 """The engine's end of a supervisor that it reaches through a relay."""
 
+import contextlib
 import errno
 import socket
 from typing import Any
@@ -58,6 +59,8 @@ class _RelayedListener(trio.socket.SocketType):
 
     async def accept(self) -> tuple[trio.socket.SocketType, tuple[str, int]]:
         data, ancillary, _, _ = await self._connections.recvmsg(1, channel.ANCILLARY_SIZE)
+        with trio.CancelScope(shield=True), contextlib.suppress(OSError, trio.ClosedResourceError):
+            await self._connections.send(data)  # The acknowledgement.
         for descriptor in channel.detach(ancillary):
             return trio.socket.socket(fileno=descriptor), self._address
         if data:

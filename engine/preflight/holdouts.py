@@ -36,6 +36,12 @@ def ensure_can_hold_out(mission: Mission, sandbox: Sandbox, *, is_remote: bool) 
     if keys and is_remote:
         message = "hidden files do not travel with --on; run this mission here"
         raise MissionError([mission.fault(keys, message)])
+    if keys and sandbox.shared:
+        message = (
+            f"every container can write {sandbox.shared[0]}, so hidden files could leave by it; "
+            "make it read-only in `sandbox.container_args`, or use `sandbox.write`"
+        )
+        raise MissionError([mission.fault(keys, message)])
     if keys and not (sandbox.confines and sandbox.private_network):
         why = "shares this machine's network here" if sandbox.confines else "confines nothing"
         message = (

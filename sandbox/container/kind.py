@@ -1,7 +1,6 @@
 """The sandbox whose boxes are containers, and its trial on this machine."""
 
 import os
-import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,16 +8,15 @@ from pathlib import Path
 import attrs
 
 from sandbox import view
+from sandbox.container.arguments import networks_in, paths_in, writable_mounts_in
 from sandbox.container.image import REPORT_COMMAND, Contents, parse_contents
-from sandbox.container.launcher import ContainerLauncher, User, networks_in
+from sandbox.container.launcher import ContainerLauncher, User
 from sandbox.container.runtime import find_runtime
 from sandbox.environment import base_environment
 from sandbox.launch import Places
 from sandbox.local import LocalSandbox, verified
 from sandbox.policy import Container, Policy, SandboxError
 from sandbox.toolchains import Needs
-
-_HOST_PATH = re.compile(r"(?:^|^-v|=)(/[^:,]*)")
 
 
 @attrs.frozen(kw_only=True)
@@ -27,11 +25,7 @@ class ContainerSandbox(LocalSandbox):
     contents: Contents = attrs.field(repr=False, eq=False)
 
     def shown(self, policy: Policy) -> list[Path]:
-        """Any path in the mission's own arguments may be a mount."""
-        named = [
-            Path(path) for word in self.container.arguments for path in _HOST_PATH.findall(word)
-        ]
-        return [*policy.read, *policy.write, *named]
+        return [*policy.read, *policy.write, *paths_in(self.container.arguments)]
 
     def find_program(self, name: str) -> Path | None:
         found = name if name.startswith("/") else self.contents.programs.get(name)
@@ -71,6 +65,7 @@ async def try_container(container: Container, environ: Mapping[str, str]) -> Con
             mounts=True,
             private_network=True,
             image=shlex.join([image, *container.arguments]),
+            shared=tuple(writable_mounts_in(container.arguments)),
             warnings=contents.warnings,
             launcher=launcher,
             needs=Needs(environ),

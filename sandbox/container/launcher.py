@@ -12,6 +12,7 @@ import attrs
 
 from sandbox import mounts
 from sandbox.client import BOOTSTRAP, portable_code, supervisor_settings
+from sandbox.container.arguments import networks_in
 from sandbox.container.runtime import Runtime
 from sandbox.inside import channel
 from sandbox.launch import Places, SupervisorLaunch, interpreter
@@ -61,6 +62,7 @@ class ContainerLauncher:
         options = [f"--name={name}", *_limits(policy), *itertools.starmap(_mount, binds.items())]
         code = portable_code(("kernel", "relay"))
         python = ["python3", "-I", "-S", "-B", "-c", BOOTSTRAP, "0", str(len(code))]
+        inside = supervisor_settings(policy, acknowledges=True)
         program = str(self.runtime.program)
         return SupervisorLaunch(
             argv=[interpreter()],
@@ -69,11 +71,11 @@ class ContainerLauncher:
                 "run": [program, *self.run_arguments(options, python)],
                 "remove": [program, "rm", "--force", "--volumes", name],
                 "env": self.runtime.settings,
-                "greeting": code
-                + channel.frame({**supervisor_settings(policy), "kind": "container"}),
+                "greeting": code + channel.frame({**inside, "kind": "container"}),
             },
             modules=("relay", "attendant"),
             is_relayed=True,
+            acknowledges=True,
         )
 
     def run_arguments(self, options: Sequence[str], command: Sequence[str]) -> list[str]:
@@ -89,12 +91,6 @@ class ContainerLauncher:
             self.image,
             *command[1:],
         ]
-
-
-def networks_in(arguments: Sequence[str]) -> list[str]:
-    """The values of the arguments that choose a network."""
-    words = [word for argument in arguments for word in argument.split("=", 1)]
-    return [value for flag, value in itertools.pairwise(words) if flag in ("--network", "--net")]
 
 
 def _limits(policy: Policy) -> Iterator[str]:

@@ -3,6 +3,9 @@
 A request is one byte on the control socket, with descriptors. The first of them is a socket of
 the request's own, its *connection*, which carries the request's body and then the replies. So
 nothing is multiplexed, and hanging up a connection cancels its request.
+
+macOS may shut a socket down that exists only in a message. So where macOS may be at one end, the
+receiver *acknowledges* descriptors, with a byte or by hanging up. The sender holds them until then.
 """
 
 import _socket

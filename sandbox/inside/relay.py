@@ -63,19 +63,30 @@ class SocketLink(Link):
     def __init__(self, sock: _socket.socket) -> None:
         super().__init__(sock.fileno(), reads=True, writes=True)
         self.socket = sock
+        self._unacknowledged: deque[list[int]] = deque()
 
     def read(self) -> tuple[bytes, list[int]]:
         data, ancillary, _, _ = self.socket.recvmsg(_CHUNK, channel.ANCILLARY_SIZE, _RECEIVING)
+        self._release(len(data) or len(self._unacknowledged))
         return data, channel.detach(ancillary)
 
     def write(self, data: bytes, descriptors: list[int]) -> int:
-        return self.socket.sendmsg([data], channel.attach(descriptors))
+        """Once it has written anything, it owns the descriptors."""
+        written = self.socket.sendmsg([data], channel.attach(descriptors))
+        if descriptors:
+            self._unacknowledged.append(descriptors)
+        return written
 
     def end(self) -> None:
         self.socket.shutdown(_socket.SHUT_WR)
 
     def close(self) -> None:
+        self._release(len(self._unacknowledged))
         self.socket.close()
+
+    def _release(self, messages: int) -> None:
+        for _ in range(min(messages, len(self._unacknowledged))):
+            _close_all(self._unacknowledged.popleft())
 
 
 class ListenerLink(SocketLink):
@@ -90,6 +101,9 @@ class ListenerLink(SocketLink):
             time.sleep(0.001)  # It may be out of descriptors, for now.
             raise BlockingIOError from None
         return b"!", [descriptor]
+
+    def write(self, data: bytes, descriptors: list[int]) -> int:
+        return len(data)  # Acknowledgements, which were meant for the other relay.
 
     def end(self) -> None:
         self.socket.shutdown(_socket.SHUT_RDWR)  # It becomes readable, and is then closed.
@@ -250,7 +264,6 @@ class Relay:
                     link.end()
                     return
                 written = link.write(data, descriptors)
-                _close_all(descriptors)
                 link.unwritten.popleft()
                 if written < len(data):
                     link.unwritten.appendleft((data[written:], []))

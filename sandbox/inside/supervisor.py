@@ -40,6 +40,7 @@ class Supervisor:
         self._control = control
         self._table = table
         self._announce = announce
+        self._acknowledges: bool = settings["acknowledges"]
         self._last_mark: int = settings["mark"]
         self._most_memory: int | None = settings["memory"]
         self._most_processes: int | None = settings["processes"]
@@ -83,6 +84,8 @@ class Supervisor:
         if not data:
             self._serving = False
             return
+        if self._acknowledges:
+            _say(self._control.fileno(), b"!")
         first, *descriptors = channel.detach(ancillary)
         connection = _socket.socket(fileno=first)
         connection.setblocking(True)
@@ -227,6 +230,8 @@ class Supervisor:
                 if self._announce:
                     self._announce(lent)
             connection.sendmsg([b"%d" % lent.getsockname()[1]], channel.attach([lent.fileno()]))
+            if self._acknowledges:
+                connection.recv(1)
         except OSError as error:
             _say(connection.fileno(), str(error.strerror).encode())
         finally:

@@ -24,6 +24,13 @@ class Add(unittest.TestCase):
 """
 FETCH = "python3 -c 'import sys, urllib.request as r; r.urlretrieve(*sys.argv[1:])'"
 SERVICE = "http://127.0.0.1:8000/ /dev/null"
+# The libraries that choose their own system calls by the platform are loaded first.
+AS_ON_MACOS = """
+import os, sys
+del os.pidfd_open, os.listxattr, os.getxattr, os.O_PATH, os.sched_getaffinity
+import psutil, shutil, trio, urllib.request
+sys.platform = "darwin"
+"""
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
@@ -82,8 +89,9 @@ def test_every_form_of_agent_works_in_the_image(project, server, program):
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
-def test_a_command_and_the_built_in_agent_each_do_a_task(project, server, program):
+def test_a_command_and_the_built_in_agent_work_without_linuxs_own_calls(project, server, program):
     project.env |= container_variables(program)
+    project.prelude = AS_ON_MACOS
     server.queue("worker", call("run", command="echo $MADE_BY > loop.txt"), "Done.")
     tasks = [
         {"id": "plain", "worker": command("echo $MADE_BY > plain.txt")},
@@ -104,15 +112,18 @@ def test_another_machine_runs_the_image_too(project):
     assert project.git("show", f"{ran.branch}:by") == "image\n"
 
 
-def test_what_the_image_lacks_is_exit_2_with_the_line_to_add(project):
+def test_what_cannot_work_is_exit_2_with_the_remedy(project):
     project.env |= {**container_variables("podman"), "ANTHROPIC_API_KEY": KEY}
-    for worker, arguments, line in (
-        (command(MEND), ["--env", "PATH=/opt/bin"], "install -y python3 git"),
-        ({"backend": "claude"}, [], "RUN npm install -g @anthropic-ai/claude-code"),
+    write(project.root / "hidden/test_hidden.py", TEST)
+    held_out = {"checks": [{"run": "true", "holdout": "hidden"}]}
+    for keys, arguments, remedy in (
+        ({}, ["--env", "PATH=/opt/bin"], "install -y python3 git"),
+        ({"roles": {"worker": {"backend": "claude"}}}, [], "RUN npm install -g @anthropic-ai"),
+        (held_out, ["--volume", "cache:/cache"], "read-only"),
     ):
         sandbox = {"image": IMAGE, "container_args": arguments}
-        ran = project.engine("check", project.mission(roles={"worker": worker}, sandbox=sandbox))
-        assert (ran.code, line in " ".join(ran.stderr.split())) == (2, True), ran
+        ran = project.engine("check", project.mission(MEND, sandbox=sandbox, **keys))
+        assert (ran.code, remedy in " ".join(ran.stderr.split())) == (2, True), ran
 
 
 def test_a_daemon_that_does_not_answer_is_exit_2(project):

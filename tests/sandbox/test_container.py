@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from missions import MissionError, load_mission
 from sandbox import Container, Policy, SandboxError, choose_sandbox
+from sandbox.container.arguments import writable_mounts_in
 from sandbox.container.image import parse_contents
 from sandbox.container.runtime import find_runtime
 from sandbox.inside.relay import Relay
@@ -47,6 +48,7 @@ def test_a_relayed_pipe_delivers_every_byte_past_a_stalled_one(sizes, outwards):
             socket.send_fds(engine, [b"!"], [theirs.fileno(), sent])
         os.close(sent)
         held, arrived = socket.recv_fds(supervisor, 1, 2)[1]
+        supervisor.send(b"!")
         connections.extend([connection, socket.socket(fileno=held)])
         readable, writable = (kept, arrived) if outwards else (arrived, kept)
         return os.fdopen(readable, "rb"), os.fdopen(writable, "wb", buffering=0)
@@ -120,6 +122,22 @@ def test_keys_that_cannot_hold_are_refused(settings, tmp_path):
     text = f"goal: Go.\nchecks: [make]\nsandbox: {settings}\n"
     with pytest.raises(MissionError, match="`image`"):
         load_mission(write(tmp_path / "mission.yaml", text))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_shared"),
+    [
+        ("-v /a:/b", True),
+        ("-v/a:/b:z", True),
+        ("--volume=cache:/root", True),
+        ("--mount type=bind,src=/a,dst=/b,ro=false", True),
+        ("--volumes-from other", True),
+        ("-v /a:/b:ro,z --mount=type=bind,src=/a,dst=/b,readonly", False),
+        ("-v /scratch --mount type=tmpfs,dst=/b --cpus 2", False),
+    ],
+)
+def test_a_mount_that_containers_would_share_is_noticed(arguments, is_shared):
+    assert bool(writable_mounts_in(arguments.split())) == is_shared
 
 
 @pytest.mark.parametrize("arguments", [("--network=host",), ("--net", "bridge")])

@@ -4,6 +4,7 @@ import importlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -22,7 +23,8 @@ from tests.sandbox.forms import (
     user_environ,
     write,
 )
-from tests.support.parts import need_program
+from tests.support.containers import IMAGE, container_variables, podman_service, podman_settings
+from tests.support.parts import need_part, need_program
 
 OWN = ["own file", "own tcp", "own unix", "own abstract", "own listener"]
 ORDINARY_ID = 54321
@@ -53,13 +55,17 @@ def python_for_anyone():
     pytest.skip("no Python 3.11 that an ordinary user can run")
 
 
-def run_trial(library, user, kind, *options):
+def run_trial(library, user, kind, *options, launcher=(), variables=()):
+    """`launcher` is a command that becomes the ordinary user."""
     with tempfile.TemporaryDirectory() as folder:
         environ = user_environ(Path(folder, "home"), MADE_UP_KEY="made-up-secret")
+        environ.update(variables)
         start, identity = [PYTHON], {}
         if user == "ordinary" and os.geteuid() == 0:
             start = [python_for_anyone()]
             identity = {"user": ORDINARY_ID, "group": ORDINARY_ID, "extra_groups": []}
+            if launcher:
+                start, identity = [*launcher, *start], {}
             for path in (folder, environ["HOME"]):
                 os.chown(path, ORDINARY_ID, ORDINARY_ID)
         elif user == "root" and os.geteuid() != 0:
@@ -77,6 +83,64 @@ async def test_only_its_own_things_are_in_reach(library, user, setting):
     await sandbox_of(setting.replace(" container", "-shared"))
     result = run_trial(library, user, *setting.split())
     assert result == {"worked": OWN, "private_network": "container" not in setting}
+
+
+def as_a_known_user(folder):
+    """A command that becomes the ordinary user, who has a name and ids to spare only below it."""
+    write(
+        folder / "passwd", f"root:x:0:0::/root:\ntester:x:{ORDINARY_ID}:{ORDINARY_ID}::{folder}:\n"
+    )
+    write(folder / "group", f"root:x:0:\ntester:x:{ORDINARY_ID}:\n")
+    write(folder / "ids", "tester:300000:65536\n")
+    script = f"""set -e
+    for file in passwd group; do mount --bind {folder}/$file /etc/$file; done
+    for file in subuid subgid; do mount --bind {folder}/ids /etc/$file; done
+    exec setpriv --reuid={ORDINARY_ID} --regid={ORDINARY_ID} --clear-groups "$@"
+    """
+    return ["unshare", "--mount", "sh", "-c", script, "sh"]
+
+
+@pytest.mark.slow
+def test_a_user_owns_what_containers_make_with_and_without_root(library):
+    """Each of the three takes another of the ways to become the user."""
+    need_program("newuidmap")
+    container_variables("docker")  # It skips if a part is missing.
+    expected = {"worked": OWN, "private_network": True, "uid": ORDINARY_ID}
+
+    def trial_through(program, settings, launcher=()):
+        variables = {**settings, "IMAGE": IMAGE, "ENGINE_CONTAINER": str(need_program(program))}
+        return run_trial(library, "ordinary", "container", launcher=launcher, variables=variables)
+
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        folder = Path(name)
+        os.chown(folder, ORDINARY_ID, ORDINARY_ID)
+        with podman_service(settings := podman_settings(folder, need_part("image/store"))):
+            os.chown(folder / "socket", ORDINARY_ID, ORDINARY_ID)
+            assert trial_through("docker", settings) == expected
+
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        folder = Path(name)
+        os.chown(folder, ORDINARY_ID, ORDINARY_ID)
+        settings = {**podman_settings(folder), "XDG_RUNTIME_DIR": name}
+        own, launcher = {**settings, "HOME": name}, as_a_known_user(folder)
+        try:
+            with need_part("image/image.tar").open("rb") as image:
+                argv = [
+                    *launcher,
+                    "podman",
+                    "import",
+                    "--change=ENV PATH=/usr/bin:/bin",
+                    "-",
+                    IMAGE,
+                ]
+                env = {**own, "PATH": "/usr/bin:/bin"}
+                subprocess.run(argv, stdin=image, env=env, cwd="/", check=True)
+            assert trial_through("podman", settings, launcher) == expected
+            with podman_service(own, launcher):
+                assert trial_through("docker", settings) == expected | {"uid": 0}
+        finally:
+            for file in folder.glob("*/**/pause.pid"):  # It holds Podman's user namespace.
+                os.kill(int(file.read_text()), signal.SIGKILL)
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """Plays the engine for `test_isolation`, as whichever user starts it, and prints what got through.
 
 Arguments: the kind, a folder to work in, and optionally "container", which first bars the system
-calls that a container's default profile bars.
+calls that a container's default profile bars. The variable IMAGE names the kind's image, if any.
 """
 
 import errno
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import trio
 
-from sandbox import Policy, choose_sandbox
+from sandbox import Container, Policy, choose_sandbox
 from sandbox.inside import kernel, seccomp
 
 WORKER = """
@@ -110,22 +110,25 @@ async def main(kind, folder):
     unix = server(socket.AF_UNIX, socket.SOCK_STREAM, str(outside / "socket"))
     abstract = server(socket.AF_UNIX, socket.SOCK_STREAM, f"\0{folder}")
 
-    sandbox = await choose_sandbox(kind)
+    image = os.environ.get("IMAGE")
+    sandbox = await choose_sandbox(kind, container=Container(image) if image else None)
     async with sandbox.open(Policy(workspace=workspace)) as box:
         own = await box.listen()
         ports = [sock.getsockname()[1] for sock in (tcp, udp, own.socket)]
         arguments = [home, outside, os.getpid(), *ports[:2], unix.getsockname(), folder, ports[2]]
-        python = os.path.realpath(sys.executable)
+        python = "python3" if image else os.path.realpath(sys.executable)
         done = await box.run([python, "-I", "-c", WORKER, *map(str, arguments)], timeout=60)
+        inside = {"uid": int((await box.run(["id", "-u"])).stdout)} if image else {}
     abstract.close()
     assert done.exit_code == 0, done
+    assert (workspace / "own").stat().st_uid == os.geteuid()
     worked = json.loads(done.stdout)
     try:
         udp.recv(1)
         worked.append("udp")
     except BlockingIOError:
         pass
-    print(json.dumps({"worked": worked, "private_network": sandbox.private_network}))
+    print(json.dumps({"worked": worked, "private_network": sandbox.private_network, **inside}))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Podman with a store of this test process's own, and a socket on which `docker` can reach it."""
 
 import atexit
+import contextlib
 import functools
 import os
 import subprocess
@@ -23,6 +24,7 @@ def podman_settings(folder, images=None):
         [storage]
         driver = "overlay"
         graphroot = "{folder}/store"
+        rootless_storage_path = "{folder}/store"
         runroot = "{folder}/run"
         [storage.options]
         additionalimagestores = {[str(images)] if images else []}
@@ -57,19 +59,25 @@ def _settings():
     return podman_settings(folder, need_part("image/store"))
 
 
+@contextlib.contextmanager
+def podman_service(settings, launcher=()):
+    """Serve on the settings' DOCKER_HOST. `launcher` is a command that changes the user."""
+    argv = [*launcher, "setpriv", "--pdeathsig=TERM", "podman", "system", "service", "--time=0"]
+    env = {"PATH": os.environ["PATH"], **settings}
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*argv, settings["DOCKER_HOST"]], env=env, cwd="/", **quiet) as service:
+        try:
+            wait_until(Path(settings["DOCKER_HOST"].removeprefix("unix://")).exists)
+            yield
+        finally:
+            service.terminate()
+
+
 @functools.cache
 def _serve():
-    socket = _settings()["DOCKER_HOST"]
-    service = subprocess.Popen(
-        ["setpriv", "--pdeathsig=TERM", "podman", "system", "service", "--time=0", socket],
-        env={"PATH": os.environ["PATH"], **_settings()},
-        cwd="/",
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    atexit.register(service.wait)
-    atexit.register(service.terminate)
-    wait_until(Path(socket.removeprefix("unix://")).exists)
+    stack = contextlib.ExitStack()
+    atexit.register(stack.close)
+    stack.enter_context(podman_service(_settings()))
 
 
 def container_variables(program):
