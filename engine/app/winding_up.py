@@ -22,6 +22,7 @@ from engine.journal.writer import JournalWriter
 from engine.reports.artifacts import write_reports
 from engine.run.stop import Stop
 from engine.workspace.copying import discard
+from engine.workspace.store import Store
 from engine.workspace.workspace import Workspace
 from missions import MissionError
 
@@ -85,14 +86,22 @@ async def _end_run(run: OpenedRun, stop: Stop) -> None:
         await recorder.record(
             Halted(status=failure.status, code=failure.code, reason=failure.reason)
         )
-    if is_done(state) and not await store.changes(state.started.base, state.head):
-        await recorder.record(Warned(text=NOTHING_CHANGED))
+    if is_done(state):
+        await _warn_if_unchanged(state, store, recorder)
     branch = await deliver(state, store, run.prepared.source.origin.repository, recorder)
     await recorder.record(*_endings_of_open_tasks(state))
     ended = _last_event(state, branch, stop.exit_code)
     await run.prepared.archive.seal(await kept_commits(state, store))
     await recorder.record(ended)
     await write_reports(run.folder, state, store, run.context.gateway.mask)
+
+
+async def _warn_if_unchanged(state: RunState, store: Store, recorder: Recorder) -> None:
+    parent = state.started.parent
+    if not await store.changes(state.started.base, state.head):
+        await recorder.record(Warned(text=NOTHING_CHANGED))
+    elif parent and parent.text and not await store.changes(parent.head, state.head):
+        await recorder.record(Warned(text="The revision's worker changed nothing."))
 
 
 def _endings_of_open_tasks(state: RunState) -> list[TaskEnded]:

@@ -50,7 +50,7 @@ async def merge_in(store: Store, start: Start, commit: str, message: str) -> Sta
     return Start(head, draft, has_conflicts or start.has_conflicts)
 
 
-async def move_work(store: Store, work: Work, head: str, message: str) -> Work:
+async def move_work(store: Store, work: Work, head: str, message: str = _DRAFT) -> Work:
     """Return the same change as a new commit on the head."""
     if work.onto == head:
         return await _laid_on(store, head, work, Rebased(work.commit), message)
@@ -60,7 +60,8 @@ async def move_work(store: Store, work: Work, head: str, message: str) -> Work:
 
 async def _laid_on(store: Store, head: str, work: Work, moved: Rebased, message: str) -> Work:
     advice = [_CONFLICTED, moved.feedback] if moved.feedback else []
-    return Work(
+    return attrs.evolve(
+        work,
         onto=head,
         commit=await store.commit(moved.commit, head, message),
         finished=work.finished and not moved.feedback,

@@ -5,16 +5,17 @@ from typing import Any
 
 import attrs
 
+from engine.errors import Refusal
 from engine.jobs.start import Start, commits_since, ensure_no_secret, merge_in, move_work
-from engine.journal.codec import masked
-from engine.journal.parent import MergedTask, Parent, Work
+from engine.journal.parent import MergedTask, Parent, StandingFailure, Work
 from engine.journal.rulings import Grant
-from engine.journal.state import CONFLICTS, RunState, TaskState
+from engine.journal.state import CONFLICTS, Round, RunState, TaskState
 from engine.preflight.prepare import Prepared
-from engine.revision.parent_run import ParentRun
+from engine.revision.parent_run import ParentRun, take_waiting_messages
 from engine.revision.request import Request
 from engine.revision.standing import standing_failures
-from engine.text import Mask, counted, listing, one_line
+from engine.text import counted, listing, one_line
+from engine.workspace.origin import take_in_dependents
 from engine.workspace.store import Store
 from missions import Mission
 from workers import Gateway
@@ -27,11 +28,13 @@ async def inherit(
 ) -> tuple[Parent, list[str]]:
     """Merge what there is to merge, and return what the revision starts with, and warnings."""
     state, store, mask = parent.state, prepared.workspace.store, gateway.mask
+    take_waiting_messages(parent, mask)
     old, new = parent.source.mission, prepared.mission
     mission_changed = prepared.source.digest != state.started.launch.digest
 
     tips = await _branch_tips(parent)
     newer = [*filter(None, tips.values()), *request.commits]
+    warnings = await _fetch_all(parent, newer, store)
     commits = await commits_since(store, newer, [state.head, prepared.base.commit])
     await ensure_no_secret(store, commits, gateway.secrets)
     start = await _parents_start(state, store, mission_changed=mission_changed)
@@ -43,11 +46,14 @@ async def inherit(
 
     text = mask(request.text.strip())
     texts = (text,) if text else ()
-    if start.draft and texts:  # No worker has read the text yet.
-        start = attrs.evolve(start, draft=attrs.evolve(start.draft, finished=False))
     plan = _plan(state, old, new)
     is_planned_anew = plan is None and prepared.roles.planner is not None  # Its ids mean new tasks.
     work = {} if is_planned_anew else await _work(state, store, mission_changed=mission_changed)
+    draft, standing = start.draft, await standing_failures(parent, prepared, mask)
+    if text:  # It adds to the goal. So a worker reads it first, and the judges then rule afresh.
+        draft = draft and attrs.evolve(draft, finished=False)
+        work = {name: await _sent_back(each, name, standing, store) for name, each in work.items()}
+        standing = ()
     inherited = Parent(
         run=state.id,
         commit=state.head,
@@ -65,13 +71,13 @@ async def inherit(
         items=_items(state, old, new, has_plan=plan is not None),
         merged={} if is_planned_anew else _merged(state),
         work=work,
-        draft=start.draft,
+        draft=draft,
         has_conflicts=start.has_conflicts,
-        said=_said(state, mask),
+        said=_said(state),
         grants=_grants(state, new),
-        standing=await standing_failures(parent, prepared, mask),
+        standing=standing,
     )
-    return inherited, list(_warnings(parent, request, prepared, commits))
+    return inherited, [*warnings, *_warnings(parent, request, prepared, commits)]
 
 
 async def _branch_tips(parent: ParentRun) -> dict[str, str | None]:
@@ -84,6 +90,22 @@ async def _branch_tips(parent: ParentRun) -> dict[str, str | None]:
     if repository is None:
         return {}
     return {name: await repository.resolve(f"refs/heads/{name}") for name in names if name}
+
+
+async def _fetch_all(parent: ParentRun, newer: Sequence[str], store: Store) -> list[str]:
+    """See that the store has the files of every commit to merge, and return warnings."""
+    state, origin = parent.state, parent.source.origin
+    if not await store.has(state.head):
+        raise Refusal(
+            f"The commit {state.head[:12]} is in neither {parent.folder.path} nor the repository. "
+            "Copy the run's whole folder."
+        )
+    warnings: list[str] = []
+    for commit in dict.fromkeys([state.started.base, *newer]):
+        await origin.fetch_files(store, commit)
+    for commit in newer:
+        await take_in_dependents(origin.top, store, commit, warnings.append)
+    return warnings
 
 
 async def _parents_start(state: RunState, store: Store, *, mission_changed: bool) -> Start:
@@ -103,7 +125,7 @@ async def _parents_start(state: RunState, store: Store, *, mission_changed: bool
     if state.open_revisions and holder is not None and holder is not state.repair:
         draft = attrs.evolve(draft, finished=False)  # Its worker was not given the text to do.
     if draft.onto != state.head:
-        draft = await move_work(store, draft, state.head, "Work that has yet to pass")
+        draft = await move_work(store, draft, state.head)
     return Start(state.head, draft, has_conflicts)
 
 
@@ -135,9 +157,27 @@ async def _last_work(task: TaskState, store: Store, *, mission_changed: bool) ->
         onto=last.onto,
         commit=commit,
         finished=(tree in handed_in or may_be_done) and not last.unresolved,
-        feedback=task.feedback or (task.reason if last.ended else _NOT_HANDED_IN),
+        feedback=_feedback(task, last),
         conflicts=last.unresolved,
     )
+
+
+def _feedback(task: TaskState, last: Round) -> str:
+    """Return why the work was not accepted, and what its worker asked."""
+    parts = [task.feedback or (task.reason if last.ended else _NOT_HANDED_IN)]
+    for question in task.questions:
+        answer = task.answer_to(question) or "None was given, unless a revision has it."
+        parts.append(f"You wrote: {question.text}\nThe answer: {answer}")
+    return "\n\n".join(parts)
+
+
+async def _sent_back(
+    work: Work, task: str, standing: Sequence[StandingFailure], store: Store
+) -> Work:
+    """Return the work as unfinished, if a fail or a rejection stands for it."""
+    tree = await store.tree_of(work.commit)
+    reasons = [each.feedback for each in standing if (each.task, each.tree) == (task, tree)]
+    return attrs.evolve(work, finished=False, feedback="\n\n".join(reasons)) if reasons else work
 
 
 def _listed_tasks(state: RunState) -> list[TaskState]:
@@ -185,11 +225,11 @@ def _accounts(state: RunState) -> tuple[str, ...]:
     return (*own, *(state.started.parent.accounts if state.started.parent else ()))
 
 
-def _said(state: RunState, mask: Mask) -> dict[str, tuple[str, ...]]:
+def _said(state: RunState) -> dict[str, tuple[str, ...]]:
     said = dict(state.started.parent.said) if state.started.parent else {}
     for task in state.tasks.values():
         if task.said:
-            said[task.id] = tuple(masked(task.said, mask))
+            said[task.id] = tuple(task.said)
     return said
 
 

@@ -1,5 +1,6 @@
 """Reads the run that a revision goes on from. Nothing in its folder is written."""
 
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -23,7 +24,9 @@ from engine.preflight.source import (
     parse,
 )
 from engine.revision.request import Request
+from engine.text import Mask
 from engine.workspace.origin import Base
+from engine.workspace.repository import Repository
 
 
 @attrs.frozen
@@ -45,22 +48,22 @@ async def read_parent(folder: RunFolder, request: Request) -> ParentRun:
             f"{folder.path} is a review, which has no work of its own to revise. Commit your "
             "changes, and run `engine review` again."
         )
-    _take_waiting_messages(folder, state)
     source = await _own_source(folder, state, request)
     copies = {path: source.locate(folder, path) for path in named_files(source.mission)}
     files = {path: copy.read_bytes() for path, copy in copies.items() if copy != path}
     return ParentRun(folder, state, attrs.evolve(source, files=files))
 
 
-def _take_waiting_messages(folder: RunFolder, state: RunState) -> None:
-    """What a person said after the run had ended counts too, and stays in its inbox."""
-    for waiting in waiting_messages(folder):
+def take_waiting_messages(parent: ParentRun, mask: Mask) -> None:
+    """Add to the state what a person said after the run had ended. It stays in the inbox."""
+    state = parent.state
+    for waiting in waiting_messages(parent.folder):
         message, text = waiting.message, waiting.text()
         if message is None or message.id in state.messages:
             continue
         if text is not None or message.kind != "say":
             with suppress(IllegalEvent):
-                fold(state, attrs.evolve(message, text=text or ""), time.time())
+                fold(state, attrs.evolve(message, text=mask(text or "")), time.time())
 
 
 async def _own_source(folder: RunFolder, state: RunState, request: Request) -> MissionSource:
@@ -113,6 +116,19 @@ async def choose_base(parent: ParentRun, ref: str | None) -> Base:
     commit = await origin.repository.resolve(ref)
     if commit is None:
         raise Refusal(f"'{ref}' is not a commit of {origin.top}. Fetch it, or name another.")
+    if await _is_own_branch(origin.repository, ref, parent.state):
+        raise Refusal(
+            f"{ref} is the run's own branch, and as the base its commits would escape the gate. "
+            "A revision takes that branch's newer commits in by itself, and --pr the remote's."
+        )
     if base.origin and await origin.repository.merge_base(base.origin, commit) == commit:
         return base
     return Base(commit, commit)
+
+
+async def _is_own_branch(repository: Repository, ref: str, state: RunState) -> bool:
+    earlier = state.started.parent
+    own = {state.chain_branch, state.branch, *(earlier.tips if earlier else ())}
+    naming = ("rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", ref)
+    found = re.fullmatch(r"refs/(?:heads|remotes/[^/]+)/(.+)", await repository.git.line(*naming))
+    return found is not None and found[1] in own

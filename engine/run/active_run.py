@@ -134,6 +134,7 @@ class ActiveRun:
             tests=(only and only.tests) or mission.tests,
             criteria=(*mission_criteria(mission), *self._criteria_of_tasks()),
             messages=tuple(text for task in self.state.tasks.values() for text in task.said),
+            paths=only.paths if only else (),
             has_next_attempt=not unmerged,
             accepted=dict(self.accepted),
             freed=dict(self.freed),
@@ -144,15 +145,14 @@ class ActiveRun:
 
     def _criteria_of_tasks(self) -> tuple[Criterion, ...]:
         """Return the only task's, or those that a changed mission gave to tasks already merged."""
-        mission, parent = self.context.mission, self.state.started.parent
+        mission = self.context.mission
         if self.only_task:
             return task_criteria(mission, self.only_task)
         unjudged = [
             text
-            for name, merged in (parent.merged.items() if parent else ())
-            if name in self.tasks
-            for text in self.tasks[name].criteria
-            if text not in merged.criteria
+            for task in self.state.tasks.values()
+            for text in self.tasks[task.id].criteria
+            if task.earlier_merge and text not in task.earlier_merge.criteria
         ]
         return task_criteria(mission, Task(id=MAIN, criteria=tuple(dict.fromkeys(unjudged))))
 

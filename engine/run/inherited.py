@@ -77,13 +77,11 @@ async def _take_over(run: ActiveRun, task: Task, work: Work) -> None:
 
 async def accept_inherited_tests(run: ActiveRun) -> None:
     """Note what earlier runs' tasks made of the files that this mission still lets them change."""
-    parent, mission = run.state.started.parent, run.context.mission
+    mission = run.context.mission
     by_mission = TestFiles(mission.tests)
-    for name, merged in parent.merged.items() if parent else ():
-        if name not in run.tasks:
-            continue
-        tests = run.tasks[name].tests or mission.tests
-        if not (tests.may_change or merged.freed):
+    for task in run.state.merged_tasks:
+        merged, tests = task.earlier_merge, run.tasks[task.id].tests or mission.tests
+        if merged is None or not (tests.may_change or merged.freed):
             continue
         by_task = TestFiles(tests)
         for path, entry in (await _written(run.store, merged, run.context.base)).items():

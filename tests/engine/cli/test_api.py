@@ -52,6 +52,8 @@ def test_a_run_is_followed_approved_resumed_and_read(project, capfd):
     assert heard == list(run.events()) == list(engine.open_run().events(follow=True))
     assert [(v["task"], v["verdict"]) for v in run.verdicts()] == [("mend", "pass")]
     assert run.patch() == (run.folder / "change.patch").read_bytes()
+    revised = engine.revise_run(run.folder).result()
+    assert (revised["status"], revised["parent"]) == ("passed", run.result()["run"])
     assert capfd.readouterr() == ("", "")
 
 

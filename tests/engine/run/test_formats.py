@@ -35,6 +35,16 @@ def test_a_sample_is_read_and_resumed(project, version):
     assert "+++ b/second" in (project.out / "change.patch").read_text()
 
 
+@pytest.mark.slow
+def test_a_sample_is_revised(project):
+    parent = shutil.copytree(SAMPLES / "format-1", project.root / "sample")
+    (project.root / "folder").mkdir()
+    flags = ("--repo", project.root / "folder", "--out", project.new_out())
+    revised = project.engine("revise", parent, *flags)
+    assert revised.statuses == {"first": "passed", "second": "paused"}, revised
+    assert "worker" not in [event["role"] for event in revised.events("session.started")]
+
+
 def test_a_later_format_and_a_damaged_line_are_refused_by_name(project):
     folder = shutil.copytree(SAMPLES / "format-1", project.root / "sample")
     journal = (folder / "events.jsonl").read_text()

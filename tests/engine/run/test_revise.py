@@ -143,6 +143,22 @@ def test_a_fail_stands_for_its_tree_until_the_judge_changes(project):
     assert (sessions(third, "worker"), sessions(third, "validator")) == ([], ["main"])
 
 
+def test_a_tasks_own_leave_to_edit_a_test_does_not_hide_what_main_adds_to_it(project):
+    old = "grep -q 'a - b' calc.py || exit 1\n" + "#\n" * 5
+    project.commit({"tests/test.sh": old})
+    worker = f"[ $ENGINE_TASK = a ] && {MEND} tests/test.sh; touch $ENGINE_TASK"
+    tasks = [{"id": "a", "tests": {"may_change": True}}, {"id": "b"}]
+    first = project.run(worker, checks=["sh tests/test.sh"], tasks=tasks, limits={"attempts": 1})
+    project.commit({"tests/test.sh": f"{old}test -f README\n", "README": ""})
+    second = revise(project, first, "--merge", "main")
+    assert (second.code, sessions(second, "worker")) == (0, []), second
+
+    as_task_left_it = project.git("show", f"{first.result['head']}:tests/test.sh")
+    push(project, first.branch, {"tests/test.sh": as_task_left_it, "README": None})
+    third = revise(project, second)
+    assert (third.code, third.result["final"]["code"]) == (1, "old_tests_failed"), third
+
+
 def test_a_rejection_that_no_engine_has_read_goes_to_a_worker(project):
     worker = f"{MEND}; grep -o second-wish > wishes; true"
     first = project.run(worker, tasks=[{"id": "main", "approve": True}])
@@ -215,6 +231,7 @@ def test_bad_requests_are_refused_and_leave_nothing(project):
         return ran.stderr
 
     assert "no-such-ref" in refused("--merge", "no-such-ref")
+    assert "own branch" in refused("--merge", first.branch)
     assert "`base`" in refused("--mission", project.mission(MEND, file=other, base="main~1"))
     assert "`repo`" in refused("--mission", project.mission(MEND, file=other, repo="home"))
     leak = push(project, first.branch, {"notes": "hunter2-hunter2\n"})
