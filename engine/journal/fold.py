@@ -258,7 +258,7 @@ def _inherit(task: TaskState, parent: Parent) -> None:
     """A task that an earlier run merged is not redone. It brings no evidence."""
     task.said = list(parent.said.get(task.id, ()))
     if task.kind == "plain" and (merged := parent.merged.get(task.id)):
-        task.phase, task.status, task.inherited = "merged", "passed", True
+        task.phase, task.status, task.earlier_merge = "merged", "passed", merged
         task.merge_commit = merged.commit
 
 

@@ -28,6 +28,7 @@ from engine.journal.events import (
     WaiversFound,
 )
 from engine.journal.failures import Code, Status, TaskStatus
+from engine.journal.parent import MergedTask
 from engine.journal.rulings import Grant
 from engine.text import one_line, title_of_prompt
 from workers import Usage
@@ -139,11 +140,16 @@ class TaskState:
     grants: dict[str, Grant] = attrs.Factory(dict)  # by pin, from its rounds that were released
     merge_commit: str | None = None  # its commit in the delivery
     merge_number: int | None = None  # which merge took it there, from 1
-    inherited: bool = False  # an earlier run merged it, so it has no rounds
+    earlier_merge: MergedTask | None = None  # if an earlier run merged it
 
     @property
     def id(self) -> str:
         return self.outline.id
+
+    @property
+    def inherited(self) -> bool:
+        """Whether an earlier run merged it. It then has no rounds."""
+        return self.earlier_merge is not None
 
     @property
     def gate_passed(self) -> bool:

@@ -37,7 +37,8 @@ def event_lines(event: e.Event) -> list[Line]:
     """Return an event's lines without its task's name. Most events have one line, or none."""
     match event:
         case e.RunStarted():
-            return [[dim(f"run {event.run} on {event.base[:8]}, sandbox {event.sandbox}")]]
+            revises = f", revising {event.parent.run}" if event.parent else ""
+            return [[dim(f"run {event.run} on {event.base[:8]}{revises}, sandbox {event.sandbox}")]]
         case e.RunResumed():
             return [[dim(f"resumed, sandbox {event.sandbox}")]]
         case e.Warned():
@@ -48,7 +49,9 @@ def event_lines(event: e.Event) -> list[Line]:
         case e.SetupStarted():
             return [[dim(f"{event.step} on {event.commit[:8]}: {_short(event.command)}")]]
         case e.TasksAdded() if len(event.tasks) > 1 or event.plan:
-            return [[f"{counted(len(event.tasks), 'task')} to do"]]
+            return [[f"{counted(len(event.tasks), 'task')} in all"]]
+        case e.AttemptStarted(inherited=True):
+            return [["starts from earlier work"]]
         case e.AttemptStarted():
             return [[f"attempt {event.attempt}"]]
         case e.SessionStarted():

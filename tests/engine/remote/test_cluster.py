@@ -8,9 +8,10 @@ import pytest
 
 from tests.bench.crashes import CAP, PRICE, TASKS, worker
 from tests.engine.run.test_questions import ASKER
+from tests.engine.run.test_revise import DO_AS_TOLD, revise
 from tests.engine.run.test_stopping import running
 from tests.support.cluster import Fleet, TemporalServer, s3_server
-from tests.support.missions import MEND, PASS, command, wait_until
+from tests.support.missions import FIXED, MEND, PASS, command, wait_until
 from tests.support.model_server import Reply, Tokens, call
 
 pytestmark = pytest.mark.slow
@@ -238,3 +239,16 @@ def test_a_grant_and_a_freed_script_travel_to_later_gates(project, fleet):
     assert project.engine("approve", project.out, "two").code == 0
     ran = project.resume()
     assert (ran.code, len(ran.events("job.started"))) == (0, 3), ran
+
+
+def test_a_revision_merges_and_works_on_the_parents_machines(project, fleet):
+    fleet.add_worker()
+    first = project.run(DO_AS_TOLD, *fleet.flags)
+    project.commit({"calc.py": "def add(a, b):\n    return b - a\n"})
+    resolve = f"printf '{FIXED}' > calc.py; {DO_AS_TOLD}"
+    second = revise(
+        project, first, "first-wish", "--merge", "main", "--mission", project.mission(resolve)
+    )
+    assert second.code == 0, second
+    assert [event["task"] for event in second.events("job.started")] == ["revise"]
+    assert project.git("show", f"{first.branch}:wishes") == "first-wish\n"
