@@ -1,5 +1,6 @@
 """What a pull request asks for: its reviewers' comments, its failed checks, and newer commits."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 
@@ -12,16 +13,15 @@ from engine.forges.remote import Remote
 from engine.journal.codec import replay
 from engine.journal.folder import RunFolder
 from engine.preflight.source import clone_here, find_origin
-from engine.reports.ci.pull_request import ci_job, job_named_in
 from engine.revision.request import Request
 from engine.text import counted, listing, one_line, printable
 
 _LONGEST_LOG = 6000
 _ROOM_FOR_LOGS = 30_000
-# The engine's log quotes judges and workers, whose words must not reach other judges. A CI service
-# echoes each command that it runs, and every last screen names one too.
+# A CI service echoes each command that it runs, and the engine prints its run's id.
 _ENGINE_AT_WORK = re.compile(
-    r"(?<![\w-])engine (run|review|revise|resume|calibrate|show|diff)(?!\S)"
+    r"(?<![\w-])engine (run|review|revise|resume|calibrate)(?!\S)"
+    r'|\brun[": ]+\d{8}-\d{6}-[0-9a-f]{4}\b'
 )
 _TIMESTAMP = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ", re.MULTILINE)
 
@@ -44,8 +44,7 @@ async def add_feedback(folder: RunFolder, revision: Request) -> tuple[Request, l
         writers = {author for author in authors if await forge.may_write(author)}
         failed = await forge.failed_checks(request, tip)
 
-    own_jobs = {job_named_in(request.body), ci_job()[0]} - {""}
-    own = [each for each in failed if each.job in own_jobs or _is_the_engines(each)]
+    own = list(filter(is_the_engines, failed))
     checks = [each for each in failed if each not in own]
     taken = [each for each in comments if each.author in writers]
     account = [
@@ -62,8 +61,11 @@ async def add_feedback(folder: RunFolder, revision: Request) -> tuple[Request, l
     return attrs.evolve(revision, text=text, commits=() if is_taken_in else (tip,)), account
 
 
-def _is_the_engines(check: FailedCheck) -> bool:
-    return check.name == "engine" or bool(_ENGINE_AT_WORK.search(printable(check.log)))
+def is_the_engines(check: FailedCheck) -> bool:
+    """Such a job's log quotes judges and workers, whose words must not reach other judges."""
+    names = ("engine", os.environ.get("GITHUB_JOB"), os.environ.get("CI_JOB_NAME"))
+    is_named = check.name.partition(" / ")[0] in names
+    return is_named or bool(_ENGINE_AT_WORK.search(printable(check.log)))
 
 
 def _paragraphs(comments: Sequence[Comment], checks: Sequence[FailedCheck]) -> Iterator[str]:

@@ -46,7 +46,6 @@ class Comment:
 class FailedCheck:
     name: str
     log: str
-    job: str = ""  # the CI job that it is a part of, as `ci_job` names one
 
 
 @attrs.frozen

@@ -121,8 +121,7 @@ class GitHub(Forge):
             log = await self._api(f"{_REPO}/actions/jobs/{run['id']}/logs", *flags)
         except Refusal:  # it has expired, or the token may not read it
             log = ""
-        job = (run.get("details_url") or "").partition("/actions/runs/")[2].partition("/")[0]
-        return FailedCheck(name=run["name"], log=_up_to_last_error(log), job=job)
+        return FailedCheck(name=run["name"], log=_up_to_last_error(log))
 
 
 def _up_to_last_error(log: str) -> str:

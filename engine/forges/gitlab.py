@@ -71,7 +71,7 @@ class GitLab(Forge):
             return []
         jobs = await self._items(f"{self._project}/pipelines/{pipeline['id']}/jobs")
         return [
-            FailedCheck(name=job["name"], log=await self._log(job["id"]), job=str(job["id"]))
+            FailedCheck(name=job["name"], log=await self._log(job["id"]))
             for job in jobs
             if job["status"] == "failed" and not job["allow_failure"]
         ]

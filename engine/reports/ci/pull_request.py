@@ -11,7 +11,6 @@ from engine.text import one_line
 
 # No quoted text can stand at the start of a line, so none can pass for a mark.
 _OURS = re.compile(r"^<!-- engine: begin.*?^<!-- engine: end -->", re.MULTILINE | re.DOTALL)
-_JOB = re.compile(r"^<!-- engine: begin, job (\d+) -->", re.MULTILINE)
 
 
 def title_of(state: RunState) -> str:
@@ -20,8 +19,8 @@ def title_of(state: RunState) -> str:
 
 def body_of(history: History, earlier: str, closes: int | None) -> str:
     """Return the body that replaces `earlier`. What people wrote outside the marks stays."""
-    job, address = ci_job()
-    parts = [
+    job, address = _ci_job()
+    parts = [  # By the job in the first mark, the CI examples find the run to revise.
         f"<!-- engine: begin, job {job} -->" if job else "<!-- engine: begin -->",
         summary_markdown(history, is_local=False).strip(),
         f"[The CI job]({address}) has that folder as an artifact." if address else "",
@@ -37,13 +36,7 @@ def body_of(history: History, earlier: str, closes: int | None) -> str:
     return body
 
 
-def job_named_in(body: str) -> str:
-    """Return the CI job that last wrote this body, or ""."""
-    found = _JOB.search(body)
-    return found[1] if found else ""
-
-
-def ci_job() -> tuple[str, str]:
+def _ci_job() -> tuple[str, str]:
     """Return the id and address of the GitHub workflow run or GitLab job that this is, or ""."""
     env = os.environ
     if run := env.get("GITHUB_RUN_ID"):

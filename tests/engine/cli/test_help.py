@@ -87,7 +87,7 @@ def test_help_imports_nothing_heavy():
 @pytest.mark.parametrize(
     ("words", "offered"),
     [
-        (["re"], ["review", "resume", "report", "reject"]),
+        (["re"], ["review", "resume", "revise", "report", "reject"]),
         (["run", "--di"], ["--dirty"]),
         (["run", "--sandbox", "l"], ["landlock"]),
         (["run", "--dirty", ""], []),

@@ -4,11 +4,13 @@ import re
 
 import pytest
 
+from engine.forges.feedback import is_the_engines
+from engine.forges.forge import FailedCheck
 from engine.forges.github import GitHub
 from engine.forges.remote import forge_at
 from engine.journal import events as e
 from engine.reports.ci import markdown
-from engine.reports.ci.pull_request import body_of, job_named_in, title_of
+from engine.reports.ci.pull_request import body_of, title_of
 from tests.engine.reports.journals import HOSTILE, Journal, hostile_run
 from tests.engine.reports.test_ci_files import GFM, inline_tokens
 from tests.support.forge import TOKEN
@@ -49,6 +51,24 @@ def test_no_quoted_text_closes_an_issue(form, words):
     assert not CLOSES.search(form(words))
 
 
+@pytest.mark.parametrize(
+    ("name", "log", "expected"),
+    [
+        ("gate", "##[group]Run .venv/bin/engine review --base main", True),
+        ("gate", "$ make gate\n  0:00  run 20270115-080000-abcd on 6be1c1dc", True),
+        ("gate", '{"type":"run.started","run":"20270115-080000-abcd"}', True),
+        ("engine / fix", "", True),
+        ("this-job", "", True),
+        ("tests", "Switched to engine/20270115-080000-abcd\nThe engine runs hot.", False),
+        ("tests (engine)", "Installed mission-engine\n$ search-engine run", False),
+    ],
+)
+def test_the_engines_own_job_is_known(monkeypatch, name, log, expected):
+    monkeypatch.setenv("GITHUB_JOB", "this-job")
+    monkeypatch.delenv("CI_JOB_NAME", raising=False)
+    assert is_the_engines(FailedCheck(name=name, log=log)) is expected
+
+
 def test_a_workers_account_stays_text_and_is_marked_unverified(tmp_path):
     journal = Journal(tmp_path, goal=f"@someone Closes #1\n{HOSTILE}")
     journal.add(e.TaskStarted(task="main"))
@@ -78,7 +98,7 @@ def test_an_update_keeps_what_people_wrote(tmp_path, monkeypatch):
     assert second.startswith("Read this first.")
     assert second.endswith("Closes #7\r\nAnd this.")
     assert ("onerror" in second, second.count("Closes #7")) == (False, 1)
-    assert (job_named_in(first), job_named_in(second)) == ("41", "42")
+    assert re.findall(r"begin, job (\d+)", first + second) == ["41", "42"]
 
 
 @pytest.mark.slow
