@@ -45,7 +45,9 @@ def _about_files(submission: Submission, mission: Mission) -> Iterator[tuple[str
     others = {path for path in paths if old.files.kind(path) in (None, "manifest")}
     visible = [bound for bound in gate.checks if not bound.check.holdout]
     commands = [(f"The check `{bound.label}`", bound.check.run) for bound in visible]
-    commands += [("`setup`", command) for command in gate.setup]
+    for command in gate.setup:
+        is_install = command == mission.dependencies.install
+        commands.append(("`dependencies.install`" if is_install else "`setup`", command))
     commands += [("A service", service.run) for service in mission.services]
     for who, command in commands:
         yield (

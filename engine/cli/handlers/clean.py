@@ -31,10 +31,9 @@ def clean(arguments: Namespace) -> int:
             show([f"{verb} {shown(decision.path)}"])
 
     if removed:
+        cached = f", {counted(removed['cached'], 'cached result')}" if removed["cached"] else ""
         runs, leftovers = removed["run"], removed["leftover"]
-        totals = f"{counted(runs, 'run')} and {counted(leftovers, 'leftover folder')}"
-        if removed["cached"]:
-            totals += f", and {counted(removed['cached'], 'cached result')}"
+        totals = f"{counted(runs, 'run')}{cached} and {counted(leftovers, 'leftover folder')}"
         show([f"{verb.capitalize()} {totals}."])
     else:
         show(["There is nothing to remove."])
