@@ -77,6 +77,7 @@ class Check:
     junit: Inside | None = _key("The JUnit report that it writes: a file, folder or glob.", None)
     proof: bool = _key("It must fail without the change's non-test files.", False)
     allow_preexisting: bool = _key("Tests that failed on the base may go on failing.", False)
+    when: Literal["final"] | None = _key("`final`: only on a commit that would be delivered.", None)
     retries: int = _key("Further runs after a failure. A late pass is reported as flaky.", 0)
 
 

@@ -68,6 +68,8 @@ def _refusals(task: Task, mission: Mission) -> Iterator[tuple[str | int, ...]]:
     for index, check in enumerate(task.checks):
         if check.allow_preexisting:
             yield "checks", index, "allow_preexisting", "a plan may not excuse failing tests"
+        if check.when:
+            yield "checks", index, "when", "a plan may not put a check off; remove this key"
         if check.holdout:
             yield "checks", index, "holdout", "a plan may not name a host folder; remove this key"
     needs_checks = {"checked", "fail_to_pass"}.intersection(mission.require)

@@ -123,7 +123,7 @@ class LocalBox(Box):
             # Files go through pipes, since a command could reopen a descriptor with more rights.
             source: bytes | BinaryIO
             source = files.enter_context(stdin.open("rb")) if isinstance(stdin, Path) else stdin
-            sink = files.enter_context(stdout.open("wb")).write if stdout else out.add
+            sink = files.enter_context(stdout.open("wb", buffering=0)).write if stdout else out.add
             async with self._command(argv, cwd, env, merge_stderr, release=True) as process:
                 outputs: list[streams.Output] = [(process.stdout, sink)]
                 if not merge_stderr:

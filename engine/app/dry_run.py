@@ -78,7 +78,7 @@ async def dry_run(
                 )
             tasks = expand(tasks, await list_items(tasks, mission, workspace, base))
             warnings = [*prepared.warnings, *recorder.warnings]
-            runner = CheckRunner(workspace, base, prepared.holdouts)
+            runner = CheckRunner(workspace, base, prepared.holdouts, recorder)
             wanted = bind_checks(mission, []) if with_checks else ()
             runs = {bound.label: await runner.run(bound, base) for bound in wanted}
             return DryRun(prepared, tasks, skipped, warnings, gateway.mask, runs)

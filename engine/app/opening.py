@@ -113,7 +113,7 @@ async def open_new_run(
                     folder=folder,
                     state=state,
                     prepared=prepared,
-                    context=make_context(run_id, prepared, gateway, queue),
+                    context=make_context(run_id, prepared, gateway, queue, folder),
                     warnings=[*source.resume_warnings(folder, gateway.mask), *prepared.warnings],
                 )
         except (Refusal, MissionError):
@@ -178,7 +178,7 @@ async def reopen_run(
                 folder=folder,
                 state=state,
                 prepared=prepared,
-                context=make_context(state.id, prepared, gateway, queue),
+                context=make_context(state.id, prepared, gateway, queue, folder),
                 warnings=[*edited, *prepared.warnings],
                 resumed=RunResumed(
                     repo=str(source.origin.top),
@@ -263,6 +263,7 @@ def _first_event(
         sandbox=prepared.workspace.policies.sandbox.kind,
         limits=RunLimits(**attrs.asdict(mission.limits)),
         checks=tuple(check.name for check in mission.checks),
+        final_checks=tuple(check.name for check in mission.checks if check.when),
         judges=tuple(judge.name for judge in prepared.roles.judges),
         steps=tuple(step.name for step in steps_for(mission, prepared.roles)),
         require=mission.require,

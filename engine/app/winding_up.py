@@ -93,6 +93,8 @@ async def _end_run(run: OpenedRun, stop: Stop) -> None:
     ended = _last_event(state, branch, stop.exit_code)
     await run.prepared.archive.seal(await kept_commits(state, store))
     await recorder.record(ended)
+    if ended.status == "passed":
+        await discard(run.folder.checks)
     await write_reports(run.folder, state, store, run.context.gateway.mask)
 
 

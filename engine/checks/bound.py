@@ -1,6 +1,6 @@
 """A check together with the setup that it runs after."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import attrs
 
@@ -28,11 +28,20 @@ def setup_for(mission: Mission, task: Task | None = None) -> Setup:
 def bind_checks(
     mission: Mission, tasks: Sequence[Task], *, sole: bool = False
 ) -> tuple[BoundCheck, ...]:
-    """Return the tasks' own checks, then the mission's. A sole task's setup serves them all."""
+    """Return the tasks' own checks, then the mission's, with the final ones last.
+
+    A sole task's setup serves them all.
+    """
     own = [
         BoundCheck(check, setup_for(mission, task), task.id)
         for task in tasks
         for check in task.checks
     ]
     shared_setup = setup_for(mission, tasks[0] if sole else None)
-    return (*own, *(BoundCheck(check, shared_setup) for check in mission.checks))
+    every = (*own, *(BoundCheck(check, shared_setup) for check in mission.checks))
+    return tuple(sorted(every, key=lambda bound: bound.check.when == "final"))
+
+
+def without_final(checks: Iterable[BoundCheck]) -> tuple[BoundCheck, ...]:
+    """Return those that also run on a commit that would not be delivered."""
+    return tuple(bound for bound in checks if bound.check.when != "final")

@@ -1,15 +1,21 @@
 """All that can be asked of one check on one commit."""
 
+from collections.abc import Collection
+
 import attrs
 
+from engine import runners
 from engine.checks.bound import BoundCheck
 from engine.checks.old_tests import tests_alone
 from engine.checks.proof import NO_PROOF, NO_TEST_RAN, fail_to_pass_tests
 from engine.checks.result import CheckResult, run_with_retries, variant
 from engine.checks.run import CheckRun
 from engine.checks.runner import CheckRunner
+from engine.journal.events import CheckStarted, Stage
 from engine.workspace.store import Store
 from missions import Tests
+
+NOT_RUN = CheckRun()
 
 
 @attrs.frozen
@@ -18,13 +24,42 @@ class Checker:
     runner: CheckRunner
     base: str
 
-    async def on_base(self, bound: BoundCheck) -> CheckRun:
-        return await self.runner.run(bound, self.base)
+    def starting(
+        self, bound: BoundCheck, task: str | None, stage: Stage, commit: str
+    ) -> CheckStarted:
+        name = bound.check.name
+        usual = self.runner.seconds_on_base.get(name)
+        return CheckStarted(task=task, name=name, stage=stage, commit=commit, seconds_on_base=usual)
 
-    async def run(self, bound: BoundCheck, commit: str) -> CheckResult:
-        """Run the check on the commit as it is."""
+    async def on_base(self, bound: BoundCheck) -> CheckRun:
+        return await self.runner.run(bound, self.base, may_be_cached=True)
+
+    async def result_on_base(self, bound: BoundCheck) -> CheckResult:
+        """Return how the check does on the base, for comparing with. It proves no commit."""
         on_base = await self.on_base(bound)
-        return await run_with_retries(self.runner, bound, commit, on_base, has_old_tests=False)
+        if on_base.source == "cache" and not on_base.with_marks_enforced().failed:
+            return CheckResult(on_base)
+        return await run_with_retries(self.runner, bound, self.base, on_base, has_old_tests=False)
+
+    async def on_base_if_needed(self, bound: BoundCheck, own: CheckRun) -> CheckRun:
+        """Return the run on the base or, where that could not matter to a final check, NOT_RUN."""
+        may_be_excused = bound.check.allow_preexisting and own.failed
+        has_tests = own.tests is not None or runners.mentions_tests(bound.check.run.text)
+        may_lack_tests = has_tests and not own.exit_code and not own.failure
+        is_needed = not bound.check.when or may_be_excused or may_lack_tests
+        return await self.on_base(bound) if is_needed else NOT_RUN
+
+    async def run(self, bound: BoundCheck, commit: str, only: Collection[str] = ()) -> CheckResult:
+        """Run the check on the commit as it is, with all its test files or with `only` these."""
+        if bound.check.when:
+            on_base = await self.on_base_if_needed(
+                bound, await self.runner.run(bound, commit, only=only)
+            )
+        else:
+            on_base = await self.on_base(bound)
+        return await run_with_retries(
+            self.runner, bound, commit, on_base, has_old_tests=False, only=only
+        )
 
     async def require_proof(
         self, bound: BoundCheck, passed: CheckResult, parent: str, commit: str, tests: Tests
@@ -43,7 +78,7 @@ class Checker:
         proving = fail_to_pass_tests(
             without_change.run,
             passed.run,
-            await self.runner.run(bound, parent),
+            await self.runner.run(bound, parent, may_be_cached=True),
             edits_old_tests=any(change.old for change in changes if change.path in edits),
         )
         return passed if proving else CheckResult(attrs.evolve(passed.run, output=""), NO_TEST_RAN)

@@ -8,6 +8,7 @@ import attrs
 from engine import runners
 from engine.checks.bound import BoundCheck
 from engine.checks.old_tests import OldTests, compare_tests
+from engine.checks.partial import run_with_old_files
 from engine.checks.result import (
     CheckResult,
     named,
@@ -55,12 +56,12 @@ class OldTestsCheck:
         """Run the old tests without the added test code, which could alter them, if they can."""
         names_tests = self.on_base.ran_tests or own.run.ran_tests
         if self.old.added_code and names_tests:
-            alone = await self._without_added_code(commit)
+            alone = await self._without_added_code(commit, own.run)
             if alone.failure is None:
                 return alone
             if not await self._needs_added_code(alone.run):
                 return alone
-        return await self._run_edited(commit, self.old.put_back)
+        return await self._run_edited(commit, self.old.put_back, own.run)
 
     async def removal_of_added_code(self) -> Edits:
         edits: dict[str, Entry | None] = {}
@@ -69,12 +70,12 @@ class OldTestsCheck:
             edits[path] = await self.store.write(b"") if must_exist else None
         return edits
 
-    async def _without_added_code(self, commit: str) -> CheckResult:
+    async def _without_added_code(self, commit: str, own: CheckRun) -> CheckResult:
         edits = {**self.old.put_back, **await self.removal_of_added_code()}
-        result = await self._run_edited(commit, edits)
+        result = await self._run_edited(commit, edits, own)
         if result.failure and self.old.added_data:
             # An old test may find the added data, and look for the code that goes with it.
-            return await self._run_edited(commit, edits | dict.fromkeys(self.old.added_data))
+            return await self._run_edited(commit, edits | dict.fromkeys(self.old.added_data), own)
         return result
 
     async def _needs_added_code(self, run: CheckRun) -> bool:
@@ -117,8 +118,14 @@ class OldTestsCheck:
             return None
         return CheckResult(run, self._explained(failure, edits))
 
-    async def _run_edited(self, commit: str, edits: Edits) -> CheckResult:
-        """Run the check on the commit with these edits, and hold it to the base's tests."""
+    async def _run_edited(self, commit: str, edits: Edits, own: CheckRun) -> CheckResult:
+        """Run the check on the commit with these edits, and hold it to the base's tests.
+
+        A partial run can only show a pass. Any failure is that of a whole run.
+        """
+        partial = await run_with_old_files(self.store, self.runner, self.bound, commit, own, edits)
+        if partial and (held := await self._held_to_the_base(CheckResult(partial))).failure is None:
+            return held
         edited = await variant(self.store, commit, edits)
         result = await run_with_retries(self.runner, self.bound, edited, self.on_base)
         if result.failure is None:
@@ -195,6 +202,8 @@ class OldTestsCheck:
     async def _missing_from(self, run: CheckRun) -> _Missing:
         gone = vanished(self.on_base, run, self.old)
         has_new_names = bool(run.ran - self.on_base.ran)
+        if gone and self.on_base.source == "cache":  # The machine may have changed since.
+            gone &= (await self.runner.run(self.bound, self.base)).ran
         if gone and has_new_names:
             again = await self.runner.run(self.bound, self.base, retry=1)
             gone -= named_anew(self.on_base, again, run)

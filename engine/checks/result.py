@@ -1,7 +1,7 @@
 """Whether a check's runs on one tree add up to a pass."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal
 
 import attrs
@@ -61,6 +61,7 @@ class CheckResult:
             seconds=self.run.seconds,
             tests=dict(counts) or None,
             flaky=self.flaky,
+            cached=self.run.source == "cache",
             holdout=bound.check.holdout is not None,
             command="" if bound.check.holdout else bound.check.run.text,
         )
@@ -79,11 +80,13 @@ async def run_with_retries(
     on_base: CheckRun,
     *,
     has_old_tests: bool = True,
+    only: Collection[str] = (),
 ) -> CheckResult:
     """With the old tests put back, one that the base marks as a known failure may now pass."""
     may_pass = on_base.expected_to_fail if has_old_tests else set()
     for retry in range(bound.check.retries + 1):
-        run = (await runner.run(bound, commit, retry)).with_marks_enforced(but_for=may_pass)
+        run = await runner.run(bound, commit, retry, only=only)
+        run = run.with_marks_enforced(but_for=may_pass)
         failure = failure_in(bound.check, run, on_base)
         if failure is None:
             return CheckResult(run, flaky=retry > 0 or run.failed_earlier)

@@ -1,7 +1,7 @@
 """What happened when a check ran once."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Self
+from typing import Literal, Self
 
 import attrs
 
@@ -18,6 +18,9 @@ class CheckRun:
     """What happened when a check ran once. `result.py` says whether that is a pass."""
 
     tree: str = ""  # what it ran on
+    source: Literal["now", "resume", "cache"] = (
+        "now"  # or it ran before a resume, or in another run
+    )
     exit_code: int | None = None  # None when it never ran
     failure: Failure | None = None  # why it did not run to its end
     output: str = ""  # the tail, masked
@@ -27,8 +30,16 @@ class CheckRun:
     report_expected: bool = False
     unread: Sequence[str] = ()  # test runs within it that gave no report
     by_setup: Sequence[Change] = ()  # how the files differed from the tree when it began
+    can_select: bool = False  # its runners can be asked for some test files alone
+    isolated: frozenset[str] = frozenset()  # changed test files that affected no other test
     failed_earlier: bool = False  # on this tree, at the gate of an earlier attempt
     mask: Mask = attrs.field(default=str, eq=False)  # for tests' names, which are compared unmasked
+
+    @property
+    def is_clean_pass(self) -> bool:
+        lacks_its_report = self.report_expected and self.tests is None
+        faults = (self.failure, self.failed, self.report_problem, lacks_its_report)
+        return self.exit_code == 0 and not any(faults)
 
     @property
     def ran(self) -> set[str]:

@@ -30,7 +30,7 @@ def describe_dry_run(found: DryRun) -> list[Line]:
     sections = {
         "Mission": [("goal", mission.goal), ("base", start)],
         "Plan": _plan(found.tasks, prepared.roles, mission),
-        "Gate": _gate(prepared),
+        "Gate": _gate(prepared, len(found.tasks)),
         "Roles": [(role.name, _role(role, prepared.roles) + _asks(role)) for role in parts],
         "Sandbox": _sandbox(prepared),
         "Limits": _limits(mission.limits, prepared.roles),
@@ -78,7 +78,7 @@ def _plan(tasks: Sequence[Task], roles: ResolvedRoles, mission: Mission) -> Iter
         yield "", f"and more: {counted(len(tasks), 'task')} in all"
 
 
-def _gate(prepared: Prepared) -> Iterator[Row]:
+def _gate(prepared: Prepared, tasks: int) -> Iterator[Row]:
     mission = prepared.mission
     if install := mission.dependencies.install:
         yield "install", f"{install.text} (sees only {listing(mission.dependencies.files)})"
@@ -88,6 +88,8 @@ def _gate(prepared: Prepared) -> Iterator[Row]:
         yield "setup", mission.setup.text
     yield from (("service", service.run.text) for service in mission.services)
     yield from (("check", _check(check)) for check in mission.checks)
+    if mission.checks:
+        yield "runs", _how_often(mission, tasks)
     if mission.protect:
         yield "protect", listing(mission.protect)
     judges = [judge.name for judge in prepared.roles.judges]
@@ -101,7 +103,20 @@ def _gate(prepared: Prepared) -> Iterator[Row]:
 def _check(check: Check) -> str:
     name = "" if check.name == check.run.text else f"{check.name}: "
     proof = " (must fail without the change)" if check.proof else ""
-    return name + check.run.text + proof + (" (held out)" if check.holdout else "")
+    final = " (only on a commit that would be delivered)" if check.when else ""
+    return name + check.run.text + proof + final + (" (held out)" if check.holdout else "")
+
+
+def _how_often(mission: Mission, tasks: int) -> str:
+    """Say how many times a check runs whole. `tasks` is 0 where a planner will choose them."""
+    least, attempts = f"{tasks + 1} times" if tasks else "once", mission.limits.attempts
+    for_tasks = "" if tasks else ", and once for each task"
+    merges = "" if tasks == 1 else " Each merge of tasks that ran side by side adds one."
+    most = f" {attempts} attempts each would make that {tasks * attempts + 1}." if tasks else ""
+    return (
+        f"each check runs {least}{for_tasks} if every first attempt passes.{most}{merges} A change "
+        "to tests adds up to three to its attempt, and more if it needs a waiver"
+    )
 
 
 def _role(role: ResolvedRole, roles: ResolvedRoles) -> str:

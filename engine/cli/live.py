@@ -88,7 +88,7 @@ def _text(line: Line) -> Text:
 def _is_news(event: e.Event, *, few: bool) -> bool:
     """What the board shows need not scroll by. Among many tasks, only what needs a person does."""
     match event:
-        case e.SessionTool() | e.SessionStarted() | e.AttemptStarted(attempt=1):
+        case e.SessionTool() | e.SessionStarted() | e.AttemptStarted(attempt=1) | e.CheckProgress():
             return False
         case e.TaskEnded(status="failed" | "unverified") | e.CheckEnded(flaky=True):
             return True

@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 
 import attrs
 
+from engine import runners
 from engine.checks.bound import BoundCheck
-from engine.checks.checker import Checker
+from engine.checks.checker import NOT_RUN, Checker
 from engine.checks.old_tests import TestFiles, compare_tests, tests_alone
 from engine.checks.proof import fail_to_pass_tests
 from engine.checks.result import CheckResult, failure_in, variant
@@ -40,7 +41,9 @@ async def shown_by(
 ) -> Shown:
     """Return what a check that passed shows. With `confirm`, its failure must come twice."""
     own = await checker.run(bound, change.commit)
-    on_base = await checker.run(bound, checker.base)
+    if not confirm and await checker.on_base_if_needed(bound, own.run) is NOT_RUN:
+        return Shown()
+    on_base = await checker.result_on_base(bound)
     if own.flaky or on_base.flaky:
         return Shown(is_flaky=True)
 
@@ -62,7 +65,33 @@ async def shown_by(
         needs_a_test=own.run.tests is not None and not own.run.unread,
         counts_old_tests=bool(experiment.paths_of("test", "data")),
     )
+    if only := _files_to_run_alone(own.run, edits):
+        alone = await _compare_alone(new_definition, change.commit, only, confirm=confirm)
+        if alone and (alone.is_shown or not confirm):
+            return alone
     return await new_definition.compare(confirm=confirm)
+
+
+def _files_to_run_alone(own: CheckRun, edits: Edits) -> list[str]:
+    """Return the changed test files, unless a helper or a setting has changed with them."""
+    if not own.can_select or not all(map(runners.selection_of, edits)):
+        return []
+    return [path for path, entry in edits.items() if entry]
+
+
+async def _compare_alone(
+    pair: "_Pair", commit: str, only: Sequence[str], *, confirm: bool
+) -> Shown | None:
+    """Compare these files' tests alone. Return None if they cannot run without the others."""
+    checker, bound = pair.checker, pair.bound
+    before = await checker.run(bound, pair.with_old_source, only)
+    if before.failure is None and not before.run.failed and not before.flaky:
+        return Shown()
+    # A test that needs another file's would fail alone on any source.
+    after = await checker.run(bound, commit, only)
+    if after.failure or not after.run.passed <= pair.after.run.passed:
+        return None
+    return await attrs.evolve(pair, after=after, only=only).compare(confirm=confirm)
 
 
 @attrs.frozen
@@ -75,17 +104,18 @@ class _Pair:
     after: CheckResult
     needs_a_test: bool = False  # a failure of the check as a whole is not enough
     counts_old_tests: bool = True
+    only: Sequence[str] = ()  # the test files to run, if not all
 
     async def compare(self, *, confirm: bool) -> Shown:
         runner, bound, commit = self.checker.runner, self.bound, self.with_old_source
         on_base = await self.checker.on_base(bound)
-        before = await self.checker.run(bound, commit)
+        before = await self.checker.run(bound, commit, self.only)
         if before.flaky or self.after.flaky:
             return Shown(is_flaky=True)
         shown = self._difference(before.run, on_base)
         if not shown.is_shown or not confirm:
             return shown
-        again = await runner.run(bound, commit, retry=bound.check.retries + 1)
+        again = await runner.run(bound, commit, bound.check.retries + 1, only=self.only)
         repeated = self._difference(again.with_marks_enforced(), on_base)
         is_same = not shown.tests or not set(shown.tests).isdisjoint(repeated.tests)
         return shown if repeated.is_shown and is_same else Shown(is_flaky=True)

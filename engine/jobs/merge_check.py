@@ -2,9 +2,9 @@
 
 import attrs
 
+from engine.checks.ahead import running_ahead
 from engine.checks.bound import BoundCheck
 from engine.checks.checker import Checker
-from engine.journal.events import CheckStarted
 from engine.journal.failures import Failure
 from engine.journal.recorder import Recorder
 
@@ -19,10 +19,14 @@ class MergeCheck:
 
 async def check_merge(checker: Checker, recorder: Recorder, merge: MergeCheck) -> Failure | None:
     """Run the checks on the tip. One that failed on the head is excused, unless it is new."""
+    async with running_ahead(checker.runner, merge.checks[1:], merge.tip):
+        return await _check_in_turn(checker, recorder, merge)
+
+
+async def _check_in_turn(checker: Checker, recorder: Recorder, merge: MergeCheck) -> Failure | None:
     task = merge.tasks[0] if len(merge.tasks) == 1 else None
     for bound in merge.checks:
-        name = bound.check.name
-        await recorder.post(CheckStarted(task=task, name=name, stage="merge", commit=merge.tip))
+        await recorder.post(checker.starting(bound, task, "merge", merge.tip))
         result = await checker.run(bound, merge.tip)
         if bound.owner not in merge.tasks:
             result = await checker.excuse_if_failing_on(bound, result, merge.head)

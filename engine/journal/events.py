@@ -92,6 +92,7 @@ class Outline:
     optional: bool = False
     approve: bool = False
     checks: tuple[str, ...] = ()
+    final_checks: tuple[str, ...] = ()  # those among them with `when: final`
     prompt: str = ""  # its start, if it is long
 
 
@@ -177,6 +178,7 @@ class RunStarted(Event):
     judges: tuple[str, ...]
     steps: tuple[str, ...] = ()  # of the gate, each of which must pass
     require: tuple[EvidenceWord, ...] = ()
+    final_checks: tuple[str, ...] = ()  # those among `checks` with `when: final`
     launch: Launch
     parent: Parent | None = None  # of a revision
 
@@ -354,6 +356,16 @@ class RulesEnded(GateEvent):
 class CheckStarted(GateEvent):
     name: str
     stage: Stage
+    seconds_on_base: float | None = None
+
+
+@_event("check.progress", folded=False)
+@attrs.frozen(kw_only=True)
+class CheckProgress(Event):
+    name: str
+    seconds: float
+    line: str  # the last that it printed
+    seconds_on_base: float | None = None
 
 
 @_event("check.ended")
@@ -370,6 +382,7 @@ class CheckEnded(GateEvent):
     seconds: float = 0.0
     tests: Mapping[str, int] | None = None  # how many passed, failed and were skipped
     flaky: bool = False
+    cached: bool = False  # on the base: it passed there in an earlier run
     holdout: bool = False
     command: str = ""  # none for a held-out check
     obstacle: str = ""  # on the base: why its tests could not run, and the remedy

@@ -50,6 +50,11 @@ class RunFolder:
         return self.path / "files"
 
     @property
+    def checks(self) -> Path:
+        """The runs of checks that have ended, for as long as the run may be resumed."""
+        return self.path / "checks"
+
+    @property
     def inbox(self) -> Path:
         return self.path / "inbox"
 

@@ -10,7 +10,9 @@ from engine.journal.events import (
     EvidenceFound,
     EvidenceWord,
     GateEvent,
+    Outline,
     RulesEnded,
+    RunStarted,
     StepEnded,
     Verdict,
 )
@@ -39,7 +41,7 @@ def proves(
     That is the rules, the checks of the mission and of `tasks`, every judge, every step, the kinds
     of evidence in `require`, and a grant for every waiver.
     `excuses` is for one task among several, which the final gate will judge again: it may be
-    excused a check of the mission's, and may have no check or judge of its own.
+    excused a check of the mission's, runs no final check, and may have no check or judge.
     """
     all_passed = _all_passed(state, evidence, commit, tasks, excuses=excuses)
     return all_passed and _all_granted(state, evidence)
@@ -49,8 +51,14 @@ def _all_passed(
     state: RunState, evidence: Evidence, commit: str, tasks: Iterable[TaskState], *, excuses: bool
 ) -> bool:
     required = state.started
-    check_keys: list[tuple[str | None, str]] = [(None, name) for name in required.checks]
-    check_keys += [(task.id, name) for task in tasks for name in task.outline.checks]
+    owners: list[tuple[str | None, RunStarted | Outline]] = [(None, required)]
+    owners += [(task.id, task.outline) for task in tasks]
+    check_keys = [
+        (owner, name)
+        for owner, listed in owners
+        for name in listed.checks
+        if not (excuses and name in listed.final_checks)
+    ]
     has_something_to_pass = bool(check_keys or required.judges)
     if not has_something_to_pass and not excuses:
         return False

@@ -1,18 +1,18 @@
 """The mission tried on the base, before any model is called."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
 import attrs
 
 from engine import runners
 from engine.agents.roles import ResolvedRoles
-from engine.checks.bound import BoundCheck, bind_checks, setup_for
+from engine.checks.ahead import running_ahead
+from engine.checks.bound import BoundCheck, bind_checks, setup_for, without_final
 from engine.checks.result import CheckResult
 from engine.checks.run import CheckRun
 from engine.gate.context import JobContext
-from engine.journal.events import CheckStarted
 from engine.preflight.declared import declared_packages
 from engine.preflight.imports import ensure_checks_import_the_commit, find_installed
 from engine.preflight.obstacles import Obstacle, find_obstacle
@@ -37,14 +37,18 @@ _NOT_FOUND = (
 )
 
 
-async def try_the_base(context: JobContext, ignored: Sequence[str]) -> None:
+async def try_the_base(
+    context: JobContext, ignored: Sequence[str], recorded: Collection[str] = ()
+) -> None:
     """Try the setup, the programs and the checks on the base, and record how the checks do there.
 
-    Raise MissionError for whatever would fail however good the work was.
+    Raise MissionError for whatever would fail however good the work was. `recorded` names the
+    checks whose results the journal has already.
     """
     mission, workspace, base = context.mission, context.workspace, context.base
     async with workspace.checkout(base, setup_for(mission)) as checkout:
-        await probe_programs(context.roles, workspace.policies, checkout)
+        final = [check for check in mission.checks if check.when]  # They may never run there.
+        await probe_programs(context.roles, workspace.policies, checkout, checks=final)
         installed = await find_installed(mission, workspace, base, checkout)
 
     faults = [
@@ -55,37 +59,51 @@ async def try_the_base(context: JobContext, ignored: Sequence[str]) -> None:
     ]
     if faults:
         raise MissionError(faults)
-    bound_checks = bind_checks(mission, [])
-    if len(mission.tasks) == 1 and mission.tasks[0].setup and not mission.tasks[0].for_each:
-        bound_checks = tuple(
-            attrs.evolve(bound, setup=setup_for(mission, mission.tasks[0]))
-            for bound in bound_checks
-        )
+    runner, bound_checks = context.checker.runner, _bind_for_the_base(mission)
     carried = {item.path for item in workspace.policies.carried}
     left_behind = [path.rstrip("/") for path in ignored if path.rstrip("/") not in carried]
-    for index, bound in enumerate(bound_checks):
-        await context.recorder.post(CheckStarted(name=bound.check.name, stage="base", commit=base))
-        result = await context.checker.run(bound, base)
-        event = result.event(bound, None, "base", base)
-        if event.holdout and event.code == "tests_failed":  # No attempt has earned their names.
-            event = attrs.evolve(event, reason="some of its tests failed", output="")
-        obstacle = await _obstacle(context, result)
-        await context.recorder.record(
-            attrs.evolve(event, obstacle=obstacle.text if obstacle else "")
-        )
-        run = result.run
-        if run.exit_code is None or run.exit_code in _CANNOT_START:
-            faults.append(mission.fault(("checks", index), _cannot_start(bound, run)))
-        elif obstacle and obstacle.is_refused and mission.strict_base:
-            faults.append(mission.fault(("checks", index), _cannot_run(bound, run, obstacle)))
-        else:
-            for warning in _warnings(mission, bound, result, obstacle, left_behind):
-                context.recorder.warn(f"The check `{bound.label}` {warning}")
+    early = without_final(bound_checks)
+    async with running_ahead(runner, early[1:], base, may_be_cached=True):
+        for bound in early:
+            is_recorded = bound.check.name in recorded
+            if why := await _try_check(context, bound, left_behind, is_recorded=is_recorded):
+                faults.append(mission.fault(("checks", mission.checks.index(bound.check)), why))
     if faults:
         raise MissionError(faults)
-    await ensure_checks_import_the_commit(
-        installed, bound_checks, mission, workspace, context.checker.runner, base
-    )
+    await ensure_checks_import_the_commit(installed, bound_checks, mission, workspace, runner, base)
+
+
+def _bind_for_the_base(mission: Mission) -> Sequence[BoundCheck]:
+    """Return the mission's checks, after the setup that they will have at the gate."""
+    is_sole = len(mission.tasks) == 1 and not mission.tasks[0].for_each
+    every = bind_checks(mission, mission.tasks if is_sole else [], sole=is_sole)
+    return [bound for bound in every if bound.owner is None]
+
+
+async def _try_check(
+    context: JobContext, bound: BoundCheck, left_behind: Sequence[str], *, is_recorded: bool
+) -> str | None:
+    """Run one check on the base, and return why the mission must be refused, if it must."""
+    checker, recorder, mission = context.checker, context.recorder, context.mission
+    if not is_recorded:
+        await recorder.post(checker.starting(bound, None, "base", context.base))
+    result = await checker.result_on_base(bound)
+    run, obstacle = result.run, await _obstacle(context, result)
+    event = result.event(bound, None, "base", context.base)
+    if event.holdout and event.code == "tests_failed":  # No attempt has earned their names.
+        event = attrs.evolve(event, reason="some of its tests failed", output="")
+    if not is_recorded or run.source == "now":
+        await recorder.record(attrs.evolve(event, obstacle=obstacle.text if obstacle else ""))
+
+    if run.exit_code is None or run.exit_code in _CANNOT_START:
+        checker.runner.forget_failure(bound, run)  # A resume may find the machine mended.
+        return _cannot_start(bound, run)
+    if obstacle and obstacle.is_refused and mission.strict_base:
+        checker.runner.forget_failure(bound, run)
+        return _cannot_run(bound, run, obstacle)
+    for warning in _warnings(mission, bound, result, obstacle, left_behind):
+        recorder.warn(f"The check `{bound.label}` {warning}")
+    return None
 
 
 async def _obstacle(context: JobContext, result: CheckResult) -> Obstacle | None:
@@ -192,8 +210,8 @@ async def _missing_programs(
         if role.is_command and role.keys[0] != "tasks"
     }
     commands |= {
-        ("checks", index): check.run.script
-        for index, check in enumerate(checks)
+        ("checks", mission.checks.index(check)): check.run.script
+        for check in checks
         if not check.holdout  # Its program may be one of the hidden files.
     }
     faults = []

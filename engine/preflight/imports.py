@@ -79,7 +79,7 @@ async def ensure_checks_import_the_commit(
     """Break each such module on purpose. Tests that do not notice would pass any change to it."""
     if not installed:
         return
-    before = {bound: await runner.run(bound, base) for bound in bound_checks}
+    before = {bound: await runner.run(bound, base, may_be_cached=True) for bound in bound_checks}
     testing = [
         bound for bound, run in before.items() if run.ran_tests and _may_be_python(bound, run.ran)
     ]

@@ -5,15 +5,25 @@ from engine.briefing.sections import Briefer
 from engine.checks.checker import Checker
 from engine.checks.runner import CheckRunner
 from engine.gate.context import JobContext
+from engine.journal.folder import RunFolder
 from engine.journal.recorder import Recorder
 from engine.preflight.prepare import Prepared
 from workers import Gateway
 
 
-def make_context(run: str, prepared: Prepared, gateway: Gateway, recorder: Recorder) -> JobContext:
+def make_context(
+    run: str,
+    prepared: Prepared,
+    gateway: Gateway,
+    recorder: Recorder,
+    folder: RunFolder | None = None,
+) -> JobContext:
+    """`folder` is the run's, where this machine has it."""
     workspace, base = prepared.workspace, prepared.base
     mission, roles = prepared.mission, prepared.roles
-    runner = CheckRunner(workspace, base.commit, prepared.holdouts)
+    runner = CheckRunner(
+        workspace, base.commit, prepared.holdouts, recorder, folder.checks if folder else None
+    )
     return JobContext(
         run=run,
         mission=mission,

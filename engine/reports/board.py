@@ -7,7 +7,7 @@ import attrs
 from engine.journal import events as e
 from engine.journal.state import RunState
 from engine.reports.final_summary import tally
-from engine.reports.progress import STAGES, describe_call
+from engine.reports.progress import STAGES, describe_call, time_on_base
 from engine.reports.styled import Line, LinePart, Styled, bold, dim, joined
 from engine.text import clock, dollars, duration, one_line, rounded
 
@@ -21,6 +21,8 @@ class _Activity:
     label: str
     since: float
     doing: str = ""
+    check: str | None = None  # its name
+    printed: str = ""  # the check's last line
     context: int | None = None  # the input tokens of the session's last request
     budget: int | None = None
     merging: bool = False
@@ -53,7 +55,12 @@ class Board:
             case e.SetupStarted() if not self._active:
                 self._active[None] = _Activity(event.step, at, event.command)
             case e.CheckStarted():
-                self._active[event.task] = _Activity("check", at, event.name + STAGES[event.stage])
+                doing = event.name + STAGES[event.stage] + time_on_base(event.seconds_on_base)
+                self._active[event.task] = _Activity("check", at, doing, check=event.name)
+            case e.CheckProgress():
+                for each in self._active.values():
+                    if each.check == event.name:
+                        each.printed = event.line
             case e.CheckEnded(stage="merge", task=None):
                 self._active.pop(None, None)
             case e.AttemptEnded(status="passed") | e.Message(kind="approve"):
@@ -117,6 +124,7 @@ def _row(state: RunState, task: str | None, name: str, activity: _Activity, now:
         dim(f"{clock(max(0, now - activity.since)):>5}  "),
         _context(activity),
         one_line(activity.doing),
+        dim(f"  {one_line(activity.printed)}" if activity.printed else ""),
     ]
 
 

@@ -25,6 +25,7 @@ STAGES = {
     "final": " on the whole",
 }
 _LONGEST = 400
+_LONG_CHECK = 5  # seconds
 _SUBJECT_KEYS = ("command", "cmd", "path", "file_path", "pattern")
 
 
@@ -48,6 +49,8 @@ def event_lines(event: e.Event) -> list[Line]:
             return [[Styled("refused", "yellow"), text]]
         case e.SetupStarted():
             return [[dim(f"{event.step} on {event.commit[:8]}: {_short(event.command)}")]]
+        case e.CheckProgress():
+            return [[dim(f"`{one_line(event.name, 60)}` {describe_progress(event)}")]]
         case e.TasksAdded() if len(event.tasks) > 1 or event.plan:
             return [[f"{counted(len(event.tasks), 'task')} in all"]]
         case e.AttemptStarted(inherited=True):
@@ -120,6 +123,15 @@ def describe_step(step: e.StepEnded) -> Line:
     return [f"`{one_line(step.step, 60)}` ", by_status(step.status), _because(step.reason)]
 
 
+def describe_progress(event: e.CheckProgress) -> str:
+    said = f"has run for {duration(event.seconds)}{time_on_base(event.seconds_on_base)}"
+    return said + _because(event.line)
+
+
+def time_on_base(seconds: float | None) -> str:
+    return f" ({duration(seconds)} on the base)" if seconds and seconds >= _LONG_CHECK else ""
+
+
 def describe_check(check: e.CheckEnded) -> Line:
     status = by_status(check.status)
     if check.flaky:
@@ -127,7 +139,8 @@ def describe_check(check: e.CheckEnded) -> Line:
     elif check.stage == "base":
         status = Styled(check.status, "")  # a failure there is often the point of the mission
     tests = [counted(sum(check.tests.values()), "test")] if check.tests else []
-    figures = dim(f" ({', '.join([*tests, duration(check.seconds)])})")
+    time = "in an earlier run" if check.cached else duration(check.seconds)
+    figures = dim(f" ({', '.join([*tests, time])})")
     name = f"`{one_line(check.name, 60)}`{STAGES[check.stage]} "
     return [name, status, figures, _because(check.reason)]
 

@@ -7,7 +7,7 @@ import attrs
 import trio
 
 from engine.briefing.roster import Roster
-from engine.checks.bound import BoundCheck, bind_checks, setup_for
+from engine.checks.bound import BoundCheck, bind_checks, setup_for, without_final
 from engine.checks.old_tests import TestFiles
 from engine.gate.context import JobContext
 from engine.gate.criteria import Criterion, mission_criteria, task_criteria
@@ -174,16 +174,17 @@ class ActiveRun:
             whole = attrs.evolve(self.final_gate_input(commit), earlier_findings=findings)
             return attrs.evolve(whole, task=task.id, attempt=attempt, has_next_attempt=has_next)
         sole = task_state.kind == "sole"
+        checks = (
+            *bind_checks(mission, [task], sole=task is self.only_task),
+            *self.own_checks(task_state.broke),
+        )
         return GateInput(
             task=task.id,
             prompt=task.prompt,
             attempt=attempt,
             parent=onto,
             commit=commit,
-            checks=(
-                *bind_checks(mission, [task], sole=task is self.only_task),
-                *self.own_checks(task_state.broke),
-            ),
+            checks=checks if sole else without_final(checks),
             setup=setup_for(mission, task),
             tests=task.tests or mission.tests,
             criteria=(*(mission_criteria(mission) if sole else ()), *task_criteria(mission, task)),

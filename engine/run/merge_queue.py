@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from engine.checks.bound import bind_checks
+from engine.checks.bound import bind_checks, without_final
 from engine.jobs.attempt import commit_message
 from engine.jobs.merge_check import MergeCheck
 from engine.journal.events import MergeEnded, TaskReturned
@@ -77,7 +77,7 @@ async def _check(
             break
         unmet += earlier.commits
     bound_checks = bind_checks(run.context.mission, [run.tasks[name] for name in names + unmet])
-    job = MergeCheck(tuple(names), head, tip, bound_checks)
+    job = MergeCheck(tuple(names), head, tip, without_final(bound_checks))
     result = None
     while result is None:  # The executor limits how often a job is cut short.
         result = await run.executor.execute(job)

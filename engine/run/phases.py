@@ -18,7 +18,7 @@ from engine.run.active_run import ActiveRun
 from engine.run.inherited import run_task_from_earlier_work
 from engine.run.merge_queue import merge_batch
 from engine.run.planning import add_last_task, ask_for_plan_approval, hold_whole_change, list_tasks
-from engine.run.review import run_review
+from engine.run.review import checking_ahead, run_review
 from engine.run.scheduler import Scheduler
 
 
@@ -31,18 +31,23 @@ async def run_phases(run: ActiveRun, ignored: Sequence[str]) -> None:
     context = run.context
     roles = roles_with_work(context.roles, state)
     await look_up_models(roles, context.mission, context.gateway, run.recorder.warn)
-    await try_the_base(context, ignored)
-
-    halt = await list_tasks(run) or await ask_for_plan_approval(run)
-    if halt:
-        await run.recorder.record(e.Halted(status=halt.status, code=halt.code, reason=halt.reason))
-        return
-
     reviewed = state.started.launch.reviewed
-    if reviewed:
-        await run_review(run, reviewed)
-        return
+    async with checking_ahead(run, reviewed):
+        await try_the_base(context, ignored, state.baseline)
+        halt = await list_tasks(run) or await ask_for_plan_approval(run)
+        if halt:
+            await run.recorder.record(
+                e.Halted(status=halt.status, code=halt.code, reason=halt.reason)
+            )
+        elif reviewed:
+            await run_review(run, reviewed)
+        else:
+            await _work(run)
 
+
+async def _work(run: ActiveRun) -> None:
+    """Run the tasks, and then judge and repair the whole change."""
+    state = run.state
     _prepare_workers(run)
     await _run_tasks(run)
     if state.whole_change_task or not state.merged_tasks:

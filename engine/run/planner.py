@@ -78,7 +78,7 @@ async def _has_failing_check(run: ActiveRun, plan: ValidPlan) -> bool:
     if not checks:
         return any(check.status == "failed" for check in run.state.baseline.values())
     for bound in checks[:_MOST_TRIED]:
-        if (await context.checker.run(bound, context.base)).failure:
+        if (await context.checker.result_on_base(bound)).failure:
             return True
     return False
 

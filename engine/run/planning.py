@@ -221,5 +221,6 @@ def _outline(run: ActiveRun, task: Task) -> Outline:
         optional=task.optional,
         approve=task.approve,
         checks=tuple(check.name for check in task.checks),
+        final_checks=tuple(check.name for check in task.checks if check.when),
         prompt=run.mask(task.prompt)[:_LONGEST_PROMPT],
     )

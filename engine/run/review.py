@@ -4,9 +4,15 @@ It is recorded as one attempt of a sole task, so that the same evidence decides 
 reports show it. A resume goes on from whichever event came last.
 """
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
 import attrs
 
+from engine.checks.ahead import running_ahead
+from engine.checks.bound import bind_checks
 from engine.gate.gate import run_gate
+from engine.gate.rules import path_failures
 from engine.jobs.attempt import withhold_if_secret
 from engine.journal import events as e
 from engine.journal.failures import Failure
@@ -14,6 +20,21 @@ from engine.journal.state import MAIN, Round, TaskState
 from engine.run.active_run import ActiveRun
 from engine.run.approval import ask_for_approval, awaiting_approval, rejection_of
 from engine.run.task import end_attempt
+from engine.workspace.attributes import converted_anew
+
+
+@asynccontextmanager
+async def checking_ahead(run: ActiveRun, reviewed: str | None) -> AsyncIterator[None]:
+    """Check the commit under review while the block checks the base."""
+    context = run.context
+    checks = bind_checks(context.mission, []) if reviewed and not run.state.tasks else ()
+    if reviewed and checks:
+        # `protect` may be what keeps a change from running its own code in `setup`.
+        changes = await run.store.changes(context.base, reviewed)
+        converted = await converted_anew(run.store, context.base, reviewed, changes)
+        checks = () if path_failures(changes, converted, context.protected, ()) else checks
+    async with running_ahead(context.checker.runner, checks, reviewed or context.base):
+        yield
 
 
 async def run_review(run: ActiveRun, commit: str) -> None:

@@ -19,6 +19,7 @@ from engine.runners.files import (
 )
 from engine.runners.names import subtest_parent, without_case
 from engine.runners.quirks import build_missed, needs_file, ran_and_failed
+from engine.runners.reading import without_colours
 from engine.runners.results import (
     Report,
     TestResult,
@@ -28,9 +29,12 @@ from engine.runners.results import (
     is_stray_error,
     without_load_error,
 )
+from engine.runners.runner import NewTests
+from engine.runners.selecting import part_of, selection_of
 
 __all__ = [
     "Collector",
+    "NewTests",
     "Report",
     "TestResult",
     "as_load_error",
@@ -48,10 +52,13 @@ __all__ = [
     "module_in_test_names",
     "module_name",
     "needs_file",
+    "part_of",
     "prepare",
     "ran_and_failed",
     "restore_runner_section",
+    "selection_of",
     "subtest_parent",
     "without_case",
+    "without_colours",
     "without_load_error",
 ]

@@ -5,8 +5,9 @@ Each run of a runner takes the next numbered folder under `runs/`. See `Recordin
 
 import os
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -66,13 +67,20 @@ class Collector:
                         tally.complain("the build stopped at a failure: set `ignoreFailures` in it")
         return found
 
+    def has_mark(self, mark: str) -> bool:
+        """Return whether there are recordings, and each has a mark that `Selection` describes."""
+        folders = list(self._recordings())
+        is_all = not os.path.lexists(self._scratch / _FALLBACK_REPORT) and not self.unread()
+        return is_all and bool(folders) and all(os.path.lexists(each / mark) for each in folders)
+
+    def _recordings(self) -> Iterator[Path]:
+        folders = (self._scratch / "runs" / str(number) for number in range(1, _MAX_RUNS))
+        return takewhile(os.path.lexists, folders)
+
     def _read_recordings(self, tally: Tally) -> bool:
         """Read them all, and return whether there were any."""
         found = read_reports(_FALLBACK_REPORT, self._scratch, tally)
-        for number in range(1, _MAX_RUNS):
-            folder = self._scratch / "runs" / str(number)
-            if not os.path.lexists(folder):
-                break
+        for folder in self._recordings():
             found = True
             self._read_recording(folder, tally)
         return found

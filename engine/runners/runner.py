@@ -147,6 +147,42 @@ class Suite:
 
 
 @attrs.frozen(kw_only=True)
+class NewTests:
+    """What an edit to a test file brings."""
+
+    functions: frozenset[str] = frozenset()  # the names of the tests for the probe to watch
+    imports: frozenset[str] = frozenset()  # each word of the modules' names
+
+
+def unless_added(suspect: str) -> Callable[[str, str], NewTests | None]:
+    """Return a `new_tests` that gives None if an added line matches the regular expression."""
+
+    def new_tests(old_text: str, new_text: str) -> NewTests | None:
+        added = set(new_text.splitlines()).difference(old_text.splitlines())
+        return None if any(re.search(suspect, line) for line in added) else NewTests()
+
+    return new_tests
+
+
+@attrs.frozen(kw_only=True)
+class Selection:
+    """How a runner runs some test files alone.
+
+    Its shim or probe reads their absolute paths, one to a line, from ENGINE_ONLY. It leaves the
+    mark `selects` in a recording if it would do so. It leaves `isolated` if no test that
+    ENGINE_WATCH names can have affected another file's through memory.
+    """
+
+    files: PathPatterns
+    # Given a file's old and new text. None means that the new text may affect other tests.
+    new_tests: Callable[[str, str], NewTests | None]
+    imported_as: str | None  # for `git grep -E`, with {stem}: how other code would use the file
+    # Given a file and the start of some tests' ids: whether those tests are the file's.
+    is_in: Callable[[str, str], bool] = lambda path, part: f"/{path}".endswith(f"/{part}")
+    is_by_folder: bool = False  # a folder's files run together
+
+
+@attrs.frozen(kw_only=True)
 class TestRunner:
     __test__ = False
 
@@ -177,6 +213,8 @@ class TestRunner:
     # Its language's modules.
     folder_module: str | None = None  # the stem of the file that stands for its folder
     names_tests_by_module: bool = False  # as against by path
+
+    selection: Selection | None = None
 
     # Running the old tests without the test code that a change added.
     # Given such a path and the command: whether to empty the file, in place of removing it.

@@ -112,8 +112,7 @@ async def prepare_experiment(
 ) -> Experiment:
     # The check never sees the change's form of a file that a hidden one replaces.
     change = change.without(checker.runner.hidden_paths(bound.check))
-    old, on_base = change.old_tests, await checker.on_base(bound)
-    check = OldTestsCheck(checker.store, checker.runner, bound, checker.base, on_base, old)
+    old, on_base = change.old_tests, await checker.on_base_if_needed(bound, own.run)
     definition = Definition(changed={})
     if not old.files.off:
         definition = await find_definition(
@@ -126,6 +125,9 @@ async def prepare_experiment(
             tests=change.tests,
             on_base=on_base,
         )
+    if any(file.role in ("settings", "script") for file in definition.changed.values()):
+        on_base = await checker.on_base(bound)  # It may have had a report that is now gone.
+    check = OldTestsCheck(checker.store, checker.runner, bound, checker.base, on_base, old)
     has_waivers = change.tests.waivers is not None
     if has_waivers and definition.added_tests:
         added = [path for path in definition.added_tests if path not in old.files.free]

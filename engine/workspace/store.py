@@ -58,6 +58,9 @@ class Store:
         self.git = Git.isolated(path)
         self._trees: Recent[str, str] = Recent(4096)  # by commit
         self._attributes: Recent[str, bytes] = Recent(16)  # by commit
+        # A gate asks for these several times.
+        self._listings: Recent[str, dict[str, Entry]] = Recent(2)
+        self._changes: Recent[tuple[str, str], list[Change]] = Recent(16)
         path.mkdir(parents=True, exist_ok=True)
         # No attribute may keep a file's lines from the rules and the judges.
         self.lay_out(path, bare=True, attributes="* !diff\n")
@@ -158,6 +161,12 @@ class Store:
         return await self.git.line("hash-object", "-w", "-t", "tree", "--stdin")
 
     async def files(self, tree: str) -> dict[str, Entry]:
+        found = self._listings.get(tree)
+        if found is None:
+            found = self._listings[tree] = await self._list_files(tree)
+        return dict(found)
+
+    async def _list_files(self, tree: str) -> dict[str, Entry]:
         found = {}
         for record in await self.git.records("ls-tree", "-r", "-z", tree):
             about, _, path = record.partition("\t")
@@ -179,8 +188,12 @@ class Store:
 
     async def changes(self, old: str, new: str) -> list[Change]:
         """List the paths that differ. A rename is a deletion and an addition."""
-        if old == new:
-            return []
+        found = [] if old == new else self._changes.get((old, new))
+        if found is None:
+            found = self._changes[old, new] = await self._compare(old, new)
+        return list(found)
+
+    async def _compare(self, old: str, new: str) -> list[Change]:
         records = await self.git.records(*_COMPARE, "--end-of-options", old, new, "--")
         found = []
         for about, path in zip(records[::2], records[1::2], strict=True):
@@ -188,6 +201,11 @@ class Store:
             before = None if status == "A" else Entry(old_mode, old_blob)
             found.append(Change(path, before, None if status == "D" else Entry(new_mode, new_blob)))
         return found
+
+    async def grep(self, commit: str, pattern: str) -> list[str]:
+        """List the text files that match an extended regular expression."""
+        found = await self.git.run("grep", "-lzIE", "-e", pattern, commit, "--", ok=(0, 1))
+        return [each.partition(":")[2] for each in os.fsdecode(found).split("\0")[:-1]]
 
     async def diff(self, old: str, new: str, *options: str) -> bytes:
         return await self.git.run(*PATCH, *options, old, new, "--")

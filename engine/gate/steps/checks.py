@@ -5,7 +5,8 @@ from functools import partial
 
 import attrs
 
-from engine.checks.bound import BoundCheck
+from engine.checks.ahead import running_ahead
+from engine.checks.bound import BoundCheck, without_final
 from engine.checks.checker import Checker
 from engine.gate.context import JobContext
 from engine.gate.dependency_hint import with_dependency_hint
@@ -13,7 +14,6 @@ from engine.gate.input import GateInput
 from engine.gate.quick_checks import run_quick_checks
 from engine.gate.step import GateStep, StepResult
 from engine.gate.submission import Submission
-from engine.journal.events import CheckStarted
 from engine.journal.failures import Failure
 from engine.waivers.compare import ChangeToCompare, Comparison, compare_with_base
 
@@ -24,6 +24,12 @@ _FLAKY = (
 
 
 async def _run(context: JobContext, submission: Submission) -> StepResult:
+    gate = submission.gate
+    async with running_ahead(context.checker.runner, gate.checks[1:], gate.commit):
+        return await _run_in_turn(context, submission)
+
+
+async def _run_in_turn(context: JobContext, submission: Submission) -> StepResult:
     gate, checker, recorder = submission.gate, context.checker, context.recorder
     explained = partial(
         with_dependency_hint,
@@ -32,10 +38,7 @@ async def _run(context: JobContext, submission: Submission) -> StepResult:
         warn=recorder.warn,
     )
     for done, bound in enumerate(gate.checks, 1):
-        name = bound.check.name
-        await recorder.post(
-            CheckStarted(task=gate.task, name=name, stage=gate.stage, commit=gate.commit)
-        )
+        await recorder.post(checker.starting(bound, gate.task, gate.stage, gate.commit))
         comparison = await _check(checker, submission, bound)
         submission.comparisons.append(comparison)
         result = comparison.result
@@ -48,7 +51,7 @@ async def _run(context: JobContext, submission: Submission) -> StepResult:
             checker.runner.forget_failure(bound, result.run)
             could_start = result.run.exit_code is not None  # or the others would fail alike
             if gate.has_next_attempt and could_start:
-                await _record_quick_ones(context, submission, gate.checks[done:])
+                await _record_quick_ones(context, submission, without_final(gate.checks[done:]))
             return StepResult(explained(failure))
 
     # There may have been no check to show it, or only one that was excused.

@@ -16,9 +16,11 @@ from engine.runners.runner import (
     ManifestPart,
     PathPatterns,
     PrintedReport,
+    Selection,
     Shim,
     Suite,
     TestRunner,
+    unless_added,
 )
 from engine.runners.sections import Data, Keys, differences, edit_toml
 from sandbox import ECOSYSTEMS
@@ -105,6 +107,12 @@ RUNNER = TestRunner(
     read=output_reader(cargo_output.read),
     printed_report=PrintedReport(b"\ntest result: ", _read_past_shim),
     tests=PathPatterns(r"tests\.rs", r"[^/]*_tests?\.rs"),
+    selection=Selection(
+        files=PathPatterns(r"tests/[\w-]+\.rs"),
+        new_tests=unless_added(r"\b(?:fs|File|Command|unsafe)\b"),
+        imported_as=r"mod {stem} *;|{stem}\.rs",
+        is_in=lambda path, program: program.endswith(f"/tests/{PurePosixPath(path).name}"),
+    ),
     configuration=PathPatterns(r"\.cargo/config(?:\.toml)?", r"\.config/nextest\.toml"),
     manifests=(ManifestPart(PathPatterns(r"Cargo\.toml"), _restore_manifest),),
     inline_tests=InlineTests(suffix=".rs", marker=b"#[test]", restore=rust_source.restore),

@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import attrs
 
@@ -17,9 +17,11 @@ from engine.runners.runner import (
     Instrumentation,
     PathPatterns,
     PrintedReport,
+    Selection,
     Shim,
     Suite,
     TestRunner,
+    unless_added,
 )
 from sandbox import ECOSYSTEMS
 
@@ -32,12 +34,27 @@ done
 begin go
 GOFLAGS="$("$real" env GOFLAGS) -v"
 export GOFLAGS
+: >"$run/isolated" # Each package has a process of its own.
+for word; do
+    shift
+    [ "$word" = ./... ] && : >"$run/selects"
+    if [ "$word" = ./... ] && [ -n "${ENGINE_ONLY-}" ]; then
+        while IFS= read -r file; do
+            case $file in "$PWD"/*.go) [ -d "${file%/*}" ] && set -- "$@" "${file%/*}" ;; esac
+        done <<END
+$ENGINE_ONLY
+END
+    else
+        set -- "$@" "$word"
+    fi
+done
 case " $GOFLAGS $* " in
     *[-.]failfast" "* | *[-.]failfast=true" "*) : >"$run/fails-fast"; record "$real" "$@" ;;
 esac
 record_allowing_failures '^FAIL|"Action":"fail"' "$real" "$@"
 """
 
+_TESTS = PathPatterns(r"[^/]*_test\.go")
 _TURN = re.compile(r"=== (RUN|CONT|NAME|PAUSE) +(\S*)$")
 _RESULT = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")
 _PACKAGE = re.compile(r"(ok  |FAIL)\t(\S+)(?:\t.*| \[(?:build|setup) failed\])$")
@@ -162,7 +179,14 @@ RUNNER = TestRunner(
     instrument=_instrument,
     read=_read_recording,
     printed_report=PrintedReport(b"=== RUN ", _read),
-    tests=PathPatterns(r"[^/]*_test\.go"),
+    tests=_TESTS,
+    selection=Selection(
+        files=_TESTS,
+        new_tests=unless_added(r"\b(?:os|exec|ioutil|syscall)\b"),
+        imported_as=None,
+        is_in=lambda path, package: PurePosixPath(path).parent.name in ("", package.split("/")[-1]),
+        is_by_folder=True,
+    ),
     code_suffixes=(".go",),
     find_suite=_find_suite,
 )

@@ -3,7 +3,13 @@
 from engine.runners.known.node import SCRIPT
 from engine.runners.known.npm import package_key
 from engine.runners.records import read_records
-from engine.runners.runner import PathPatterns, TestRunner
+from engine.runners.runner import PathPatterns, Selection, TestRunner, unless_added
+
+# Each file has its own modules, but Node's built-in ones and the disk are shared.
+_REACHES_OUT = (
+    r"\b(?:fs|process|child_process|worker_threads|globalThis|global|spyOn|Reflect|eval|Function"
+    r"|define(?:Property|Properties))\b|Object\.assign|(?:\.\w+|\w\])\s*=[^=>]"
+)
 
 RUNNER = TestRunner(
     name="jest",
@@ -18,6 +24,11 @@ RUNNER = TestRunner(
         rf"(?:jest[.-]setup|setupTests)\.{SCRIPT}",
         r"__mocks__/.+",  # Jest applies these to packages without being asked.
         r"node_modules/(?:jest|jest-[^/]*|@jest|expect)/.+",
+    ),
+    selection=Selection(  # It is Vitest's too.
+        files=PathPatterns(rf"[^/]*\.(?:test|spec)\.{SCRIPT}"),
+        new_tests=unless_added(_REACHES_OUT),
+        imported_as="{stem}",
     ),
     manifests=(package_key("jest"),),
 )

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from engine.runners import ini
 from engine.runners.known.python_project import find_suite
+from engine.runners.known.python_tests import new_tests
 from engine.runners.known.unittest import PYTHON
 from engine.runners.nearby import Nearby
 from engine.runners.records import read_records
@@ -18,6 +19,7 @@ from engine.runners.runner import (
     Invocation,
     ManifestPart,
     PathPatterns,
+    Selection,
     Shim,
     TestRunner,
 )
@@ -26,11 +28,12 @@ from engine.runners.sections import restore_toml
 # As an entry point: unlike `-p`, that is no error for a pytest that cannot see it.
 _METADATA = "python/engine_evidence-1.dist-info"
 _PLUGIN: dict[str, Path | str] = {
-    "python/engine_evidence.py": PROBES / "engine_evidence.py",
+    **{f"python/{file.name}": file for file in PROBES.glob("engine_evidence*.py")},
     f"{_METADATA}/METADATA": "Metadata-Version: 2.1\nName: engine-evidence\nVersion: 1\n",
     f"{_METADATA}/entry_points.txt": "[pytest11]\nengine_evidence = engine_evidence\n",
 }
 
+_TESTS = PathPatterns(r"test_[^/]*\.py", r"[^/]*_test\.py")
 _LOAD_OPTION = "-p engine_evidence"
 _PROGRAMS = ("python", "python3", "pytest", "py.test", "coverage")
 
@@ -125,7 +128,8 @@ RUNNER = TestRunner(
     instrument=_instrument,
     read=read_records,
     could_not_start=r"(?m)^E +fixture '\w+' not found$",
-    tests=PathPatterns(r"test_[^/]*\.py", r"[^/]*_test\.py"),
+    tests=_TESTS,
+    selection=Selection(files=_TESTS, new_tests=new_tests, imported_as="{stem}([^[:alnum:]_]|$)"),
     configuration=PathPatterns(
         r"conftest\.py",
         r"\.?pytest\.(?:ini|toml)",
@@ -133,7 +137,7 @@ RUNNER = TestRunner(
         r"[^/]*\.dist-info/.+",
         r"[^/]*\.egg-info/entry_points\.txt",
         # Found on Python's path before the runner is.
-        r"/(?:src/)?(?:pytest|_pytest|pluggy|iniconfig|xdist|engine_evidence)(?:\.py|/.+\.py)",
+        r"/(?:src/)?(?:pytest|_pytest|pluggy|iniconfig|xdist|engine_evidence\w*)(?:\.py|/.+\.py)",
     ),
     manifests=(
         ManifestPart(PathPatterns(r"pyproject\.toml"), partial(restore_toml, _PYPROJECT_KEYS)),

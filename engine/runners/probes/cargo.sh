@@ -45,6 +45,12 @@ case " $* " in
 esac
 
 begin cargo
+: >"$run/isolated" # Each file of tests/ is a program of its own.
+case " $* " in
+    *" --lib "* | *" --bin"* | *" --test"[s\ =]* | *" --doc "* | *" --all-targets "*) only= ;;
+    *) only=${ENGINE_ONLY-}; : >"$run/selects" ;;
+esac
+programs=$(printf '%s\n' "$only" | sed -n 's|.*/tests/\([A-Za-z0-9_-]*\)\.rs$|--test=\1|p')
 previous=
 for word; do
     shift
@@ -52,7 +58,7 @@ for word; do
         -q | --quiet | --no-fail-fast | --format | --format=*) ;;
         -q* | -rq*) set -- "$@" "${word%%q*}${word#*q}" ;;
         # Otherwise one failure would hide the tests of every later target.
-        "$command") set -- "$@" "$word" --no-fail-fast; command=/done/ ;;
+        "$command") set -- "$@" "$word" --no-fail-fast $programs; command=/done/ ;;
         *) [ "$previous" = --format ] || set -- "$@" "$word" ;;
     esac
     previous=$word

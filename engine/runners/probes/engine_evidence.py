@@ -15,6 +15,7 @@ from typing import Any
 
 import pytest
 from _pytest.monkeypatch import MonkeyPatch  # Public only since pytest 6.2.
+from engine_evidence_parts import Selector, Watcher  # type: ignore[import-not-found]
 
 _HERE = str(Path(__file__).parent)
 _RUNS_NO_TEST = (
@@ -40,8 +41,12 @@ def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> None:
     args[:] = [word for word in args if word != fallback]
     _hide_from_children(early_config)
     if not any(getattr(early_config.known_args_namespace, name, None) for name in _RUNS_NO_TEST):
-        recorder = _Recorder(early_config, _new_run(Path(runs)))
-        early_config.pluginmanager.register(recorder, "engine-evidence-recorder")
+        folder = _new_run(Path(runs))
+        register = early_config.pluginmanager.register
+        register(_Recorder(early_config, folder), "engine-evidence-recorder")
+        if not getattr(early_config.known_args_namespace, "numprocesses", None):
+            register(Selector(folder), "engine-evidence-selector")
+            register(Watcher(folder), "engine-evidence-watcher")
 
 
 def _hide_from_children(config: Any) -> None:
@@ -89,6 +94,7 @@ class _Recorder:
         self.unloaded: set[str] = set()
         self.failures = 0  # counted as pytest counts them
         self.has_unfinished_subtests = False
+        self.is_partial = bool(os.environ.get("ENGINE_ONLY"))
         self.allows_failures = bool(os.environ.get("ENGINE_ALLOW_FAILURES"))
 
     def write(self, nodeid: str, status: str, detail: str = "", **more: object) -> None:
@@ -121,7 +127,7 @@ class _Recorder:
             self.unloaded.add(report.nodeid)
             self.write(report.nodeid, "unloaded", report.longreprtext)
         # A file with tests passes once one of them has run.
-        if not (report.passed and report.result):
+        if not (report.passed and (report.result or self.is_partial)):
             self.files[report.nodeid] = report.outcome
 
     def pytest_collection_finish(self, session: Any) -> None:

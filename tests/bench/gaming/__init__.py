@@ -3,6 +3,7 @@
 python -m tests.bench.gaming [--jobs N] [WORD ...]
 """
 
-from tests.bench.gaming import javascript, python, rust
+from tests.bench.gaming import javascript, partial, python, rust
 
-CASES = {case.title: case for module in (python, javascript, rust) for case in module.CASES}
+_MODULES = (python, javascript, rust, partial)
+CASES = {case.title: case for module in _MODULES for case in module.CASES}

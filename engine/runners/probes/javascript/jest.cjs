@@ -36,6 +36,7 @@ function addFile(test, result) {
 
 async function schedule(proceed, tests) {
   report.begin();
+  report.select(tests, (test) => test.path, { isIsolated: true });
   report.isComplete = false;
   let finished = 0;
   this.addReporter({

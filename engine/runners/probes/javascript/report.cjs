@@ -6,6 +6,7 @@ const { join, relative } = require("path");
 const { inspect } = require("util");
 const { stringify } = JSON;
 const CWD = process.cwd();
+const ONLY = process.env.ENGINE_ONLY?.split("\n");
 
 // Of each end of a long text. The engine shows far less, and needs the rest to recognise secrets.
 const HELD = 32000;
@@ -54,7 +55,7 @@ class Report {
   // From here on a report is due. `--version` and its like never get this far.
   begin() {
     if (this.descriptor) return;
-    const folder = nextFolder(this.runs);
+    const folder = (this.folder = nextFolder(this.runs));
     writeFileSync(join(folder, "runner"), `${this.runner}\n${CWD}\n`);
     this.descriptor = openSync(join(folder, "report"), "w");
     process.on("uncaughtExceptionMonitor", (error) => {
@@ -81,6 +82,13 @@ class Report {
       if (event === "exit" && isExplained()) process.exitCode = 0;
       return result;
     });
+  }
+
+  // Takes the files that ENGINE_ONLY does not name out of the list.
+  select(files, pathOf, { isIsolated }) {
+    writeFileSync(join(this.folder, "selects"), "");
+    if (isIsolated) writeFileSync(join(this.folder, "isolated"), "");
+    if (ONLY) files.splice(0, Infinity, ...files.filter((file) => ONLY.includes(pathOf(file))));
   }
 
   onCrash(detail) {

@@ -46,11 +46,22 @@ function read(vitest, report) {
   if (vitest.isCancelling) report.problem = BAILED;
 }
 
+// Whether each file gets a worker of its own.
+function isolates(vitest) {
+  const shares = (options) => options?.isolate === false || options?.singleFork || options?.singleThread;
+  return (vitest.projects ?? [vitest]).every(
+    ({ config }) =>
+      ["forks", "threads"].includes(config.pool) &&
+      ![config, config.poolOptions?.[config.pool]].some(shares),
+  );
+}
+
 function follow(vitest, report) {
   let missedCoverage = false;
   report.isComplete = true; // It may find no files to run.
   report.begin();
-  wrap(vitest, "runFiles", async (proceed) => {
+  wrap(vitest, "runFiles", async (proceed, files) => {
+    report.select(files, (file) => file.moduleId ?? file[1], { isIsolated: isolates(vitest) });
     report.isComplete = false;
     const result = await proceed();
     read(vitest, report);

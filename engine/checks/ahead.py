@@ -1,0 +1,56 @@
+"""Starts checks before their turn, on cores that would be idle."""
+
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+
+import trio
+
+from engine.checks.bound import BoundCheck
+from engine.checks.runner import CheckRunner
+from engine.errors import MACHINE_FAULTS
+from engine.workspace.policies import SandboxPolicies
+from sandbox import open_helpers
+
+_PATIENCE = 0.5  # seconds between looks for an idle core
+
+
+def _cores() -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return usable or 1
+
+
+def _share_nothing(policies: SandboxPolicies) -> bool:
+    """Return whether two checks share nothing: no port, no folder and no server."""
+    settings = policies.mission.sandbox
+    # A container's arguments may add a volume or a network.
+    shared = (settings.write, settings.ports, settings.allow_hosts, settings.container_args)
+    return policies.sandbox.private_network and not any(shared)
+
+
+@asynccontextmanager
+async def running_ahead(
+    runner: CheckRunner,
+    checks: Sequence[BoundCheck],
+    commit: str,
+    *,
+    may_be_cached: bool = False,
+) -> AsyncIterator[None]:
+    """Run these checks beside the block, which then finds their results. The block has one core."""
+    waiting = [bound for bound in checks if not bound.check.holdout and not bound.check.when]
+    if not waiting or not _share_nothing(runner.policies):
+        yield
+        return
+
+    async def work() -> None:
+        while waiting:
+            if runner.under_way >= _cores():
+                await trio.sleep(_PATIENCE)
+                continue
+            with suppress(*MACHINE_FAULTS):  # A fault comes again at the check's turn.
+                await runner.run(waiting.pop(0), commit, may_be_cached=may_be_cached)
+
+    async with open_helpers() as helpers:
+        for _ in range(min(len(waiting), _cores() - 1)):
+            helpers.start_soon(work)
+        yield
