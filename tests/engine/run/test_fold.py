@@ -18,7 +18,6 @@ from engine.journal.outcome import (
     proves,
 )
 from engine.journal.state import Evidence, Phase
-from engine.text import listing
 from workers import Usage
 
 LIMITS = e.RunLimits(cost=None, tokens=None, time=60, parallel=1, attempts=3)
@@ -474,7 +473,7 @@ def test_a_run_names_the_first_task_that_failed_and_none_that_it_made_skip():
         e.TaskEnded(task="y", status="failed", code="stuck", reason="first"),
         e.TaskEnded(task="z", status="failed", code="rejected", reason="second"),
     )
-    assert conclusion(state) == Conclusion("failed", "stuck", f"{listing(['y', 'z'])}: first")
+    assert conclusion(state) == Conclusion("failed", "stuck", "y: first; z: second")
 
 
 def test_a_resumed_run_has_begun_so_that_no_refusal_removes_its_folder():
