@@ -157,7 +157,7 @@ def _going_on(now: Situation) -> Iterator[NextCommand]:
         yield _under_another_mission(now, "once the mission is changed")
     elif state.is_review and not resume:
         yield NextCommand(_new_run(state), "review again, once the change is mended")
-    elif remedies.failed_checks(state):
+    elif _has_failure(now) and remedies.failed_checks(state):
         yield _under_another_mission(now, "if you have mended a wrong check")
 
 

@@ -2,6 +2,7 @@
 
 import attrs
 
+from engine.journal.outcome import final_evidence
 from engine.journal.state import Evidence, RunState, TaskState
 from engine.reports.evidence import changed_nothing
 from engine.reports.findings import standing_findings
@@ -64,12 +65,19 @@ def _may_merge(state: RunState, status: str) -> str:
 def _qualified_yes(state: RunState) -> str:
     left_out = sum(not task.merged for task in state.tasks.values())
     grave = sum(each.finding.severity != "minor" for each in standing_findings(state))
-    sentences = ["Yes. This commit passed all its checks and judges."]
+    sentences = [f"Yes. This commit passed {_what_it_passed(state)}."]
     if left_out:
         sentences.append(f"It lacks {counted(left_out, 'optional task')} that did not pass.")
     if grave:
         sentences.append(f"First read {counted(grave, 'serious finding')}.")
     return " ".join(sentences)
+
+
+def _what_it_passed(state: RunState) -> str:
+    evidence = final_evidence(state)
+    if not evidence.verdicts:
+        return "its checks, and no judge read it"
+    return "its checks and its judges" if evidence.checks else "its judges, and had no check"
 
 
 def _is_partly_delivered(state: RunState) -> bool:

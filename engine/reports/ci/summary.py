@@ -68,7 +68,7 @@ def _parts(history: History, is_local: bool) -> Iterator[str]:
     before_logs = (each.partition("\n| ")[0].removesuffix(":") for each in state.revisions)
     revisions = [text(each) for each in before_logs][::-1]
     yield _listed("Revisions, the latest first", revisions, _MOST_NOTES)
-    yield f"**{'But' if status == 'passed' else 'Why'}:** {text(reason)}" if reason else ""
+    yield f"**{'But' if status == 'passed' else 'Why'}:** {prose(reason)}" if reason else ""
     yield f"**Can it be merged?** {outlook.may_merge}" if is_local and outlook.may_merge else ""
     yield from (f"**Remedy:** {prose(remedy)}" for remedy in outlook.remedies)
     for name, question in list(open_questions(state).items())[:_MOST_NOTES]:

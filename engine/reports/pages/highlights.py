@@ -4,6 +4,7 @@ import difflib
 import functools
 import itertools
 import re
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
@@ -19,6 +20,9 @@ Stretches = list[int | str]  # of a line: each one's length, and then its classe
 
 _ROOM = 300_000  # characters that one highlighter reads
 _LONGEST_LINE = 500
+# On some texts a lexer's time grows with the square of their length.
+_LONGEST_HUNK = 80_000
+_MOST_SECONDS = 5.0  # of CPU
 _LEAST_ALIKE = 0.5  # the share that a line keeps, if it was edited and not replaced
 _PAIRED_WITHIN = 4  # lines
 _CHANGED = "x"
@@ -52,10 +56,11 @@ _OTHER_ENDINGS = {
 
 
 class Highlighter:
-    """Once its room is used up, it leaves lines plain."""
+    """Once its room or its time is used up, it leaves lines plain. Use it on one thread."""
 
     def __init__(self) -> None:
         self._room = _ROOM
+        self._deadline = time.thread_time() + _MOST_SECONDS
         self._done: dict[tuple[str, ...], list[Stretches]] = {}  # a task's hunk recurs in the whole
 
     def highlighted(self, diff: Json) -> Json:
@@ -74,10 +79,10 @@ class Highlighter:
     def _work_out(self, path: str, hunk: Json) -> list[Stretches]:
         lines = [line if len(line) <= _LONGEST_LINE else line[0] for line in hunk["lines"]]
         size = sum(map(len, lines))
-        if size > self._room:
+        if size > min(self._room, _LONGEST_HUNK) or time.thread_time() > self._deadline:
             return []
         self._room -= size
-        styles = _syntax(path, lines, from_the_top=hunk["new"] <= 1)
+        styles = _syntax(path, lines, self._deadline, from_the_top=hunk["new"] <= 1)
         for old, new in _edited_pairs(lines):
             _mark_changes(lines[old][1:], lines[new][1:], styles[old], styles[new])
         return [_stretches(each) for each in styles]
@@ -88,7 +93,9 @@ def _stretches(styles: Styles) -> Stretches:
     return [part for run in runs for part in run] if any(styles) else []
 
 
-def _syntax(path: str, lines: Sequence[str], *, from_the_top: bool) -> list[Styles]:
+def _syntax(
+    path: str, lines: Sequence[str], deadline: float, *, from_the_top: bool
+) -> list[Styles]:
     """Colour the old text and the new text, each as a whole."""
     styles = [[""] * (len(line) - 1) for line in lines]
     file = PurePosixPath(path)
@@ -102,7 +109,7 @@ def _syntax(path: str, lines: Sequence[str], *, from_the_top: bool) -> list[Styl
         # A hunk that begins within a long string would have its strings and its code swapped.
         may_begin_in_string = not from_the_top and sum(t.count('"""') for t in texts) % 2
         for group in [[at] for at in places] if may_begin_in_string else [places]:
-            classes = _classes(lexer, "".join(f"{lines[at][1:]}\n" for at in group))
+            classes = _classes(lexer, "".join(f"{lines[at][1:]}\n" for at in group), deadline)
             for at in group:
                 styles[at] = list(itertools.islice(classes, len(lines[at])))[:-1]
     return styles
@@ -117,10 +124,12 @@ def _lexer(ending: str) -> Any:
         return None
 
 
-def _classes(lexer: Any, text: str) -> Iterator[str]:
+def _classes(lexer: Any, text: str, deadline: float) -> Iterator[str]:
     for _, token, value in lexer.get_tokens_unprocessed(text):
+        if time.thread_time() > deadline:
+            break
         yield from itertools.repeat(_class_of(token), len(value))
-    yield from itertools.repeat("")  # in case a lexer dropped some text
+    yield from itertools.repeat("")
 
 
 @functools.cache

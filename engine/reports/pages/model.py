@@ -34,7 +34,7 @@ def page_model(history: History) -> PageJson:
     return {
         **attrs.asdict(outlook_of(now), recurse=False),
         "run": state.id,
-        "grounds": [attrs.asdict(each) | {"label": each.label} for each in grounds_of(state)],
+        "grounds": [attrs.asdict(each) for each in grounds_of(state)],
         "heading": state.title,
         "goal": state.started.goal,
         "review": state.is_review,

@@ -62,7 +62,8 @@ def test_the_live_view_shows_the_work_and_gives_way_to_the_last_screen(
     seen.set()
 
     terminal.wait_for("exit 0")
-    onlooker.wait_for("PASSED")
+    onlooker.wait_for("Yes. This commit passed", "git merge")
+    assert "PASSED" in onlooker.screen("-S", "-100")
     history = terminal.screen("-S", "-100")
     assert "engine run; echo" in history  # the judge's text cleared nothing
     assert "[bold red]markup[/]" in " ".join(history.split())

@@ -48,6 +48,11 @@ def test_a_change_past_the_room_is_left_plain():
     assert styles_of(["+return 1"] * 40_000) == []
 
 
+def test_a_highlighter_that_is_out_of_time_leaves_lines_plain(monkeypatch):
+    monkeypatch.setattr("engine.reports.pages.highlights._MOST_SECONDS", -1)
+    assert styles_of(["+return 1"]) == []
+
+
 @given(st.lists(st.tuples(st.sampled_from(" +-"), st.text("ab \"'#`\\\t😀(", max_size=12))))
 def test_the_stretches_cover_each_line_exactly(pairs):
     lines = [sign + text for sign, text in pairs]

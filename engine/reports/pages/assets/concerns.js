@@ -2,6 +2,7 @@
 
 const CONCERNS_AT_FIRST = 6;
 const OUTPUT_LINES = 3;
+const NOTE = "Note";
 const UNREMARKABLE = ["passed", "running", "pending", "skipped", "not started"];
 
 /** Each is {status, label, text, task, where, about, output, go}, and may lack all but the first two. */
@@ -14,8 +15,14 @@ function concernsOf(page) {
     ...model.tasks.flatMap((task) => taskConcerns(page, task)),
     ...standing.map((remark) => remarkConcern(page, remark)),
     ...model.warnings.map((text) => ({ status: "warning", label: "Warning", text })),
-    ...page.gates.flatMap((place) => gateConcerns(page, place)),
+    ...withoutRepeatedNotes(page.gates.flatMap((place) => gateConcerns(page, place))),
   ].sort(byGravity);
+}
+
+/** The final gate makes a task's notes again. */
+function withoutRepeatedNotes(concerns) {
+  const ofTasks = new Set(concerns.filter(({ task }) => task).map(({ text }) => text));
+  return concerns.filter(({ task, label, text }) => task || label !== NOTE || !ofTasks.has(text));
 }
 
 function taskConcerns(page, task) {
@@ -23,7 +30,9 @@ function taskConcerns(page, task) {
   if (task.held) return { ...concern, label: "Your approval is needed", about: task.prompt };
   if (task.question) return { ...concern, label: "The worker asks", text: task.question };
   if (task.unread_answer) return { ...concern, label: "Answered", text: task.unread_answer.text };
-  if (page.tasks.size < 2 || UNREMARKABLE.includes(task.status)) return [];
+  const hasFailedCheck = task.rounds.at(-1)?.checks.some((check) => check.status === "failed");
+  const isSaidByItsCheck = page.tasks.size === 1 && hasFailedCheck;
+  if (isSaidByItsCheck || UNREMARKABLE.includes(task.status)) return [];
   const label = `${task.optional ? "Optional task" : "Task"} ${task.status}`;
   return { ...concern, label, text: task.reason, about: task.prompt };
 }
@@ -49,7 +58,7 @@ function gateConcerns(page, { task, gate, key }) {
       output: output.trim().split("\n").slice(-OUTPUT_LINES).join("\n"),
     })),
     ...checks.filter((check) => check.flaky).map(({ name }) => at("warning", "Flaky check", name)),
-    ...notes.map((note) => at("warning", "Note", note)),
+    ...notes.map((note) => at("warning", NOTE, note)),
     ...(gate.overruled ? [at("minor", overruled, confirmer.summary)] : []),
   ];
 }

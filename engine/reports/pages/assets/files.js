@@ -115,7 +115,8 @@ class FilesSection {
     const { page } = this;
     const { changes, change, diff, usual } = this.shown;
     const isUndecided = page.served && page.model.status !== "passed";
-    const missing = page.model.status === "running" ? "The diff is on its way. " : "No diff was saved. ";
+    const missing =
+      page.model.status === "running" ? "The diff is on its way. " : "No diff was saved. ";
     const wayTo = ({ key, title }) => {
       const { files, more } = page.diff(key);
       const label = `${title}: ${counted(files.length + more, "file")}`;

@@ -56,7 +56,11 @@ function controlsView(page, { id, held, takesMessages, question }) {
     ".controls",
     { key: id },
     (held || takesMessages) && h(".line", box, buttons),
-    h(draft.notice?.isError ? "p.notice.danger" : "p.notice", { role: "status" }, draft.notice?.text),
+    h(
+      draft.notice?.isError ? "p.notice.danger" : "p.notice",
+      { role: "status" },
+      draft.notice?.text,
+    ),
   );
 }
 

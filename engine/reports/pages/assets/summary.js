@@ -50,7 +50,8 @@ function outcomeView(model) {
         model.may_merge && h("span", h("span.quiet", "Merge it? "), model.may_merge),
       ),
       model.reason && h("p.reason", prose(model.reason, 400)),
-      model.parent?.text && h("p", h("b", "Asked of this revision: "), prose(model.parent.text, 300)),
+      model.parent?.text &&
+        h("p", h("b", "Asked of this revision: "), prose(model.parent.text, 300)),
       h(
         ".line.facts",
         fact("branch", model.branch),
@@ -118,7 +119,8 @@ function evidenceView(page) {
 
 function accountsView(page) {
   const tasks = page.model.tasks.filter((task) => task.account);
-  const account = (task) => h("p", page.tasks.size > 1 && h("b", `${task.id}: `), prose(task.account, 500));
+  const account = (task) =>
+    h("p", page.tasks.size > 1 && h("b", `${task.id}: `), prose(task.account, 500));
   const summary = [h("b", "What the worker says"), pill("unverified", page.model.account_label)];
   const body = () => some("all accounts", tasks, ACCOUNTS_AT_FIRST, account);
   return tasks.length > 0 && disclosure("accounts", ".attempt.accounts", summary, body, true);
