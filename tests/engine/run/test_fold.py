@@ -465,7 +465,7 @@ def test_the_final_gates_ending_counts_for_its_own_commit(commit, status, expect
     assert conclusion(state).status == expected
 
 
-def test_a_run_names_the_first_task_that_failed_and_none_that_it_made_skip():
+def test_a_run_names_each_task_that_failed_and_none_that_was_skipped():
     state = new_run(*(e.Outline(id=name) for name in "xyz"))
     play(
         state,
