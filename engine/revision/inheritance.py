@@ -67,7 +67,7 @@ async def inherit(
         tips=tips,
         missions=prepared.source.earlier_files,
         plan=plan,
-        plan_approved=not state.plan_held,
+        plan_approved=is_plan_approved(state),
         items=_items(state, old, new, has_plan=plan is not None),
         merged={} if is_planned_anew else _merged(state),
         work=work,
@@ -207,6 +207,13 @@ def _plan(state: RunState, old: Mission, new: Mission) -> Any:
     was_rejected = state.plan_decision is not None and state.plan_decision.kind == "reject"
     is_outdated = new.goal != old.goal and not _merged(state)
     return None if new.tasks or was_rejected or is_outdated else plan
+
+
+def is_plan_approved(state: RunState) -> bool:
+    """A revision that stopped before it listed its tasks passes on what it was told."""
+    if state.plan is None:
+        return state.started.parent is not None and state.started.parent.plan_approved
+    return not state.plan_held
 
 
 def _items(state: RunState, old: Mission, new: Mission, *, has_plan: bool) -> Mapping[str, Any]:

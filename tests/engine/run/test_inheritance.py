@@ -1,0 +1,17 @@
+"""What a revision takes from a parent's state."""
+
+import attrs
+import pytest
+
+from engine.journal.fold import begin
+from engine.journal.parent import Parent
+from engine.revision.inheritance import is_plan_approved
+from tests.engine.run.test_fold import new_run
+from workers import Usage
+
+
+@pytest.mark.parametrize("approved", [False, True])
+def test_a_revision_that_stops_early_does_not_approve_its_parents_plan(approved):
+    parent = Parent(run="first", commit="c", head="c", usage=Usage(), plan_approved=approved)
+    stopped = begin(attrs.evolve(new_run().started, parent=parent), 0)
+    assert is_plan_approved(stopped) is approved
