@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from sandbox.ecosystems.files import text_of
 from sandbox.ecosystems.loan import Loan
 from sandbox.ecosystems.record import Ecosystem, Files
 from sandbox.ecosystems.table import ECOSYSTEMS
@@ -15,7 +14,8 @@ def lend(environ: Mapping[str, str], policy: Policy, home: Path, *, mounts: bool
     loan = Loan(environ=environ, policy=policy, home=home, mounts=mounts)
     for ecosystem in ECOSYSTEMS.values():
         _lend_files(ecosystem, loan)
-        _show_version_files(ecosystem, loan)
+        if ecosystem.version_file:
+            loan.read += loan.above(ecosystem.version_file)
         if ecosystem.lend:
             ecosystem.lend(loan)
     return loan
@@ -35,9 +35,3 @@ def _lend_files(ecosystem: Ecosystem, loan: Loan) -> None:
             loan.unlink(at)
         elif loan.link(at, theirs):
             loan.env |= ecosystem.offline
-
-
-def _show_version_files(ecosystem: Ecosystem, loan: Loan) -> None:
-    if ecosystem.version_file:
-        above = [folder / ecosystem.version_file for folder in loan.project.parents]
-        loan.read += [file for file in above if text_of(file)]

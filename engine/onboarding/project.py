@@ -10,7 +10,7 @@ from engine.globs import Globs, literal
 from engine.runners import table
 from engine.runners.project import text_of
 from engine.runners.runner import Suite as Suite
-from engine.workspace.carry import is_in_dependencies
+from engine.workspace.carry import DEPENDENCIES, is_in_dependencies
 from sandbox import ECOSYSTEMS, Install
 
 _VERSION_FILES = [
@@ -57,11 +57,14 @@ class Findings:
         )
 
 
-def examine_project(top: Path, folder: Path, ignored: Sequence[str]) -> Findings:
-    """`folder` is where commands will run, and `ignored` has the paths that git ignores."""
+def examine_project(
+    top: Path, folder: Path, ignored: Sequence[str] = (), untracked: Sequence[str] = ()
+) -> Findings:
+    """`folder` is where commands will run, and `untracked` includes the paths that git ignores."""
+    left_out = {top / path for path in untracked}
     texts = (text_of(top / name) for name in _DEVCONTAINERS)
     return Findings(
-        suites=find_suites(folder),
+        suites=[_for_the_commit(suite, folder, left_out) for suite in find_suites(folder)],
         generated=["." + literal(path.rstrip("/")) for path in ignored if _is_generated(top, path)],
         image=next((found[1] for text in texts if (found := _IMAGE.search(text))), None),
         version_files=[n for n in _VERSION_FILES if (folder / n).exists() or (top / n).exists()],
@@ -79,6 +82,17 @@ def find_suites(folder: Path) -> list[Suite]:
         elif suite:
             exact.append(suite)
     return exact or last_resorts
+
+
+def _for_the_commit(suite: Suite, folder: Path, untracked: set[Path]) -> Suite:
+    """A checkout has no lock file that the user's own install wrote, so that install serves."""
+    if suite.install is None or not suite.install.files:
+        return suite
+    manifest = folder / suite.install.files[0]
+    if manifest in untracked or untracked.isdisjoint(folder / name for name in suite.install.marks):
+        return suite
+    is_carried = any((folder / name).is_dir() for name in DEPENDENCIES)
+    return attrs.evolve(suite, install=None, setup=None if is_carried else suite.install.update)
 
 
 def _is_generated(top: Path, path: str) -> bool:

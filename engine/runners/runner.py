@@ -94,6 +94,14 @@ class CheckCommand:
         return [each for each in self.invocations if each.runner == runner]
 
 
+@attrs.frozen
+class EarlyStop:
+    """A build that ends at an old failure could hide a new one in a later module."""
+
+    marker: bytes  # shows that in the check's output
+    remedy: str
+
+
 @attrs.frozen(kw_only=True)
 class Instrumentation:
     """What a runner adds to a check, so that it leaves a recording."""
@@ -107,7 +115,7 @@ class Instrumentation:
     search_paths: Mapping[str, str] = attrs.Factory(dict)  # a folder of `files`, after a colon
     file_variables: Mapping[str, str] = attrs.Factory(dict)  # one of `files`, unless already set
     reports: tuple[str, ...] = ()  # globs for the JUnit XML that it writes unasked
-    sign_of_stop: bytes | None = None  # in the output: it may have left tests out
+    early_stop: EarlyStop | None = None
 
 
 @attrs.frozen

@@ -13,7 +13,7 @@ _XDG = {
     ".config/": "XDG_CONFIG_HOME",
     ".local/share/": "XDG_DATA_HOME",
 }
-_CREDENTIAL = re.compile(r"(?im)token|passw|secret|credential|auth|key|://[^/]*@|/t/|^\[?env\b")
+_CREDENTIAL = re.compile(r"(?im)token|passw|secret|auth|key|://[^/]*@|/t/|^\[?env\b")
 
 
 def home_folder(environ: Mapping[str, str]) -> Path:
@@ -42,7 +42,7 @@ HOME = Folder(".")
 def text_of(file: Path) -> str:
     """A missing file reads as empty."""
     try:
-        return file.read_text(errors="replace")
+        return file.read_text("utf-8-sig", "replace")
     except OSError:
         return ""
 

@@ -45,6 +45,14 @@ class Loan:
         inside = [venv.relative_to(self.root) for venv in venvs if venv.is_relative_to(self.root)]
         return any(os.path.lexists(self.policy.workspace / venv) for venv in inside)
 
+    def above(self, *names: str) -> Iterator[Path]:
+        """The user's own files of these names above the project, the nearest last."""
+        for file in (folder / name for folder in reversed(self.project.parents) for name in names):
+            # In a folder such as /tmp, anyone could leave a link to a private file.
+            with suppress(OSError):
+                if file.lstat().st_uid in (0, os.geteuid()) and file.is_file():
+                    yield file
+
     def link(self, at: str, theirs: Path) -> bool:
         """Lend a file or folder, read-only, at a place in HOME. Return whether that was free."""
         self.unlink(at)

@@ -50,11 +50,13 @@ def _layers(loan: Loan) -> Iterator[dict[str, Any]]:
     for name in sorted(entry.path for entry in listing(str(config / "conf.d"))):
         yield toml_of(Path(name))
     yield toml_of(Path(loan.environ.get("MISE_GLOBAL_CONFIG_FILE") or config / "config.toml"))
-    for folder in reversed(loan.project.parents):
-        lines = text_of(folder / ".tool-versions").splitlines()
-        rows = [line.partition("#")[0].split() for line in lines]
-        yield {"tools": {row[0]: row[1:] for row in rows if row}}
-        yield from (toml_of(folder / name) for name in _NAMES.split())
+    for file in loan.above(".tool-versions", *_NAMES.split()):
+        yield toml_of(file) if file.suffix == ".toml" else _tool_versions(file)
+
+
+def _tool_versions(file: Path) -> dict[str, Any]:
+    rows = [line.partition("#")[0].split() for line in text_of(file).splitlines()]
+    return {"tools": {row[0]: row[1:] for row in rows if row}}
 
 
 def _versions(value: Any) -> list[str]:

@@ -35,7 +35,7 @@ class Install:
     """How `engine init` has a project's dependencies installed."""
 
     marks: tuple[str, ...] = ()  # a project that has one of these files uses the tool
-    files: tuple[str, ...] = ()  # globs for all that `command` reads
+    files: tuple[str, ...] = ()  # globs for all that `command` reads, the manifest first
     command: str = ""  # works with only `files` in the folder
     update: str = ""  # brings the lock file up to date with the manifest, and installs
 

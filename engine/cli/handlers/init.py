@@ -59,9 +59,11 @@ def _look_around(file: Path) -> tuple[Findings, dict[str, str]]:
     repository = trio.run(Repository.holding, Path.cwd())
     top, folder = repository.top if repository else Path.cwd(), Path.cwd()
     ignored = trio.run(list_ignored, repository.git, ()) if repository else []
-    found = examine_project(top, folder, ignored)
+    listing = ("ls-files", "-z", "--others", "--directory")
+    untracked = trio.run(repository.git.records, *listing) if repository else []
+    found = examine_project(top, folder, ignored, untracked)
     if not found.suites and folder != top:
-        found, folder = examine_project(top, top, ignored), top
+        found, folder = examine_project(top, top, ignored, untracked), top
     home, place = file.parent.resolve(), {}
     if not (home.is_relative_to(top) if repository else home == top):
         place["repo"] = os.path.relpath(top, home)

@@ -6,31 +6,30 @@ import shutil
 from pathlib import Path
 
 from engine.runners.nearby import Nearby
-from engine.runners.runner import CheckCommand, Instrumentation, Suite, TestRunner
+from engine.runners.runner import CheckCommand, EarlyStop, Instrumentation, Suite, TestRunner
 
 _SUREFIRE_REPORTS = ("**/surefire-reports/**/TEST-*.xml", "**/failsafe-reports/**/TEST-*.xml")
-_GRADLE_BUILDS = ("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts")
-
-
-def _may_start(program: str, check: CheckCommand) -> bool:
-    scripts = Nearby.read(check.script, check.cwd, ()).scripts
-    return re.search(rf"\b{program}\b", scripts) is not None
+_GRADLE_REPORTS = ("**/test-results/**/TEST-*.xml",)
+_GRADLE_SETTINGS = ("settings.gradle", "settings.gradle.kts")
+_GRADLE_BUILDS = (*_GRADLE_SETTINGS, "build.gradle", "build.gradle.kts")
 
 
 def _instrument_maven(check: CheckCommand) -> Instrumentation:
-    if not _may_start("mvn[wd]?", check):
+    nearby = Nearby.read(check.script, check.cwd, ("pom.xml",))
+    if not re.search(r"\bmvn[wd]?\b", nearby.scripts):
         return Instrumentation()
-    # Otherwise an old failure would keep the later modules from being built.
-    goes_on = {"MAVEN_OPTS": "-Dmaven.test.failure.ignore=true"} if check.allows_failures else {}
-    return Instrumentation(reports=_SUREFIRE_REPORTS, options=goes_on)
+    stop = EarlyStop(b"Failed to execute goal", "add -Dmaven.test.failure.ignore")
+    hides_modules = check.allows_failures and "<module>" in nearby.settings
+    return Instrumentation(reports=_SUREFIRE_REPORTS, early_stop=stop if hides_modules else None)
 
 
 def _instrument_gradle(check: CheckCommand) -> Instrumentation:
-    if not _may_start("gradlew?", check):
+    nearby = Nearby.read(check.script, check.cwd, _GRADLE_SETTINGS)
+    if not re.search(r"\bgradlew?\b", nearby.scripts):
         return Instrumentation()
-    # No variable makes it go on after a failed test.
-    stopped = b"\nBUILD FAILED" if check.allows_failures else None
-    return Instrumentation(reports=("**/test-results/**/TEST-*.xml",), sign_of_stop=stopped)
+    stop = EarlyStop(b"\nBUILD FAILED", "set `ignoreFailures` in the build")
+    hides_modules = check.allows_failures and "include" in nearby.settings
+    return Instrumentation(reports=_GRADLE_REPORTS, early_stop=stop if hides_modules else None)
 
 
 def _program(folder: Path, name: str, wrapper: str, releases: Path) -> str:

@@ -121,12 +121,23 @@ def _existing(project: PythonProject, linters: Sequence[str]) -> Environment | N
     activated = [os.environ.get("VIRTUAL_ENV")]
     if os.environ.get("CONDA_DEFAULT_ENV") != "base":
         activated.append(os.environ.get("CONDA_PREFIX"))
-    for folder in (project.folder / ".venv", *map(Path, filter(None, activated))):
-        is_shown = folder.name == ".venv" or not folder.is_relative_to(project.folder)
-        if is_shown and (folder / "bin/pytest").exists():
+    theirs = [Path(folder) for folder in activated if folder and _serves(Path(folder), project)]
+    for folder in (project.folder / ".venv", *theirs):
+        if (folder / "bin/pytest").exists():
             found = [n for n in linters if (folder / "bin" / n).exists() or shutil.which(n)]
             return Environment(linters=found)
     return None
+
+
+def _serves(environment: Path, project: PythonProject) -> bool:
+    """One inside the project is hidden from the sandbox. Any other may be for another project."""
+    if environment.is_relative_to(project.folder):
+        return False
+    if (name := project.at("project", "name")) is None:
+        return True
+    wanted = re.sub(r"[-.]", "_", str(name)).lower()
+    installed = environment.glob("lib/python*/site-packages/*.dist-info")
+    return any(each.name.lower().startswith(f"{wanted}-") for each in installed)
 
 
 def _conda(project: PythonProject, linters: Sequence[str]) -> Environment | None:

@@ -38,7 +38,7 @@ def drafted(tmp_path, monkeypatch):
         top = tmp_path / "project"
         for name, text in files.items():
             write(top / name, text)
-        text = draft_mission("Go.", examine_project(top, top, ignored), {}, {})
+        text = draft_mission("Go.", examine_project(top, top, ignored, ignored), {}, {})
         return parse_mission(text.encode(), Path("mission.yaml"), inputs={})
 
     return drafted
@@ -142,6 +142,23 @@ def test_generated_source_is_carried_and_compiled_output_is_not(drafted):
     mission = drafted(files, [*list(files)[:-1], "dist/", "a/generated/"])
     assert mission.carry == ("./a/_version.py", "./a/b.py", "./.python-version", "./a/generated")
     assert ".python-version" in mission.dependencies.files
+
+
+@pytest.mark.parametrize(("installed", "serves"), [("My_calc-1", True), ("other-1", False)])
+def test_an_activated_environment_serves_its_own_project(
+    drafted, tmp_path, monkeypatch, installed, serves
+):
+    write(tmp_path / "env/bin/pytest")
+    write(tmp_path / f"env/lib/python3.12/site-packages/{installed}.dist-info/RECORD")
+    monkeypatch.setenv("VIRTUAL_ENV", str(tmp_path / "env"))
+    mission = drafted({**SRC, "pyproject.toml": "project.name = 'my-calc'"})
+    assert (mission.setup is None) == serves
+
+
+@pytest.mark.parametrize(("installed", "setup"), [("node_modules/a", None), ("a", "npm install")])
+def test_a_lock_file_that_is_not_committed_is_not_relied_on(drafted, installed, setup):
+    mission = drafted({**node(), "package-lock.json": "", installed: ""}, ["package-lock.json"])
+    assert (mission.dependencies.install, mission.setup and mission.setup.text) == (None, setup)
 
 
 def test_a_devcontainers_image_is_noticed(tmp_path):

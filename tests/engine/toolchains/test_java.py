@@ -110,6 +110,7 @@ def test_gradle_names_each_test_and_says_when_it_stopped(tmp_path):
         dependencies { testImplementation files('/usr/share/java/junit4.jar',
                                                 '/usr/share/java/hamcrest.jar') }"""
     project.write({"build.gradle": build, **SOURCES, "a/build/test-results/TEST-Gone.xml": STALE})
+    project.write({"settings.gradle": "include 'a'"})
     ran = project.run("gradle --no-daemon --offline test")
     assert ran.statuses == {"CalcTest::adds": "failed", "CalcTest::addsNothing": "passed"}
     assert ran.report.problem
