@@ -61,10 +61,10 @@ class Collector:
         for addition in self._additions:
             for glob in addition.reports:
                 found |= read_reports(glob, self._cwd, tally)
-            if addition.sign_of_stop:
+            if stop := addition.early_stop:
                 with output.open("rb") as file:
-                    if _holds(file, addition.sign_of_stop):
-                        tally.complain("the build stopped at a failure: set `ignoreFailures` in it")
+                    if _holds(file, stop.marker):
+                        tally.complain(f"the build stopped at a failure: {stop.remedy}")
         return found
 
     def has_mark(self, mark: str) -> bool:
