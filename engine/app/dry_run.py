@@ -7,18 +7,15 @@ from pathlib import Path
 
 import attrs
 
-from engine.agents.roles import ResolvedRoles
 from engine.checks.bound import bind_checks, setup_for
 from engine.checks.run import CheckRun
 from engine.checks.runner import CheckRunner
 from engine.journal.folder import RunFolder, cache_folder
 from engine.journal.recorder import WarningsOnly
-from engine.preflight.attainable import ensure_attainable
 from engine.preflight.baseline import probe_programs
 from engine.preflight.gateway import open_run_gateway
 from engine.preflight.items import list_items
-from engine.preflight.prepare import Options, Prepared, prepare
-from engine.preflight.sandboxes import image_of
+from engine.preflight.prepare import Options, Prepared, prepare, resolve_roles
 from engine.preflight.source import from_file
 from engine.run.planner import expand
 from engine.run.planning import written_tasks
@@ -47,16 +44,11 @@ async def dry_run(
     mission = source.mission
     has_makers = mission.roles.worker or mission.roles.planner
     judges_only = not (has_makers or mission.tasks or options.models)
-    in_image = bool(image_of(mission.sandbox, options.sandbox))
-    roles = ResolvedRoles(
-        mission, options.models, lambda path: path, judges_only=judges_only, in_image=in_image
-    )
-    ensure_attainable(mission, roles)
     work = Path(tempfile.mkdtemp(prefix=f"check-{os.getpid()}-", dir=cache_folder()))
-    recorder = WarningsOnly([])
+    folder, recorder = RunFolder(work), WarningsOnly([])
     try:
+        roles = resolve_roles(source, attrs.evolve(options, review=judges_only), folder)
         async with open_run_gateway(mission, roles, options, recorder) as gateway:
-            folder = RunFolder(work)
             prepared = await prepare(source, options, roles, folder, work, gateway, recorder)
             workspace, base = prepared.workspace, prepared.base.commit
             if judges_only:

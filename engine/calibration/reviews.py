@@ -8,7 +8,7 @@ import attrs
 from engine.app.opening import open_new_run, reopen_run
 from engine.app.supervise import RunOpener, supervise_run
 from engine.journal.codec import replay
-from engine.journal.events import Form, Verdict
+from engine.journal.events import Form
 from engine.journal.failures import Code
 from engine.journal.folder import RunFolder
 from engine.journal.state import MAIN, RunState
@@ -71,7 +71,7 @@ def read_review(folder: RunFolder) -> Review:
         code=ending.code if ending else None,
         reason=ending.reason if ending else "its engine died",
         has_ended=state.ended is not None,
-        verdicts={judge: _lets_through(verdict) for judge, verdict in verdicts.items()},
+        verdicts={judge: verdict.verdict == "pass" for judge, verdict in verdicts.items()},
         usage=_usage_by_judge(state),
         seconds=state.elapsed,
         warnings=tuple(state.warnings),
@@ -86,10 +86,6 @@ def _as_typed(limit: float | None) -> str:
     if limit is None:
         return "none"
     return str(limit) if isinstance(limit, int) else f"{limit:.12f}"
-
-
-def _lets_through(verdict: Verdict) -> bool:
-    return verdict.verdict == "pass" and all(ruling.granted for ruling in verdict.waivers)
 
 
 def _usage_by_judge(state: RunState) -> dict[str, Usage]:

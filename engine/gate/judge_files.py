@@ -20,10 +20,10 @@ from engine.workspace.attributes import converted_anew, is_attributes
 from engine.workspace.carry import is_in_dependencies
 from engine.workspace.checkout import Checkout
 from engine.workspace.python import ask_python
+from engine.workspace.store import LINK
 from engine.workspace.workspace import Setup, Workspace
 from workers import Agent, backend_for
 
-_LINK = "120000"
 # By its name, or through a program outside the repository.
 _MAY_START_PYTHON = re.compile(r"python|pytest|\buvx?\b|(?<![\w>])/(?!dev/)")
 _PYTHON_STARTS_WITH = ("sitecustomize", "usercustomize")
@@ -118,7 +118,7 @@ async def _own_files(
     store, workdir = workspace.store, workspace.policies.mission.workdir
     trusted = await store.files(commit)
     settings = SettingsFiles.of_all_backends()
-    links = {p: entry for p, entry in trusted.items() if entry.mode == _LINK and p in settings}
+    links = {p: entry for p, entry in trusted.items() if entry.mode == LINK and p in settings}
     linked = {
         posixpath.normpath(posixpath.join(posixpath.dirname(path), os.fsdecode(target)))
         for path, target in zip(links, await store.read_all(list(links.values())), strict=True)

@@ -85,7 +85,7 @@ def findings_at(state: RunState, gate: Evidence, task: TaskState | None) -> list
 
 def _findings_by_task(state: RunState) -> Iterator[list[JudgeFinding]]:
     histories = [_gates_of(state, task) for task in state.tasks.values()]
-    if not state.repair and (whole := final_evidence(state)):
+    if not state.repair and (whole := standing_final_gate(state)):
         histories.append([whole])
     for gates in histories:
         yield [
@@ -145,11 +145,11 @@ def last_judged(state: RunState) -> Iterator[Evidence]:
     for task in state.tasks.values():
         judged = [each.evidence for each in task.rounds if each.evidence.verdicts]
         yield from judged[-1:]
-    if (whole := final_evidence(state)) is not None:
+    if (whole := standing_final_gate(state)) is not None:
         yield whole
 
 
-def final_evidence(state: RunState) -> Evidence | None:
+def standing_final_gate(state: RunState) -> Evidence | None:
     """Return what the gate of the whole change found, unless a repair has taken its place."""
     if state.final is None:
         return None
@@ -162,7 +162,7 @@ def final_evidence(state: RunState) -> Evidence | None:
 
 def last_whole_gate(state: RunState) -> Evidence | None:
     """Return what the final gate found, or else the gate of the task that stands for it."""
-    if evidence := final_evidence(state):
+    if evidence := standing_final_gate(state):
         return evidence
     task = state.whole_change_task
     return task.last.evidence if task and task.last else None

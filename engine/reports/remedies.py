@@ -12,7 +12,7 @@ from engine.journal.folder import RunFolder
 from engine.journal.outcome import obstacles
 from engine.journal.state import Evidence, RunState, TaskState
 from engine.reports.evidence import changed_nothing
-from engine.reports.findings import final_evidence
+from engine.reports.findings import standing_final_gate
 from engine.text import one_line
 
 _IF_OLD_TESTS_ARE_WRONG = (
@@ -161,7 +161,7 @@ def _refusing_gates(state: RunState) -> Iterator[Evidence]:
         gated = [each.evidence for each in task.rounds if each.evidence.steps]
         if not task.gate_passed:
             yield from gated[-1:]
-    if whole := final_evidence(state):
+    if whole := standing_final_gate(state):
         yield whole
 
 

@@ -11,7 +11,7 @@ from engine.journal.events import NewTest, Waiver
 from engine.journal.grants import PERSON, RuledWaiver, waivers_in, waivers_to_approve
 from engine.journal.rulings import Ruling
 from engine.journal.state import Evidence, RunState, TaskState
-from engine.reports.findings import final_evidence
+from engine.reports.findings import standing_final_gate
 from engine.text import counted, one_line, printable
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def standing_waivers(state: RunState) -> list[ReportedWaiver]:
     gates: list[tuple[Evidence, TaskState | None]] = [
         (task.evidence, task) for task in state.tasks.values()
     ]
-    if whole := final_evidence(state):
+    if whole := standing_final_gate(state):
         gates.append((whole, None))
     found = []
     for evidence, task in gates:

@@ -18,7 +18,7 @@ from engine.workspace.refs import Refs
 from engine.workspace.settings import GitSettings, quoted
 from sandbox import remove_tree
 
-REGULAR, SUBMODULE = "100644", "160000"
+REGULAR, LINK, SUBMODULE = "100644", "120000", "160000"
 DEFAULT_AUTHOR = ("engine", "engine@localhost")
 PATCH = ("diff-tree", "-r", "-p", "-M", "--ignore-submodules=none")
 _COMPARE = ("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none")

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from engine.journal.state import Evidence
 from engine.reports.criteria import criteria_in
 from engine.reports.evidence import FLAKY, grounds_of
-from engine.reports.findings import final_evidence
+from engine.reports.findings import standing_final_gate
 from engine.reports.history import History
 from engine.reports.steps import has_nothing_to_say, notes_of
 from engine.reports.waivers import ReportedWaiver, reported_at
@@ -42,7 +42,7 @@ def junit_xml(history: History) -> str:
     for ground in grounds_of(state):
         SubElement(properties, "property", name=f"{ground.label} {ground.word}", value=ground.text)
     suite.extend(cases)
-    if whole_change := final_evidence(state):
+    if whole_change := standing_final_gate(state):
         _add_steps(suite, whole_change, reported_at(state, whole_change, None))
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'

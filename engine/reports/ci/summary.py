@@ -12,10 +12,10 @@ from engine.reports.evidence import changed_nothing, grounds_of, other_warnings,
 from engine.reports.final_summary import describe_usage
 from engine.reports.findings import (
     JudgeFinding,
-    final_evidence,
     last_whole_gate,
     mended_findings,
     overruling,
+    standing_final_gate,
     standing_findings,
 )
 from engine.reports.history import History
@@ -97,7 +97,7 @@ def _parts(history: History, is_local: bool) -> Iterator[str]:
     ]
     yield _listed("Where the confirmer overruled a pass", overruled, _MOST_NOTES)
     gates = [task.last.evidence for task in tasks if task.last]
-    gates += filter(None, [final_evidence(state)])
+    gates += filter(None, [standing_final_gate(state)])
     notes = dict.fromkeys(note for each in gates for note in notes_of(each))
     warnings = [f"⚠️ {text(line)}" for line in (*notes, *other_warnings(state))]
     yield _listed("Worth a look", warnings, _MOST_NOTES)

@@ -13,10 +13,10 @@ from engine.reports.criteria import RuledCriterion, criteria_in, standing_of
 from engine.reports.evidence import what_it_ran
 from engine.reports.findings import (
     JudgeFinding,
-    final_evidence,
     findings_at,
     last_judged,
     overruling,
+    standing_final_gate,
     standing_findings,
 )
 from engine.reports.history import History
@@ -133,7 +133,7 @@ class GateModels:
             "reason": reason,
             "commit": commit,
             "diff": key_of(state.started.base, commit),
-            "is_latest": final_evidence(state) is evidence,
+            "is_latest": standing_final_gate(state) is evidence,
             **self._evidence(evidence, None),
         }
 

@@ -13,10 +13,9 @@ from engine.waivers.definition import manifests, names
 from engine.waivers.definition.sorting import OnBase, Role, Sorter
 from engine.waivers.definition.tree import Tree, folders_of
 from engine.workspace.blobs import MappedBlobs, open_blobs
-from engine.workspace.store import Change, Entry, Store
+from engine.workspace.store import LINK, Change, Entry, Store
 from missions import Command, Tests
 
-_LINK = "120000"
 _MOST_READ = 1 << 20  # of a file that is searched for names
 _MOST_EDITED = 4 << 20  # characters of a file that is put back in part
 
@@ -52,7 +51,7 @@ async def find_definition(
     tree = Tree(
         files=entries,
         added={change.path for change in changes if change.old is None},
-        links={path for path, entry in entries.items() if entry.mode == _LINK},
+        links={path for path, entry in entries.items() if entry.mode == LINK},
         read=lambda paths: trio.from_thread.run(_read, store, [entries[path] for path in paths]),
     )
     shown = OnBase(
