@@ -53,7 +53,8 @@ class Runtime:
         except OSError as error:
             raise SandboxError(f"{self.program} does not start ({error.strerror})") from None
         if done.returncode:
-            said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            lines = done.stderr.decode(errors="replace").splitlines()
+            said = " ".join([line for line in lines if line and "--help" not in line][-3:])
             raise SandboxError(f"{command} failed ({said or f'exit {done.returncode}'})")
         return done.stdout.decode(errors="replace").strip()
 

@@ -48,7 +48,10 @@ def _in_container(settings: "dict[str, Any]") -> None:
     from sandbox.inside.relay import Relay
 
     if posix.getpid() != 1:
-        raise OSError("the supervisor must be a container's first process: drop --init and --pid")
+        raise OSError(
+            "python3 is not the container's first process: leave out --init and --pid, and have "
+            "any script that stands in for python3 end with `exec`"
+        )
     _take_charge()
     control, relayed = _socket.socketpair()
     _thread.start_new_thread(Relay(relayed, 0, 1, is_inside=True).run, ())

@@ -116,7 +116,10 @@ def test_what_cannot_work_is_exit_2_with_the_remedy(project):
     project.env |= {**container_variables("podman"), "ANTHROPIC_API_KEY": KEY}
     write(project.root / "hidden/test_hidden.py", TEST)
     held_out = {"checks": [{"run": "true", "holdout": "hidden"}]}
+    wrapper = write(project.root / "wrapper", '#!/bin/sh\n/usr/bin/python3 "$@"; exit', 0o755)
     for keys, arguments, remedy in (
+        ({}, ["--volume", f"{wrapper}:/opt/bin/python3:ro"], "first process"),
+        ({}, ["--no-such-flag"], "--no-such-flag"),
         ({}, ["--env", "PATH=/opt/bin"], "install -y python3 git"),
         ({"roles": {"worker": {"backend": "claude"}}}, [], "RUN npm install -g @anthropic-ai"),
         (held_out, ["--volume", "cache:/cache"], "read-only"),
