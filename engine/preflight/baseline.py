@@ -31,9 +31,9 @@ _UNNOTICED = (
     "`junit`."
 )
 _NOT_FOUND = (
-    "It is not in the sandbox, which has the base commit's files, the toolchains on PATH, and "
-    "what `sandbox.read` names. A folder inside the project is left off PATH, so call a program "
-    "of the project's by its path, such as ./bin/NAME."
+    "It is not in the sandbox, which has the base commit's files, the toolchains on PATH (or "
+    "only those of `sandbox.image`), and what `sandbox.read` names. A folder inside the project "
+    "is left off PATH, so call a program of the project's by its path, such as ./bin/NAME."
 )
 
 
