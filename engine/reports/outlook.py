@@ -2,7 +2,7 @@
 
 import attrs
 
-from engine.journal.outcome import standing_final_gate
+from engine.journal.outcome import final_evidence
 from engine.journal.state import Evidence, RunState, TaskState
 from engine.reports.evidence import changed_nothing
 from engine.reports.findings import standing_findings
@@ -74,7 +74,7 @@ def _qualified_yes(state: RunState) -> str:
 
 
 def _what_it_passed(state: RunState) -> str:
-    evidence = standing_final_gate(state)
+    evidence = final_evidence(state)
     if not evidence.verdicts:
         return "its checks, and no judge read it"
     return "its checks and its judges" if evidence.checks else "its judges, and had no check"
