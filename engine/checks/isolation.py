@@ -57,7 +57,7 @@ async def _is_tied_to_others(
     """Other code may import the file, or it may be the only test to import an old module."""
     selection = runners.selection_of(change.path)
     assert selection is not None
-    stem = re.sub(r"\W", _NO_LETTER, PurePosixPath(change.path).stem)
+    stem = re.escape(PurePosixPath(change.path).stem)
     if selection.imported_as:
         users = await store.grep(commit, selection.imported_as.format(stem=stem))
         if any(runners.is_code(path) for path in users if path != change.path):

@@ -65,18 +65,19 @@ async def shown_by(
         needs_a_test=own.run.tests is not None and not own.run.unread,
         counts_old_tests=bool(experiment.paths_of("test", "data")),
     )
-    if only := _files_to_run_alone(own.run, edits):
+    if only := _files_to_run_alone(own.run, change.changes, edits):
         alone = await _compare_alone(new_definition, change.commit, only, confirm=confirm)
         if alone and (alone.is_shown or not confirm):
             return alone
     return await new_definition.compare(confirm=confirm)
 
 
-def _files_to_run_alone(own: CheckRun, edits: Edits) -> list[str]:
+def _files_to_run_alone(own: CheckRun, changes: Sequence[Change], edits: Edits) -> list[str]:
     """Return the changed test files, unless a helper or a setting has changed with them."""
-    if not own.can_select or not all(map(runners.selection_of, edits)):
+    altered = [each.path for each in changes if edits.get(each.path, each.old) != each.old]
+    if not own.can_select or not all(map(runners.selection_of, altered)):
         return []
-    return [path for path, entry in edits.items() if entry]
+    return [path for path in altered if edits[path]]
 
 
 async def _compare_alone(
