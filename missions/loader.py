@@ -1,5 +1,6 @@
 """A file to a Mission, or to all of its faults."""
 
+import functools
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
@@ -9,13 +10,15 @@ import attrs
 
 from missions import templates
 from missions.collector import FaultCollector
+from missions.extends import Reader, find_layers, read_extended, read_layer
 from missions.fanout import MAX_TASKS, name_uniquely
 from missions.faults import shorten, suggest
 from missions.lint import lint_mission, lint_tasks
-from missions.model import Limits, Mission, Task, Tests
+from missions.merging import Merger
+from missions.model import Limits, Mission, MissionFile, Task, Tests
 from missions.reader import read_bytes, read_tree
 from missions.structure import Builder, check_text
-from missions.tree import MappingNode, ScalarNode, as_list, child, is_null
+from missions.tree import MappingNode, Node, ScalarNode, as_list, child, is_null
 
 _NO_INPUTS: Mapping[str, str] = MappingProxyType({})
 
@@ -40,24 +43,42 @@ def parse_mission(
     *,
     inputs: Mapping[str, str] = _NO_INPUTS,
     backends: Callable[[], Collection[str]] = tuple,
+    extended: Reader | Sequence[MissionFile] = read_extended,
 ) -> Mission:
-    """As `load_mission`, for bytes from elsewhere. `path` places faults and relative paths."""
+    """As `load_mission`, for bytes from elsewhere. `path` places faults and relative paths.
+
+    `extended` reads each file that `extends` leads to, or is the `extended` of an earlier load.
+    """
     path = Path(path)
     root, faults = read_tree(data, str(path))
     collector = FaultCollector(str(path), root, faults)
     if not isinstance(root, MappingNode):
-        collector.at((), "expected a mission: a mapping with keys such as `goal` and `checks`")
-        collector.raise_any()
-    refuse_too_many_tasks(collector)
-    values = _input_values(inputs, collector)
+        collector.stop(root, "expected a mission: a mapping with keys such as `goal` and `checks`")
+    if callable(extended):
+        layers = find_layers(path, inputs, extended, collector)
+    else:
+        layers = [(file, read_layer(file, collector)) for file in extended]
+    documents: list[Node] = [*(document for _, document in layers), root]
+    values = _input_values(inputs, documents, collector)
     builder = Builder(collector, folder=path.parent.resolve(), inputs=values, backends=backends)
-    mission = builder.build(root, Mission)
+    merger = Merger(builder, collector)
+    collector.layers.append(root)
+    collector.root = functools.reduce(merger.lay, documents)
+    refuse_too_many_tasks(collector)
+    mission = builder.build(collector.root, Mission)
     lint_mission(mission, collector)
     models = {key: attrs.evolve(m, name=m.name or key) for key, m in mission.models.items()}
     mission = attrs.evolve(mission, checks=name_uniquely(mission.checks, ()), models=models)
     lint_tasks(mission.tasks, mission, collector)
     collector.raise_any()
-    return attrs.evolve(mission, tasks=finish_tasks(mission.tasks, mission), path=path, source=root)
+    return attrs.evolve(
+        mission,
+        tasks=finish_tasks(mission.tasks, mission),
+        path=path,
+        source=collector.root,
+        extended=tuple(file for file, _ in layers),
+        replaced=tuple(merger.replaced),
+    )
 
 
 def override_limits(limits: Limits, changes: Mapping[str, str]) -> Limits:
@@ -115,11 +136,16 @@ def _inherit_tests(own: Tests, missions: Tests, inherit: Callable[[str], str]) -
     )
 
 
-def _input_values(given: Mapping[str, str], collector: FaultCollector) -> dict[str, str]:
-    declared = child(collector.root, "inputs") or MappingNode(0, 0)
-    if not isinstance(declared, MappingNode):
-        collector.at_node(declared, "expected a mapping of each input's name to its default")
-        declared = MappingNode(0, 0)
+def _input_values(
+    given: Mapping[str, str], documents: Sequence[Node], collector: FaultCollector
+) -> dict[str, str]:
+    declared = MappingNode(0, 0)
+    for own in filter(None, (child(document, "inputs") for document in documents)):
+        if isinstance(own, MappingNode):
+            declared.nodes |= own.nodes
+            declared.keys |= own.keys
+        else:
+            collector.at_node(own, "expected a mapping of each input's name to its default")
     for name in given:
         if name not in declared.nodes:
             hint = suggest(name, declared.nodes) or "; the mission has no `inputs`"
@@ -135,5 +161,5 @@ def _input_values(given: Mapping[str, str], collector: FaultCollector) -> dict[s
                 raise ValueError(f"this input has no default; give --input {name}=VALUE")
             values[name] = check_text(given.get(name, node.text))
         except ValueError as error:
-            collector.at(("inputs", name), str(error))
+            collector.at_node(declared.keys[name], str(error))
     return values

@@ -13,6 +13,7 @@ from missions.faults import Fault, MissionError
 from missions.lint import RESERVED_ID, lint_tasks, roles_of
 from missions.loader import finish_tasks, refuse_too_many_tasks
 from missions.model import Mission, Task, Tests
+from missions.scalars import escape_glob
 from missions.structure import Builder
 from missions.tree import MappingNode, Node, ScalarNode, SequenceNode, as_list, child, from_data
 
@@ -83,7 +84,9 @@ def render_plan(mission: Mission, raw_tasks: object) -> str:
         raise ValueError("only a mission that was loaded from a file can be rendered")
     root = _copy(mission.source)
     assert isinstance(root, MappingNode)
-    root.nodes["repo"] = _path(mission.repo or _repository_of(mission.path))
+    top = mission.repo or _repository_of(mission.path)
+    root.nodes["repo"] = _path(top)
+    _stand_alone(root, mission, top.resolve())
     if mission.inputs:
         root.nodes["inputs"] = from_data(mission.inputs)
     _put_paths(root, "context", mission.context)
@@ -103,6 +106,15 @@ def render_plan(mission: Mission, raw_tasks: object) -> str:
     start = [yaml.StreamStartEvent(), yaml.DocumentStartEvent()]
     end = [yaml.DocumentEndEvent(), yaml.StreamEndEvent()]
     return str(yaml.emit([*start, *_events(root), *end], allow_unicode=True, width=100))
+
+
+def _stand_alone(root: MappingNode, mission: Mission, top: Path) -> None:
+    """`root` has the settings of the extended files. Those in the repository stay protected."""
+    root.nodes.pop("extends", None)
+    paths = (file.path.resolve() for file in mission.extended)
+    names = (path.relative_to(top).as_posix() for path in paths if path.is_relative_to(top))
+    if globs := [_text(templates.quote(escape_glob(f"./{name}"))) for name in names]:
+        root.nodes["protect"] = SequenceNode(0, 0, [*as_list(child(root, "protect")), *globs])
 
 
 def _text(text: str) -> ScalarNode:

@@ -26,6 +26,9 @@ def mission_schema(*, backends: Collection[str] = ()) -> Schema:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "Mission",
         **deriver.of_class(Mission),
+        "required": [],
+        "if": {"required": ["extends"]},
+        "else": {"required": ["goal"]},
         "patternProperties": {"^x-": {"description": "Ignored: a place for YAML anchors."}},
         "$defs": deriver.definitions,
     }

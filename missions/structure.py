@@ -208,8 +208,10 @@ class Builder:
             path = Path(scalars.parse_name(self._text(node))).expanduser()
         except RuntimeError:
             raise ValueError("the home folder after this ~ is unknown") from None
-        folder = templates.quote(str(self._folder)) if self._has_item else self._folder
-        return Path(os.path.normpath(folder / path))
+        folder = str(node.file.parent.resolve() if node.file else self._folder)
+        return Path(
+            os.path.normpath((templates.quote(folder) if self._has_item else folder) / path)
+        )
 
     def _command(self, node: Node) -> Command:
         command = build_command(self._pieces(node, "a command"), has_item=self._has_item)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import attrs
 
@@ -17,9 +18,14 @@ _DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]{0,30})(\.[0-9]*)?|\.[0-9]+)([eE][-+]
 
 
 @attrs.define(eq=False)
-class ScalarNode:
+class _Placed:
     line: int
     column: int
+    file: Path | None = attrs.field(default=None, kw_only=True)  # if it is an extended one
+
+
+@attrs.define(eq=False)
+class ScalarNode(_Placed):
     text: str
     plain: bool  # Written without quotes, so it may be a number, a boolean or null.
 
@@ -36,16 +42,12 @@ class ScalarNode:
 
 
 @attrs.define(eq=False)
-class SequenceNode:
-    line: int
-    column: int
+class SequenceNode(_Placed):
     nodes: list["Node"] = attrs.Factory(list)
 
 
 @attrs.define(eq=False)
-class MappingNode:
-    line: int
-    column: int
+class MappingNode(_Placed):
     nodes: dict[str, "Node"] = attrs.Factory(dict)
     keys: dict[str, ScalarNode] = attrs.Factory(dict)
 

@@ -265,8 +265,9 @@ class ResolvedRoles:
     def _resolve(self, kind: str, settings: Role, keys: Keys, name: str) -> ResolvedRole:
         """Have a role's backend check and complete its settings. Raises MissionError."""
         settings = self._overrides.apply(kind, settings)
+        folder = self._mission.folder_of(() if self._overrides.model_for(kind) else keys)
         with self._faults_at(keys):
-            agent = prepare_agent(self._agent(settings), os.environ)
+            agent = prepare_agent(self._agent(settings, folder), os.environ)
             role = ResolvedRole(kind, name, agent, settings.instructions, keys, settings.ask)
             backend_for(agent.backend).check_attachments(agent, self.attachments)
             self._check_limits(role)
@@ -283,11 +284,11 @@ class ResolvedRoles:
         for model in self.priced_models(role):
             self._warn(model.price_warning)
 
-    def _agent(self, settings: Role) -> Agent:
+    def _agent(self, settings: Role, folder: Path) -> Agent:
         """Translate a role of the mission file into the settings that backends take."""
         return Agent(
             backend=settings.backend,
-            model=self._model(settings.model) if settings.model else None,
+            model=self._model(settings.model, folder) if settings.model else None,
             command=settings.command.script if settings.command else None,
             env=settings.command.env if settings.command else {},
             script=self._locate(settings.script) if settings.script else None,
@@ -303,24 +304,26 @@ class ResolvedRoles:
             before_tool=tuple(map(_shell, settings.hooks.before_tool)),
             after_tool=tuple(map(_shell, settings.hooks.after_tool)),
             mcp={name: _shell(mcp.command, mcp.env) for name, mcp in settings.mcp.items()},
-            fallback=tuple(map(self._model, settings.fallback)),
+            fallback=tuple(self._model(label, folder) for label in settings.fallback),
             login=settings.login,
             in_image=self._in_image,
         )
 
-    def _model(self, label: str) -> Model:
+    def _model(self, label: str, folder: Path) -> Model:
         """Return the model that a role names. All roles that name it share one object."""
         if label not in self._models:
-            self._models[label] = self._resolve_model(label)
+            self._models[label] = self._resolve_model(label, folder)
         return self._models[label]
 
-    def _resolve_model(self, label: str) -> Model:
-        entry, folder = self._mission.models.get(label), self._mission.path.parent.resolve()
+    def _resolve_model(self, label: str, folder: Path) -> Model:
+        """An embedded model's path starts from `folder`, or from that of its entry's file."""
+        entry = self._mission.models.get(label)
         if entry is None:
             return resolve_model(label, os.environ, folder=folder)
         given = {
             key: value for key, value in attrs.asdict(entry).items() if value not in (None, {})
         }
+        folder = self._mission.folder_of(("models", label, "name"))
         with self._faults_at(("models", label)):
             return resolve_model(label, os.environ, given, folder=folder)
 

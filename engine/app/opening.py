@@ -31,7 +31,14 @@ from engine.preflight.prepare import (
     prepare,
     resolve_roles,
 )
-from engine.preflight.source import MissionSource, edit_warnings, for_resume, for_review, from_file
+from engine.preflight.source import (
+    MissionSource,
+    edit_warnings,
+    for_resume,
+    for_review,
+    from_file,
+    placed,
+)
 from engine.text import Mask
 from engine.workspace.copying import discard
 from engine.workspace.origin import Base
@@ -107,7 +114,7 @@ async def open_new_run(
                 if takeover:
                     parent, prepared = await _take_over(takeover, prepared, gateway)
                 if not options.form:
-                    folder.remember()
+                    folder.remember(run_id, {home, source.origin.top})
                 state = begin(_first_event(run_id, prepared, branch, parent), time.time())
                 yield OpenedRun(
                     folder=folder,
@@ -269,8 +276,10 @@ def _first_event(
         require=mission.require,
         parent=parent,
         launch=Launch(
-            mission=str(mission.path.parent.resolve() / mission.path.name),
+            mission=str(placed(mission.path)),
             digest=source.digest,
+            extended=source.extended,
+            own_files=source.own_files,
             review=options.review,
             form=options.form,
             reviewed=prepared.base.reviewed,

@@ -29,6 +29,7 @@ def describe_dry_run(found: DryRun) -> list[Line]:
     parts = [*makers, *prepared.roles.judges]
     sections = {
         "Mission": [("goal", mission.goal), ("base", start)],
+        "Extends": _extends(mission),
         "Plan": _plan(found.tasks, prepared.roles, mission),
         "Gate": _gate(prepared, len(found.tasks)),
         "Roles": [(role.name, _role(role, prepared.roles) + _asks(role)) for role in parts],
@@ -52,6 +53,13 @@ def describe_dry_run(found: DryRun) -> list[Line]:
 
 def _safe(text: str, mask: Mask, limit: int = _LONGEST) -> str:
     return one_line(mask(text), limit)
+
+
+def _extends(mission: Mission) -> Iterator[Row]:
+    yield from (("file", str(file.path)) for file in mission.extended)
+    for each in mission.replaced:
+        old, new = (one_line(value, 60) + " " for value in each.values) if each.values else ("", "")
+        yield "replaced", f"{each.setting}: was {old}at {each.was_at}, now {new}at {each.now_at}"
 
 
 def _plan(tasks: Sequence[Task], roles: ResolvedRoles, mission: Mission) -> Iterator[Row]:

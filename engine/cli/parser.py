@@ -83,7 +83,8 @@ def _overview() -> list[Line | str]:
 def _suggestion(word: str, known: Iterable[str]) -> str:
     import difflib
 
-    close = difflib.get_close_matches(word, list(known), n=1)
+    close = difflib.get_close_matches(word, list(known))
+    close.sort(key=lambda each: sorted(each) != sorted(word))  # Swapped letters are the likeliest.
     return f" Did you mean `{close[0]}`?" if close else ""
 
 

@@ -113,22 +113,36 @@ class RunFolder:
             for path in (named, *by_id):
                 if cls(path).events.is_file():
                     return cls(path.resolve())
+            for link in (_links_of(parent) / named for parent in _here_and_above()):
+                if cls(link).holds(link.name):
+                    return cls(link.resolve())
             raise Refusal(f"{named} is not the folder of a run that began: it has no events.jsonl.")
         runs = next((p / RUNS for p in _here_and_above() if (p / RUNS).is_dir()), None)
         paths = list(runs.iterdir()) if runs else []
         with suppress(OSError):
             paths.append(_latest_link().readlink())
-        if found := [cls(path) for path in paths if cls(path).events.is_file()]:
+        if found := [cls(path) for path in paths if cls(path).events.is_file()] or kept_folders():
             return max(found, key=lambda folder: folder.mission.stat().st_mtime_ns)
         raise Refusal("There is no run here yet. Start one with `engine run`, or name its folder.")
 
-    def remember(self) -> None:
-        """Let `find` see a run that was started here, wherever its folder is."""
+    def remember(self, run_id: str, projects: set[Path]) -> None:
+        """Let `find` and `kept_folders` see the run, wherever its folder is."""
+        if not _is_in_a_repository():
+            projects = {*projects, Path.cwd()}
+        elsewhere = (each for each in projects if self.path != each / RUNS / run_id)
         with suppress(OSError):
-            link = _latest_link()
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.unlink(missing_ok=True)
-            link.symlink_to(self.path)
+            for link in (_latest_link(), *(_links_of(each) / run_id for each in elsewhere)):
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.unlink(missing_ok=True)
+                link.symlink_to(self.path)
+
+    def holds(self, run_id: str) -> bool:
+        """Whether that run is still here. A folder that --out named may since have another."""
+        try:
+            with self.events.open("rb") as file:
+                return run_id.encode() in file.readline()
+        except OSError:
+            return False
 
     def remove(self, *, keep_empty: bool = False) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
@@ -174,6 +188,18 @@ class RunFolder:
         return work
 
 
+def kept_folders() -> list[RunFolder]:
+    """Return the runs of the project that we are in, with those that --out put elsewhere."""
+    paths: list[Path] = []
+    for place in _here_and_above():
+        paths += (place / RUNS).glob("*")
+        paths += (link for link in _links_of(place).glob("*") if RunFolder(link).holds(link.name))
+        if paths and not _is_in_a_repository():
+            break
+    real = dict.fromkeys(Path(os.path.realpath(path)) for path in paths)
+    return [folder for folder in map(RunFolder, real) if os.access(folder.events, os.F_OK)]
+
+
 def new_run_id() -> str:
     return time.strftime("%Y%m%d-%H%M%S-") + secrets.token_hex(2)
 
@@ -200,6 +226,15 @@ def _here_and_above() -> Iterator[Path]:
         yield folder
         if (folder / ".git").exists():
             return
+
+
+def _is_in_a_repository() -> bool:
+    return any((folder / ".git").exists() for folder in _here_and_above())
+
+
+def _links_of(project: Path) -> Path:
+    """A link for each run of the project whose folder is elsewhere, named by the run's id."""
+    return cache_folder() / "runs" / file_name(str(project))
 
 
 def _latest_link() -> Path:

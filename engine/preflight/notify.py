@@ -20,7 +20,7 @@ def ensure_notify_is_outside(mission: Mission, top: Path) -> None:
     if mission.notify is None:
         return
     for word in _words(mission.notify):
-        if _names_a_file_in(top, word, top / mission.workdir, mission.path.parent):
+        if _names_a_file_in(top, word, top / mission.workdir, mission.folder_of(("notify",))):
             message = (
                 f"`notify` runs outside the sandbox, and {one_line(word)} is inside the "
                 "repository, where a worker may have written it; keep it elsewhere"

@@ -1,18 +1,48 @@
 """Reads the files that make up a review's gate, where the change's author cannot have set them."""
 
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import attrs
+import trio
 
 from engine.errors import Refusal
 from engine.workspace.origin import Origin
 from engine.workspace.repository import Repository
+from missions import Fault, Mission, MissionError, parse_mission, read_extended
+from workers import backend_names
 
 
 @attrs.frozen
 class ReviewFiles:
     revision: str  # the branch that the change is to join
     warnings: list[str] = attrs.Factory(list)
+
+    async def read_mission(
+        self, file: Path, inputs: Mapping[str, str], origins: Sequence[Origin]
+    ) -> tuple[bytes, Mission]:
+        """Return a mission's bytes and value. Its files that lie in an origin come from `read`."""
+        try:
+            data = await self._read_anywhere(origins, file)
+        except OSError as error:
+            fault = Fault(str(file), 0, 0, f"cannot read the file: {error.strerror}")
+            raise MissionError([fault]) from None
+        read = partial(trio.from_thread.run, partial(self._read_anywhere, origins))
+        load = partial(parse_mission, inputs=inputs, backends=backend_names, extended=read)
+        mission = await trio.to_thread.run_sync(load, data, file)
+        if mission.extended:
+            for path in (file, *(each.path for each in mission.extended)):
+                _ensure_no_link_above(origins, path)
+        return data, mission
+
+    async def _read_anywhere(self, origins: Sequence[Origin], path: Path) -> bytes:
+        for spelled in (path, Path(os.path.realpath(path))):
+            for origin in origins:
+                if origin.relative(spelled):
+                    return await self.read(origin, spelled)
+        return read_extended(path)
 
     async def read(self, origin: Origin, path: Path) -> bytes:
         """Return a file of the repository as the revision has it, or else the untracked one."""
@@ -32,6 +62,17 @@ class ReviewFiles:
             )
         self.warnings.append(f"{revision} has no {name}, so this review uses your untracked one.")
         return (origin.top / name).read_bytes()
+
+
+def _ensure_no_link_above(origins: Sequence[Origin], path: Path) -> None:
+    """Through a folder that the author made a link, `extends` would lead to other files."""
+    for origin in origins:
+        name = origin.relative(path)
+        if name and (folder := (origin.top / name).parent).resolve() != folder:
+            raise Refusal(
+                f"{folder} is reached through a link, which the change could have set. A review "
+                f"follows no link to a mission's file: name {path.name} by its real path."
+            )
 
 
 async def _is_the_users_own(repository: Repository, name: str) -> bool:

@@ -12,12 +12,21 @@ import attrs
 
 from engine.errors import Refusal
 from engine.files import file_name, write_whole
+from engine.journal.events import ExtendedFile, Launch
 from engine.journal.folder import RunFolder
 from engine.journal.state import RunState
 from engine.preflight.review_files import ReviewFiles
 from engine.workspace.origin import Origin
 from engine.workspace.repository import Repository
-from missions import Mission, MissionError, Role, decode_text, load_mission, parse_mission
+from missions import (
+    Mission,
+    MissionError,
+    MissionFile,
+    Role,
+    decode_text,
+    load_mission,
+    parse_mission,
+)
 from workers import backend_names
 
 
@@ -31,23 +40,43 @@ class MissionSource:
     files: Mapping[Path, bytes] = attrs.Factory(dict)
     warnings: Sequence[str] = ()
     revisions: tuple[str, ...] = ()  # what a person has asked for since the first run
-    earlier_files: tuple[str, ...] = ()  # the `own_files` of a revision's parent
+    earlier_files: tuple[str, ...] = ()  # the `own_files` as the run, and its parent, began
+
+    @property
+    def mission_files(self) -> tuple[MissionFile, ...]:
+        """The mission's own file, and then those that it extends."""
+        return MissionFile(self.mission.path, self.data), *self.mission.extended
 
     @property
     def digest(self) -> str:
         return _digest(self.data)
 
     @property
+    def extended(self) -> tuple[ExtendedFile, ...]:
+        return tuple(
+            ExtendedFile(path=str(placed(file.path)), digest=_digest(file.data))
+            for file in self.mission.extended
+        )
+
+    def differs_from(self, launch: Launch) -> bool:
+        now, then = ([file.digest for file in each.extended] for each in (self, launch))
+        return self.digest != launch.digest or now != then
+
+    @property
     def own_files(self) -> tuple[str, ...]:
         """The mission's files in the repository, which no change may touch."""
-        path = self.mission.path
-        names = (self.origin.relative(spelled) for spelled in (path, path.resolve()))
+        paths = [each for file in self.mission_files for each in (file.path, file.path.resolve())]
+        folders = (folder for file in self.mission.extended for folder in file.path.parents)
+        names = map(self.origin.relative, [*paths, *filter(Path.is_symlink, folders)])
         return tuple(dict.fromkeys([*self.earlier_files, *filter(None, names)]))
 
     def save(self, folder: RunFolder, mask: Callable[[str], str]) -> None:
         """Copy into the run's folder all that `resume` will need of it."""
         patterns = self.mission.gateway.patterns
-        write_whole(folder.mission, _masked(self.data, partial(_mask_around, patterns, mask)))
+        for position, file in enumerate(self.mission_files):
+            copy = _copy_of(folder, position)
+            copy.parent.mkdir(exist_ok=True)
+            write_whole(copy, _masked(file.data, partial(_mask_around, patterns, mask)))
         for path in named_files(self.mission):
             if path in self.files or path.is_file():
                 folder.files.mkdir(exist_ok=True)
@@ -59,18 +88,19 @@ class MissionSource:
         kept = {name: mask(value) for name, value in self.inputs.items()}
         if kept != self.inputs:
             try:
-                _ensure_inputs_serve(parse(self.data, self.mission.path, kept))
+                mission = self.mission
+                _ensure_inputs_serve(parse(self.data, mission.path, kept, mission.extended))
             except (Refusal, MissionError):
                 return [
                     "An input holds a secret that a command needs, and the run's folder does not "
                     "keep it, so this run cannot be resumed. Pass secrets through `sandbox.env`."
                 ]
-        if folder.mission.read_bytes() == self.data:
-            return []
         return [
-            f"{self.mission.path} holds a secret, such as a password in a URL, which the run's "
+            f"{file.path} holds a secret, such as a password in a URL, which the run's "
             "copy of it lacks. Keep the file unchanged, since `engine resume` will need it, or "
             "pass the secret through `sandbox.env`."
+            for position, file in enumerate(self.mission_files)
+            if _copy_of(folder, position).read_bytes() != file.data
         ]
 
     def save_pinned(self, folder: RunFolder) -> None:
@@ -109,64 +139,103 @@ async def from_file(file: Path, inputs: Mapping[str, str]) -> MissionSource:
 async def for_review(file: Path, inputs: Mapping[str, str], revision: str) -> MissionSource:
     """What lies inside the repository is read from the revision, out of the author's reach."""
     here = await Repository.holding(Path.cwd())
+    # Known before any file is opened: the author could have made it a link that leads outside.
+    local = Origin(here.top, here) if here else None
+    known = [local] if local else []
     reader = ReviewFiles(revision)
-    # Asked before the file is opened: the author could have made it a link that leads outside.
-    if here and Origin(here.top, here).relative(file):
-        origin = Origin(here.top, here)
-        data = await reader.read(origin, file)
-        mission = parse(data, file, inputs)
-        origin = await _origin_of(mission) if mission.repo else origin
-    else:
-        source = await from_file(file, inputs)
-        mission, data, origin = source.mission, source.data, source.origin
-        if here and origin.repository is None and mission.repo is None:
-            origin = Origin(here.top, here)
-        elif origin.relative(file):
-            data = await reader.read(origin, file)
-            mission = parse(data, file, inputs)
+    data, mission = await reader.read_mission(file, inputs, known)
+    origin = await _origin_to_review(mission, local)
+    if local is None or local.top != origin.top:
+        data, mission = await reader.read_mission(file, inputs, [*known, origin])
     inside = [path for path in named_files(mission) if origin.relative(path)]
     files = {path: await reader.read(origin, path) for path in inside}
     return MissionSource(mission, data, inputs, origin, files, reader.warnings)
 
 
+async def _origin_to_review(mission: Mission, local: Origin | None) -> Origin:
+    """A mission that names no repository, and lies in no other, means the one that we are in."""
+    if local is None or mission.repo:
+        return await _origin_of(mission)
+    if local.relative(mission.path):
+        return local
+    origin = await _origin_of(mission)
+    return origin if origin.repository else local
+
+
 async def for_resume(folder: RunFolder, state: RunState, repo: Path | None) -> MissionSource:
     origin = await find_origin(state, repo)
-    launch, path, parent = state.started.launch, mission_path(state, origin), state.started.parent
-    # The copy is masked. If that changed it, the secret must come from the file itself.
-    for data in (file.read_bytes() for file in (folder.mission, path) if file.is_file()):
-        if _digest(data) == launch.digest:
-            mission = parse(data, path, launch.inputs)
-            _ensure_inputs_serve(mission)
-            return MissionSource(
-                mission,
-                data,
-                launch.inputs,
-                origin,
-                revisions=state.revisions,
-                earlier_files=parent.missions if parent else (),
-            )
-    raise Refusal(
-        f"{folder.mission} is not the mission that this run began with: it was edited, or a secret "
-        f"in it was masked. Put the original back at {path}, or start a new run."
+    files = [
+        MissionFile(path, _as_launched(_copy_of(folder, position), path, digest))
+        for position, (path, digest) in enumerate(_launched_files(state, origin))
+    ]
+    source = _from_files(files, state, origin)
+    _ensure_inputs_serve(source.mission)
+    return source
+
+
+def from_copies(folder: RunFolder, state: RunState, origin: Origin) -> MissionSource:
+    """Return the mission as the run's folder has it, where its secrets are masked."""
+    files = [
+        MissionFile(path, _copy_of(folder, position).read_bytes())
+        for position, (path, _) in enumerate(_launched_files(state, origin))
+    ]
+    return _from_files(files, state, origin)
+
+
+def _from_files(files: Sequence[MissionFile], state: RunState, origin: Origin) -> MissionSource:
+    (own, *extended), launch, parent = files, state.started.launch, state.started.parent
+    return MissionSource(
+        parse(own.data, own.path, launch.inputs, extended),
+        own.data,
+        launch.inputs,
+        origin,
+        revisions=state.revisions,
+        earlier_files=(*(parent.missions if parent else ()), *launch.own_files),
     )
 
 
-def mission_path(state: RunState, origin: Origin) -> Path:
-    """Return where the run's mission file is, in whichever clone now serves the run."""
-    path, first_top = Path(state.started.launch.mission), Path(state.started.repo)
-    return origin.top / path.relative_to(first_top) if path.is_relative_to(first_top) else path
+def _launched_files(state: RunState, origin: Origin) -> Iterator[tuple[Path, str]]:
+    """Yield each of the `mission_files`, in whichever clone now serves the run, and its digest."""
+    launch, first_top = state.started.launch, Path(state.started.repo)
+    for file in (ExtendedFile(path=launch.mission, digest=launch.digest), *launch.extended):
+        path = Path(file.path)
+        if path.is_relative_to(first_top):
+            path = origin.top / path.relative_to(first_top)
+        yield path, file.digest
+
+
+def _as_launched(copy: Path, original: Path, digest: str) -> bytes:
+    """The copy is masked. If that changed it, the secret must come from the file itself."""
+    for data in (file.read_bytes() for file in (copy, original) if file.is_file()):
+        if _digest(data) == digest:
+            return data
+    raise Refusal(
+        f"{copy} is not the mission that this run began with: it was edited, or a secret "
+        f"in it was masked. Put the original back at {original}, or start a new run."
+    )
+
+
+def _copy_of(folder: RunFolder, position: int) -> Path:
+    """Where the run keeps one of the `mission_files`."""
+    return folder.files / f"extended-{position}.yaml" if position else folder.mission
 
 
 def edit_warnings(source: MissionSource, folder: RunFolder) -> list[str]:
-    """Say so if the mission's file has changed, since the run goes on with its own copy."""
-    path = source.mission.path
+    """Say so if a file of the mission has changed, since the run goes on with its own copy."""
+    words = ["engine", "revise", str(folder.path), "--mission", str(source.mission.path)]
+    return [
+        f"{file.path} has changed, and this run goes on with it as it was. "
+        f"To use it: {shlex.join(words)}"
+        for file in source.mission_files
+        if _has_changed(file)
+    ]
+
+
+def _has_changed(file: MissionFile) -> bool:
     try:
-        if path.read_bytes() == source.data:
-            return []
+        return file.path.read_bytes() != file.data
     except OSError:
-        return []
-    command = shlex.join(["engine", "revise", str(folder.path), "--mission", str(path)])
-    return [f"{path} has changed, and this run goes on with it as it was. To use it: {command}"]
+        return False
 
 
 async def clone_here(state: RunState) -> Path | None:
@@ -192,8 +261,16 @@ async def find_origin(state: RunState, repo: Path | None) -> Origin:
     )
 
 
-def parse(data: bytes, path: Path, inputs: Mapping[str, str]) -> Mission:
-    return parse_mission(data, path, inputs=inputs, backends=backend_names)
+def parse(
+    data: bytes, path: Path, inputs: Mapping[str, str], extended: Sequence[MissionFile]
+) -> Mission:
+    """Load a mission again. It reads no file."""
+    return parse_mission(data, path, inputs=inputs, backends=backend_names, extended=extended)
+
+
+def placed(path: Path) -> Path:
+    """Return a file's full path. A link is not followed, since paths start from its own folder."""
+    return path.parent.resolve() / path.name
 
 
 async def _origin_of(mission: Mission) -> Origin:
@@ -213,7 +290,7 @@ def _digest(data: bytes) -> str:
 def _ensure_inputs_serve(mission: Mission) -> None:
     """The journal's inputs are masked. That is how a model would see them, but not a command."""
     tasks = tuple(attrs.evolve(task, prompt="") for task in mission.tasks)
-    acted_on = repr(attrs.evolve(mission, goal="", inputs={}, tasks=tasks))
+    acted_on = repr(attrs.evolve(mission, goal="", extends=(), inputs={}, tasks=tasks))
     for name, value in mission.inputs.items():
         if any(placeholder in acted_on for placeholder in re.findall(r"\[masked:[^]]*]", value)):
             raise Refusal(

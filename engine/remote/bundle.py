@@ -18,7 +18,7 @@ from engine.preflight.prepare import (
     settings_warnings,
 )
 from engine.preflight.sandboxes import choose_for
-from engine.preflight.source import MissionSource, parse
+from engine.preflight.source import MissionSource, parse, placed
 from engine.remote.shared_store import SharedStore
 from engine.remote.wire import RunBundle, encode
 from engine.text import listing
@@ -27,6 +27,7 @@ from engine.workspace.origin import Base, Origin
 from engine.workspace.policies import SandboxPolicies
 from engine.workspace.store import Store
 from engine.workspace.workspace import Workspace
+from missions import MissionFile
 from workers import Cutter
 
 
@@ -44,7 +45,8 @@ async def send_bundle(
     bundle = RunBundle(
         run=started.run,
         mission=source.data,
-        path=str(source.mission.path.parent.resolve() / source.mission.path.name),
+        path=str(placed(source.mission.path)),
+        extended=tuple((str(placed(file.path)), file.data) for file in source.mission.extended),
         top=str(source.origin.top),
         inputs=launch.inputs,
         models=launch.models,
@@ -74,7 +76,9 @@ async def unpack_bundle(
     """Make of a bundle what `prepare` makes of the user's repository."""
     if unset := [name for name in bundle.masked if not os.environ.get(name)]:
         raise Refusal(f"{listing(unset)} of `gateway.mask` is not set, so it could not be guarded")
-    mission, folder = parse(bundle.mission, Path(bundle.path), bundle.inputs), RunFolder(work)
+    extended = [MissionFile(Path(path), data) for path, data in bundle.extended]
+    mission = parse(bundle.mission, Path(bundle.path), bundle.inputs, extended)
+    folder = RunFolder(work)
     origin = Origin(Path(bundle.top), None)
     source = MissionSource(
         mission, bundle.mission, bundle.inputs, origin, revisions=bundle.revisions

@@ -20,7 +20,7 @@ from missions import ForEach, Tests
 
 _Value = TypeVar("_Value")
 # Raise it with any change to these values, so that two builds of one version are told apart.
-_FORM = 8
+_FORM = 9
 _IS_SHA = attrs.validators.matches_re("[0-9a-f]{40,64}")
 
 
@@ -52,6 +52,7 @@ class RunBundle:
     shallow: bytes
     no_cache: bool = False
     revisions: tuple[str, ...] = ()
+    extended: tuple[tuple[str, bytes], ...] = ()  # each file under the mission, after its path
 
 
 @attrs.frozen(kw_only=True)

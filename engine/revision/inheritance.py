@@ -30,7 +30,7 @@ async def inherit(
     state, store, mask = parent.state, prepared.workspace.store, gateway.mask
     take_waiting_messages(parent, mask)
     old, new = parent.source.mission, prepared.mission
-    mission_changed = prepared.source.digest != state.started.launch.digest
+    mission_changed = prepared.source.differs_from(state.started.launch)
 
     tips = await _branch_tips(parent)
     newer = [*filter(None, tips.values()), *request.commits]

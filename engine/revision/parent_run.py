@@ -18,10 +18,9 @@ from engine.preflight.source import (
     clone_here,
     find_origin,
     for_resume,
+    from_copies,
     from_file,
-    mission_path,
     named_files,
-    parse,
 )
 from engine.revision.request import Request
 from engine.text import Mask
@@ -74,8 +73,7 @@ async def _own_source(folder: RunFolder, state: RunState, request: Request) -> M
         if request.mission is None:
             raise
     # It is only compared with the new mission, so a copy with masked secrets will do.
-    data, inputs = folder.mission.read_bytes(), state.started.launch.inputs
-    return MissionSource(parse(data, mission_path(state, origin), inputs), data, inputs, origin)
+    return from_copies(folder, state, origin)
 
 
 async def choose_mission(parent: ParentRun, file: Path | None) -> MissionSource:

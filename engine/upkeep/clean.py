@@ -59,7 +59,7 @@ class Cleaner:
                 yield Decision(path, "leftover")
         for work in _inside(cache / "work"):
             yield from self._work(work)
-        for link in _inside(cache / "latest"):
+        for link in (*_inside(cache / "latest"), *cache.glob("runs/*/*")):
             if not link.exists():
                 self._remove(link)
 

@@ -1,7 +1,7 @@
 """Where a run starts: the user's files, as a base commit in the store."""
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 
 import attrs
@@ -105,7 +105,7 @@ async def make_base(
     revision: str,
     *,
     dirty: bool,
-    mission_file: Path,
+    own_files: Collection[str],
     without_secrets: Callable[[str, str], Awaitable[str]],
     warn: Callable[[str], None],
 ) -> Base:
@@ -134,7 +134,7 @@ async def make_base(
         files = await import_paths(store, origin.top, tree, pending)
         tree = await without_secrets(tree, await _without_unfiltered(store, tree, files, warn))
         return Base(await store.commit(tree, found, "Uncommitted changes"), found)
-    if left_out := [path for path in pending if path != origin.relative(mission_file)]:
+    if left_out := [path for path in pending if path not in own_files]:
         warn(f"Uncommitted changes are left out (--dirty takes them in): {listing(left_out)}")
     return Base(found or await store.commit(tree, None, "Empty base", dated=False), found)
 

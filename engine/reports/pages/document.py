@@ -14,7 +14,7 @@ from engine.reports.pages.highlights import Highlighter
 from engine.reports.pages.model import page_model, tidied
 from engine.text import one_line
 
-_ASSETS = Path(__file__).parent / "assets"
+ASSETS = Path(__file__).parent / "assets"
 _STYLES = ("page", "files")
 _SCRIPTS = (
     *("dom", "words", "parts", "remarks", "diff", "files", "waivers", "attempt", "steer"),
@@ -55,17 +55,20 @@ def document(model: PageJson, diffs: PageJson | None) -> str:
 
 
 def policy(*, live: bool) -> str:
-    style, script = (
-        base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in _assets()
-    )
+    style, script = map(source_hash, _assets())
     return (
-        f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
+        f"default-src 'none'; style-src {style}; script-src {script}; "
         "img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     ) + ("; connect-src 'self'" if live else "")
 
 
+def source_hash(text: str) -> str:
+    """How a policy names an inline style or script."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
 @functools.cache
 def _assets() -> tuple[str, str]:
-    scripts = ((_ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
-    styles = ((_ASSETS / f"{name}.css").read_text("utf-8") for name in _STYLES)
+    scripts = ((ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    styles = ((ASSETS / f"{name}.css").read_text("utf-8") for name in _STYLES)
     return "\n".join(styles), "\n".join(['"use strict";', *scripts])

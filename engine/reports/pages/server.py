@@ -1,5 +1,6 @@
-"""Serves a run's page while it goes on, to one person on this machine."""
+"""Serves the pages of a project's runs while they go on, to one person on this machine."""
 
+import functools
 import hmac
 import json
 import secrets
@@ -12,20 +13,24 @@ from typing import Any, get_args
 from urllib.parse import parse_qsl
 
 from engine.errors import Refusal
+from engine.files import file_name
 from engine.journal.events import MessageKind
-from engine.journal.folder import RunFolder
+from engine.journal.folder import RunFolder, kept_folders
 from engine.journal.inbox import leave_message, waiting_messages
 from engine.reports.acknowledgement import acknowledgement
 from engine.reports.history import History
+from engine.reports.kept_runs import read_runs
 from engine.reports.pages.diffs import SavedDiffs
 from engine.reports.pages.document import document, policy
 from engine.reports.pages.gates import PageJson
 from engine.reports.pages.highlights import Highlighter
 from engine.reports.pages.model import page_model, tidied
+from engine.reports.pages.run_list import list_policy, run_list
 from engine.text import printable
 
 _ADDRESS = "127.0.0.1"
 _LARGEST_MESSAGE = 100_000
+_MOST_OPEN_RUNS = 8
 _KINDS = get_args(MessageKind)
 
 
@@ -66,6 +71,7 @@ class PageServer(socketserver.ThreadingTCPServer):
 
     def __init__(self, folder: RunFolder, port: int) -> None:
         self.run = LiveRun(folder)
+        self.run_named = functools.lru_cache(_MOST_OPEN_RUNS)(self._open)
         self.token = secrets.token_urlsafe(24)
         # Other users can read a browser's command line, so it is given a pass that works once.
         self.tickets = [secrets.token_urlsafe(24)]
@@ -75,6 +81,21 @@ class PageServer(socketserver.ThreadingTCPServer):
             raise Refusal(f"Cannot listen on port {port}: {error}. Try another --port.") from None
         root = f"http://{_ADDRESS}:{self.server_address[1]}/"
         self.url, self.url_for_once = f"{root}?token={self.token}", f"{root}?once={self.tickets[0]}"
+
+    def list_page(self) -> str:
+        runs = read_runs(self._folders().values())
+        return run_list(runs, lambda run: f"/?token={self.token}&run={file_name(str(run.folder))}")
+
+    def _folders(self) -> dict[str, RunFolder]:
+        """By the key in their addresses. No path is ever made of what a request says."""
+        return {file_name(str(each.path)): each for each in (self.run.folder, *kept_folders())}
+
+    def _open(self, key: str) -> LiveRun:
+        if not key:
+            return self.run
+        if (folder := self._folders().get(key)) is None:
+            raise Refusal("This project has no such run. It may have been removed.")
+        return LiveRun(folder)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -90,14 +111,18 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         route, _, rest = self.path.partition("?")
-        query, run = dict(parse_qsl(rest)), self.server.run
+        query = dict(parse_qsl(rest))
         if not self._is_from_here():
             return self._refuse(HTTPStatus.FORBIDDEN, "This page answers only to itself.")
         if route == "/" and self._takes_ticket(query.get("once", "")):
             return self._send(HTTPStatus.SEE_OTHER, "", Location=f"/?token={self.server.token}")
-        if not self._has_token(query.get("token", "") if route == "/" else ""):
+        if not self._has_token(query.get("token", "") if route in ("/", "/runs") else ""):
             return self._refuse(HTTPStatus.FORBIDDEN, "Open the address that `engine ui` printed.")
         try:
+            if route == "/runs":
+                own = {"Content-Security-Policy": f"{list_policy()}; frame-ancestors 'none'"}
+                return self._send(HTTPStatus.OK, self.server.list_page(), "text/html", **own)
+            run = self.server.run_named(query.get("run") or self.headers.get("Engine-Run", ""))
             if route == "/":
                 return self._send(HTTPStatus.OK, document(run.model() or {}, None), "text/html")
             if route == "/run":
@@ -114,7 +139,8 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path != "/steer":
             return self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
         try:
-            answer = self.server.run.steer(*self._read_message())
+            message = self._read_message()
+            answer = self.server.run_named(self.headers.get("Engine-Run", "")).steer(*message)
         except (Refusal, OSError) as error:
             return self._refuse(HTTPStatus.BAD_REQUEST, str(error))
         return self._answer(answer)

@@ -90,16 +90,19 @@ def test_two_workers_deliver_the_local_tree_through_s3_and_no_key_travels(
     assert project.git("diff", ran.branch, project.run(**mission).branch) == ""
 
 
-def test_a_ladder_and_a_question_travel_and_a_secret_in_the_answer_does_not(project, fleet):
+def test_a_ladder_a_question_and_extended_files_travel_and_a_secret_does_not(project, fleet):
     secret = project.env["DB_PASSWORD"] = "a-named-secret-42"
     fleet.add_worker()
     tasks = [{"id": "a", "worker": [command("true"), command(ASKER, ask=True)]}]
-    ran = project.run(None, *fleet.flags, tasks=tasks, gateway={"mask": ["DB_PASSWORD"]})
+    (team := project.root / "team.yaml").write_text("gateway: {mask: DB_PASSWORD}\nchecks: 'true'")
+    ran = project.run(None, *fleet.flags, tasks=tasks, extends=team.name)
     assert (ran.code, ran.task["code"], ran.task["attempts"]) == (5, "awaiting_answer", 1), ran
+    team.unlink()
     project.engine("say", project.out, "a", f"Use plus. {secret}")
     ran = project.resume()
     assert ran.code == 0, ran
     assert [each["did_the_work"] for each in ran.task["rungs"]] == [False, True]
+    assert len(ran.task["checks"]) == 2
     assert subprocess.run(["grep", "-rqF", secret, fleet.store]).returncode == 1
 
 

@@ -176,10 +176,10 @@ class Page {
   }
 
   async ask(path, options = {}) {
-    const token = new URLSearchParams(location.search).get("token");
+    const { token, run = "" } = Object.fromEntries(new URLSearchParams(location.search));
     const response = await fetch(path, {
       ...options,
-      headers: { Authorization: `Bearer ${token}` },
+      headers: { Authorization: `Bearer ${token}`, "Engine-Run": run },
     });
     if (!response.ok) throw new Error(await response.text());
     return response.json();

@@ -16,6 +16,7 @@ function headerView(page) {
     h(
       ".line",
       h("span.quiet.grow", dotted(`engine ${command}`, model.run, began)),
+      page.served && h("a.link", { href: `/runs${location.search}` }, "All runs"),
       page.served && model.status === "running" && cancelButton(page),
     ),
     h("h1", h("bdi", cut(model.heading, 160))),
