@@ -1,6 +1,7 @@
 """The mission file: its model, loading, lint, templates and schema. It starts no process."""
 
 from missions.decoding import decode_text
+from missions.extends import read_extended
 from missions.fanout import expand_task
 from missions.faults import Fault, MissionError
 from missions.lint import placed_rungs
@@ -16,8 +17,10 @@ from missions.model import (
     Limits,
     McpServer,
     Mission,
+    MissionFile,
     ModelEntry,
     Price,
+    Replacement,
     Role,
     Roles,
     SandboxSettings,
@@ -46,8 +49,10 @@ __all__ = [
     "McpServer",
     "Mission",
     "MissionError",
+    "MissionFile",
     "ModelEntry",
     "Price",
+    "Replacement",
     "Role",
     "Roles",
     "SandboxSettings",
@@ -65,6 +70,7 @@ __all__ = [
     "parse_plan",
     "placed_rungs",
     "plan_schema",
+    "read_extended",
     "read_yaml",
     "render_plan",
 ]

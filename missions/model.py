@@ -310,11 +310,28 @@ class GatewaySettings:
     patterns: tuple[Regex, ...] = _key("Regular expressions that match secrets.", ())
 
 
+@attrs.frozen
+class MissionFile:
+    path: Path
+    data: bytes = attrs.field(repr=False)
+
+
+@attrs.frozen
+class Replacement:
+    """A setting of the gate that one file gave, and a file above it changed."""
+
+    setting: str
+    was_at: str  # FILE:LINE
+    now_at: str
+    values: tuple[str, str] | None  # old and new, if each is one value and can be no secret
+
+
 @attrs.frozen(kw_only=True)
 class Mission:
     """What is wanted, who does it, and how it is judged."""
 
     goal: Name = _key("What is wanted.")
+    extends: tuple[Path, ...] = _key("Mission files that are laid under this one.", ())
     title: Name | None = _key("The subject of the change (the goal's first sentence).", None)
     repo: Path | None = _key("The folder to work on (the repository that holds this file).", None)
     base: Name = _key("The commit to start from.", "HEAD")
@@ -341,10 +358,18 @@ class Mission:
     # The file, as it was named to the loader, and what was read from it.
     path: Path = attrs.field(default=Path("mission.yaml"), eq=False)
     source: Node | None = attrs.field(default=None, eq=False, repr=False)
+    # Every file that `extends` leads to, lowest first. `source` has them all laid together.
+    extended: tuple[MissionFile, ...] = attrs.field(default=(), eq=False, repr=False)
+    replaced: tuple[Replacement, ...] = attrs.field(default=(), eq=False, repr=False)
+
+    def folder_of(self, keys: KeyPath) -> Path:
+        """The folder of the file that has the key, from which a path written there starts."""
+        file = locate(self.source, keys).file if self.source else None
+        return (file or self.path).parent.resolve()
 
     def fault(self, keys: KeyPath, message: str) -> Fault:
         """A finding at the key that `keys` leads to, or the nearest one that the file has."""
         if self.source is None:
             return Fault(str(self.path), 0, 0, message)
         place = locate(self.source, keys)
-        return Fault(str(self.path), place.line, place.column, message)
+        return Fault(str(place.file or self.path), place.line, place.column, message)

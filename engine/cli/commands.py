@@ -238,6 +238,18 @@ _RUNNING = (
 )
 _READING = (
     Subcommand(
+        "runs",
+        "List this project's runs, newest first",
+        (_switch("--json", "print one JSON object a line"),),
+        ("runs", "runs --json | jq -r .folder"),
+    ),
+    Subcommand(
+        "stats",
+        "Add up this project's runs: passes, cost, workers and judges",
+        (_switch("--json", "print the totals as one JSON object"),),
+        ("stats", "stats --json | jq .cost_usd"),
+    ),
+    Subcommand(
         "status",
         "Say how a run stands, live or ended",
         (

@@ -54,11 +54,19 @@ class Form:
 
 
 @attrs.frozen(kw_only=True)
+class ExtendedFile:
+    path: str
+    digest: str
+
+
+@attrs.frozen(kw_only=True)
 class Launch:
     """How the run was asked for, so that `resume` can ask again."""
 
     mission: str  # the file's path
     digest: str  # of its content
+    extended: tuple[ExtendedFile, ...] = ()  # the files under it, lowest first
+    own_files: tuple[str, ...] = ()  # those of them all that are in the repository
     review: bool = False
     reviewed: str | None = None  # the commit under review
     trusted: str | None = None  # the tip of the branch that it is to join

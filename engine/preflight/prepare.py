@@ -127,7 +127,7 @@ async def prepare(
             store,
             options.base or mission.base,
             dirty=options.dirty,
-            mission_file=mission.path,
+            own_files=source.own_files,
             without_secrets=partial(_without_secrets, store, gateway.secrets, warnings.append),
             warn=warnings.append,
         )
@@ -225,7 +225,8 @@ def ensure_can_travel(source: MissionSource, options: Options, secrets: Sequence
     if options.on and source.mission.carry:
         message = "ignored files do not travel with --on; make them in `setup`"
         raise MissionError([source.mission.fault(("carry",), message)])
-    text = source.data.decode(errors="replace") + " ".join(source.inputs.values())
+    texts = (file.data.decode(errors="replace") for file in source.mission_files)
+    text = " ".join([*texts, *source.inputs.values()])
     if options.on and any(secret in text for secret in secrets):
         raise Refusal(
             "The mission or an input holds a key or a masked value, and --on would copy it into "

@@ -24,6 +24,7 @@ from engine.reports.headline import headline
 from engine.reports.rungs import RungUse, rungs_of
 from engine.reports.selection import FINAL
 from engine.reports.steps import notes_of
+from engine.reports.worker_use import use_by_worker
 from workers import Usage
 
 
@@ -54,6 +55,10 @@ def result_of(state: RunState, *, live: bool) -> shapes.Result:
         },
         "tasks": [_task(state, task, rungs.get(task.id, [])) for task in state.tasks.values()],
         "final": _final(state),
+        "workers": [
+            {"model": model, "tasks": use.tasks, "passed": use.passed, "usage": _usage(use.usage)}
+            for model, use in use_by_worker(state).items()
+        ],
         "validators": _validators(state),
         "warnings": list(state.warnings),
     }

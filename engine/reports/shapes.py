@@ -164,6 +164,15 @@ class ValidatorJson(TypedDict):
     overruled: int
 
 
+class WorkerJson(TypedDict):
+    """One worker model: the tasks that it finished or gave up, those that passed, and its cost."""
+
+    model: str
+    tasks: int
+    passed: int
+    usage: UsageJson
+
+
 class Result(TypedDict):
     """How a run stands. Until it has ended there is no exit code."""
 
@@ -185,5 +194,6 @@ class Result(TypedDict):
     spend: dict[str, dict[str, UsageJson]]
     tasks: list[TaskJson]
     final: FinalGateJson | None
+    workers: NotRequired[list[WorkerJson]]
     validators: list[ValidatorJson]
     warnings: list[str]

@@ -46,6 +46,8 @@ def test_every_mission_that_is_shown_loads(page, tmp_path):
             file.write_text(text)
             assert load_gateway_policy(file).callers
             continue
+        if text.startswith("# team.yaml"):
+            (tmp_path / "team.yaml").write_text(text)  # a later mission extends it
         if "goal" not in shown:
             roles = ROLES | shown.get("roles", {})
             text = yaml.safe_dump(REST_OF_A_MISSION | shown | {"roles": roles})
