@@ -152,12 +152,16 @@ def revise_run(
     out: Place | None = None,
     repo: Place | None = None,
     sandbox: str | None = None,
+    no_cache: bool = False,
     on_event: Listener | None = None,
 ) -> Run:
     """`engine revise`. It returns the new run."""
     request = Request(text=text, merge=merge, mission=_path(mission), repo=_path(repo))
     options = Options(
-        out=_path(out), sandbox=sandbox, models=[models] if isinstance(models, str) else models
+        out=_path(out),
+        sandbox=sandbox,
+        models=[models] if isinstance(models, str) else models,
+        no_cache=no_cache,
     )
     opener = partial(open_revision, RunFolder.find(Path(folder)), request, options)
     return _run_with_listener(opener, on_event)

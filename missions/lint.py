@@ -103,7 +103,7 @@ def _lint_tests(own: Tests, inherited: Tests, keys: KeyPath, collector: FaultCol
         collector.at(
             (*keys, "paths" if own.paths == () else "waivers"),
             "`paths: []` turns the old tests off, so `waivers` would have nothing to rule on; "
-            "remove one of them, or free files with `may_change`",
+            "remove one of them, or name files in `may_change`",
         )
 
 

@@ -98,7 +98,7 @@ class Model:
         if self.price is None or not self.price_is_assumed:
             return None
         return (
-            f"{self.name} has no list price, so the cost limit counts it at {self.maker}'s dearest "
+            f"{self.name} has no list price, so the cost limit counts it at {self.maker}'s highest "
             f"rate: ${self.price.input:g} in and ${self.price.output:g} out per 1M tokens. For its "
             "real rate, give the role an entry of `models` with a `price`, or upgrade genai-prices."
         )

@@ -40,7 +40,9 @@ async def deliver(
         await recorder.record(Halted(status="unverified", code="machine_error", reason=reason))
         return None
     if branch != wanted:
-        recorder.warn(f"The branch {wanted} is checked out or was changed, so this is {branch}.")
+        recorder.warn(
+            f"The branch {wanted} is checked out or has moved, so the result is on {branch}."
+        )
     if store.settings.signs_commits:
         rebase = ["git", "rebase", "--force-rebase", "--gpg-sign", origin or "--root", branch]
         recorder.warn(

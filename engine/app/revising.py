@@ -23,7 +23,7 @@ async def open_revision(
 ) -> AsyncIterator[OpenedRun]:
     """Open a revision of the run in `folder`. What `options` leaves out is as the parent had it."""
     if options.out and options.out.resolve().is_relative_to(folder.path):
-        raise Refusal(f"A revision leaves {folder.path} as it is. Name another folder with --out.")
+        raise Refusal(f"--out is inside {folder.path}, which a revision must not change.")
     parent = await read_parent(folder, request)
     source = await choose_mission(parent, request.mission)
     source = attrs.evolve(source, earlier_files=parent.source.own_files)

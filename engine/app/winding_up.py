@@ -73,7 +73,7 @@ async def _wind_up(
             await _end_run(run, stop)
         except MACHINE_FAULTS as error:
             advice = _what_is_left(run.state, run.folder, workspace)
-            raise Trouble(f"The run could not be wound up: {error}. {advice}") from error
+            raise Trouble(f"The run could not be ended cleanly: {error}. {advice}") from error
         unneeded = workspace.temp_dir if _unsaved_checkouts(workspace) else workspace.folder
         await discard(unneeded)
 
@@ -143,7 +143,7 @@ def _unsaved_checkouts(workspace: Workspace) -> list[str]:
 
 
 def _what_is_left(state: RunState, folder: RunFolder, workspace: Workspace) -> str:
-    """Say where the work of a run that could not be wound up is to be found."""
+    """Say where the work of a run that could not be ended cleanly is to be found."""
     if folder.events.exists():
         return f"Nothing is lost. Mend that, then: engine resume {folder.path}"
     lines = [f"Its folder {folder.path} is gone, so it cannot be resumed."]

@@ -58,7 +58,7 @@ class CalibrationFolder:
         ours = ("lock", ".gitignore", f".{self._record.name}")
         names = (entry.name for entry in self.path.glob("*"))
         if self.path.is_file() or not all(name.startswith(ours) for name in names):
-            raise Refusal(f"{self.path} is in use, and no calibration. Name another with --out.")
+            raise Refusal(f"{self.path} already holds other files. Name a new folder with --out.")
         return None
 
     def save(self, record: Record) -> None:

@@ -93,12 +93,12 @@ def _commit_to_push(history: History, *, is_draft: bool) -> str:
         raise Refusal(f"The run has not ended. Wait for it: engine status {run} --watch")
     if status != "passed" and not is_draft:
         raise Refusal(
-            f"The run did not pass (it is {status}). "
+            f"The run did not pass (status: {status}). "
             f"To show its work all the same: engine pr {run} --draft"
         )
     work = work_of(history.state, Selection())
     if not work:
-        raise Refusal(f"The run did not pass (it is {status}), and has no work to show.")
+        raise Refusal(f"The run did not pass (status: {status}), and has no work to show.")
     return work[0].new
 
 

@@ -106,7 +106,7 @@ def _ensure_addressee(state: RunState, kind: MessageKind, name: str) -> None:
     if kind == "say":
         return
     if task.decision:
-        raise Refusal(f"The task {name} has had its answer already: {task.decision.kind}.")
+        raise Refusal(f"The task {name} has already been answered, with `{task.decision.kind}`.")
     if not task.outline.approve and not waivers_to_approve(state, task):
         raise Refusal(
             f"The task {name} does not wait for approval: it has no `approve: true`, and is not "

@@ -15,6 +15,9 @@ def acknowledgement(now: Situation, kind: MessageKind, name: str | None) -> str:
         if kind == "say" and task and _is_an_answer(now, task):
             return "Sent. The worker goes on with your answer."
         return _to_a_live_task(now.state, task) if kind == "say" and task else _SENT
+    status, _ = now.state.standing(live=False)
+    if kind == "say" and status == "passed":  # to an optional task that was left out
+        return f"Saved. It takes effect with: engine revise {now.run}"
     resume = resume_command(now)
     if resume is None:
         return f"Saved, but a resume cannot pass. For what will help: engine status {now.run}"

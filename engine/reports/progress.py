@@ -22,7 +22,7 @@ STAGES = {
     "base": " on the base",
     "attempt": "",
     "merge": " after the merge",
-    "final": " on the whole",
+    "final": " on the whole change",
 }
 _LONGEST = 400
 _LONG_CHECK = 5  # seconds

@@ -17,7 +17,7 @@ from engine.text import one_line
 
 _IF_OLD_TESTS_ARE_WRONG = (
     "If the goal makes an old test wrong, set `tests.waivers` in the mission to `judges` or "
-    "`approve`, so that a change to it is ruled on. Or free its file with `tests.may_change`."
+    "`approve`, so that someone can allow the edit. Or name its file in `tests.may_change`."
 )
 # By a failure's code. The work may be right, and then only the mission can let it pass.
 _IN_THE_MISSION: dict[Code | None, str] = {
@@ -25,11 +25,11 @@ _IN_THE_MISSION: dict[Code | None, str] = {
     "tests_vanished": _IF_OLD_TESTS_ARE_WRONG,
     "waiver_needed": (
         "`tests.waivers` is `never`. If the goal calls for this change to the checks, set it to "
-        "`judges` or `approve`. Or free the files with `tests.may_change`."
+        "`judges` or `approve`. Or name the files in `tests.may_change`."
     ),
     "waiver_refused": (
         "If the change to the checks is right, say in the goal that it is wanted. To rule on it "
-        "yourself, set `tests.waivers` to `approve`. Or free the files with `tests.may_change`."
+        "yourself, set `tests.waivers` to `approve`. Or name the files in `tests.may_change`."
     ),
     "evidence_missing": (
         "Give the mission a check that can earn what `require` lists. For `fail_to_pass` that is "

@@ -162,7 +162,7 @@ def _after_conflicts(run: ActiveRun, tasks: list[Task]) -> list[Task]:
     if parent is None:
         return tasks
     if any(task.id == CONFLICTS for task in tasks):
-        raise Refusal(f"A revision keeps the id `{CONFLICTS}` for itself. Rename that task.")
+        raise Refusal(f"The task id `{CONFLICTS}` is reserved in a revision. Rename that task.")
     if not parent.has_conflicts or all(task.id in parent.merged for task in tasks):
         return tasks
     waiting = (attrs.evolve(task, needs=(*task.needs, CONFLICTS)) for task in tasks)

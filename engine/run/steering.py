@@ -25,7 +25,7 @@ async def read_inbox(run: ActiveRun, on_cancel: Callable[[], None]) -> None:
     for waiting in waiting_messages(run.folder):
         message = waiting.message
         if message is None:
-            run.recorder.warn(f"The inbox held a file that is no message: {waiting.path.name}")
+            run.recorder.warn(f"The inbox held a file that is not a message: {waiting.path.name}")
         elif message.id in run.state.messages:
             pass  # An engine recorded it, and died before it removed the file.
         elif _has_addressee(run, message):
@@ -34,7 +34,7 @@ async def read_inbox(run: ActiveRun, on_cancel: Callable[[], None]) -> None:
             continue
         else:
             problem = no_such_task(run.state, message.task or "")
-            run.recorder.warn(f"A `{message.kind}` was left out. {problem}")
+            run.recorder.warn(f"`engine {message.kind}` had no effect. {problem}")
         waiting.remove()
 
 

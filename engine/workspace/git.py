@@ -125,7 +125,9 @@ def _program(path: str) -> str:
     folders = [folder for folder in path.split(os.pathsep) if Path(folder).name != "shims"]
     if found := shutil.which("git", path=os.pathsep.join(folders)):
         return str(Path(found).absolute())
-    raise Refusal("git is not on PATH, or only as a shim. Install git 2.34 or later.")
+    raise Refusal(
+        "git is not on PATH, or only in a version manager's shims. Install git 2.34 or later."
+    )
 
 
 def terminated(records: Iterable[str]) -> bytes:

@@ -96,8 +96,8 @@ class Gateway:
         for model in models:
             if self.ledger.limits_cost and not model.priced:
                 raise SetupError(
-                    f"model {model.label} has no known price, so `limits.cost` cannot hold; give "
-                    "it a `price`, or `price: {input: 0, output: 0}` if it is free",
+                    f"model {model.label} has no known price, so `limits.cost` cannot be enforced; "
+                    "give it a `price`, or `price: {input: 0, output: 0}` if it is free",
                     key="price",
                 )
             keys[model.label] = await read_key(model, self.environ)

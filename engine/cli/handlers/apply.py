@@ -49,7 +49,7 @@ def apply(arguments: Namespace) -> int:
         _warn(f"this work did not pass: {work.title}")
         return 0
     if status != "passed":
-        _warn(f"the run did not pass (it is {status}). This is only the work that {work.title}")
+        _warn(f"the run did not pass (status: {status}). This is only the work that {work.title}")
     with suppress(OSError):  # the folder may be a read-only copy
         applied_mark(folder).write_text(work.new)
     return 0
@@ -88,7 +88,7 @@ def _to_apply(state: RunState, run: str, status: str, failed: str | None) -> Wor
         if saved
         else ""
     )
-    raise Refusal(f"The run did not pass (it is {status}), and nor did any task.{advice}")
+    raise Refusal(f"The run did not pass (status: {status}), and nor did any task.{advice}")
 
 
 def _place(top: Path) -> str:

@@ -35,7 +35,7 @@ def test_every_model_that_is_named_is_served():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("limits", "named", "picked"),
-    [({"cost": 5}, "assumed: $", "dearest rate if"), ({}, "price unknown", "unknown cost if")],
+    [({"cost": 5}, "assumed: $", "highest rate if"), ({}, "price unknown", "unknown cost if")],
 )
 def test_check_says_how_an_unlisted_model_and_a_clis_pick_are_priced(
     project, limits, named, picked

@@ -109,6 +109,15 @@ def test_a_message_for_a_failed_task_names_the_resume_that_retries_it(tmp_path):
     assert said.endswith(" --retry-failed")
 
 
+def test_a_message_for_a_task_that_a_pass_left_out_names_a_revision(tmp_path):
+    journal = Journal(tmp_path, ["main", e.Outline(id="extra", optional=True)])
+    journal.attempt("main")
+    journal.fail("extra", "it is wrong")
+    journal.gate(None, journal.read().state.head)
+    said = acknowledgement(journal.end("passed").situation(), "say", "extra")
+    assert "engine revise" in said
+
+
 @pytest.mark.parametrize("steerable", [True, False])
 def test_a_message_is_called_sent_only_if_the_worker_gets_it(tmp_path, steerable):
     journal = begun(tmp_path)

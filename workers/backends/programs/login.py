@@ -32,7 +32,9 @@ def signed_in_model(recipe: Recipe, agent: Agent, environ: Mapping[str, str]) ->
     if not (re.fullmatch(r"[!-~]+", token or "") if sign_in.token else files):
         raise SetupError(f"{recipe.name} is not signed in; {sign_in.how}", key="login")
     if agent.max_cost is not None:
-        raise SetupError("a subscription has no price, so `max_cost` cannot hold", key="max_cost")
+        raise SetupError(
+            "a subscription has no price, so `max_cost` cannot be enforced", key="max_cost"
+        )
     if token is None:
         refuse_model_settings(agent, f"when {recipe.name} uses its own sign-in")
         model = agent.model or Model(label=recipe.name, base_url="", name="")
@@ -86,8 +88,8 @@ def metering_caveat(recipe: Recipe, agent: Agent, *, cost: bool, tokens: bool) -
     if agent.login and (cost or (tokens and unmetered)):
         why = "its requests do not pass the gateway" if unmetered else "a subscription has no price"
         raise SetupError(
-            f"`limits.{'cost' if cost else 'tokens'}` cannot hold with {recipe.name}'s `login`, "
-            f"because {why}; use a key, or remove the limit",
+            f"`limits.{'cost' if cost else 'tokens'}` cannot be enforced with {recipe.name}'s "
+            f"`login`, because {why}; use a key, or remove the limit",
             key="login",
         )
     if not unmetered:

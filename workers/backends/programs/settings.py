@@ -30,7 +30,7 @@ def check_model_settings(agent: Agent) -> None:
 def refuse_model_settings(agent: Agent, when: str) -> None:
     for key in ("context_budget", "idle_timeout", "max_cost", "fallback"):
         if getattr(agent, key) not in (None, ()):
-            raise SetupError(f"`{key}` cannot hold {when}; remove it", key=key)
+            raise SetupError(f"`{key}` cannot be enforced {when}; remove it", key=key)
 
 
 def model_for(recipe: Recipe, agent: Agent, environ: Mapping[str, str]) -> Model:
