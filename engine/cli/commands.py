@@ -67,7 +67,7 @@ def _store(text: str) -> str:
 
 def _machines(*, required: bool = False, more: str = "") -> tuple[Flags, ...]:
     on = f"run attempts on other machines, through temporal://HOST:PORT{more}"
-    store = "a shared folder or s3://BUCKET/PREFIX, for the commits and logs"
+    store = "where those machines share files: a folder, or s3://BUCKET/PREFIX"
     return (
         _flag("--on", metavar="URL", required=required, help=on),
         _flag("--store", type=_store, metavar="URL", required=required, help=store),
@@ -75,7 +75,7 @@ def _machines(*, required: bool = False, more: str = "") -> tuple[Flags, ...]:
 
 
 _LATEST = _flag(
-    "folder", type=Path, metavar="DIR", nargs="?", help="a run's folder or id (the latest)"
+    "folder", type=Path, metavar="DIR", nargs="?", help="a run's folder or id (default: the latest)"
 )
 _RUN_AND_TASK = (
     _flag("folder", type=Path, metavar="DIR", help="a run's folder or id"),
@@ -83,11 +83,11 @@ _RUN_AND_TASK = (
 )
 _SELECTION = (
     _LATEST,
-    _flag("task", metavar="TASK", nargs="?", help="one task, or all of one fan-out"),
-    _flag("--attempt", type=int, metavar="N", help="one attempt"),
+    _flag("task", metavar="TASK", nargs="?", help="only this task, `plan` or `final`"),
+    _flag("--attempt", type=int, metavar="N", help="only this attempt"),
 )
 _REPO = _flag("--repo", type=Path, metavar="PATH", help="a clone of the run's repository")
-_OUT = _flag("--out", type=Path, metavar="DIR", help="the run's folder, which must be new")
+_OUT = _flag("--out", type=Path, metavar="DIR", help="keep the run in this new folder")
 _SANDBOX = _flag(
     "--sandbox",
     choices=SANDBOX_KINDS,
@@ -96,24 +96,24 @@ _SANDBOX = _flag(
 )
 _FILE = _flag(
     "file", type=Path, metavar="FILE", nargs="?", default=MISSION_FILE,
-    help=f"the mission file ({MISSION_FILE})",
+    help=f"the mission file (default: {MISSION_FILE})",
 )  # fmt: skip
 _MODEL = _flag(
     "--model", action="append", default=[], metavar="[ROLE=]M",
-    help="put every role on the http backend with this model, or change one role's model",
+    help="put every role on the built-in agent with this model, or change one role's model",
 )  # fmt: skip
 _MISSION = (_FILE, _pairs("--input", "set one of the mission's inputs"), _MODEL, _SANDBOX)
 _START = (
     _flag("--base", metavar="REF", help="the commit to start from"),
-    _switch("--dirty", "take uncommitted changes in"),
+    _switch("--dirty", "start from your uncommitted changes too"),
 )
 _PROVIDER_ERRORS = _switch(
     "--show-provider-errors",
     "show the end of a hosted provider's error body, which can echo a prompt",
 )
-_NO_CACHE = _switch("--no-cache", "neither read nor fill the cache between runs")
+_NO_CACHE = _switch("--no-cache", "reuse no installs or check results of earlier runs")
 _OUTPUT = (
-    _switch("--json", "print the events on standard output"),
+    _switch("--json", "print the run's events, one JSON object a line"),
     _switch("--plain", "print a line for each step, in place of the live view"),
     _PROVIDER_ERRORS,
 )
@@ -123,10 +123,10 @@ _STARTING = (
         "init",
         "Write a mission file for this project",
         (
-            _flag("goal", metavar="GOAL", nargs="?", help="what is wanted"),
+            _flag("goal", metavar="GOAL", nargs="?", help="what you want done"),
             _flag(
                 "--out", type=Path, metavar="FILE", default=MISSION_FILE,
-                help=f"the file to write ({MISSION_FILE})",
+                help=f"the file to write (default: {MISSION_FILE})",
             ),
             _switch("--force", "replace the file if it is there"),
             _switch("--try", "run the checks once, without asking"),
@@ -140,19 +140,23 @@ _STARTING = (
         ("check", "check fix.yaml --model ollama/qwen3-coder"),
     ),
     Subcommand(
-        "doctor", "Try this machine's git, sandbox, agents and keys", (),
+        "doctor", "Check that this machine can run missions", (),
         ("doctor",),
     ),
 )  # fmt: skip
 _RUNNING = (
     Subcommand(
         "run",
-        "Run a mission",
+        "Run a mission, and leave the work that passes on a new branch",
         (
             *_MISSION,
             *_START,
             _OUT,
-            _flag("--branch", metavar="NAME", help="the branch to deliver (engine/RUN-ID)"),
+            _flag(
+                "--branch",
+                metavar="NAME",
+                help="a new branch for the result (default: engine/RUN-ID)",
+            ),
             *_machines(),
             _NO_CACHE,
             *_OUTPUT,
@@ -166,7 +170,7 @@ _RUNNING = (
     ),
     Subcommand(
         "review",
-        "Run the gate alone, on HEAD: a pull request's review",
+        "Check and judge the current branch, with no worker",
         (
             *_MISSION,
             _flag("--base", metavar="REF", required=True, help="the branch that HEAD is to join"),
@@ -178,25 +182,36 @@ _RUNNING = (
     ),
     Subcommand(
         "calibrate",
-        "Measure the gate and its judges on the repository's own history",
+        "Measure how often your checks and judges are wrong on past commits",
         (
             _FILE,
-            _flag("--commits", type=_positive, default=20, metavar="N", help="the last N (20)"),
-            _flag("--out", type=Path, metavar="DIR", help="its folder: new, or one to go on with"),
+            _flag(
+                "--commits",
+                type=_positive,
+                default=20,
+                metavar="N",
+                help="how many past commits to use (default: 20)",
+            ),
+            _flag(
+                "--out",
+                type=Path,
+                metavar="DIR",
+                help="a new folder, or an earlier one to go on in",
+            ),
             _switch("--json", "print the result as one JSON object"),
         ),
         ("calibrate", "calibrate review.yaml --commits 50 --json"),
     ),
     Subcommand(
         "resume",
-        "Go on with whatever a run left unfinished",
+        "Go on with a run that stopped, under the same mission",
         (
             _LATEST,
             _REPO,
             _pairs("--limit", "change a limit, such as cost=20, time=4h or outage=30m"),
             _switch("--retry-failed", "give failed tasks new attempts"),
             _SANDBOX,
-            *_machines(more=", or `here`"),
+            *_machines(more="; `here` uses only this one"),
             _NO_CACHE,
             *_OUTPUT,
         ),
@@ -204,19 +219,26 @@ _RUNNING = (
     ),
     Subcommand(
         "revise",
-        "Go on from a run: ask for more, merge main, or change the mission",
+        "Build on a run: ask for more, merge main, or change the mission",
         (
             _flag("folder", type=Path, metavar="DIR", help="a run's folder or id"),
-            _flag("text", metavar="TEXT", nargs="?", default="", help="what to change"),
-            _flag("--merge", metavar="REF", help="merge this in first, and make it the base"),
-            _flag("--mission", type=Path, metavar="FILE", help="go on under this mission"),
+            _flag(
+                "text", metavar="TEXT", nargs="?", default="", help="what the worker should change"
+            ),
+            _flag("--merge", metavar="REF", help="merge this branch in first, and compare with it"),
+            _flag(
+                "--mission",
+                type=Path,
+                metavar="FILE",
+                help="use this mission in place of the run's",
+            ),
             _switch("--pr", "act on the pull request's review comments and failed checks"),
             _MODEL,
             _NO_CACHE,
             _OUT,
             _REPO,
             _SANDBOX,
-            *_machines(more=", or `here`"),
+            *_machines(more="; `here` uses only this one"),
             *_OUTPUT,
         ),
         (
@@ -228,10 +250,16 @@ _RUNNING = (
     ),
     Subcommand(
         "worker",
-        "Carry out attempts for runs on other machines",
+        "Make this machine take jobs from runs that have --on",
         (
             *_machines(required=True),
-            _flag("--slots", type=_positive, default=4, metavar="N", help="jobs at one time (4)"),
+            _flag(
+                "--slots",
+                type=_positive,
+                default=4,
+                metavar="N",
+                help="how many jobs to run at one time (default: 4)",
+            ),
         ),
         ("worker --on temporal://localhost:7233 --store s3://missions/store --slots 8",),
     ),
@@ -251,7 +279,7 @@ _READING = (
     ),
     Subcommand(
         "status",
-        "Say how a run stands, live or ended",
+        "Print a run's summary, and what to type next",
         (
             _LATEST,
             _switch("--json", "print it in the form of result.json"),
@@ -261,7 +289,7 @@ _READING = (
     ),
     Subcommand(
         "show",
-        "Print what the sessions said and did",
+        "Print what the agents said and did, and what the checks found",
         (
             *_SELECTION,
             _flag("--role", metavar="ROLE", help="one role's sessions, or one session by its id"),
@@ -286,13 +314,21 @@ _READING = (
         _SELECTION,
         ("verdicts | jq -r .findings[].message",),
     ),
-    Subcommand("report", "Write a run's report.html", (_LATEST,), ("report",)),
+    Subcommand(
+        "report", "Write a run's report.html again, and print its path", (_LATEST,), ("report",)
+    ),
     Subcommand(
         "ui",
         "Watch and steer a run in a browser",
         (
             _LATEST,
-            _flag("--port", type=_port, default=0, metavar="N", help="on loopback (a free one)"),
+            _flag(
+                "--port",
+                type=_port,
+                default=0,
+                metavar="N",
+                help="the port on 127.0.0.1 (default: any free one)",
+            ),
             _switch("--no-open", "print the address, and open no browser"),
         ),
         ("ui", "ui --port 8765 --no-open"),
@@ -312,8 +348,8 @@ _READING = (
         "Push a run's branch, and open or update its pull request",
         (
             _LATEST,
-            _switch("--draft", "make it a draft, which a run that did not pass needs"),
-            _flag("--base", metavar="BRANCH", help="the branch that a new one is to join"),
+            _switch("--draft", "make it a draft; needed if the run did not pass"),
+            _flag("--base", metavar="BRANCH", help="the branch to merge it into"),
             _flag("--closes", type=_positive, metavar="N", help="the issue that it closes"),
             _REPO,
         ),
@@ -323,31 +359,31 @@ _READING = (
 _STEERING = (
     Subcommand(
         "say",
-        "Send a message to a task's worker",
+        "Send a message to a task's worker, or answer its question",
         (*_RUN_AND_TASK, _flag("text", metavar="TEXT", help="the message")),
         ('say RUN main "Leave the public API as it is"',),
     ),
     Subcommand(
         "approve",
-        "Let a held task merge, with its waivers, or a held plan run",
+        "Approve a task or plan that waits for you, and grant its waivers",
         _RUN_AND_TASK,
         ("approve RUN migrate", "approve RUN plan"),
     ),
     Subcommand(
         "reject",
-        "Fail a held task, or a held plan",
+        "Reject a task or plan that waits for you",
         (*_RUN_AND_TASK, _flag("text", metavar="WHY", nargs="?", default="", help="the reason")),
         ('reject RUN migrate "It drops a column"',),
     ),
     Subcommand(
-        "cancel", "Stop a live run, which can be resumed", (_LATEST,),
+        "cancel", "Stop a live run. You can resume it later", (_LATEST,),
         ("cancel",),
     ),
 )  # fmt: skip
 _OTHER = (
     Subcommand(
         "clean",
-        "Remove finished runs, the cache, and what dead engines left",
+        "Remove finished runs, the cache and leftover temporary files",
         (
             _flag("folders", type=Path, metavar="DIR", nargs="*", help="only these runs"),
             _switch("--dry-run", "say what would go, and remove nothing"),
@@ -357,7 +393,7 @@ _OTHER = (
     ),
     Subcommand(
         "gateway",
-        "Serve the gateway alone, to mask and meter other programs",
+        "Serve a model proxy that masks secrets and limits spending",
         (
             _flag(
                 "policy", type=Path, metavar="FILE",
@@ -365,11 +401,11 @@ _OTHER = (
             ),
             _flag(
                 "--port", type=_port, default=8787, metavar="N",
-                help="on 127.0.0.1 (%(default)s); 0 takes a free one",
+                help="the port on 127.0.0.1, or 0 for any (default: %(default)s)",
             ),
             _flag(
                 "--receipts", type=Path, default=Path("receipts.jsonl"), metavar="FILE",
-                help="where a line is added for each request (%(default)s)",
+                help="where a line is added for each request (default: %(default)s)",
             ),
             _PROVIDER_ERRORS,
         ),
@@ -378,7 +414,7 @@ _OTHER = (
     Subcommand(
         "schema",
         "Print the JSON Schema of the mission file, or of an output",
-        (_flag("of", choices=SCHEMAS, nargs="?", default="mission", help="which one (mission)"),),
+        (_flag("of", choices=SCHEMAS, nargs="?", default="mission", help="default: mission"),),
         ("schema > mission.schema.json", "schema result"),
     ),
     Subcommand(

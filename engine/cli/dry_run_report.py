@@ -150,7 +150,7 @@ def _price(model: Model, limited: bool) -> str:
         return f"assumed: {rates}" if model.price_is_assumed else rates
     if model.name:
         return "price unknown"
-    unlisted = "the maker's dearest rate" if limited else "an unknown cost"
+    unlisted = "the maker's highest rate" if limited else "an unknown cost"
     return f"the CLI's own pick, at its list price, or at {unlisted} if it has none"
 
 
@@ -205,7 +205,7 @@ def most_spent(limits: Limits, roles: ResolvedRoles) -> str:
     if limits.tokens is not None and len(prices) == len(models):
         rates = [rate for price in prices for rate in (price, *(t for _, t in price.tiers))]
         dearest = max(max(rate.worst_cost(1, 0), rate.worst_cost(0, 1)) for rate in rates)
-        bounds["limits.tokens, at the dearest rate"] = limits.tokens * dearest
+        bounds["limits.tokens, at the highest rate"] = limits.tokens * dearest
     if not bounds:
         return "NO LIMIT on money. Set one, such as `limits: {cost: 5}`"
     tightest = min(bounds, key=bounds.__getitem__)

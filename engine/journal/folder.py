@@ -216,7 +216,7 @@ def cache_folder() -> Path:
     path = Path(tempfile.gettempdir(), f"mission-engine-{os.getuid()}")
     path.mkdir(mode=0o700, exist_ok=True)
     if path.lstat().st_uid != os.getuid():
-        raise Refusal(f"{path} is another user's. Set XDG_CACHE_HOME to a folder of your own.")
+        raise Refusal(f"Another user owns {path}. Set XDG_CACHE_HOME to a folder of your own.")
     return path.resolve()
 
 

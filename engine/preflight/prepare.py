@@ -146,7 +146,7 @@ async def prepare(
     if options.on and carried:
         carried = []  # so that the base is tried as a worker will have it
         warnings.append(
-            "Ignored .venv and node_modules folders stay here. Install them in `setup`."
+            "Other machines do not get your .venv or node_modules. Install them in `setup`."
         )
     policies = SandboxPolicies(
         sandbox,
@@ -230,7 +230,7 @@ def ensure_can_travel(source: MissionSource, options: Options, secrets: Sequence
     if options.on and any(secret in text for secret in secrets):
         raise Refusal(
             "The mission or an input holds a key or a masked value, and --on would copy it into "
-            "the store. Name its variable in its place."
+            "the store. Take the value out, and name the variable that holds it."
         )
 
 
@@ -238,7 +238,7 @@ async def choose_branch(source: MissionSource, options: Options, run_id: str) ->
     repository = source.origin.repository
     if repository is None and options.branch:
         raise Refusal(
-            f"{source.origin.top} is not the top of a repository, so it takes no --branch."
+            f"{source.origin.top} is not the top of a git repository, which --branch needs."
         )
     if repository is None or options.review:
         return None

@@ -110,7 +110,7 @@ async def choose_base(parent: ParentRun, ref: str | None) -> Base:
     if ref is None:
         return base
     if origin.repository is None:
-        raise Refusal(f"{origin.top} is not the top of a repository, so it takes no --merge.")
+        raise Refusal(f"{origin.top} is not the top of a git repository, which --merge needs.")
     commit = await origin.repository.resolve(ref)
     if commit is None:
         raise Refusal(f"'{ref}' is not a commit of {origin.top}. Fetch it, or name another.")

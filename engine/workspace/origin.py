@@ -114,7 +114,7 @@ async def make_base(
     if repository is None:
         if revision != "HEAD":
             raise Refusal(
-                f"{origin.top} is not the top of a repository, so it has no '{revision}'."
+                f"{origin.top} is not the top of a git repository, so it has no '{revision}'."
             )
         files = await import_folder(store, origin.top, ALWAYS_IGNORED)
         tree = await without_secrets(await store.empty_tree(), files)
@@ -130,7 +130,9 @@ async def make_base(
     pending = [path for path in await repository.uncommitted() if noise.isdisjoint(path.split("/"))]
     if dirty and pending:
         if found != await repository.resolve("HEAD"):
-            raise Refusal("--dirty takes in changes made on HEAD, so it goes with no other base.")
+            raise Refusal(
+                "--dirty starts from your changes to HEAD. Leave out --dirty, or the base."
+            )
         files = await import_paths(store, origin.top, tree, pending)
         tree = await without_secrets(tree, await _without_unfiltered(store, tree, files, warn))
         return Base(await store.commit(tree, found, "Uncommitted changes"), found)
@@ -164,7 +166,7 @@ async def take_in_dependents(
     for path, pinned in (await store.submodules(commit)).items():
         module = await Repository.at(top / path)
         if module is None:
-            warn(f"The submodule {path} is empty, as it is here: git submodule update --init")
+            warn(f"The submodule {path} is empty. To fill it, run: git submodule update --init")
             continue
         await store.link_objects(await module.object_folders())
         if not await store.has(pinned):

@@ -59,8 +59,8 @@ class Backend(abc.ABC):
         for model in agent.models:
             if agent.max_cost is not None and not model.priced:
                 raise SetupError(
-                    f"model {model.label} has no known price, so `max_cost` cannot hold; "
-                    "give it a `price`",
+                    f"model {model.label} has no known price, so `max_cost` cannot be "
+                    "enforced; give it a `price`",
                     key="max_cost",
                 )
         return agent
