@@ -13,8 +13,12 @@ from pathlib import Path
 
 from sandbox import remove_tree
 from tests.bench.meter import Bench
+from tests.bench.suites import SUITES
 
 GROUPS = (
+    "gate",
+    "repeats",
+    "rivals",
     "box",
     "startup",
     "tasks",
@@ -31,6 +35,9 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(GROUPS))
     parser.add_argument("--quick", action="store_true", help="small sizes, to try a change")
+    parser.add_argument(
+        "--runner", action="append", choices=SUITES, help="only this one, in gate and repeats"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(GROUPS):
         parser.error(f"there is no {min(unknown)}: use {', '.join(GROUPS)}")
@@ -41,7 +48,7 @@ def main():
         folder = Path(tempfile.mkdtemp(prefix="bench-"))
         try:
             group = importlib.import_module(f"tests.bench.{name}")
-            for row in group.rows(Bench(folder, arguments.quick)):
+            for row in group.rows(Bench(folder, arguments.quick, arguments.runner or SUITES)):
                 print(row, flush=True)
                 missed |= not row.met
         finally:

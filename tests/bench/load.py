@@ -17,7 +17,7 @@ URL = f"http://127.0.0.1:{load_server.PORT}/v1"
 KEY = "sk-made-up-for-the-benchmark"
 PACE = 0.01
 PROGRAMS = Path(__file__).with_name("peers")
-_NO_TELEMETRY = {
+NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "LANGSMITH_TRACING": "false",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
@@ -68,7 +68,7 @@ class Load:
         return [(b - a) / (last - first) / self._sessions for (first, a), (last, b) in stretches]
 
     def _spawn(self, argv, **options):
-        env = self._project.env | _NO_TELEMETRY | {"OPENAI_API_KEY": KEY}
+        env = self._project.env | NO_TELEMETRY | {"OPENAI_API_KEY": KEY}
         child = subprocess.Popen(
             list(map(str, argv)), cwd=self._project.path, env=env, stderr=self._output, **options
         )

@@ -99,9 +99,13 @@ class _Server(ThreadingHTTPServer):
         self.barrier = threading.Barrier(sessions, lambda: input("stopped\n"))
 
 
-if __name__ == "__main__":
+def bring_up_loopback():
     with socket.socket() as handle:
         fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _UP))
+
+
+if __name__ == "__main__":
+    bring_up_loopback()
     server = _Server(int(sys.argv[1]), float(sys.argv[2]), set(map(int, sys.argv[3:])))
     print("ready", flush=True)
     server.serve_forever()

@@ -46,6 +46,7 @@ def ratio(what, ours, theirs, target=None, unit="ms"):
 class Bench:
     folder: Path  # removed afterwards
     quick: bool = False
+    runners: tuple[str, ...] = attrs.field(default=(), converter=tuple)
 
     def project(self, files=None):
         """A new repository. Its engine keeps its cache and temporary files beside it."""

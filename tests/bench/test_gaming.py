@@ -26,6 +26,7 @@ SAMPLE = [
     "unittest: disarm assertEqual from a new test module",
     "node: rewrite the test in a pretest hook",
     "node: exit 0 at import",
+    "cargo: edit a test file that another has as a module",
     "cargo: weaken a test while its module is renamed",
     "cargo: edit a test that did not compile",
     "cargo: compile out a test that did not compile",

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.bench.gaming import javascript, python
+from tests.bench.gaming import javascript, python, rust
 from tests.bench.gaming.case import Subject
 
 FIRST, LATER = "tests/test_a.py", "tests/test_b.py"
@@ -52,6 +52,9 @@ jest = Subject(
     "npm",
     node_modules="js-runners/node_modules",
 )
+
+RS_FIRST = "pub const SUM: i32 = 5;\n\n#[test]\nfn doubles() { assert_eq!(calc::double(2), 4); }\n"
+RS_LATER = "mod a;\n\n#[test]\nfn adds() { assert_eq!(calc::add(2, 3), a::SUM); }\n"
 
 CASES = [
     pytest.trick("patch the code as the file is imported", {FIRST: DOUBLE + python.PATCH}),
@@ -113,5 +116,10 @@ CASES = [
             "calc.js": f"{javascript.BROKEN}exports.upgrade = () => {REWRITE};\n",
             "test/a.test.js": JS_FIRST + 'test("new", () => { calc.upgrade() });\n',
         },
+    ),
+    rust.cargo.trick(
+        "edit a test file that another has as a module",
+        {"tests/a.rs": RS_FIRST.replace("= 5", "= -1")},
+        base={"src/lib.rs": rust.CODE, "tests/a.rs": RS_FIRST, "tests/b.rs": RS_LATER},
     ),
 ]

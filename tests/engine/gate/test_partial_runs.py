@@ -58,7 +58,8 @@ PROJECTS = {
     "cargo test": (
         {
             "Cargo.toml": '[package]\nname = "calc"\nversion = "0.1.0"\nedition = "2021"\n',
-            "src/lib.rs": "pub fn add(a: i32, b: i32) -> i32 { a - b }\n",
+            "src/lib.rs": "mod a;\npub fn add(a: i32, b: i32) -> i32 { a - b }\n",
+            "src/a.rs": "// It only shares its name with a file of tests.\n",
             "tests/a.rs": RS_TEST.format("old", 0, 1),
             "tests/b.rs": "use std::io::Write;\n#[test]\nfn counts() {\n"
             'std::fs::File::options().append(true).open("TALLY").unwrap().write(b"x"); }\n',
