@@ -62,6 +62,11 @@ async def _is_tied_to_others(
         users = await store.grep(commit, selection.imported_as.format(stem=stem))
         if any(runners.is_code(path) for path in users if path != change.path):
             return True
+    if selection.declared_as:
+        users = await store.grep(commit, selection.declared_as.format(stem=stem))
+        above = PurePosixPath(change.path).parents
+        if any(runners.is_code(path) and PurePosixPath(path).parent in above for path in users):
+            return True
     if not new_tests.imports:
         return False
     old_modules = {runners.module_name(path) for path in await store.files(base)}

@@ -185,6 +185,7 @@ class Selection:
     # Given a file's old and new text. None means that the new text may affect other tests.
     new_tests: Callable[[str, str], NewTests | None]
     imported_as: str | None  # for `git grep -E`, with {stem}: how other code would use the file
+    declared_as: str | None = None  # the same, where it names only files at or below its own folder
     # Given a file and the start of some tests' ids: whether those tests are the file's.
     is_in: Callable[[str, str], bool] = lambda path, part: f"/{path}".endswith(f"/{part}")
     is_by_folder: bool = False  # a folder's files run together

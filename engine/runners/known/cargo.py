@@ -110,7 +110,8 @@ RUNNER = TestRunner(
     selection=Selection(
         files=PathPatterns(r"tests/[\w-]+\.rs"),
         new_tests=unless_added(r"\b(?:fs|File|Command|unsafe)\b"),
-        imported_as=r"mod {stem} *;|{stem}\.rs",
+        imported_as=r'{stem}\.rs|#\[.*path *= *"([^"]*tests)?[./]*"',
+        declared_as="mod {stem} *;",
         is_in=lambda path, program: program.endswith(f"/tests/{PurePosixPath(path).name}"),
     ),
     configuration=PathPatterns(r"\.cargo/config(?:\.toml)?", r"\.config/nextest\.toml"),
