@@ -120,10 +120,10 @@ def _how_often(mission: Mission, tasks: int) -> str:
     least, attempts = f"{tasks + 1} times" if tasks else "once", mission.limits.attempts
     for_tasks = "" if tasks else ", and once for each task"
     merges = "" if tasks == 1 else " Each merge of tasks that ran side by side adds one."
-    most = f" {attempts} attempts each would make that {tasks * attempts + 1}." if tasks else ""
+    most = f", and {tasks * attempts + 1} times if every attempt is used" if tasks else ""
     return (
-        f"each check runs {least}{for_tasks} if every first attempt passes.{most}{merges} A change "
-        "to tests adds up to three to its attempt, and more if it needs a waiver"
+        f"each check runs {least}{for_tasks} if every first attempt passes{most}.{merges} An "
+        "attempt that changes tests adds up to three runs, and more if it needs a waiver"
     )
 
 
