@@ -14,7 +14,7 @@ from workers.answers import Answer
 from workers.attachments import Attachment
 from workers.errors import SteeringRefused
 from workers.events import Event, Outcome, Reset, Spent, Usage
-from workers.gateway.client.settings import ClientSettings
+from workers.gateway.client.settings import USUAL_SHELL_TOOLS, ClientSettings
 from workers.gateway.core import Gateway
 
 _BACKLOG = 256
@@ -41,6 +41,7 @@ class SessionSpec:
     messages: tuple[str, ...] = ()  # all that a person has said, of which `history` may lack some
     may_ask: bool = False  # the engine's own tools include `ask`
     answered: int = 0  # how many questions of this attempt have had their answer
+    shell_tools: tuple[str, ...] = USUAL_SHELL_TOOLS  # a backend that knows its own sets them
 
     @property
     def client_settings(self) -> ClientSettings:
@@ -53,6 +54,7 @@ class SessionSpec:
             headroom=self.headroom,
             effort=self.agent.effort,
             idle_timeout=self.agent.idle_timeout,
+            shell_tools=self.shell_tools if self.role == "worker" else (),
         )
 
 

@@ -24,13 +24,13 @@ from engine.app.signals import stopping_on_signals
 from engine.app.winding_up import winding_up
 from engine.clock import run_awake
 from engine.jobs.executor import LocalExecutor
-from engine.journal.events import JobEnded
 from engine.journal.failures import Failure
 from engine.journal.folder import RunFolder
 from engine.journal.queue import EventQueue
 from engine.journal.state import RunState
 from engine.journal.writer import JournalWriter, open_journal
 from engine.remote import needing_extra
+from engine.remote.left_behind import stop_jobs_elsewhere
 from engine.reports.follow import Display, Follower
 from engine.reports.pages.diffs import DiffKeeper
 from engine.run.active_run import ActiveRun
@@ -91,14 +91,13 @@ async def _activate(opened: OpenedRun, deadline: float) -> AsyncIterator[ActiveR
     """Give the run its executor: this process or, with --on, workers on other machines."""
     folder, state, context = opened.folder, opened.state, opened.context
     await trio.lowlevel.checkpoint_if_cancelled()  # a stop may have come since the journal opened
+    await stop_jobs_elsewhere(opened.prepared, context.recorder, state)
     if opened.prepared.options.on:
         with needing_extra():
             from engine.remote.dispatcher import open_dispatcher
         async with open_dispatcher(opened.prepared, context, state, folder, deadline) as executor:
             yield ActiveRun(context, state, folder, executor)
         return
-    for name, job in list(state.jobs.items()):  # out of reach from here
-        await context.recorder.record(JobEnded(task=job.started.task, id=name, forfeit=job.unspent))
     yield ActiveRun(context, state, folder, LocalExecutor(context))
 
 

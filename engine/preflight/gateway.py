@@ -51,6 +51,7 @@ async def open_run_gateway(
             secrets=_secrets(mission),
             patterns=mission.gateway.patterns,
             mode=mission.gateway.mode,
+            compress=mission.gateway.compress,
             show_provider_errors=options.show_provider_errors,
             outage=limits.outage,
         )

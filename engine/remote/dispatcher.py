@@ -1,4 +1,4 @@
-"""The run's side: sends jobs to workers, and takes their reports into its own journal."""
+"""The run's side: sends jobs to workers, and decides what follows when one is lost."""
 
 import secrets
 from collections import Counter
@@ -17,23 +17,17 @@ from engine.jobs.attempt import AttemptSpec
 from engine.jobs.executor import Job, JobResult
 from engine.jobs.merge_check import MergeCheck
 from engine.journal import events as e
-from engine.journal.codec import to_event
-from engine.journal.fold import IllegalEvent
 from engine.journal.folder import RunFolder
 from engine.journal.state import RunState
 from engine.preflight.prepare import Prepared
 from engine.remote.bundle import send_bundle
-from engine.remote.shared_store import SharedStore
-from engine.remote.temporal import Temporal, WorkflowEnding, open_temporal
-from engine.remote.wire import JobReport, JobRequest, decode, encode, release
-from sandbox import open_nursery
-from workers import Usage
+from engine.remote.left_behind import forfeit
+from engine.remote.tracker import CANCEL_SECONDS, Tracker, open_tracker
+from engine.remote.wire import JobReport, JobRequest, encode
 
 TRIES = 3
-_POLL_SECONDS = 1.0
-_CANCEL_SECONDS = 20
-_OF_THE_MACHINE = e.Warned | e.HostRefused | e.SetupStarted
-_OF_AN_ATTEMPT = e.AttemptSaved | e.GateEvent
+# Seconds before a declined job is offered again: short while a fit worker may be free, then longer.
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 
 
 class Dispatcher:
@@ -46,8 +40,7 @@ class Dispatcher:
         state: RunState,
         folder: RunFolder,
         deadline: float,
-        temporal: Temporal,
-        shared: SharedStore,
+        tracker: Tracker,
     ) -> None:
         self._prepared = prepared
         self._recorder = context.recorder
@@ -55,8 +48,9 @@ class Dispatcher:
         self._state = state
         self._folder = folder
         self._deadline = deadline
-        self._temporal = temporal
-        self._shared = shared
+        self._tracker = tracker
+        self._temporal = tracker.temporal
+        self._shared = tracker.shared
         self._bundle: str | None = None
         self._packs: dict[tuple[str, str], str] = {}  # by commit, and the one that it builds on
         self._sending = trio.Lock()
@@ -64,11 +58,42 @@ class Dispatcher:
         self._job_ended = trio.Event()
         self._lost = Counter[str | None]()  # tries in a row, by task
         self._outgrown = Counter[str | None]()  # leases that were too small, by task
+        self._unfit: set[str] = set()  # the workers that declined a job of this run
         self._left_running = {job.started.task: name for name, job in state.jobs.items()}
 
     async def execute(self, job: Job) -> JobResult | None:
         task = None if isinstance(job, MergeCheck) else _gate_input_of(job).task
         self._ensure_can_travel(job)
+        pause = _FIRST_PAUSE
+        while True:
+            started, last = await self._send(job, task)
+            if not await self._another_may_take(last):
+                return self._result_of(started, last)
+            await trio.sleep(pause)
+            pause = min(1.3 * pause, _LONGEST_PAUSE)
+
+    async def rejoin(self, task: str) -> JobResult | None:
+        name = self._left_running.get(task)
+        if name is None:
+            return None
+        if await self._waits_in_another_queue(name):
+            await self._give_up(self._left_running.pop(task))
+            return None
+        started = self._state.jobs[self._left_running.pop(task)].started
+        last = await self._see_through(name, trio.lowlevel.checkpoint)
+        return None if last.declined_by else self._result_of(started, last)
+
+    async def drop_old_merge_check(self) -> None:
+        """The queue forms its batches anew, so an earlier engine's check is of no use."""
+        if name := self._left_running.pop(None, None):
+            await self._give_up(name)
+
+    async def stop_the_rest(self) -> None:
+        """Cancel the jobs that an earlier engine left, and that no task has taken up."""
+        await self._tracker.stop_all(self._left_running.values())
+
+    async def _send(self, job: Job, task: str | None) -> tuple[e.JobStarted, JobReport]:
+        """Make one try, and return how it started and its last report."""
         name = f"engine-{self._state.id}-{secrets.token_hex(6)}"
         bundle, packs = await self._send_commits(job)
         async with self._leasing:
@@ -84,22 +109,12 @@ class Dispatcher:
                 **self._request_field(job),
             )
             digest = await self._shared.put_json(encode(request))
-            await self._recorder.record(e.JobStarted(task=task, id=name, lease=lease))
+            on, store = self._prepared.options.on, self._prepared.options.store
+            started = e.JobStarted(task=task, id=name, lease=lease, on=on, store=store)
+            await self._recorder.record(started)
         # A margin, so that it is the run's own limit that stops the job, and its work is saved.
-        start = partial(
-            self._temporal.start, name, release(), digest, seconds + 2 * _CANCEL_SECONDS
-        )
-        return await self._await_result(name, start)
-
-    async def rejoin(self, task: str | None) -> JobResult | None:
-        name = self._left_running.pop(task, None)
-        return await self._await_result(name, trio.lowlevel.checkpoint) if name else None
-
-    async def drop_old_merge_check(self) -> None:
-        """The queue forms its batches anew, so an earlier engine's check is of no use."""
-        if name := self._left_running.pop(None, None):
-            await self._temporal.cancel(name)
-            await self._end_job(name, WorkflowEnding(began=False))
+        start = partial(self._temporal.start, name, digest, seconds + 2 * CANCEL_SECONDS)
+        return started, await self._see_through(name, start)
 
     def _ensure_can_travel(self, job: Job) -> None:
         """Refuse a job whose item or prompt holds a secret. These may come after the start."""
@@ -161,26 +176,48 @@ class Dispatcher:
             await self._job_ended.wait()  # what the others leave unspent comes back
         return state.lease(share)
 
-    async def _await_result(
-        self, name: str, start: Callable[[], Awaitable[None]]
-    ) -> JobResult | None:
-        started = self._state.jobs[name].started
+    async def _see_through(self, name: str, start: Callable[[], Awaitable[None]]) -> JobReport:
         try:
             await start()
-            ending = await self._follow(name)
+            return await self._tracker.follow(name)
         except BaseException:
-            with trio.move_on_after(_CANCEL_SECONDS, shield=True), suppress(Trouble):
-                if await self._temporal.withdraw(name):
-                    await self._end_job(name, WorkflowEnding(began=False))
-                else:
-                    await self._temporal.cancel(name)
-                    await self._end_job(name, await self._temporal.ending(name))
+            if name in self._state.jobs:
+                await self._tracker.stop(name)
             raise
-        last = await self._end_job(name, ending)
-        result, task = last.result if last else None, started.task
+        finally:
+            self._wake_leases()
+
+    async def _give_up(self, name: str) -> None:
+        await self._tracker.stop(name)
+        await forfeit(self._state, self._recorder, [name])
+        self._wake_leases()
+
+    def _wake_leases(self) -> None:
+        self._job_ended.set()
+        self._job_ended = trio.Event()
+
+    async def _waits_in_another_queue(self, name: str) -> bool:
+        """After an upgrade, no worker may be left for it. One that is under way is let finish."""
+        with suppress(Trouble):  # following it will tell why
+            progress = await self._temporal.progress(name)
+            return not progress.taken and progress.queue != self._temporal.queue
+        return False
+
+    async def _another_may_take(self, last: JobReport) -> bool:
+        """A worker that lacks a key, a tool or the store is always free. It must cost no try."""
+        if last.declined_by is None:
+            return False
+        if last.declined_by not in self._unfit:
+            self._unfit.add(last.declined_by)
+            self._recorder.warn(f"A worker cannot take this run's jobs: {last.fault}")
+        return bool(await self._temporal.workers(self._temporal.queue) - self._unfit)
+
+    def _result_of(self, started: e.JobStarted, last: JobReport) -> JobResult | None:
+        """Return None if the job must be tried again. Raises Trouble after too many tries."""
+        result, task = last.result, started.task
         code = result.failure.code if result and result.failure else None
         if result is None or code == "cancelled":
-            why = (last and last.fault) or ending.fault or "its worker was stopped"
+            why = last.fault or "its worker was stopped"
             self._lost[task] += 1
             if self._lost[task] >= TRIES:
                 del self._lost[task]
@@ -193,88 +230,9 @@ class Dispatcher:
             return None
         return result
 
-    async def _follow(self, name: str) -> WorkflowEnding:
-        async with open_nursery() as nursery:
-            nursery.start_soon(self._poll_reports, name)
-            ending = await self._temporal.ending(name)
-            nursery.cancel_scope.cancel()
-        return ending
-
-    async def _poll_reports(self, name: str) -> None:
-        while True:
-            await trio.sleep(_POLL_SECONDS)
-            with suppress(Trouble):  # it comes up again when the job ends
-                taken, latest = await self._temporal.progress(name)
-                await self._record_reports(name, latest)
-                if not taken and not await self._temporal.has_workers():
-                    self._recorder.warn(
-                        f"No worker is polling the task queue `{self._temporal.queue}`, so the run "
-                        "is waiting. Start one with `engine worker`, and the same --on and --store."
-                    )
-
-    async def _end_job(self, name: str, ending: WorkflowEnding) -> JobReport | None:
-        """Settle a job's lease. Without its last report, all of that counts as spent."""
-        try:
-            last = await self._record_reports(name, ending.report)
-        except Trouble as trouble:
-            last, ending = JobReport(after=None, fault=str(trouble)), WorkflowEnding()
-        job = self._state.jobs[name]
-        forfeit = job.unspent if ending.report is None and ending.began else None
-        await self._recorder.record(e.JobEnded(task=job.started.task, id=name, forfeit=forfeit))
-        self._job_ended.set()
-        self._job_ended = trio.Event()
-        return last
-
-    async def _record_reports(self, name: str, latest: str | None) -> JobReport | None:
-        """Journal each report up to the latest, once: the journal knows how far it has come."""
-        job, unseen, digest = self._state.jobs[name], [], latest
-        while digest is not None and digest not in job.reports:
-            report = decode(await self._shared.get_json(digest), JobReport)
-            unseen.append((digest, report))
-            digest = report.after
-        for digest, report in reversed(unseen):
-            await self._keep_commits(report)
-            events = [to_event(record) for record in report.events]
-            relayed = [ev for ev in events if ev and may_report(ev, job.started.task)]
-            spent = sum((ev.usage for ev in relayed if isinstance(ev, e.BudgetSettled)), Usage())
-            for receipt in report.receipts:
-                self._recorder.add_receipt(receipt)
-            with suppress(IllegalEvent):  # a worker's slip must not end the run
-                await self._recorder.record(
-                    *relayed, e.JobReported(id=name, report=digest, spent=spent)
-                )
-        if latest is None:
-            return None
-        return unseen[0][1] if unseen else decode(await self._shared.get_json(latest), JobReport)
-
-    async def _keep_commits(self, report: JobReport) -> None:
-        archive = self._prepared.archive
-        for made in report.commits:
-            if made.pack:
-                await archive.store.receive(await self._shared.get(made.pack))
-                await archive.keep(made.commit, made.parent)
-            elif made.patch is not None:
-                archive.keep_patch(made.commit, made.patch)
-
 
 def _gate_input_of(job: AttemptSpec | GateInput) -> GateInput:
     return job.gate if isinstance(job, AttemptSpec) else job
-
-
-def may_report(event: e.Event, task: str | None) -> bool:
-    """Return whether the worker of this task's job may put the event into the journal.
-
-    A worker gives evidence on its own job. What that proves is for the run's fold to find.
-    A job with no task is a merge check.
-    """
-    if isinstance(event, _OF_THE_MACHINE):
-        return True
-    if task is None:
-        return isinstance(event, e.CheckStarted | e.CheckEnded) and event.stage == "merge"
-    if isinstance(event, e.BudgetSettled):
-        return True
-    is_of_a_job = event.type.startswith("session.") or isinstance(event, _OF_AN_ATTEMPT)
-    return is_of_a_job and event.task == task
 
 
 @asynccontextmanager
@@ -285,9 +243,10 @@ async def open_dispatcher(
     on, store = prepared.options.on, prepared.options.store
     assert on is not None
     assert store is not None
-    shared = SharedStore(store, prepared.workspace.temp_dir / "blobs")
-    await shared.ensure_usable()
-    async with open_temporal(on, context.recorder.warn) as temporal:
-        dispatcher = Dispatcher(prepared, context, state, folder, deadline, temporal, shared)
-        await dispatcher.drop_old_merge_check()
-        yield dispatcher
+    async with open_tracker(on, store, prepared, context.recorder, state) as tracker:
+        dispatcher = Dispatcher(prepared, context, state, folder, deadline, tracker)
+        try:
+            await dispatcher.drop_old_merge_check()
+            yield dispatcher
+        finally:
+            await dispatcher.stop_the_rest()

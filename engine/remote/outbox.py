@@ -25,6 +25,7 @@ class Outbox:
     """One job's recorder. Nothing leaves it unmasked, since only this machine knows its keys."""
 
     def __init__(self, assignment: Assignment, shared: SharedStore) -> None:
+        self.has_begun = False  # the machine was found fit for the job
         self._assignment = assignment
         self._shared = shared
         self._unmasked_events: list[Event] = []
@@ -73,6 +74,7 @@ class Outbox:
             receipts=tuple(self._receipts),
             result=result,
             fault=fault,
+            declined_by=self._assignment.worker if fault and not self.has_begun else None,
         )
         self._assignment.report = await self._shared.put_json(encode(report))
         del self._commits[: len(report.commits)]

@@ -1,11 +1,14 @@
 """The bridge to Temporal's SDK. Its asyncio runs in a thread, and nowhere outside this module.
 
 A try of a job is one workflow with one activity. Temporal does not retry it, because each try
-needs a lease of its own from the run.
+needs a lease of its own from the run. Nor does it judge whether a worker is alive: after an outage
+of its own it would take every worker for dead.
 """
 
 import asyncio
 import concurrent.futures
+import logging
+import math
 import os
 import threading
 import time
@@ -25,15 +28,19 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, Describe
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import RetryPolicy, WorkflowIDReusePolicy
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from engine.errors import Refusal, Trouble
-from sandbox import open_nursery
+from engine.remote.wire import release
+from sandbox import open_helpers, open_nursery
 
 _Result = TypeVar("_Result")
 
-SILENCE = 15  # seconds without a heartbeat, after which a worker counts as dead
+_RECONNECT = 15  # seconds that a worker may take to find a server that has come back
+_SHUTDOWN = 30
+_LOOK_EVERY = 2  # seconds between two looks at whether the server is there
 _POLL = 75  # an idle worker asks again at least this often
 _TRANSIENT = (
     RPCStatusCode.UNAVAILABLE,
@@ -44,6 +51,8 @@ _TRANSIENT = (
     RPCStatusCode.INTERNAL,
 )
 
+logging.getLogger("temporalio").addHandler(logging.NullHandler())
+
 
 @attrs.frozen
 class WorkflowEnding:
@@ -52,13 +61,25 @@ class WorkflowEnding:
     report: str | None = None
     fault: str = ""
     began: bool = True  # False only where it is certain that no model was called
+    declined_by: str | None = None  # the worker that could not fetch it
+
+
+@attrs.frozen
+class Progress:
+    """How far a try has come."""
+
+    queue: str
+    taken: bool = False  # by a worker
+    report: str | None = None  # the latest
+    heartbeat: int | None = None  # it changes for as long as its worker lives
+    is_done: bool = False  # `report` is its last
 
 
 @attrs.define
 class Assignment:
     """A try, as the worker that took it sees it."""
 
-    release: str
+    worker: str  # its own name, as the server lists it
     request: str  # the digest of the JobRequest
     report: str | None = None  # the latest, for the heartbeat
     scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
@@ -71,12 +92,11 @@ class Declined(Exception):
 @workflow.defn(name="EngineJob", sandboxed=False)
 class _Job:
     @workflow.run
-    async def run(self, release: str, request: str, seconds: float) -> str:
+    async def run(self, request: str, seconds: float) -> str:
         return await workflow.execute_activity(  # type: ignore[no-any-return]
             "engine_job",
-            args=[release, request],
+            args=[request],
             start_to_close_timeout=timedelta(seconds=seconds),
-            heartbeat_timeout=timedelta(seconds=SILENCE),
             retry_policy=RetryPolicy(maximum_attempts=1),
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )
@@ -84,20 +104,23 @@ class _Job:
 
 class Temporal:
     def __init__(self, loop: asyncio.AbstractEventLoop, warn: Callable[[str], None]) -> None:
-        self.queue = os.environ.get("TEMPORAL_TASK_QUEUE") or "engine"
+        # Each release has its own, so that a worker is offered no job of another.
+        self.queue = f"{os.environ.get('TEMPORAL_TASK_QUEUE') or 'engine'}@{release()}"
         self.warn = warn
         self._loop = loop
         self._client: Client
+        self._is_away = False
+        self._last_away = -math.inf
 
-    async def start(self, job: str, release: str, request: str, seconds: float) -> None:
+    async def start(self, job: str, request: str, seconds: float) -> None:
         with suppress(exceptions.WorkflowAlreadyStartedError):  # by a call whose answer was lost
             await self._retrying(
                 lambda: self._client.start_workflow(
                     _Job.run,
-                    args=[release, request, seconds],
+                    args=[request, seconds],
                     id=job,
                     task_queue=self.queue,
-                    execution_timeout=timedelta(seconds=seconds + SILENCE),
+                    execution_timeout=timedelta(seconds=seconds + _SHUTDOWN),
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 )
             )
@@ -112,48 +135,66 @@ class Temporal:
             while cause.__cause__:
                 cause = cause.__cause__
             if isinstance(cause, exceptions.ApplicationError):
-                return WorkflowEnding(fault=cause.message, began=cause.type != "Declined")
+                if cause.type != "Declined":
+                    return WorkflowEnding(fault=cause.message)
+                worker = next(iter(cause.details), None)
+                return WorkflowEnding(fault=cause.message, began=False, declined_by=worker)
             if isinstance(cause, exceptions.CancelledError):  # one that had begun would report
                 return WorkflowEnding(fault="it was cancelled", began=False)
-            if isinstance(cause, exceptions.TimeoutError):
-                return WorkflowEnding(fault="its worker went silent")
             return WorkflowEnding(fault=str(cause))
         except Trouble as trouble:
             return WorkflowEnding(fault=str(trouble))
 
-    async def progress(self, job: str) -> tuple[bool, str | None]:
-        """Whether a worker has taken it, and its latest report."""
+    async def progress(self, job: str) -> Progress:
+        handle, decode = self._client.get_workflow_handle(job), self._client.data_converter.decode
 
-        async def look() -> tuple[bool, str | None]:
-            about = await self._client.get_workflow_handle(job).describe()
+        async def look() -> Progress:
+            about = await handle.describe()
             for pending in about.raw_description.pending_activities:
-                beats = await self._client.data_converter.decode(pending.heartbeat_details.payloads)
+                beats = await decode(pending.heartbeat_details.payloads)
                 waiting = pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
-                return not waiting, beats[0] if beats else None
-            return False, None
+                heartbeat = pending.last_heartbeat_time.ToNanoseconds()
+                return Progress(about.task_queue, not waiting, next(iter(beats), None), heartbeat)
+            # A workflow ends only if some worker is left, so its history may know more.
+            taken = False
+            async for event in handle.fetch_history_events():
+                taken |= event.HasField("activity_task_started_event_attributes")
+                if result := event.activity_task_completed_event_attributes.result.payloads:
+                    [report] = await decode(result)
+                    return Progress(about.task_queue, taken, report, is_done=True)
+                failure = event.activity_task_timed_out_event_attributes.failure
+                if beat := failure.timeout_failure_info.last_heartbeat_details.payloads:
+                    return Progress(about.task_queue, taken, (await decode(beat))[0])
+            return Progress(about.task_queue, taken)
 
         return await self._retrying(look)
 
     async def cancel(self, job: str) -> None:
+        """Ask its worker to stop, save the work and report."""
         with suppress(Trouble):  # it has ended already
             await self._retrying(self._client.get_workflow_handle(job).cancel)
 
-    async def withdraw(self, job: str) -> bool:
-        """End a try that no worker is there to take, and so none to cancel."""
-        if (await self.progress(job))[0] or await self.has_workers():
-            return False
-        await self._retrying(self._client.get_workflow_handle(job).terminate)
-        return True
+    async def terminate(self, job: str) -> None:
+        """End it at once. A worker that still has it stops at its next heartbeat."""
+        with suppress(Trouble):  # it has ended already
+            await self._retrying(self._client.get_workflow_handle(job).terminate)
 
-    async def has_workers(self) -> bool:
+    async def workers(self, queue: str) -> set[str]:
+        """The names of those that poll the queue, whether busy or free."""
         request = DescribeTaskQueueRequest(
             namespace=self._client.namespace,
-            task_queue=TaskQueue(name=self.queue),
+            task_queue=TaskQueue(name=queue),
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
         )
         service = self._client.workflow_service
         about = await self._retrying(lambda: service.describe_task_queue(request))
-        return any(time.time() - p.last_access_time.seconds < _POLL for p in about.pollers)
+        since = time.time() - _POLL
+        return {each.identity for each in about.pollers if each.last_access_time.seconds > since}
+
+    @property
+    def has_just_returned(self) -> bool:
+        """The server was away, and its workers may not have found it yet."""
+        return trio.current_time() - self._last_away < _RECONNECT
 
     async def serve(self, slots: int, execute: Callable[[Assignment], Awaitable[str]]) -> None:
         """Take tries until cancelled. Those under way are then cancelled too, and still report."""
@@ -164,15 +205,17 @@ class Temporal:
                 try:
                     done.set_result(await execute(assignment))
                 except Declined as why:
-                    done.set_exception(exceptions.ApplicationError(str(why), type="Declined"))
+                    name = assignment.worker
+                    done.set_exception(exceptions.ApplicationError(str(why), name, type="Declined"))
                 except Exception as error:  # its text may hold a secret, so that stays here
                     self.warn("".join(traceback.format_exception(error)))
                     why_not = f"the worker met a {type(error).__name__}, and its own log has more"
                     done.set_exception(exceptions.ApplicationError(why_not))
 
         @activity.defn(name="engine_job")
-        async def job(release: str, request: str) -> str:
-            assignment, done = Assignment(release, request), concurrent.futures.Future[str]()
+        async def job(request: str) -> str:
+            assignment = Assignment(self._client.identity, request)
+            done = concurrent.futures.Future[str]()
             token.run_sync_soon(nursery.start_soon, run, assignment, done)
             awaited = asyncio.wrap_future(done)
             while not awaited.done():
@@ -181,6 +224,8 @@ class Temporal:
                     await asyncio.wait([awaited], timeout=0.5)
                 except asyncio.CancelledError:
                     token.run_sync_soon(assignment.scope.cancel)
+            with suppress(asyncio.CancelledError):  # the worker is stopping, or the job is gone
+                await self._wait_for_the_server()
             return awaited.result()
 
         async def begin() -> Worker:
@@ -204,15 +249,37 @@ class Temporal:
             except RuntimeError as error:
                 raise Trouble(f"Temporal stopped this worker: {error}") from None
             finally:
-                with trio.move_on_after(2 * SILENCE, shield=True):
+                with trio.move_on_after(_SHUTDOWN, shield=True):
                     await self._call(worker.shutdown())
+
+    async def _watch_the_server(self) -> None:
+        """The SDK retries its own calls in silence, so they would not tell of an outage."""
+        while True:
+            await trio.sleep(_LOOK_EVERY)
+            with suppress(Trouble):  # if it matters, other calls fail too
+                await self._retrying(self._describe_namespace)
+
+    async def _wait_for_the_server(self) -> None:
+        """The SDK drops a result that it cannot deliver within seconds. This runs in asyncio."""
+        while True:
+            try:
+                return await self._describe_namespace()
+            except RPCError as error:
+                if not _is_transient(error):
+                    return None
+            await asyncio.sleep(1)
+
+    async def _describe_namespace(self) -> None:
+        request = DescribeNamespaceRequest(namespace=self._client.namespace)
+        await self._client.workflow_service.describe_namespace(request)
 
     async def _connect(self, address: str) -> None:
         async def connect() -> None:
             settings = ClientConfig.load_client_connect_config()
-            self._client = await Client.connect(**{**settings, "target_host": address})  # type: ignore[arg-type]
-            request = DescribeNamespaceRequest(namespace=self._client.namespace)
-            await self._client.workflow_service.describe_namespace(request)
+            quiet = Runtime(telemetry=TelemetryConfig(logging=LoggingConfig(filter="off")))
+            own = {"target_host": address, "runtime": quiet}
+            self._client = await Client.connect(**{**settings, **own})  # type: ignore[arg-type]
+            await self._describe_namespace()
 
         try:
             await self._call(connect())
@@ -226,12 +293,17 @@ class Temporal:
         """Outlasts a restart of the server. Only the run's own time limit ends the wait."""
         while True:
             try:
-                return await self._call(request())
+                answer = await self._call(request())
             except RPCError as error:
-                if error.status not in _TRANSIENT:
+                if not _is_transient(error):
                     raise Trouble(f"Temporal refused a request: {error}") from None
-                self.warn("Temporal does not answer. The run waits for it.")
+                if not self._is_away:
+                    self.warn("Temporal does not answer. Waiting for it.")
+                self._is_away, self._last_away = True, trio.current_time()
                 await trio.sleep(1)
+            else:
+                self._is_away = False
+                return answer
 
     async def _call(self, work: Coroutine[Any, Any, _Result]) -> _Result:
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
@@ -239,6 +311,14 @@ class Temporal:
             return await _outcome(future)
         finally:
             future.cancel()
+
+
+def _is_transient(error: RPCError) -> bool:
+    """A server that starts with no state answers before it has made its namespaces."""
+    lacks_namespace = error.message.lower().startswith("namespace")
+    return error.status in _TRANSIENT or (
+        error.status == RPCStatusCode.NOT_FOUND and lacks_namespace
+    )
 
 
 async def _outcome(future: concurrent.futures.Future[_Result]) -> _Result:
@@ -263,8 +343,11 @@ async def open_temporal(url: str, warn: Callable[[str], None]) -> AsyncIterator[
     thread.start()
     try:
         temporal = Temporal(loop, warn)
-        await temporal._connect(parts.netloc if ":" in parts.netloc else f"{parts.netloc}:7233")
-        yield temporal
+        address = parts.netloc if ":" in parts.netloc else f"{parts.netloc}:7233"
+        await temporal._connect(address)
+        async with open_helpers() as helpers:
+            helpers.start_soon(temporal._watch_the_server)
+            yield temporal
     finally:
         loop.call_soon_threadsafe(loop.stop)
         thread.join()

@@ -30,7 +30,7 @@ from engine.remote.bundle import unpack_bundle
 from engine.remote.outbox import CommitUploader, Outbox
 from engine.remote.shared_store import SharedStore
 from engine.remote.temporal import Assignment, Declined, open_temporal
-from engine.remote.wire import JobRequest, RunBundle, decode, release
+from engine.remote.wire import JobRequest, RunBundle, decode
 from engine.text import Mask
 from engine.workspace.copying import discard
 from missions import MissionError
@@ -75,15 +75,12 @@ class _Worker:
     async def take(self, assignment: Assignment) -> str:
         """Run one job, and return the digest of its last report."""
         host = socket.gethostname()
-        if assignment.release != release():
-            raise self._declined(
-                f"the worker on {host} has engine {release()}, "
-                f"and the run has {assignment.release}. Install one release on both"
-            )
         try:
             request = decode(await self._shared.get_json(assignment.request), JobRequest)
         except _EXPLAINED as error:
-            raise self._declined(f"on {host}, {error}. Is its --store the run's?") from None
+            why = f"on {host}, {error}. Is its --store the run's?"
+            self._say(f"Declined a job: {why}")
+            raise Declined(why) from None
         outbox = Outbox(assignment, self._shared)
         result = JobResult(Failure("cancelled", ""))
         fault = None
@@ -121,6 +118,7 @@ class _Worker:
             )
             _CURRENT_JOB.set(context)
             context = attrs.evolve(context, checker=await self._checker(cache, context, prepared))
+            outbox.has_begun = True
             return JobResult(_masked(await _execute(request, context), gateway.mask))
 
     async def _set_up(self, cache: _RunCache, request: JobRequest) -> tuple[RunBundle, Prepared]:
@@ -159,10 +157,6 @@ class _Worker:
             idle = [name for name, each in self._caches.items() if not each.users]
             for old in [self._caches.pop(name) for name in idle[:-_IDLE_RUNS_KEPT]]:
                 await discard(old.folder)
-
-    def _declined(self, why: str) -> Declined:
-        self._say(f"Declined a job: {why}")
-        return Declined(why)
 
 
 async def _execute(request: JobRequest, context: JobContext) -> Failure | None:

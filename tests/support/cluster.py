@@ -1,9 +1,12 @@
 """A real Temporal server, a real S3 server, and `engine worker`s, all on loopback."""
 
+import json
 import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from tests.support.local_servers import free_port
 from tests.support.missions import wait_until
@@ -47,8 +50,22 @@ class TemporalServer:
         _end(self._process)
 
     def restart(self):
+        with self.away():
+            pass
+
+    @contextmanager
+    def away(self, seconds=0):
+        """It is down during the block, and for so long after it."""
         self.__exit__()
-        self.__enter__()
+        try:
+            yield
+            time.sleep(seconds)
+        finally:
+            self.__enter__()
+
+    def lose_state(self):
+        for file in self._folder.glob("state.db*"):
+            file.unlink()
 
     def ask(self, *words):
         where = ("--address", f"127.0.0.1:{self.port}", "--namespace", "missions")
@@ -100,13 +117,26 @@ class Fleet:
     def flags(self):
         return ("--on", self.temporal.url, "--store", self.store)
 
-    def add_worker(self, slots=2, prelude="", **env):
+    def reported(self, job):
+        """The types of the events that a job's last heartbeat leads to."""
+        about = json.loads(
+            self.temporal.ask("workflow", "describe", "-w", job, "-o", "json").stdout
+        )
+        [digest], types = about["pendingActivities"][0]["heartbeatDetails"], []
+        while digest:
+            report = json.loads(Path(self.store, digest[:2], digest).read_text())
+            types += [event["type"] for event in report["events"]]
+            digest = report["after"]
+        return types
+
+    def add_worker(self, slots=2, prelude="", store=None, **env):
+        flags = ("--on", self.temporal.url, "--store", store or self.store, "--slots", str(slots))
         home = self.project.root / f"worker-{len(self.workers)}"
         home.mkdir()
         program = f"{prelude}\nimport sys, engine.cli; sys.exit(engine.cli.main())"
         with (home / "log").open("w") as log:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-c", program, "worker", *self.flags, "--slots", str(slots)],
+                [sys.executable, "-P", "-c", program, "worker", *flags],
                 cwd=home,
                 env={**self.project.env, "HOME": str(home), **env},
                 stderr=log,

@@ -56,7 +56,7 @@ class HttpModelClient:
     ) -> None:
         self._progress = progress
         self._connection = connection
-        self._requests = RequestWriter(spec, setting)
+        self._requests = RequestWriter(spec, setting, connection.client.new_compressor)
         self._compactor = Compactor(connection, self._requests, spec.gateway.cutter, progress)
 
     async def next_turn(self, conversation: Conversation) -> Assistant:
@@ -73,9 +73,7 @@ class HttpModelClient:
         if unseen := _unseen(model, conversation.task.media):
             raise SessionFailed("provider", unseen)
         draft, sink = self._requests.draft(conversation, model), TextLines(self._progress)
-        reply = await self._connection.client.send(
-            model, draft.composer.request(), sink, allow_empty=True
-        )
+        reply = await self._connection.client.send(model, draft.request(), sink, allow_empty=True)
         if model.quirks.truncates and draft.truncation.was_cut(draft.messages, reply.counts):
             window = f" of {model.context} tokens" if model.context else ""
             raise SessionFailed(

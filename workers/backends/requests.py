@@ -1,6 +1,7 @@
 """Writes a conversation as a model's next request. Each request extends the last one."""
 
 import hashlib
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -8,11 +9,13 @@ import attrs
 from workers.backends import compaction
 from workers.backends.conversation import Conversation
 from workers.backends.truncation import TruncationWatch
+from workers.gateway.client.compressor import Compressor
 from workers.models import Model
 from workers.session import SessionSpec
+from workers.wire.base import Request
 from workers.wire.composer import Composer
 from workers.wire.jsontext import encode
-from workers.wire.messages import Assistant, Message, Setting
+from workers.wire.messages import Assistant, Message, Result, Setting
 from workers.wire.registry import WIRES
 
 _NO_REPLY = Assistant("[No reply.]")  # servers refuse a history with an empty turn in it
@@ -26,24 +29,34 @@ class RequestDraft:
     setting: Setting
     rewrites: int  # of the conversation, when this draft was begun
     composer: Composer
+    compressor: Compressor
     truncation: TruncationWatch
     messages: list[Message]  # the opening, and then the recent ones
     task_tokens: int  # our guess at a request that holds the task alone
     tokens: int  # and at this one
 
     def add(self, message: Message) -> None:
+        if isinstance(message, Result):
+            output = self.compressor.result(message.name, message.output)
+            message = attrs.evolve(message, output=output)
         self.composer.add(_NO_REPLY if _is_empty_turn(message) else message)
         self.messages.append(message)
         self.tokens += compaction.size_of(message)
+
+    def request(self) -> Request:
+        return self.compressor.with_counts(self.composer.request())
 
 
 class RequestWriter:
     """Keeps one draft, so that a turn costs only the encoding of its new messages."""
 
-    def __init__(self, spec: SessionSpec, setting: Setting) -> None:
+    def __init__(
+        self, spec: SessionSpec, setting: Setting, new_compressor: Callable[[], Compressor]
+    ) -> None:
         self._agent = spec.agent
         self._mask = spec.gateway.mask
         self._setting = setting
+        self._new_compressor = new_compressor
         self._draft: RequestDraft | None = None
 
     def draft(self, conversation: Conversation, model: Model) -> RequestDraft:
@@ -66,6 +79,7 @@ class RequestWriter:
             setting=setting,
             rewrites=conversation.rewrites,
             composer=composer,
+            compressor=self._new_compressor(),
             truncation=TruncationWatch(model.context, setting.system),
             messages=[opening],
             task_tokens=compaction.guess(task_alone.request().parts),

@@ -34,6 +34,8 @@ class Request:
     needs_cap: bool = False  # its API takes no request without one
     headers: Mapping[str, str] = attrs.field(factory=dict)
     relayed: bool = False  # a client wrote it, and not the engine
+    saved_tokens: int = 0  # by `gateway.compress`
+    masked: tuple[str, ...] = ()  # the kind of each secret that was masked before that
 
 
 @attrs.define

@@ -107,6 +107,7 @@ class _PolicyFile:
                 secrets=[os.environ[name] for name in settings.mask if name in os.environ],
                 patterns=settings.patterns,
                 mode=settings.mode,
+                compress=settings.compress,
             )
         except SetupError as error:
             raise Refusal(f"{self._path}: {error}") from None

@@ -5,7 +5,7 @@ import pytest
 
 from engine.journal.events import TYPES
 
-may_report = pytest.importorskip("engine.remote.dispatcher").may_report
+may_report = pytest.importorskip("engine.remote.tracker").may_report
 
 OF_THE_MACHINE = {"run.warning", "host.refused", "setup.started"}
 CHECKS = {"check.started", "check.ended"}

@@ -117,7 +117,7 @@ class CliBackend(Backend):
         unmetered = login.is_unmetered(recipe, spec.agent)
         files = await login.begin_unmetered(recipe, spec, progress) if unmetered else {}
         async with open_line(
-            spec,
+            attrs.evolve(spec, shell_tools=recipe.shell_tools or recipe.tools.get("run", ())),
             progress,
             served=not unmetered,
             retries_broken_streams=recipe.retries_broken_streams,

@@ -107,6 +107,8 @@ BACKEND = CliBackend(
         apis=("responses",),
         maker="openai",
         efforts=("none", "minimal", "low", "medium", "high", "xhigh"),
+        # Its newer models run their commands from a script, through `exec` and `wait`.
+        shell_tools=("exec", "wait", "exec_command", "write_stdin", "shell", "shell_command"),
         instruction_files=("AGENTS.md", "CLAUDE.md"),
         own_instructions=("AGENTS.override.md", ".agents"),
         settings=(".codex",),

@@ -144,6 +144,7 @@ class Recipe:
     efforts: tuple[str, ...] = ()
     # For each of the engine's tools, its own. With none, it takes no `tools`.
     tools: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict)
+    shell_tools: tuple[str, ...] = ()  # as its model knows them, if `tools` has no `run`
     denies_commands: bool = False  # it takes `run(PATTERN)` in `tools.deny`
     instruction_files: tuple[str, ...] = ()  # of the repository, which it does not read itself
     own_instructions: tuple[str, ...] = ()  # instruction files and skills that it may read itself

@@ -21,6 +21,7 @@ from workers.gateway.budget.gauge import Gauge
 from workers.gateway.budget.ledger import Hold, Spender
 from workers.gateway.budget.session import SessionBudget
 from workers.gateway.client.charges import charge
+from workers.gateway.client.compressor import Compressor
 from workers.gateway.client.delivery import Delivery
 from workers.gateway.client.fallbacks import Fallbacks
 from workers.gateway.client.idle import timeouts_for
@@ -78,6 +79,11 @@ class GatewayClient:
     def measure(self, request: Request) -> int:
         """Return the estimate of its tokens that the context budget is held against."""
         return self._gauge.measure(request.parts).estimate
+
+    def new_compressor(self) -> Compressor:
+        """Without `gateway.compress` it has no tools, and changes nothing."""
+        tools = self._settings.shell_tools if self.gateway.compress else ()
+        return Compressor(self.gateway, self.vault, tools)
 
     def unmask(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Return a tool call's arguments with the real values put back. Raises Withheld."""

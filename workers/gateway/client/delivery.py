@@ -147,9 +147,10 @@ class Delivery:
             decision="sent" if attempts else "refused",
             reasons=tuple(reasons),
             inspection=screened.inspection,
-            masked=tally(screened.findings),
+            masked=tally([*self.request.masked, *(found.kind for found in screened.findings)]),
             attempts=tuple(attempts),
             usage=self.usage,
+            saved_tokens=self.request.saved_tokens if attempts else 0,
         )
 
     def _mask(self, body: bytes) -> None:

@@ -4,6 +4,9 @@ import attrs
 
 from workers.models import Model
 
+# The shell tools of a program that the engine does not know.
+USUAL_SHELL_TOOLS = ("run", "bash", "shell")
+
 
 @attrs.frozen(kw_only=True)
 class ClientSettings:
@@ -14,3 +17,4 @@ class ClientSettings:
     headroom: float = 0.0  # the fraction of each run limit to leave unspent
     effort: str | None = None
     idle_timeout: float | None = None
+    shell_tools: tuple[str, ...] = ()  # whose results `gateway.compress` shortens

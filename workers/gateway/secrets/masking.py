@@ -29,7 +29,7 @@ _WORD = re.compile(r"\w")
 # A token or a pattern's match that is longer than this may go unrecognised beside a cut.
 _LONGEST_MATCH = 20_000
 # What a terminal obeys and does not show. A colour may change in the middle of a secret.
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
+ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
 # A line break, and what a diff, a listing or a test runner puts in front of the next line.
 _LINE_BREAK_AND_MARGIN = r"[^\S\n]*+\n[^\n]{0,200}?"
 
@@ -153,10 +153,10 @@ class Masker:
         """Those that show once the escapes are taken out."""
         places: list[int] = []  # of each escape, in the text without them
         removed = [0]
-        for escape in _ESCAPES.finditer(text):
+        for escape in ESCAPES.finditer(text):
             places.append(escape.start() - removed[-1])
             removed.append(removed[-1] + len(escape[0]))
-        for start, end, kind in self._find_plain(_ESCAPES.sub("", text)):
+        for start, end, kind in self._find_plain(ESCAPES.sub("", text)):
             before_start = removed[bisect.bisect_right(places, start)]
             before_end = removed[bisect.bisect_left(places, end)]
             yield start + before_start, end + before_end, kind

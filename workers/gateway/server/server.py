@@ -25,6 +25,7 @@ from workers.wire.base import Request
 from workers.wire.jsontext import TooDeep, encode, parse_object
 from workers.wire.media import with_stand_ins
 from workers.wire.registry import WIRES
+from workers.wire.tool_results import rewrite_results
 
 APIS = ("chat", "responses", "anthropic", "gemini")
 _VERSION = re.compile(r"^/v1(?:beta|alpha)?(?=/)")
@@ -83,6 +84,10 @@ class TokenHolder(abc.ABC):
                 "malformed",
                 "under a spending limit a request must be JSON, with all its input",
             )
+        compressor = self.client.new_compressor()
+        if body is not None and compressor.tools:
+            body = parse_object(incoming.raw)  # a copy, since a fallback prepares it again
+            rewrite_results(body, compressor.result)
         try:
             if body is None:
                 request = _opaque(incoming)
@@ -91,7 +96,7 @@ class TokenHolder(abc.ABC):
         except (AttributeError, LookupError, TypeError, ValueError):
             raise _malformed() from None
         placeholders = OPENING.encode() in incoming.raw
-        return request, Relay(
+        return compressor.with_counts(request), Relay(
             connection, wire, self.client, stream=request.stream, placeholders=placeholders
         )
 

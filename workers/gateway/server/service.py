@@ -9,7 +9,7 @@ import attrs
 from workers.errors import SessionFailed, SetupError
 from workers.gateway.budget.ledger import Ledger
 from workers.gateway.client.client import GatewayClient
-from workers.gateway.client.settings import ClientSettings
+from workers.gateway.client.settings import USUAL_SHELL_TOOLS, ClientSettings
 from workers.gateway.client.upstream import Upstream
 from workers.gateway.core import Gateway, open_gateway
 from workers.gateway.server.inbound import Inbound
@@ -42,7 +42,7 @@ class _Grantee(TokenHolder):
 
     def __init__(self, grant: Grant, gateway: Gateway, upstream: Upstream) -> None:
         self.grant: Grant | None = grant
-        settings = ClientSettings(session=grant.name)
+        settings = ClientSettings(session=grant.name, shell_tools=USUAL_SHELL_TOOLS)
         self.client = GatewayClient(gateway, settings, lambda event: None, upstream)
 
     @property
@@ -104,11 +104,13 @@ class Service(GatewayServer):
         secrets: Sequence[str] = (),
         patterns: Sequence[str] = (),
         mode: Mode = "developer",
+        compress: bool = False,
     ) -> None:
         """All at once, or with SetupError not at all. Requests that wait are judged anew."""
         _check(grants)
         models = {model.label: model for grant in grants for model in grant.models}
         await self.gateway.set_policy(models.values(), secrets, patterns, mode)
+        self.gateway.compress = compress
         self.gateway.guard(grant.token for grant in grants)
         for grantee in self._grantees.values():
             grantee.grant = None

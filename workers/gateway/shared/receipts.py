@@ -10,7 +10,6 @@ import attrs
 
 from workers.events import Cause, Usage
 from workers.gateway.secrets.bodies import Inspection
-from workers.gateway.secrets.masking import MaskedValue
 from workers.wire.failures import Kind
 
 Mode = Literal["developer", "governed"]
@@ -41,8 +40,8 @@ class Masked:
     count: int
 
 
-def tally(findings: Iterable[MaskedValue]) -> tuple[Masked, ...]:
-    counts = Counter(finding.kind for finding in findings)
+def tally(kinds: Iterable[str]) -> tuple[Masked, ...]:
+    counts = Counter(kinds)
     return tuple(Masked(kind, count) for kind, count in sorted(counts.items()))
 
 
@@ -77,3 +76,4 @@ class Receipt:
     masked: tuple[Masked, ...] = ()
     attempts: tuple[Attempt, ...] = ()
     usage: Usage = attrs.Factory(Usage)
+    saved_tokens: int = 0  # an estimate of what `gateway.compress` took out of the request
