@@ -308,6 +308,7 @@ class GatewaySettings:
     )
     mask: tuple[Variable, ...] = _key("Variables whose values are secret.", ())
     patterns: tuple[Regex, ...] = _key("Regular expressions that match secrets.", ())
+    compress: bool = _key("Shorten the results of a worker's shell tool for its model.", False)
 
 
 @attrs.frozen

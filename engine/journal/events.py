@@ -520,6 +520,8 @@ class Lease:
 class JobStarted(Event):
     id: str
     lease: Lease
+    on: str | None = None  # where it was sent. Without these, where the run was launched
+    store: str | None = None
 
 
 @_event("job.reported")

@@ -89,6 +89,7 @@ class JobReport:
     receipts: tuple[dict[str, Any], ...] = ()
     result: JobResult | None = None
     fault: str | None = None
+    declined_by: str | None = None  # the worker, if the fault kept it from beginning
 
 
 @functools.cache

@@ -27,6 +27,7 @@ GROUPS = (
     "sessions",
     "frameworks",
     "gateway",
+    "compress",
     "soak",
 )
 

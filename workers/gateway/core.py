@@ -39,6 +39,7 @@ class Gateway:
         self.outage = outage
         self.show_provider_errors = show_provider_errors
         self.mode: Mode = "developer"
+        self.compress = False
         self.references = References(environ)
         self.masker = Masker(self.references)
         self.cutter = Cutter(lambda: self.masker)
@@ -150,6 +151,7 @@ async def open_gateway(
     show_provider_errors: bool = False,
     outage: float = 0,
     warn: Callable[[str], None] | None = None,
+    compress: bool = False,
 ) -> AsyncIterator[Gateway]:
     """Read the models' keys, and yield the gateway that a run's sessions share.
 
@@ -162,7 +164,10 @@ async def open_gateway(
     request has only its usual retries.
 
     `warn` takes warnings that bear on the whole run. Without it they are a session's notices.
+
+    With `compress`, the results of a worker's shell tool are shortened on their way to the model.
     """
     gateway = Gateway(environ, ledger, on_receipt, deadline, show_provider_errors, outage, warn)
     await gateway.set_policy(models, secrets, patterns, mode)
+    gateway.compress = compress
     yield gateway

@@ -187,11 +187,11 @@ def test_a_run_waits_for_a_worker_and_a_signal_reaches_its_sandbox(project, flee
     assert project.changed(resumed.branch) == ["calc.py", "half"], resumed
 
 
-def test_a_worker_of_another_release_is_refused_and_tries_are_bounded(project, fleet):
-    other = fleet.add_worker(prelude="import engine.remote.wire as p; p._FORM = -1")
+def test_tries_are_bounded_when_no_worker_can_take_a_job(project, fleet):
+    other = fleet.add_worker(store=project.root / "another-store")
     ran = project.run(MEND, *fleet.flags, limits={"cost": 1})
     assert (ran.code, ran.task["attempts"], len(ran.events("job.started"))) == (3, 0, 3), ran
-    assert "Install one release on both" in ran.task["reason"]
+    assert "Is its --store the run's?" in ran.task["reason"]
     assert ran.result["usage"]["cost_usd"] == 0
     other.terminate()
     assert other.wait() == 143
