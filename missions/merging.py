@@ -64,8 +64,9 @@ class Merger:
             # A `roles:` with nothing under it must not drop the validators.
             if is_null(over) and kind is not object and not is_union(kind):
                 return under
-        if self._value(under, kind) != self._value(over, kind):
-            self._note(keys, ".".join(keys), under, over)
+        differs = self._value(under, kind) != self._value(over, kind)
+        if differs and not _is_under(keys, _OUTSIDE_THE_GATE):
+            self._note(".".join(keys), under, over, _texts_to_show(keys, under, over))
         return over
 
     def _merge(self, under: MappingNode, over: MappingNode, kind: Any, keys: Keys) -> MappingNode:
@@ -101,20 +102,22 @@ class Merger:
             del places[value.name]  # A second of that name is a fault, which the lint finds.
             if value != lower[index]:
                 entries[index] = entry
-                self._note(keys, f"{'.'.join(keys)}[{value.name}]", under[index], entry)
+                commands = (lower[index].run.text, value.run.text) if kind is Check else None
+                self._note(f"{'.'.join(keys)}[{value.name}]", under[index], entry, commands)
         return entries
 
     def _value(self, node: Node, kind: Any) -> object:
         return to_data(node) if kind is object or is_null(node) else self.builder.build(node, kind)
 
-    def _note(self, keys: Keys, setting: str, old: Node, new: Node) -> None:
-        if _is_under(keys, _OUTSIDE_THE_GATE):
-            return
-        values = None
-        if isinstance(old, ScalarNode) and isinstance(new, ScalarNode):
-            values = None if _is_under(keys, _MAY_HOLD_SECRETS) else (old.text, new.text or "null")
+    def _note(self, setting: str, old: Node, new: Node, values: tuple[str, str] | None) -> None:
         was, now = (f"{node.file or self.collector.file}:{node.line}" for node in (old, new))
         self.replaced.append(Replacement(setting, was, now, values))
+
+
+def _texts_to_show(keys: Keys, old: Node, new: Node) -> tuple[str, str] | None:
+    if not (isinstance(old, ScalarNode) and isinstance(new, ScalarNode)):
+        return None
+    return None if _is_under(keys, _MAY_HOLD_SECRETS) else (old.text, new.text or "null")
 
 
 def _is_under(keys: Keys, places: Sequence[Keys]) -> bool:

@@ -29,7 +29,7 @@ def describe_dry_run(found: DryRun) -> list[Line]:
     parts = [*makers, *prepared.roles.judges]
     sections = {
         "Mission": [("goal", mission.goal), ("base", start)],
-        "Extends": _extends(mission),
+        "Extends": _extends(mission, found.mask),
         "Plan": _plan(found.tasks, prepared.roles, mission),
         "Gate": _gate(prepared, len(found.tasks)),
         "Roles": [(role.name, _role(role, prepared.roles) + _asks(role)) for role in parts],
@@ -55,11 +55,14 @@ def _safe(text: str, mask: Mask, limit: int = _LONGEST) -> str:
     return one_line(mask(text), limit)
 
 
-def _extends(mission: Mission) -> Iterator[Row]:
+def _extends(mission: Mission, mask: Mask) -> Iterator[Row]:
     yield from (("file", str(file.path)) for file in mission.extended)
     for each in mission.replaced:
-        old, new = (one_line(value, 60) + " " for value in each.values) if each.values else ("", "")
-        yield "replaced", f"{each.setting}: was {old}at {each.was_at}, now {new}at {each.now_at}"
+        old, new = each.was_at, each.now_at
+        if each.values:
+            was, now = (_safe(value, mask, 60) for value in each.values)
+            old, new = f"`{was}` ({old})", f"`{now}` ({new})"
+        yield "replaced", f"{each.setting}: {old} by {new}"
 
 
 def _plan(tasks: Sequence[Task], roles: ResolvedRoles, mission: Mission) -> Iterator[Row]:

@@ -122,8 +122,12 @@ class RunFolder:
         with suppress(OSError):
             paths.append(_latest_link().readlink())
         if found := [cls(path) for path in paths if cls(path).events.is_file()] or kept_folders():
-            return max(found, key=lambda folder: folder.mission.stat().st_mtime_ns)
+            return max(found, key=cls._made_at)
         raise Refusal("There is no run here yet. Start one with `engine run`, or name its folder.")
+
+    def _made_at(self) -> int:
+        """One that has lost its mission counts as the oldest."""
+        return self.mission.stat().st_mtime_ns if self.mission.exists() else 0
 
     def remember(self, run_id: str, projects: set[Path]) -> None:
         """Let `find` and `kept_folders` see the run, wherever its folder is."""

@@ -52,7 +52,7 @@ class ReviewFiles:
             raise Refusal(
                 f"'{revision}' is not a commit of {origin.top}. Fetch it, or name another."
             )
-        if (data := await repository.read(commit, name)) is not None:
+        if (data := await _read_committed(repository, commit, name)) is not None:
             return data
         if not await _is_the_users_own(repository, name):
             raise Refusal(
@@ -62,6 +62,20 @@ class ReviewFiles:
             )
         self.warnings.append(f"{revision} has no {name}, so this review uses your untracked one.")
         return (origin.top / name).read_bytes()
+
+
+async def _read_committed(repository: Repository, commit: str, name: str) -> bytes | None:
+    """A file of a submodule is read from the commit that this one pins."""
+    if (data := await repository.read(commit, name)) is not None:
+        return data
+    for folder in Path(name).parents[:-1]:
+        code, pinned, _ = await repository.git.attempt(
+            "rev-parse", "--verify", f"{commit}:{folder}"
+        )
+        if code == 0 and (module := await Repository.at(repository.top / folder)):
+            inner = Path(name).relative_to(folder).as_posix()
+            return await _read_committed(module, pinned.decode().strip(), inner)
+    return None
 
 
 def _ensure_no_link_above(origins: Sequence[Origin], path: Path) -> None:

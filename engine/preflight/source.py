@@ -66,8 +66,12 @@ class MissionSource:
     def own_files(self) -> tuple[str, ...]:
         """The mission's files in the repository, which no change may touch."""
         paths = [each for file in self.mission_files for each in (file.path, file.path.resolve())]
-        folders = (folder for file in self.mission.extended for folder in file.path.parents)
-        names = map(self.origin.relative, [*paths, *filter(Path.is_symlink, folders)])
+        # A link or a submodule on the way could be pointed at other files.
+        folders = {folder for file in self.mission.extended for folder in file.path.parents}
+        for folder in sorted(folders - {self.origin.top}):
+            if folder.is_symlink() or (folder / ".git").exists():
+                paths.append(folder)
+        names = map(self.origin.relative, paths)
         return tuple(dict.fromkeys([*self.earlier_files, *filter(None, names)]))
 
     def save(self, folder: RunFolder, mask: Callable[[str], str]) -> None:

@@ -72,7 +72,7 @@ def _facts(totals: Totals) -> Iterator[str]:
         yield f"{totals['damaged']} damaged"
     yield f"{dollars(totals['cost_usd'])} spent"
     if totals["unpriced"]:
-        yield f"without {counted(totals['unpriced'], 'run')} of unknown cost"
+        yield f"not counting {counted(totals['unpriced'], 'run')} of unknown cost"
 
 
 def _worker(tallies: Sequence[WorkerTally]) -> WorkerTotals:

@@ -97,6 +97,7 @@ def test_every_kind_of_folder_is_listed(kept, printed):
     }
     assert [run["began"] for run in listed] == sorted((r["began"] for r in listed), reverse=True)
     assert printed(stats)[0]["damaged"] == 3
+    assert RunFolder.find(None).path.name == "released"
     text = printed(runs, False)
     assert (len(text.splitlines()), "\x1b" in text) == (len(listed) + 1, False)
 

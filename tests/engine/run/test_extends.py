@@ -4,7 +4,9 @@ import json
 import shutil
 
 import pytest
+import trio
 
+from engine.preflight.source import for_review
 from tests.support.missions import CHECK, FIXED, MEND, command, says
 
 pytestmark = pytest.mark.slow
@@ -25,7 +27,7 @@ def test_check_lists_what_was_replaced_and_the_files_are_protected(project):
 
     checked = project.engine("check", "mission.yaml")
     assert checked.code == 0, checked
-    assert "tests.waivers: was never at" in checked.stdout
+    assert "tests.waivers: `never`" in checked.stdout
 
     ran = project.engine("run", "mission.yaml", "--out", project.new_out())
     assert (ran.code, ran.task["code"]) == (1, "protected_path"), ran
@@ -87,3 +89,34 @@ def test_a_review_reads_extended_files_from_the_ref(project, is_inside):
     (project.path / "team").symlink_to(project.root / "elsewhere")
     refused = project.engine("review", file, "--base", "main", "--out", project.new_out())
     assert (refused.code, "link" in refused.stderr) == (2, True), refused
+
+
+def test_a_file_in_a_submodule_is_reviewed_as_the_ref_pins_it(project, monkeypatch):
+    module = project.path / "team"
+    project.git("init", "-q", "team")
+
+    def pin(check):
+        (module / "gate.yaml").write_text(f"checks: {check}")
+        project.git("add", "-A", cwd=module)
+        project.git("commit", "-qm", "A gate", cwd=module)
+        project.commit({"mission.yaml": OWN.format("team/gate.yaml")})
+
+    pin("strict")
+    project.git("switch", "-qc", "change")
+    pin("lax")
+    monkeypatch.chdir(project.path)
+    source = trio.run(for_review, project.path / "mission.yaml", {}, "main")
+    assert [check.name for check in source.mission.checks] == ["strict"]
+    assert "team" in source.own_files
+
+
+def test_a_secret_in_an_extended_file_stays_out_of_the_folder(project):
+    secret = project.env["DB_PASSWORD"] = "a-named-secret-42"
+    team = project.root / "team.yaml"
+    team.write_text(f"gateway: {{mask: DB_PASSWORD}}  # {secret}")
+    ran = project.run(MEND, extends=team.name, tasks=[{"id": "main", "approve": True}])
+    assert ran.code == 5, ran
+    assert secret not in (ran.folder / "files/extended-1.yaml").read_text()
+    team.unlink()
+    refused = project.resume()
+    assert (refused.code, str(team) in refused.stderr) == (2, True), refused
