@@ -59,6 +59,8 @@ def _is_folder(cwd: Path, name: str) -> bool:
 
 
 def _text_of(cwd: Path, name: str) -> str:
+    if not os.path.isfile(cwd / name):  # noqa: PTH113 (never raises)
+        return ""  # Most are not there, and this is far quicker than resolving their links.
     try:
         with open_within(cwd / name, cwd) as file:
             return file.read(_MOST_BYTES).decode(errors="replace")

@@ -56,7 +56,7 @@ async def merge(store: Store, base: str, ours: str, theirs: str) -> Merged:
         result = folder / ".git/AUTO_MERGE"
         if code not in (0, 1) or not result.exists():
             raise GitError("merge", errors)
-        tree = result.read_text().strip()
+        tree = store.note_tree(result.read_text().strip())
         if code == 0:
             return Merged(tree)
         stages = await index_entries(git, "--unmerged")

@@ -65,7 +65,7 @@ async def snapshot_paths(
             stdout=pack,
         )
         await store.receive(pack)
-    return Snapshot(found, tuple(too_large))
+    return Snapshot(store.note_tree(found), tuple(too_large))
 
 
 def _past_the_limits(folder: Path, paths: Sequence[str], most_megabytes: int) -> dict[str, int]:

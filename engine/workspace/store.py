@@ -152,6 +152,11 @@ class Store:
         self._trees[commit] = tree
         return tree
 
+    def note_tree(self, tree: str) -> str:
+        """Take note of a tree that git has just written, so that it need not be asked again."""
+        self._trees[tree] = tree
+        return tree
+
     async def _find_tree(self, commit: str) -> str | None:
         request = os.fsencode(f"{commit}^{{tree}}\n")
         answer = await self.git.line("cat-file", "--batch-check=%(objectname)", stdin=request)
@@ -261,7 +266,7 @@ class Store:
             git = self.git.with_env(GIT_INDEX_FILE=index)
             await git.run("read-tree", tree)
             await git.run("update-index", "-z", "--index-info", stdin=terminated(removals + writes))
-            return await git.line("write-tree")
+            return self.note_tree(await git.line("write-tree"))
 
     async def commit(
         self,
@@ -285,7 +290,10 @@ class Store:
         )
         parents = [word for each in (parent, merged) if each for word in ("-p", each)]
         text = message.replace("\0", "").encode(errors="replace")
-        return await git.line("commit-tree", f"{tree}^{{tree}}", *parents, stdin=text)
+        commit = await git.line("commit-tree", f"{tree}^{{tree}}", *parents, stdin=text)
+        if known := self._trees.get(tree):
+            self._trees[commit] = known
+        return commit
 
     async def export(
         self, wanted: Iterable[str], known: Iterable[str], to: Path, *options: str

@@ -1,6 +1,7 @@
 """The record of one ecosystem: where its tool keeps things, and how a project is installed."""
 
 import glob
+import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -20,6 +21,8 @@ class Files:
     def find(self, environ: Mapping[str, str]) -> Iterator[tuple[str, Path]]:
         """Yield each one's place in a box's HOME, and the user's own."""
         theirs = self.folder.find(environ)
+        if not os.path.isdir(theirs):  # noqa: PTH112 (never raises)
+            return
         for pattern in self.patterns.split():
             for name in glob.glob(pattern, root_dir=theirs):  # noqa: PTH207 (never raises)
                 yield f"{self.folder.usual}/{name}", theirs / name
