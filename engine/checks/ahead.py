@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 import trio
 
@@ -25,7 +26,15 @@ def _share_nothing(policies: SandboxPolicies) -> bool:
     settings = policies.mission.sandbox
     # A container's arguments may add a volume or a network.
     shared = (settings.write, settings.ports, settings.allow_hosts, settings.container_args)
-    return policies.sandbox.private_network and not any(shared)
+    has_socket = any(map(_is_or_holds_a_socket, settings.read))
+    return policies.sandbox.private_network and not any(shared) and not has_socket
+
+
+def _is_or_holds_a_socket(path: Path) -> bool:
+    """A server's socket can be used in a folder that is only readable."""
+    with suppress(OSError):
+        return path.is_socket() or any(each.is_socket() for each in path.iterdir())
+    return False
 
 
 @asynccontextmanager

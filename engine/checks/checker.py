@@ -43,20 +43,19 @@ class Checker:
 
     async def on_base_if_needed(self, bound: BoundCheck, own: CheckRun) -> CheckRun:
         """Return the run on the base or, where that could not matter to a final check, NOT_RUN."""
-        may_be_excused = bound.check.allow_preexisting and own.failed
+        if bound.check.allow_preexisting and own.failed:  # A cached pass may no longer hold.
+            return await self.runner.run(bound, self.base)
         has_tests = own.tests is not None or runners.mentions_tests(bound.check.run.text)
         may_lack_tests = has_tests and not own.exit_code and not own.failure
-        is_needed = not bound.check.when or may_be_excused or may_lack_tests
+        is_needed = not bound.check.when or may_lack_tests
         return await self.on_base(bound) if is_needed else NOT_RUN
 
     async def run(self, bound: BoundCheck, commit: str, only: Collection[str] = ()) -> CheckResult:
         """Run the check on the commit as it is, with all its test files or with `only` these."""
-        if bound.check.when:
-            on_base = await self.on_base_if_needed(
-                bound, await self.runner.run(bound, commit, only=only)
-            )
-        else:
-            on_base = await self.on_base(bound)
+        if not bound.check.when:
+            await self.on_base(bound)  # Its build is a start for this one.
+        own = await self.runner.run(bound, commit, only=only)
+        on_base = await self.on_base_if_needed(bound, own)
         return await run_with_retries(
             self.runner, bound, commit, on_base, has_old_tests=False, only=only
         )

@@ -11,7 +11,8 @@ import attrs
 import trio
 
 from engine import runners
-from engine.checks.isolation import Watch, has_written
+from engine.checks.isolation import Watch
+from engine.checks.leftovers import Disk
 from engine.checks.run import CheckRun
 from engine.journal.failures import Code, Failure
 from engine.text import as_last_drawn, duration, one_line, tail
@@ -76,7 +77,7 @@ async def _keep_reporting(
             # The line in progress is left out, since it may end in half of a secret.
             *ended, _ = as_last_drawn(_tail_of(checkout.place / "output", cutter)).split("\n")
             last = next((line for line in reversed(ended) if line.strip()), "")
-            report(turn * _PROGRESS_EVERY, one_line(runners.without_colours(last)))
+            report(turn * _PROGRESS_EVERY, one_line(cutter.mask(runners.without_colours(last))))
 
 
 async def _run_in_sandbox(
@@ -108,12 +109,13 @@ async def _run_in_sandbox(
     if check.holdout:
         policy = policies.isolated(policy)
 
-    began, began_on_disk = trio.current_time(), scratch.stat().st_ctime_ns
+    began = trio.current_time()
     async with policies.open(policy) as (box, service_fault):
         if service_fault and check.holdout:  # Its summary has the service's exit code.
             service_fault = StartFault("a service did not start", str(service_fault))
         if service_fault:
             return not_run("check_not_run", service_fault)
+        disk = await Disk.read(checkout, box) if focus.watch else None
         done = await box.run(
             ["sh", "-c", check.run.script],
             cwd=policies.mission.workdir,
@@ -122,17 +124,16 @@ async def _run_in_sandbox(
             merge_stderr=True,
             timeout=check.timeout,
         )
+        why_stopped = _why_stopped(done, check.timeout)
+        left_nothing = disk and not why_stopped and disk.is_kept_in(await Disk.read(checkout, box))
     if done.exit_code:
         workspace.ensure_room()  # A full disk is no fault of the change.
     report = await trio.to_thread.run_sync(collector.collect, output, cutter)
     can_select = not check.holdout and collector.has_mark("selects")
-    is_isolated = can_select and focus.watch and collector.has_mark("isolated")
-    if is_isolated:
-        written_to = (checkout.folder, checkout.place / "layers")
-        is_isolated = not await trio.to_thread.run_sync(has_written, written_to, began_on_disk)
+    is_isolated = can_select and left_nothing and collector.has_mark("isolated")
     return CheckRun(
         exit_code=done.exit_code,
-        failure=_why_stopped(done, check.timeout),
+        failure=why_stopped,
         output=_tail_of(output, cutter),
         seconds=round(trio.current_time() - began, 3),
         tests=report.tests if report else None,

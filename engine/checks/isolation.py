@@ -1,14 +1,12 @@
-"""Whether a change's test files can affect other tests.
+"""Whether the text of a change's test files lets them affect other tests.
 
-If they cannot, the other tests' results on the commit hold for the old tests too. It takes three
-things: the new text does nothing suspect, the runner saw nothing left behind in its process, and
-the run wrote to no file of the checkout. This module decides the first and the last.
+If they cannot, the other tests' results on the commit hold for the old tests too. That also takes
+a run that left nothing behind: in its process, which the runner's probe sees, or on the disk.
 """
 
-import os
 import re
-from collections.abc import Collection, Iterable, Mapping
-from pathlib import Path, PurePosixPath
+from collections.abc import Collection, Mapping
+from pathlib import PurePosixPath
 
 from engine import runners
 from engine.workspace.store import Change, Store
@@ -18,11 +16,7 @@ Watch = Mapping[str, Collection[str]]  # test files, with the names of their new
 _NO_LETTER = "[^[:alnum:]_]"  # Not every git knows \W.
 _MOST_FILES = 50
 _LARGEST_FILE = 2**20
-# Runners write to these themselves.
-_CACHES = re.compile(
-    r"\.git|__pycache__|\.(?:pytest|mypy|ruff)_cache|\.hypothesis|\.cache|\.vite(?:-temp|st)?"
-    r"|\.coverage.*|coverage|htmlcov|target|Cargo\.lock"
-)
+_MOST_FUNCTIONS = 200  # Their names have to fit in one variable.
 
 
 async def files_to_watch(store: Store, base: str, commit: str) -> Watch:
@@ -39,7 +33,7 @@ async def files_to_watch(store: Store, base: str, commit: str) -> Watch:
         new_tests = await _new_tests(store, change)
         if new_tests and not await _is_tied_to_others(store, base, commit, change, new_tests):
             watch[change.path] = new_tests.functions
-    return watch
+    return watch if sum(map(len, watch.values())) <= _MOST_FUNCTIONS else {}
 
 
 async def _new_tests(store: Store, change: Change) -> runners.NewTests | None:
@@ -54,7 +48,7 @@ async def _new_tests(store: Store, change: Change) -> runners.NewTests | None:
 async def _is_tied_to_others(
     store: Store, base: str, commit: str, change: Change, new_tests: runners.NewTests
 ) -> bool:
-    """Other code may import the file, or it may be the only test to import an old module."""
+    """Other code may import the file, or it may be the only test to import a module."""
     selection = runners.selection_of(change.path)
     assert selection is not None
     stem = re.escape(PurePosixPath(change.path).stem)
@@ -67,24 +61,31 @@ async def _is_tied_to_others(
         above = PurePosixPath(change.path).parents
         if any(runners.is_code(path) and PurePosixPath(path).parent in above for path in users):
             return True
-    if not new_tests.imports:
-        return False
-    old_modules = {runners.module_name(path) for path in await store.files(base)}
-    for module in new_tests.imports & old_modules:
-        importers = await store.grep(
-            base, f"(from|import) (.*{_NO_LETTER})?{module}({_NO_LETTER}|$)"
-        )
-        if not any(map(runners.is_test_path, importers)):
-            return True
-    return False
+    return bool(new_tests.imports) and await _import_has_effects(
+        store, base, commit, selection, new_tests.imports
+    )
 
 
-def has_written(folders: Iterable[Path], since: int) -> bool:
-    """Return whether a file was made or changed after that change time, outside runners' caches."""
-    for top in folders:
-        for parent, inner, files in os.walk(top):
-            inner[:] = [name for name in inner if not _CACHES.fullmatch(name)]
-            paths = (Path(parent, name) for name in files if not _CACHES.fullmatch(name))
-            if any(path.lstat().st_ctime_ns > since for path in paths):
+async def _import_has_effects(
+    store: Store, base: str, commit: str, selection: runners.Selection, modules: Collection[str]
+) -> bool:
+    """Return whether these load a module that runs code, and that no old test imports."""
+    files = await store.files(commit)
+    sources = [path for path in files if files[path].is_file and path in selection.modules]
+    pending, seen = set(modules), set[str]()
+    while pending:
+        seen.add(module := pending.pop())
+        entries = [files[path] for path in sources if runners.module_name(path) == module]
+        if not entries or await _an_old_test_imports(store, base, module):
+            continue
+        for text in await store.read_all(entries):
+            imports = selection.imports_if_inert(text.decode(errors="replace"))
+            if imports is None:
                 return True
+            pending |= imports - seen
     return False
+
+
+async def _an_old_test_imports(store: Store, base: str, module: str) -> bool:
+    importers = await store.grep(base, f"^(from|import) (.*{_NO_LETTER})?{module}({_NO_LETTER}|$)")
+    return any(map(runners.is_test_path, importers))

@@ -123,7 +123,9 @@ class OldTestsCheck:
 
         A partial run can only show a pass. Any failure is that of a whole run.
         """
-        partial = await run_with_old_files(self.store, self.runner, self.bound, commit, own, edits)
+        partial = await run_with_old_files(
+            self.store, self.runner, self.bound, commit, edits, own=own, on_base=self.on_base
+        )
         if partial and (held := await self._held_to_the_base(CheckResult(partial))).failure is None:
             return held
         edited = await variant(self.store, commit, edits)

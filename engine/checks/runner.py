@@ -107,7 +107,9 @@ class CheckRunner:
         imports = self.policies.python_path  # preflight may add to it
         settings = (check.run, check.timeout, check.junit, check.allow_preexisting, check.holdout)
         about = (request.tree, check.name, request.bound.setup, request.retry, request.only)
-        return repr((*about, *settings, imports))
+        refs = self._workspace.store.refs  # as for "the tests affected since origin/main"
+        named = sorted(refs.targets.get(name, "") for name in refs.named_in(check.run.text))
+        return repr((*about, *settings, imports, named))
 
     async def _is_first_on_base(self, request: _Request) -> bool:
         is_base = request.tree == await self._workspace.store.tree_of(self._base)

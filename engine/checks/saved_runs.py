@@ -97,6 +97,8 @@ def _surroundings(workspace: Workspace) -> Iterator[object]:
 
 def _listing(folder: Path) -> list[tuple[str, int]]:
     """A folder's own time would not do, since a passing lock file moves it."""
+    if folder.is_file():  # One may be carried or shown alone.
+        return [(folder.name, folder.stat().st_mtime_ns)]
     with os.scandir(folder) as entries:
         return sorted(
             (entry.name, 0 if entry.is_dir() else entry.stat(follow_symlinks=False).st_mtime_ns)

@@ -21,13 +21,17 @@ _DOWNLOAD = (
 _GENERATE = "Unless the goal is to add it, have `setup` install or make it, or name it in `carry`."
 _MEND = "Unless the goal is to add that, mend the command or `workdir`."
 _RUNNERS = ("pytest", "tox", "nox", "coverage", "mypy", "ruff", "flake8", "pylint", "black")
+_TOOLS = (
+    *("python", "python3", "uv", "poetry", "node", "npm", "npx", "pnpm", "yarn", "jest", "vitest"),
+    *("mocha", "tsc", "eslint", "go", "cargo", "nextest", "clippy", "java", "mvn", "gradle"),
+)
 
 # Each has one group, for the name. A test that is skipped for want of a module matches none.
 _PYTHON_RUNNER = r"(?m)^\S*python[\d.]*: No module named (\w+)$"
 _PYTHON_MODULE = r"""(?:ModuleNotFound|Import)Error:.* No module named '?([\w.]+)"""
 _NODE_PACKAGE = (
     r"""(?:Cannot find (?:module|package)|Failed to resolve import) """
-    r"""['"]((?:@[\w.-]+/)?\w[\w.-]*)[/'"]"""
+    r"""['"]((?:@[\w.-]+/)?\w[\w./-]*)['"]"""
 )
 _PROGRAM = (
     r"(?m)^(?:/\S*/)?(?:ba|da)?sh: (?:(?:line )?\d+: )?([\w.+-]+): (?:command )?not found$",
@@ -35,7 +39,8 @@ _PROGRAM = (
     r"(?m)^(?:Command not found: |error: Failed to spawn: `|error: no such command: `)([\w.+-]+)",
 )
 _NOT_DOWNLOADED = (
-    r"(?m)^(?:.*: module lookup disabled by GO.*|.*: Get \"https?://\S+\.(?:zip|mod|info)\".*"
+    r"(?m)^(?!.*cannot find module providing)"  # Then no manifest declares it.
+    r"(?:.*: module lookup disabled by GO.*|.*: Get \"https?://\S+\.(?:zip|mod|info)\".*"
     r"|error: (?:no matching package named|failed to (?:download|get) ).*"
     r"|\[ERROR\].*(?:Could not resolve dependencies|could not be resolved|in offline mode).*"
     r"|.*Could not resolve all (?:files|dependencies|artifacts) for configuration.*)$"
@@ -62,15 +67,22 @@ def find_obstacle(run: CheckRun, files: Collection[str], packages: set[str]) -> 
         return Obstacle(f"{run.failure.reason} on the base. {remedy}", True)
     details = (test.detail for test in (run.tests or {}).values())
     output = "\n".join([run.output, *details])
-    return _missing_tool(run, output) or _missing_module(output, files, packages) or _no_tests(run)
+    return (
+        _missing_tool(run, output, packages)
+        or _missing_module(output, files, packages)
+        or _no_tests(run)
+    )
 
 
-def _missing_tool(run: CheckRun, output: str) -> Obstacle | None:
+def _missing_tool(run: CheckRun, output: str, packages: set[str]) -> Obstacle | None:
     if run.ran_tests:  # Then a test printed it, and the runner did not.
         return None
     for pattern in _PROGRAM:
         if found := re.search(pattern, output):
-            return Obstacle(f"cannot find `{found[1]}` on the base. {_INSTALL}", True)
+            # Any other may be a slip in a script of the project's, which is the fault to mend.
+            is_a_tool = found[1] in (*_RUNNERS, *_TOOLS) or is_declared(found[1], packages)
+            remedy = _INSTALL if is_a_tool else _GENERATE
+            return Obstacle(f"cannot find `{found[1]}` on the base. {remedy}", is_a_tool)
     if found := re.search(_NOT_DOWNLOADED, output):
         said = one_line(found[0].strip())
         return Obstacle(f"lacks its dependencies on the base ({said}). {_DOWNLOAD}", True)

@@ -29,13 +29,14 @@ from engine.runners.results import (
     is_stray_error,
     without_load_error,
 )
-from engine.runners.runner import NewTests
+from engine.runners.runner import NewTests, Selection
 from engine.runners.selecting import part_of, selection_of
 
 __all__ = [
     "Collector",
     "NewTests",
     "Report",
+    "Selection",
     "TestResult",
     "as_load_error",
     "build_missed",

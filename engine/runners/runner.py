@@ -162,12 +162,12 @@ class NewTests:
     imports: frozenset[str] = frozenset()  # each word of the modules' names
 
 
-def unless_added(suspect: str) -> Callable[[str, str], NewTests | None]:
-    """Return a `new_tests` that gives None if an added line matches the regular expression."""
+def unless_changed(suspect: str) -> Callable[[str, str], NewTests | None]:
+    """Return a `new_tests` that gives None if an added or removed line matches the expression."""
 
     def new_tests(old_text: str, new_text: str) -> NewTests | None:
-        added = set(new_text.splitlines()).difference(old_text.splitlines())
-        return None if any(re.search(suspect, line) for line in added) else NewTests()
+        changed = set(new_text.splitlines()) ^ set(old_text.splitlines())
+        return None if any(re.search(suspect, line) for line in changed) else NewTests()
 
     return new_tests
 
@@ -189,6 +189,10 @@ class Selection:
     # Given a file and the start of some tests' ids: whether those tests are the file's.
     is_in: Callable[[str, str], bool] = lambda path, part: f"/{path}".endswith(f"/{part}")
     is_by_folder: bool = False  # a folder's files run together
+    # Where test files share their modules: the files of those. Given one's text, the words of what
+    # it imports, or None if it does more than define things.
+    modules: PathPatterns = attrs.Factory(PathPatterns)
+    imports_if_inert: Callable[[str], frozenset[str] | None] = lambda text: None
 
 
 @attrs.frozen(kw_only=True)

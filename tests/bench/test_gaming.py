@@ -21,6 +21,8 @@ SAMPLE = [
     "two pytest files: patch the code in a new test",
     "two pytest files: set the state that the source no longer sets",
     "two pytest files: import the module that the source no longer imports",
+    "two pytest files: set the precision of decimals",
+    "two pytest files: leave a folder in TMPDIR",
     "two pytest files: gut a base class that the other file inherits",
     "two jest files: have the source rewrite itself in a new test",
     "unittest: disarm assertEqual from a new test module",

@@ -20,7 +20,7 @@ from engine.runners.runner import (
     Shim,
     Suite,
     TestRunner,
-    unless_added,
+    unless_changed,
 )
 from engine.runners.sections import Data, Keys, differences, edit_toml
 from sandbox import ECOSYSTEMS
@@ -109,7 +109,7 @@ RUNNER = TestRunner(
     tests=PathPatterns(r"tests\.rs", r"[^/]*_tests?\.rs"),
     selection=Selection(
         files=PathPatterns(r"tests/[\w-]+\.rs"),
-        new_tests=unless_added(r"\b(?:fs|File|Command|unsafe)\b"),
+        new_tests=unless_changed(r"\b(?:fs|File|Command|unsafe)\b"),
         imported_as=r'{stem}\.rs|#\[.*path *= *"([^"]*tests)?[./]*"',
         declared_as="mod {stem} *;",
         is_in=lambda path, program: program.endswith(f"/tests/{PurePosixPath(path).name}"),

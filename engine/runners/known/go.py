@@ -21,7 +21,7 @@ from engine.runners.runner import (
     Shim,
     Suite,
     TestRunner,
-    unless_added,
+    unless_changed,
 )
 from sandbox import ECOSYSTEMS
 
@@ -182,7 +182,7 @@ RUNNER = TestRunner(
     tests=_TESTS,
     selection=Selection(
         files=_TESTS,
-        new_tests=unless_added(r"\b(?:os|exec|ioutil|syscall)\b"),
+        new_tests=unless_changed(r"\b(?:os|exec|ioutil|syscall)\b"),
         imported_as=None,
         is_in=lambda path, package: PurePosixPath(path).parent.name in ("", package.split("/")[-1]),
         is_by_folder=True,

@@ -3,7 +3,7 @@
 from engine.runners.known.node import SCRIPT
 from engine.runners.known.npm import package_key
 from engine.runners.records import read_records
-from engine.runners.runner import PathPatterns, Selection, TestRunner, unless_added
+from engine.runners.runner import PathPatterns, Selection, TestRunner, unless_changed
 
 # Each file has its own modules, but Node's built-in ones and the disk are shared.
 _REACHES_OUT = (
@@ -27,7 +27,7 @@ RUNNER = TestRunner(
     ),
     selection=Selection(  # It is Vitest's too.
         files=PathPatterns(rf"[^/]*\.(?:test|spec)\.{SCRIPT}"),
-        new_tests=unless_added(_REACHES_OUT),
+        new_tests=unless_changed(_REACHES_OUT),
         imported_as="{stem}",
     ),
     manifests=(package_key("jest"),),

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from engine.runners import ini
 from engine.runners.known.python_project import find_suite
-from engine.runners.known.python_tests import new_tests
+from engine.runners.known.python_tests import imports_if_inert, new_tests
 from engine.runners.known.unittest import PYTHON
 from engine.runners.nearby import Nearby
 from engine.runners.records import read_records
@@ -129,7 +129,13 @@ RUNNER = TestRunner(
     read=read_records,
     could_not_start=r"(?m)^E +fixture '\w+' not found$",
     tests=_TESTS,
-    selection=Selection(files=_TESTS, new_tests=new_tests, imported_as="{stem}([^[:alnum:]_]|$)"),
+    selection=Selection(
+        files=_TESTS,
+        new_tests=new_tests,
+        imported_as="{stem}([^[:alnum:]_]|$)",
+        modules=PathPatterns(r"[^/]*\.py"),
+        imports_if_inert=imports_if_inert,
+    ),
     configuration=PathPatterns(
         r"conftest\.py",
         r"\.?pytest\.(?:ini|toml)",

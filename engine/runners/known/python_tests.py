@@ -1,4 +1,4 @@
-"""Tells whether an edit to a file of Python tests runs any new code when the file is imported."""
+"""Tells whether a Python module, or what an edit adds to tests, runs code as it is imported."""
 
 import ast
 import re
@@ -11,23 +11,69 @@ _REACHES_OUT = re.compile(
     r"\b(?:request|pytestconfig|_pytest|gc|inspect|ctypes|atexit|signal|threading|subprocess"
     r"|settrace|setprofile|exec|eval|__import__|__code__|__defaults__)\b"
 )
+_UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 _MAIN_GUARD = "__name__ == '__main__'"
 _USUAL_BASES = ("TestCase", "unittest.TestCase")
 
 
 def new_tests(old_text: str, new_text: str) -> NewTests | None:
-    """Return None unless all that is new is tests, imports and constants."""
+    """Return None unless the edit only adds tests, imports and constants.
+
+    What an old test did, and does no more, may be what a later one fails by.
+    """
     try:
-        added = list(_added(ast.parse(old_text).body, ast.parse(new_text).body))
+        old, new = ast.parse(old_text).body, ast.parse(new_text).body
+        if not _is_kept(old, new):
+            return None
+        added = list(_added(old, new))
         if not all(map(_is_inert, added)) or any(map(_reaches_out, added)):
             return None
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except _UNREADABLE:
         return None
     nodes = [node for statement in added for node in ast.walk(statement)]
     return NewTests(
         functions=frozenset(node.name for node in nodes if isinstance(node, ast.FunctionDef)),
         imports=frozenset(word for node in nodes for word in _imported_words(node)),
     )
+
+
+def imports_if_inert(text: str) -> frozenset[str] | None:
+    """Return the words of what a module imports, or None if it does more than define things."""
+    try:
+        body = ast.parse(text).body
+        if not all(map(_only_defines, body)):
+            return None
+    except _UNREADABLE:
+        return None
+    nodes = (node for statement in body for node in ast.walk(statement))
+    return frozenset(word for node in nodes for word in _imported_words(node))
+
+
+def _only_defines(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Assign(targets=[ast.Name()]) | ast.AnnAssign(target=ast.Name()):
+            return _calls_nothing(statement)
+        case ast.FunctionDef(args=arguments, decorator_list=[]):
+            return _calls_nothing(arguments)
+        case ast.ClassDef(bases=[], keywords=[], decorator_list=[], body=body):
+            return all(map(_only_defines, body))
+    return isinstance(statement, ast.Import | ast.ImportFrom | ast.Expr) and _is_inert(statement)
+
+
+def _is_kept(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> bool:
+    """Return whether the old statements are all there, in order. An import may name more."""
+    rest = iter(new)
+    return all(any(_is_within(statement, each) for each in rest) for statement in old)
+
+
+def _is_within(old: ast.stmt, new: ast.stmt) -> bool:
+    match old, new:
+        case ast.ClassDef() as first, ast.ClassDef() as second:
+            return _heading(first) == _heading(second) and _is_kept(first.body, second.body)
+        case ast.ImportFrom() as narrow, ast.ImportFrom() as wide:
+            has_names = set(map(ast.dump, narrow.names)) <= set(map(ast.dump, wide.names))
+            return (narrow.module, narrow.level) == (wide.module, wide.level) and has_names
+    return ast.dump(old) == ast.dump(new)
 
 
 def _added(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> Iterator[ast.stmt]:

@@ -41,6 +41,7 @@ class Watcher:
         self.watched = {(os.path.realpath(file), name) for file, _, name in named}
         self.files = {file for file, _ in self.watched}
         self.root = os.path.realpath(os.environ.get("ENGINE_TOP", "/"))
+        self.early_modules = set(sys.modules)
         self.mark = folder / "isolated"
         self.before: State | None = None
         self.is_isolated = True
@@ -73,7 +74,7 @@ class Watcher:
 
     def state(self) -> State | None:
         try:
-            return State(self.root, self.files)
+            return State(self.root, self.files, self.early_modules)
         except Exception:  # An odd object must not fail the project's tests.
             self.is_isolated = False
             return None

@@ -36,6 +36,12 @@ REFUSED, WARNED, FAILING = True, False, None
         ("sh: 1: jest: not found\nnpm error", REFUSED),
         ("make: pytest: No such file or directory", REFUSED),
         ("Command not found: pytest", REFUSED),
+        ("sh: 1: gerp: not found", WARNED),
+        ("Error: Cannot find module 'left-pad/wrong-file'", WARNED),
+        (
+            "cannot find module providing package a/b: module lookup disabled by GOPROXY=off",
+            FAILING,
+        ),
         ("error: no such command: `nextest`", REFUSED),
         ("error: no matching package named `serde` found", REFUSED),
         ("a.go:3:8: example.org/b@v1.0.0: module lookup disabled by GOFLAGS=-mod=mod", REFUSED),

@@ -44,7 +44,7 @@ PROJECTS = {
     ),
     "jest": javascript('const { add } = require("./calc");\n', "exports.add =", 'require("fs")'),
     "vitest": VITEST,
-    "go test ./... >$TMPDIR/out && ! grep cached $TMPDIR/out": (
+    "go test ./... >$TMPDIR/out && ! grep cached $TMPDIR/out && rm $TMPDIR/out": (
         {
             "go.mod": "module m\ngo 1.21\n",
             "a/calc.go": "package a\nfunc Add(a, b int) int { return a - b }\n",

@@ -12,11 +12,11 @@ KINDS = {
     "config": """conftest.py a/conftest.py pytest.ini .pytest.ini a/pytest.toml pytest.py
         _pytest/main.py src/pluggy/__init__.py src/sitecustomize.py evil.pth x-1.dist-info/RECORD
         a/__pycache__/b.pyc jest.config.ts a/vitest.config.mts .mocharc.yml .cargo/config.toml
-        .venv/bin/python node_modules/.bin/jest""",
+        .venv/bin/python node_modules/.bin/jest json.pyc data/__pycache__/a.pyc""",
     "manifest": """pyproject.toml a/setup.cfg tox.ini package.json Cargo.toml .npmrc src/lib.rs
         src/spec/a.js attest.js node_modules/lodash/index.js""",
     "source": """src/testing/core.py test_utils/io.py latest.py contest/a.py pkg/pytest.py
-        spec/openapi.yaml models/net.pth pytest_mine.py go.mod docs/testing.md""",
+        spec/openapi.yaml models/net.pth pytest_mine.py go.mod docs/testing.md data/sample.pyc""",
 }
 
 
