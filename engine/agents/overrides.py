@@ -48,12 +48,12 @@ class ModelOverrides:
         model = self.model_for(kind)
         if model is None:
             return settings
-        if self.for_all is None and _uses_model(settings):
+        if self.for_all is None and uses_model(settings):
             return attrs.evolve(settings, model=model, login=False)
         return attrs.evolve(
             settings, model=model, backend="http", command=None, script=None, login=False
         )
 
 
-def _uses_model(settings: Role) -> bool:
+def uses_model(settings: Role) -> bool:
     return bool(settings.model) or backend_for(settings.backend).capabilities.uses_model

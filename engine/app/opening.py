@@ -31,14 +31,7 @@ from engine.preflight.prepare import (
     prepare,
     resolve_roles,
 )
-from engine.preflight.source import (
-    MissionSource,
-    edit_warnings,
-    for_resume,
-    for_review,
-    from_file,
-    placed,
-)
+from engine.preflight.source import MissionSource, for_resume, for_review, from_file, placed
 from engine.text import Mask
 from engine.workspace.copying import discard
 from engine.workspace.origin import Base
@@ -166,7 +159,6 @@ async def reopen_run(
         state = replay(folder.events)
         launch = state.started.launch
         source = await for_resume(folder, state, repo)
-        edited = [] if launch.review else edit_warnings(source, folder)
         source = for_form(source, launch.form) if launch.form else source
         source = _with(source, limits=override_limits(Limits(**attrs.asdict(state.limits)), limits))
         options = Options(
@@ -181,6 +173,7 @@ async def reopen_run(
         )
         await discard(folder.work_folder() / "passing")
         async with _open_services(source, options, folder, queue, state) as (prepared, gateway):
+            edited = [] if launch.review else source.edit_warnings(folder, gateway.mask)
             yield OpenedRun(
                 folder=folder,
                 state=state,

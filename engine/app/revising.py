@@ -12,8 +12,9 @@ from engine.errors import Refusal
 from engine.journal.folder import RunFolder
 from engine.journal.queue import EventQueue
 from engine.preflight.prepare import Options
+from engine.revision.branches import choose_base
 from engine.revision.inheritance import inherit
-from engine.revision.parent_run import ParentRun, choose_base, choose_mission, read_parent
+from engine.revision.parent_run import ParentRun, choose_mission, read_parent
 from engine.revision.request import Request
 
 

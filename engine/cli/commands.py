@@ -221,7 +221,7 @@ _RUNNING = (
         "revise",
         "Build on a run: ask for more, merge main, or change the mission",
         (
-            _flag("folder", type=Path, metavar="DIR", help="a run's folder or id"),
+            _LATEST,
             _flag(
                 "text", metavar="TEXT", nargs="?", default="", help="what the worker should change"
             ),

@@ -35,7 +35,7 @@ async def add_feedback(folder: RunFolder, revision: Request) -> tuple[Request, l
     remote = await Remote.of(repository)
     forge = remote.forge
     with expecting_its_api(forge):
-        request = await forge.find(branch)
+        request = await remote.pull_request_of(branch)
         tip = await remote.fetch(branch)
         if request is None or tip is None:
             raise Refusal(f"The branch {branch} has no open pull request. Open one: engine pr")
@@ -58,7 +58,8 @@ async def add_feedback(folder: RunFolder, revision: Request) -> tuple[Request, l
     head = await repository.resolve(state.head)
     is_taken_in = head is not None and await repository.merge_base(tip, head) == tip
     text = "\n\n".join((revision.text, *_paragraphs(taken, checks))).strip()
-    return attrs.evolve(revision, text=text, commits=() if is_taken_in else (tip,)), account
+    commits = () if is_taken_in else (tip,)
+    return attrs.evolve(revision, text=text, commits=commits, pull_request=request.number), account
 
 
 def is_the_engines(check: FailedCheck) -> bool:

@@ -55,7 +55,7 @@ async def publish(history: History, wishes: Wishes) -> Published | None:
     remote = await Remote.of(repository)
     forge = remote.forge
     with expecting_its_api(forge):
-        request = await forge.find(branch)  # first, so that nothing is pushed if this fails
+        request = await remote.pull_request_of(branch)  # first, so that a failure pushes nothing
         await _ensure_moves_forward(remote, branch, commit, run)
         warnings = await _about_local_commits(repository, state)
         body = body_of(history, request.body if request else "", wishes.closes)

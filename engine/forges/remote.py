@@ -4,6 +4,7 @@ Every git here runs without hooks, and no push is forced.
 """
 
 import re
+import shlex
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 import attrs
 
 from engine.errors import Refusal
-from engine.forges.forge import Forge
+from engine.forges.forge import Forge, PullRequest
 from engine.forges.github import GitHub
 from engine.forges.gitlab import GitLab
 from engine.text import listing, tail
@@ -25,6 +26,7 @@ _ADDRESS = re.compile(r"(?:\w+://(?:[^/]*@)?([^/:]+)(?::\d+)?/|(?:[^/]*@)?([^/:]
 class Remote:
     repository: Repository
     name: str
+    url: str
     forge: Forge
 
     @classmethod
@@ -41,7 +43,19 @@ class Remote:
                 "or choose one with `git config remote.pushDefault NAME`."
             )
         url = await _setting(repository, f"remote.{name}.url")
-        return cls(repository, name, forge_at(url, repository.top, repository.git.env))
+        return cls(repository, name, url, forge_at(url, repository.top, repository.git.env))
+
+    async def pull_request_of(self, branch: str) -> PullRequest | None:
+        """Return the open one. The CLI is asked even of a folder, since it may be set up for it."""
+        try:
+            return await self.forge.find(branch)
+        except Refusal:
+            if _ADDRESS.fullmatch(self.url) or "GH_REPO" in self.forge.env:
+                raise
+        raise Refusal(
+            f"The remote {self.name} is a folder, and only GitHub and GitLab have pull requests. "
+            f"To push the branch alone: {shlex.join(['git', 'push', self.name, branch])}"
+        )
 
     async def fetch(self, branch: str) -> str | None:
         """Fetch the branch, and return its tip. Return None if the remote has no such branch."""

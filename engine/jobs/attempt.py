@@ -25,7 +25,8 @@ from engine.jobs.left_out import keep_what_is_left_out, size_failure, with_advic
 from engine.journal.codec import plain
 from engine.journal.events import AttemptSaved, CheckEnded
 from engine.journal.failures import Failure
-from engine.journal.state import REPAIR, REVISE, Question
+from engine.journal.question import Question
+from engine.journal.state import REPAIR, REVISE
 from engine.text import Mask, one_line, tail, title_of_prompt
 from engine.workspace.checkout import Checkout
 from engine.workspace.workspace import Workspace

@@ -4,16 +4,11 @@ No commit of the branch ever holds conflict markers. A merge that conflicts take
 side of each such file, and a draft on top of it has both sides, for a worker to resolve.
 """
 
-import os
-from collections.abc import Collection, Sequence
-
 import attrs
 
 from engine.errors import Refusal
-from engine.gate.rules import files_adding
 from engine.jobs.rebase import Rebased, rebase
 from engine.journal.parent import Work
-from engine.text import listing
 from engine.workspace.store import Store
 
 _DRAFT = "Work that has yet to pass"
@@ -50,6 +45,15 @@ async def merge_in(store: Store, start: Start, commit: str, message: str) -> Sta
     return Start(head, draft, has_conflicts or start.has_conflicts)
 
 
+async def supersede(store: Store, start: Start, commit: str) -> Start:
+    """Make the head a descendant of a commit, and take none of that commit's files."""
+    if await _merge_base(store, start.head, commit) == commit:
+        return start
+    head = await store.commit(start.head, start.head, "Supersede the draft", merged=commit)
+    draft = await move_work(store, start.draft, head) if start.draft else None
+    return Start(head, draft, start.has_conflicts)
+
+
 async def move_work(store: Store, work: Work, head: str, message: str = _DRAFT) -> Work:
     """Return the same change as a new commit on the head."""
     if work.onto == head:
@@ -78,26 +82,3 @@ async def _merge_base(store: Store, one: str, other: str) -> str:
             "clone, fetch more: git fetch --unshallow, or `fetch-depth: 0` for actions/checkout."
         )
     return found.decode().strip()
-
-
-async def commits_since(store: Store, tips: Sequence[str], known: Sequence[str]) -> list[list[str]]:
-    """List the commits that only the tips lead to, each followed by its parents."""
-    if not tips:
-        return []
-    listed = await store.git.line("rev-list", "--parents", *tips, "--not", *known)
-    return [line.split() for line in listed.splitlines()]
-
-
-async def ensure_no_secret(
-    store: Store, commits: Sequence[Sequence[str]], secrets: Collection[str]
-) -> None:
-    """The gate reads only the last commit's files, and the run's folder carries them all."""
-    if not secrets:
-        return
-    for commit, *parents in commits:
-        changes = await store.changes(parents[0] if parents else await store.empty_tree(), commit)
-        if leaking := await files_adding(store, changes, map(os.fsencode, secrets)):
-            raise Refusal(
-                f"The branch's commit {commit[:12]} adds a key or a masked secret to "
-                f"{listing(leaking)}. Take that commit out of the branch, and revise again."
-            )

@@ -58,13 +58,13 @@ from engine.journal.findings import with_repros
 from engine.journal.grants import grants_for, grants_of_gate, pins_of, waivers_to_approve
 from engine.journal.outcome import conclusion, task_is_proven, task_passed_gate
 from engine.journal.parent import Parent
+from engine.journal.question import Question
 from engine.journal.state import (
     NOTHING_CHANGED,
     PLAN,
     Evidence,
     JobState,
     Phase,
-    Question,
     Round,
     RunState,
     SessionState,
@@ -257,6 +257,7 @@ def _starts_afresh(state: RunState) -> bool:
 def _inherit(task: TaskState, parent: Parent) -> None:
     """A task that an earlier run merged is not redone. It brings no evidence."""
     task.said = list(parent.said.get(task.id, ()))
+    task.questions = list(parent.questions.get(task.id, ()))
     if task.kind == "plain" and (merged := parent.merged.get(task.id)):
         task.phase, task.status, task.earlier_merge = "merged", "passed", merged
         task.merge_commit = merged.commit
@@ -268,7 +269,7 @@ def _start_attempt(task: TaskState, event: e.AttemptStarted) -> None:
     _move(task, "attempt_started", event)
     task.rounds.append(Round(event.round, event.attempt, event.onto, event.start, event.inherited))
     # What is said from now on is no answer to a worker that gave up before.
-    task.questions = [each for each in task.questions if task.answer_to(each) is not None]
+    task.questions = task.answered_questions
 
 
 def _save_attempt(state: RunState, task: TaskState, event: e.AttemptSaved) -> None:

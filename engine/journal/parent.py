@@ -10,6 +10,7 @@ from typing import Any
 import attrs
 
 from engine.journal.failures import Code
+from engine.journal.question import Question
 from engine.journal.rulings import Grant
 from workers import Usage
 
@@ -59,7 +60,9 @@ class Parent:
     revisions: tuple[str, ...] = ()  # every such text so far, oldest first
     open_revisions: tuple[str, ...] = ()  # those whose task has yet to merge
     accounts: tuple[str, ...] = ()  # the earlier workers', the latest first; never for a judge
-    merged_ref: str | None = None  # the value of --merge
+    merged_ref: str | None = None  # the value of --merge, if that brought anything in
+    contained_ref: str | None = None  # its value, if the parent's commit had all of it
+    pull_request: int | None = None  # its number, once a revision of the chain has had --pr
     # The branches that earlier runs wrote, each with its commit as this one began.
     tips: Mapping[str, str | None] = attrs.Factory(dict)
     missions: tuple[str, ...] = ()  # their mission files in the repository, which stay protected
@@ -72,6 +75,7 @@ class Parent:
     draft: Work | None = None  # on the whole change: an earlier revision's, repair's or merge's
     has_conflicts: bool = False  # the head lacks a side of them, so the draft must pass first
     said: Mapping[str, tuple[str, ...]] = attrs.Factory(dict)  # by task
+    questions: Mapping[str, tuple[Question, ...]] = attrs.Factory(dict)  # that `said` answers
     grants: Mapping[str, Grant] = attrs.Factory(dict)  # by pin
     standing: tuple[StandingFailure, ...] = ()
 

@@ -29,6 +29,7 @@ from engine.journal.events import (
 )
 from engine.journal.failures import Code, Status, TaskStatus
 from engine.journal.parent import MergedTask
+from engine.journal.question import Question
 from engine.journal.rulings import Grant
 from engine.text import one_line, title_of_prompt
 from workers import Usage
@@ -53,16 +54,6 @@ RunMode = Literal[
     "single",  # a sole task, or none yet
     "multi",  # several tasks
 ]
-
-
-@attrs.frozen
-class Question:
-    """What a worker stopped to ask, or why it gave up. The next thing said is its answer."""
-
-    text: str
-    attempt: int
-    position: int  # that its answer has, or will have, in the task's `said`
-    gave_up: bool = False
 
 
 @attrs.define
@@ -177,6 +168,10 @@ class TaskState:
 
     def answer_to(self, question: Question) -> str | None:
         return self.said[question.position] if question.position < len(self.said) else None
+
+    @property
+    def answered_questions(self) -> list[Question]:
+        return [each for each in self.questions if self.answer_to(each) is not None]
 
     @property
     def questions_left(self) -> int:
@@ -337,6 +332,10 @@ class RunState:
     def is_listed(self, task: TaskState) -> bool:
         """Whether the task is the mission's or the plan's, and not the engine's own."""
         return task.kind != "repair" and not (self.started.parent and task.id == CONFLICTS)
+
+    @property
+    def listed_tasks(self) -> list[TaskState]:
+        return [task for task in self.tasks.values() if self.is_listed(task)]
 
     @property
     def final_gate_passed(self) -> bool:

@@ -103,7 +103,7 @@ async def _container(environ: Mapping[str, str]) -> Diagnosis:
     try:
         program = await container_program(environ)
     except SandboxError as error:
-        return Diagnosis("container", "note", f"{error}.")
+        return Diagnosis("container", "note", f"needed only for `sandbox.image`: {error}.")
     return Diagnosis("container", "ok", f"{program} answers, for missions with `sandbox.image`")
 
 

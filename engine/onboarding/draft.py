@@ -21,7 +21,8 @@ _NO_ROLES = f"""\
 # roles:
 #   worker: {{backend: claude}}  # with ANTHROPIC_API_KEY
 #   validator: {{model: {default_label("openai")}}}  # with OPENAI_API_KEY
-#   confirmer: {{model: {default_label("ollama")}}}  # with Ollama running"""
+#   confirmer: {{model: {default_label("ollama")}}}  # with Ollama running
+# To try the gate with no model, see the `command` and `script` backends in docs/backends.md."""
 
 
 def choose_roles(offers: Sequence[Offer]) -> dict[str, Offer]:
@@ -55,6 +56,7 @@ def draft_mission(
         [
             "# `engine check` shows what this would do and spend, and `engine run` runs it.",
             _block({"goal": goal.replace("${{", "${{ '${{' }}"), **place}),
+            "# Commits and pull requests take their title from the goal, unless you set `title`.",
         ],
         list(_preparing(found)),
         list(_checks(found, failing)),

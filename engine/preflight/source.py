@@ -107,6 +107,20 @@ class MissionSource:
             if _copy_of(folder, position).read_bytes() != file.data
         ]
 
+    def edit_warnings(self, folder: RunFolder, mask: Callable[[str], str]) -> list[str]:
+        """Say so if a file of the mission has changed, since the run goes on with its own copy."""
+        kept = {file.path: file.data for file in self.mission_files}
+        for path in named_files(self.mission):
+            if (copy := self._copy_in(folder, path)).is_file():
+                kept[path] = copy.read_bytes()
+        words = ["engine", "revise", str(folder.path), "--mission", str(self.mission.path)]
+        return [
+            f"{path} has changed, and this run goes on with it as it was. "
+            f"To use it: {shlex.join(words)}"
+            for path, data in kept.items()
+            if _has_changed(path, data, mask)
+        ]
+
     def save_pinned(self, folder: RunFolder) -> None:
         """Write out the files that came from a git ref, so that `locate` finds them."""
         for path, content in self.files.items():
@@ -224,22 +238,13 @@ def _copy_of(folder: RunFolder, position: int) -> Path:
     return folder.files / f"extended-{position}.yaml" if position else folder.mission
 
 
-def edit_warnings(source: MissionSource, folder: RunFolder) -> list[str]:
-    """Say so if a file of the mission has changed, since the run goes on with its own copy."""
-    words = ["engine", "revise", str(folder.path), "--mission", str(source.mission.path)]
-    return [
-        f"{file.path} has changed, and this run goes on with it as it was. "
-        f"To use it: {shlex.join(words)}"
-        for file in source.mission_files
-        if _has_changed(file)
-    ]
-
-
-def _has_changed(file: MissionFile) -> bool:
+def _has_changed(path: Path, kept: bytes, mask: Callable[[str], str]) -> bool:
+    """What was kept may be masked. A file that has gone is no change, as on another machine."""
     try:
-        return file.path.read_bytes() != file.data
+        content = path.read_bytes() if path.is_file() else kept
     except OSError:
         return False
+    return content != kept and _masked(content, mask) != kept
 
 
 async def clone_here(state: RunState) -> Path | None:

@@ -16,12 +16,12 @@ _MOST_NAMED = 5
 _IF_MISSING: dict[EvidenceWord, str] = {
     "checked": "no check was run",
     "fail_to_pass": "no check or test was seen to go from failing to passing",
-    "holdout": "it faced no check that was hidden from the worker",
+    "holdout": "the mission asks for no check that is hidden from the worker",
     "judged": "no validator read the change",
     "confirmed": "no confirmer tried it",
 }
 _NOT_RECORDED = "this run did not record whether a check or test went from failing to passing"
-_RAN = {True: "ran commands", False: "ran nothing", None: ""}
+_RAN = {True: "ran commands", False: "ran no command itself", None: ""}
 
 
 @attrs.frozen

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import attrs
+
 from engine.errors import Refusal
 from engine.journal.events import CheckEnded, StepEnded, Verdict
 from engine.journal.folder import RunFolder
@@ -19,6 +21,7 @@ from engine.reports.next_commands import Situation
 from engine.reports.outlook import deciding_gate, outlook_of
 from engine.reports.progress import describe_check, describe_step
 from engine.reports.questions import question_rows
+from engine.reports.remedies import nothing_was_merged
 from engine.reports.rungs import rung_rows
 from engine.reports.steps import FINDINGS, CheckList, gate_details, notes_of
 from engine.reports.styled import HANG, Line, Styled, bold, by_status, dim, joined, table
@@ -45,7 +48,7 @@ def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> l
     rows: list[SummaryRow] = [("goal", [one_line(state.started.goal, 160)])]
     rows += _revision_rows(state)
     rows += _tasks(state)
-    rows += _deciding_gate_rows(state)
+    rows += _deciding_gate_rows(state, reason)
     rows += finding_rows(state)
     rows += summary_rows(state)
     rows += ground_rows(state)
@@ -101,10 +104,18 @@ def shown(path: Path) -> str:
 
 
 def _revision_rows(state: RunState) -> Iterator[SummaryRow]:
-    if parent := state.started.parent:
-        yield "revises", [parent.run, f": {one_line(parent.text, 160)}" if parent.text else ""]
-        if parent.merged_ref:
-            yield "merges", [one_line(parent.merged_ref)]
+    parent = state.started.parent
+    if parent is None:
+        return
+    yield "revises", [parent.run, f": {one_line(parent.text, 160)}" if parent.text else ""]
+    earlier = parent.revisions[:-1] if parent.text else parent.revisions
+    if earlier:
+        count = counted(len(earlier), "earlier request")
+        yield "", [dim(f"after {count}, most recently: {one_line(earlier[-1], 120)}")]
+    if parent.merged_ref:
+        yield "merges", [one_line(parent.merged_ref)]
+    if parent.contained_ref:
+        yield "warning", [Styled(nothing_was_merged(parent.contained_ref), "yellow")]
 
 
 def _tasks(state: RunState) -> Iterator[SummaryRow]:
@@ -120,27 +131,31 @@ def _tasks(state: RunState) -> Iterator[SummaryRow]:
         tasks.sort(key=lambda task: (not task.held, _ORDER.index(task.standing)))
     most = _FEW_TASKS if len(state.tasks) <= _FEW_TASKS else _MOST_OF_MANY
     for task in tasks[:most]:
-        status, name, why = task.standing, one_line(task.id, 60), one_line(task.reason, 100)
+        status, name = task.standing, one_line(task.id, 60)
+        why = "in an earlier run" if task.inherited else one_line(task.reason, 100)
         yield "", [by_status(status), " ", bold(name), dim(f": {why}" if why else "")]
     if len(tasks) > most:
         yield "", [dim(f"and {len(tasks) - most} more: engine status --json")]
 
 
-def _deciding_gate_rows(state: RunState) -> Iterator[SummaryRow]:
+def _deciding_gate_rows(state: RunState, headline: str) -> Iterator[SummaryRow]:
     task, evidence = deciding_gate(state)
-    rows = list(_gate_rows(evidence))
+    rows = list(_gate_rows(evidence, headline))
     if rows and state.mode == "multi":
-        yield "gate of", [bold(one_line(task.id, 60)) if task else "the whole change"]
+        yield (
+            "gate of",
+            ["the task ", bold(one_line(task.id, 60))] if task else ["the whole change"],
+        )
     yield from rows
 
 
-def _gate_rows(evidence: Evidence) -> Iterator[SummaryRow]:
+def _gate_rows(evidence: Evidence, headline: str) -> Iterator[SummaryRow]:
     for detail in gate_details(evidence):
         match detail:
             case StepEnded() if detail.step != FINDINGS:  # the findings have rows of their own
                 yield "step", describe_step(detail)
             case CheckList():
-                yield from _check_rows(detail.checks)
+                yield from _check_rows(detail.checks, headline)
             case Verdict():
                 yield _verdict_row(detail)
     yield from criteria_rows(evidence.verdicts.values())
@@ -153,14 +168,15 @@ def _gate_rows(evidence: Evidence) -> Iterator[SummaryRow]:
         yield "", [dim(f"and {len(notes) - _MOST_NOTES} more: engine show")]
 
 
-def _check_rows(checks: Sequence[CheckEnded]) -> Iterator[SummaryRow]:
+def _check_rows(checks: Sequence[CheckEnded], headline: str) -> Iterator[SummaryRow]:
     """Yield a row for each check, but only one for many that passed."""
     clean = [check for check in checks if _is_clean(check)]
     if len(clean) > _FEW_CHECKS:
         yield "checks", [by_status("passed", f"{counted(len(clean), 'check')} passed")]
         checks = [check for check in checks if not _is_clean(check)]
     for check in checks:
-        yield "check", describe_check(check)
+        is_in_headline = f"`{check.name}`: {check.reason}" in headline
+        yield "check", describe_check(attrs.evolve(check, reason="") if is_in_headline else check)
         if check.status == "failed":
             output = printable(as_last_drawn(check.output)).strip().splitlines()
             for line in output[-_MOST_OUTPUT:]:

@@ -78,7 +78,8 @@ def resume_command(now: Situation) -> NextCommand | None:
         return NextCommand(" ".join(["engine resume", now.run, *flags]), advice.resume)
     if state.is_review:
         return None  # Its commit cannot change.
-    return NextCommand(" ".join(["engine resume", now.run, "--retry-failed", *flags]), "try again")
+    command = " ".join(["engine resume", now.run, "--retry-failed", *flags])
+    return NextCommand(command, "try again, with the mission as it was")
 
 
 def _once_each(commands: list[NextCommand]) -> list[NextCommand]:
@@ -101,10 +102,20 @@ def _after_a_pass(now: Situation) -> Iterator[NextCommand]:
             yield NextCommand(f"git merge {branch}", "take it")
         else:
             yield NextCommand(f"git merge --ff-only {branch}", f"on {state.chain_branch}: take it")
-        yield NextCommand(f"engine pr {run}", "or open a pull request")
+        yield NextCommand(f"engine pr {run}", f"or {_what_pr_does(state)}")
     else:
         yield NextCommand(f"engine apply {run}", "bring it into your files")
     yield NextCommand(f"engine revise {run} '...'", "or ask for more changes")
+
+
+def _what_pr_does(state: RunState) -> str:
+    """`engine pr` leaves no record, so only `revise --pr` knows that there is a pull request."""
+    parent = state.started.parent
+    if parent is None:
+        return "open a pull request"
+    if parent.pull_request is None:
+        return "open its pull request, or update it"
+    return f"push it, to update pull request {parent.pull_request}"
 
 
 def _reading(now: Situation) -> Iterator[NextCommand]:

@@ -16,7 +16,7 @@ from engine.reports.evidence_lines import (
 from engine.reports.steps import DETAILED_STEPS, has_nothing_to_say
 from engine.reports.styled import Line, Styled, bold, by_status, dim
 from engine.reports.waiver_lines import found_lines, ruling_lines
-from engine.text import counted, duration, one_line
+from engine.text import counted, duration, listing, one_line
 
 STAGES = {
     "base": " on the base",
@@ -26,6 +26,7 @@ STAGES = {
 }
 _LONGEST = 400
 _LONG_CHECK = 5  # seconds
+_TOOL_ERROR = "Error: "  # a tool could not do its job, unlike a command that ran and failed
 _SUBJECT_KEYS = ("command", "cmd", "path", "file_path", "pattern")
 
 
@@ -57,10 +58,15 @@ def event_lines(event: e.Event) -> list[Line]:
             return [["starts from earlier work"]]
         case e.AttemptStarted():
             return [[f"attempt {event.attempt}"]]
+        case e.AttemptSaved() if event.unresolved:
+            return [["has conflicts to resolve", _because(listing(event.unresolved))]]
         case e.SessionStarted():
             return [[_short(event.name), " started ", dim(f"({describe_agent(event)})")]]
         case e.SessionTool() if event.name not in ("verdict", "plan"):
             return [[dim(f"· {describe_call(event.name, event.arguments)}")]]
+        case e.SessionToolResult(failed=True) if event.output.startswith(_TOOL_ERROR):
+            why = one_line(event.output.removeprefix(_TOOL_ERROR))
+            return [[dim(f"· {one_line(event.name, 60)} "), by_status("failed"), dim(f": {why}")]]
         case e.SessionReset():
             return [[f"trying again in {duration(event.wait)}", _because(event.reason)]]
         case e.SessionNotice():

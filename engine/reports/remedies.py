@@ -47,6 +47,10 @@ _LASTING: dict[Code | None, str] = {
     "diff_too_large": "Split the change, or give the judge a model with a larger context.",
     "mission_error": "Mend the fault in the mission.",
 }
+_IF_A_FAIL_WAS_WRONG = (
+    "An earlier run's fail or rejection stands while the files are the same. If they are right, "
+    "change the goal, the criteria or that judge in the mission."
+)
 _NEVER_STARTED = (
     "The shell could not start a check's program in any attempt. Mend the check's command, or "
     "install the program in `setup`."
@@ -99,7 +103,24 @@ def gate_remedies(state: RunState) -> list[str]:
     ]
     codes += [task.code for task in given_up(state)]
     found = [_IN_THE_MISSION[code] for code in codes if code in _IN_THE_MISSION]
+    if _has_standing_failure(state):
+        found.append(_IF_A_FAIL_WAS_WRONG)
     return list(dict.fromkeys([*_lasting_faults(state), *found]))
+
+
+def _has_standing_failure(state: RunState) -> bool:
+    """Such a failure ends an attempt that was handed in, before the gate's first step."""
+    if not (state.started.parent and state.started.parent.standing):
+        return False
+    last_rounds = (task.last for task in state.tasks.values() if task.status == "failed")
+    return any(each and each.finished and not each.evidence.steps for each in last_rounds)
+
+
+def nothing_was_merged(ref: str) -> str:
+    return (
+        f"The change contains {one_line(ref)} already, so nothing was merged. If your copy of it "
+        "is out of date, run `git fetch` (`git pull` for a local branch), and revise again."
+    )
 
 
 def needs_another_mission(state: RunState) -> bool:

@@ -1,6 +1,5 @@
 """Reads the run that a revision goes on from. Nothing in its folder is written."""
 
-import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -24,8 +23,6 @@ from engine.preflight.source import (
 )
 from engine.revision.request import Request
 from engine.text import Mask
-from engine.workspace.origin import Base
-from engine.workspace.repository import Repository
 
 
 @attrs.frozen
@@ -101,32 +98,3 @@ def _names_another_repository(new: MissionSource, old: MissionSource) -> bool:
     if new.mission.repo is None:  # A file that lies in no repository names none.
         return new.origin.repository is not None
     return new.mission.repo != old.mission.repo
-
-
-async def choose_base(parent: ParentRun, ref: str | None) -> Base:
-    """Return the ref's commit, or the parent's base if that contains it: no base goes back."""
-    started, origin = parent.state.started, parent.source.origin
-    base = Base(started.base, started.origin)
-    if ref is None:
-        return base
-    if origin.repository is None:
-        raise Refusal(f"{origin.top} is not the top of a git repository, which --merge needs.")
-    commit = await origin.repository.resolve(ref)
-    if commit is None:
-        raise Refusal(f"'{ref}' is not a commit of {origin.top}. Fetch it, or name another.")
-    if await _is_own_branch(origin.repository, ref, parent.state):
-        raise Refusal(
-            f"{ref} is the run's own branch, and as the base its commits would escape the gate. "
-            "A revision takes that branch's newer commits in by itself, and --pr the remote's."
-        )
-    if base.origin and await origin.repository.merge_base(base.origin, commit) == commit:
-        return base
-    return Base(commit, commit)
-
-
-async def _is_own_branch(repository: Repository, ref: str, state: RunState) -> bool:
-    earlier = state.started.parent
-    own = {state.chain_branch, state.branch, *(earlier.tips if earlier else ())}
-    naming = ("rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", ref)
-    found = re.fullmatch(r"refs/(?:heads|remotes/[^/]+)/(.+)", await repository.git.line(*naming))
-    return found is not None and found[1] in own

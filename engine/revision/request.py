@@ -14,4 +14,5 @@ class Request:
     merge: str | None = None  # a ref, which becomes the base
     mission: Path | None = None
     commits: Sequence[str] = ()  # more to merge in, as if they were on the branch
+    pull_request: int | None = None  # the number of the one that `text` came from
     repo: Path | None = None  # a clone, in place of the parent's repository

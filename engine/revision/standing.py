@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
-from engine.agents.overrides import ModelOverrides
+from engine.agents.overrides import ModelOverrides, uses_model
 from engine.gate.steps.judges import failure_in, refusal_in
+from engine.jobs.start import move_work
 from engine.journal.failures import Code, Failure
-from engine.journal.parent import StandingFailure
+from engine.journal.parent import StandingFailure, Work
 from engine.journal.state import CONFIRMER, Evidence, RunState
 from engine.preflight.prepare import Prepared
 from engine.preflight.source import MissionSource
@@ -15,7 +16,6 @@ from engine.revision.parent_run import ParentRun
 from engine.text import Mask
 from engine.workspace.store import Store
 from missions import Mission, Role
-from workers import backend_for
 
 
 async def standing_failures(
@@ -40,6 +40,28 @@ async def standing_failures(
         elif name := renamed.get(old_judges.get(failure.judge, "")):
             standing.append(attrs.evolve(failure, judge=name))
     return tuple(standing)
+
+
+async def sent_back(
+    work: Mapping[str, Work], standing: Sequence[StandingFailure], head: str, store: Store
+) -> tuple[dict[str, Work], tuple[StandingFailure, ...]]:
+    """Mark as unfinished the work that a failure stands for, so that a worker gets it first.
+
+    Other tasks may have merged since it was judged. The failure stands for it on their `head` too.
+    """
+    marked, on_the_head = dict(work), []
+    for task, each in work.items():
+        tree = await store.tree_of(each.commit)
+        failures = [failure for failure in standing if (failure.task, failure.tree) == (task, tree)]
+        if not failures:
+            continue
+        reasons = dict.fromkeys(failure.feedback for failure in failures)
+        untold = [reason for reason in reasons if reason not in each.feedback]
+        feedback = "\n\n".join([*untold, each.feedback]).strip()
+        marked[task] = attrs.evolve(each, finished=False, feedback=feedback)
+        moved = await store.tree_of((await move_work(store, each, head)).commit)
+        on_the_head += [attrs.evolve(failure, tree=moved) for failure in failures]
+    return marked, tuple(dict.fromkeys([*standing, *on_the_head]))
 
 
 async def _failures_of(state: RunState, store: Store, mask: Mask) -> list[StandingFailure]:
@@ -118,13 +140,9 @@ def _judges(
     elif CONFIRMER in overrides.by_role:
         judges.append(overrides.apply(CONFIRMER, Role()))
     else:
-        judges += [role for role in judges if _uses_model(role)][:1]
+        judges += [role for role in judges if uses_model(role)][:1]
     described = (mask(_settings(source, role)) for role in judges)
     return dict(zip(names, described, strict=False))
-
-
-def _uses_model(role: Role) -> bool:
-    return bool(role.model) or backend_for(role.backend).capabilities.uses_model
 
 
 def _settings(source: MissionSource, role: Role) -> str:

@@ -157,12 +157,15 @@ class ActiveRun:
         return task_criteria(mission, Task(id=MAIN, criteria=tuple(dict.fromkeys(unjudged))))
 
     def _standing(self, task: str | None, *, whole: bool) -> tuple[StandingFailure, ...]:
-        parent = self.state.started.parent
-        return tuple(
-            failure
-            for failure in (parent.standing if parent else ())
-            if (whole and failure.whole) or (task is not None and failure.task == task)
-        )
+        """A failure of the whole change waits for the task `revise`, which may yet mend it."""
+        parent, is_revised_later = self.state.started.parent, bool(self.state.open_revisions)
+
+        def applies(failure: StandingFailure) -> bool:
+            if failure.whole and (whole or is_revised_later):
+                return whole
+            return task is not None and failure.task == task
+
+        return tuple(filter(applies, parent.standing if parent else ()))
 
     def gate_input(self, task: Task, onto: str, commit: str) -> GateInput:
         """Return what the gate needs to judge the task's next attempt."""

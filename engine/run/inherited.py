@@ -61,7 +61,7 @@ async def _take_over(run: ActiveRun, task: Task, work: Work) -> None:
     ]
     if not work.finished:
         code: Code = "merge_conflict" if work.conflicts else "worker_unfinished"
-        reason = "it has conflicts" if work.conflicts else "the earlier work is not finished"
+        reason = "it has conflicts" if work.conflicts else "the earlier work needs a worker"
         events.append(
             AttemptEnded(
                 task=task.id,

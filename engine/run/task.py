@@ -80,10 +80,13 @@ async def _next_job(run: ActiveRun, task: Task, task_state: TaskState) -> JobRes
 
 
 async def _latest_saved_round(run: ActiveRun, task_state: TaskState) -> Round | None:
-    """Return the latest round whose commit this machine has, unless the task has started over."""
+    """Return the latest round whose commit this machine has, unless the task has started over.
+
+    One that resolves a revision's conflicts starts over from them, since the head lacks a side.
+    """
     for each in reversed(task_state.rounds):
         if each.ended and each.ended.start_over:
-            break
+            return task_state.rounds[0] if run.state.has_conflicts else None
         if each.commit is None:
             continue
         if not each.withheld or await run.store.has(each.commit):

@@ -19,6 +19,17 @@ from tests.support.parts import need_part
 
 TOKEN = "made-up-host-token"
 GITHUB = "http://github.localhost"
+# What a pull request may have. Whatever a model must not be shown holds HIDDEN.
+HIDDEN = "NOT-FOR-MODELS"
+THREADS = [
+    (True, [("maintainer", f"That is settled. {HIDDEN}")]),
+    (False, [("outsider", f"Use tabs. {HIDDEN}")]),
+    (False, [("maintainer", "Say why it is NFKD."), ("outsider", HIDDEN), ("reader", HIDDEN)]),
+]
+LOGS = {
+    "lint": "old line\n" * 2000 + "\x1b[31mE501\x1b[0m line too long\n",
+    "gate": f"$ \x1b[32mengine review review.yaml\x1b[0m\nThe validator said: {HIDDEN}\n",
+}
 _ACCESS = {"maintainer": ("write", 30), "reader": ("read", 20), "project_1_bot_0": ("write", 30)}
 _MISSING = (404, {"message": "Not Found"})
 

@@ -20,6 +20,8 @@ from pathlib import Path
 import attrs
 import pytest
 
+from engine.journal.folder import RunFolder
+from engine.journal.inbox import leave_message
 from tests.support.model_server import ModelServer, call
 from tests.support.providers import PROVIDERS
 
@@ -213,6 +215,10 @@ class Project:
 
     def resume(self, *flags):
         return self.engine("resume", self.out, *flags)
+
+    def tell(self, kind, task, text=""):
+        """What `engine say`, `approve` or `reject` does to the latest run, with no process."""
+        leave_message(RunFolder(self.out), kind, task, text)
 
     def events(self):
         """Those of the latest run, so far."""

@@ -17,14 +17,22 @@ from engine.revision.request import Request
 
 
 def revise(arguments: Namespace) -> int:
-    folder = RunFolder.find(arguments.folder)
+    try:
+        folder = RunFolder.find(arguments.folder)
+    except Refusal as no_run:
+        if arguments.folder is None or arguments.text:
+            raise
+        raise Refusal(
+            f"{no_run} If that is TEXT, name a run before it: see `engine runs`."
+        ) from None
     request = Request(
         text=arguments.text, merge=arguments.merge, mission=arguments.mission, repo=arguments.repo
     )
     if arguments.pr:
         request, account = trio.run(add_feedback, folder, request)
         show(account, sys.stderr)
-        if request == Request(repo=request.repo) and not arguments.model:
+        nothing = Request(repo=request.repo, pull_request=request.pull_request)
+        if request == nothing and not arguments.model:
             raise Refusal("The pull request asks for nothing. To ask for a change, give TEXT.")
     options = Options(
         out=arguments.out,

@@ -169,7 +169,7 @@ def _tasks(tasks: Sequence[TaskState]) -> Iterator[str]:
         (
             code(task.id) + (" (optional)" if task.outline.optional else ""),
             _marked(task.status),
-            str(task.attempts),
+            "in an earlier run" if task.inherited else str(task.attempts),
             text(task.reason, 200),
         )
         for task in urgent[:_MOST_ROWS]

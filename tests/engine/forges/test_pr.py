@@ -148,9 +148,16 @@ def test_only_a_draft_shows_work_that_failed_and_none_shows_a_secret(project, fo
     refused = project.engine("pr", "--draft")
     assert (refused.code, "secret" in refused.stderr) == (2, True), refused
 
-    assert project.run(MEND, **keys).code == 1
+    first = project.run(f"{MEND}; touch draft", **keys)
     assert (project.engine("pr").code, forge.git("branch", "--list", "engine/*")) == (2, "")
     opened = project.engine("pr", "--draft")
     assert opened.code == 0, opened
     assert (forge.request["draft"], "❌ failed" in forge.request["body"]) == (True, True)
-    assert forge.git("show", f"{forge.request['head']}:calc.py") == FIXED
+    branch = forge.request["head"]
+    assert forge.git("show", f"{branch}:calc.py") == FIXED
+
+    # The draft's failed commit does not keep a revision from being pushed, nor lend it a file.
+    mended = project.mission("rm draft", checks=["test ! -e draft"])
+    second = project.engine("revise", first.folder, "--mission", mended, "--out", project.new_out())
+    assert (second.code, project.changed(branch)) == (0, ["calc.py"]), second
+    assert (project.engine("pr").code, forge.tip(branch)) == (0, second.result["head"])

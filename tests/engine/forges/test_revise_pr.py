@@ -5,24 +5,14 @@ import shutil
 
 import pytest
 
-from tests.support.missions import FIXED, MEND, PYTEST
+from tests.support.forge import HIDDEN, LOGS, THREADS
+from tests.support.missions import PYTEST
 from tests.support.model_server import call
 from tests.support.parts import need_part
 
 pytestmark = pytest.mark.slow
 
 SOURCE = "inflection/__init__.py"
-# Whatever a model must not be shown holds this.
-HIDDEN = "NOT-FOR-MODELS"
-THREADS = [
-    (True, [("maintainer", f"That is settled. {HIDDEN}")]),
-    (False, [("outsider", f"Use tabs. {HIDDEN}")]),
-    (False, [("maintainer", "Say why it is NFKD."), ("outsider", HIDDEN), ("reader", HIDDEN)]),
-]
-LOGS = {
-    "lint": "old line\n" * 2000 + "\x1b[31mE501\x1b[0m line too long\n",
-    "gate": f"$ \x1b[32mengine review review.yaml\x1b[0m\nThe validator said: {HIDDEN}\n",
-}
 
 
 def test_a_pull_request_from_its_opening_to_its_merge(project, forge, server):
@@ -75,11 +65,11 @@ def test_a_pull_request_from_its_opening_to_its_merge(project, forge, server):
     ]
     explained = published.replace("'NFKD', string)", "'NFKD', string)  # splits accents off")
     worker_writes(explained, "Done.")
-    second = revise_and_push("--pr")
+    second = revise_and_push("--pr", "Be brief.")
     assert second.result["parent"] == first.result["run"]
     for role in ("worker", "validator"):
         prompt = server.requests_for(role)[-1].body.decode()
-        assert all(each in prompt for each in ("base letter", "Say why", "Nearly there."))
+        assert all(each in prompt for each in ("base letter", "Be brief.", "Say why", "Nearly"))
         assert all(each in prompt for each in ("E501 line", "Coverage fell.", "A link is dead."))
 
     moved = faulty.replace("'NFKC', string)", "'NFKC', str(string))")
@@ -88,7 +78,8 @@ def test_a_pull_request_from_its_opening_to_its_merge(project, forge, server):
     resolved = explained.replace("'NFKD', string)", "'NFKD', str(string))")
     assert len({published, explained, resolved}) == 3
     worker_writes(resolved, "Both are kept.")
-    revise_and_push("--merge", "origin/main")
+    project.git("switch", "-q", first.branch)  # so the result gets a local branch of its own
+    assert revise_and_push("--merge", "origin/main").branch != first.branch
     assert all(each in forge.request["body"] for each in ("Say why", "the change log"))
 
     # The remote refuses a forced push, and its branch holds every commit that was ever on it.
@@ -101,24 +92,3 @@ def test_a_pull_request_from_its_opening_to_its_merge(project, forge, server):
     assert HIDDEN not in forge.request["body"]
     assert not any(HIDDEN.encode() in each.body for each in server.requests)
     assert not any(b"change log" in each.body for each in server.requests_for("validator"))
-
-
-def test_on_gitlab_it_takes_the_same_and_leaves_out_the_same(project, forge):
-    forge.as_gitlab().adopt()
-    project.git("remote", "set-url", "--push", "origin", str(forge.repository))
-    first = project.run(f"cat >prompt; {MEND}")
-    assert project.engine("revise", first.folder, "--pr").code == 2  # it has no pull request
-    assert project.engine("pr").code == 0
-    forge.threads, forge.logs = [*THREADS, (False, [("project_1_bot_0", HIDDEN)])], LOGS
-    project.git("switch", "-q", first.branch)  # so the result gets a local branch of its own
-
-    revised = project.engine(
-        "revise", first.folder, "Be brief.", "--pr", "--out", project.new_out()
-    )
-    assert (revised.code, revised.branch != first.branch) == (0, True), revised
-    assert project.engine("pr").code == 0
-    assert forge.request["head"] == first.branch
-    assert forge.git("show", f"{first.branch}:calc.py") == FIXED
-    prompt = forge.git("show", f"{first.branch}:prompt")
-    assert all(each in prompt for each in ("Be brief.", "calc.py:2", "Say why", "E501 line"))
-    assert HIDDEN not in prompt

@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 from tests.engine.reports.runner import ACTION, ROOT, Job
-from tests.support.forge import GITHUB, TOKEN
+from tests.support.forge import GITHUB, HIDDEN, LOGS, THREADS, TOKEN
 from tests.support.missions import FIXED, MEND, command, read_lines, says, wait_until
 from tests.support.parts import need_part
 
@@ -108,7 +108,7 @@ def test_the_action_and_its_workflows_pass_the_linters(project):
     assert not any("${{" in step.get("run", "") for step in job["steps"])
 
 
-def test_the_action_installs_itself_and_turns_an_issue_into_a_pull_request(host, github):
+def test_the_action_installs_itself_opens_a_pull_request_and_revises_it(host, github, project):
     holds(host, "mission.yaml", FIX_BUG)
     of_pip = re.compile(r"PIP_|SSL_CERT_|REQUESTS_CA_|XDG_CONFIG_DIRS|(?i:\w+_proxy)")
     index = {name: value for name, value in os.environ.items() if of_pip.match(name)}
@@ -125,6 +125,30 @@ def test_the_action_installs_itself_and_turns_an_issue_into_a_pull_request(host,
     assert f"{TITLE}\n\n{BODY}" in pushed(host, "prompt")
     assert TOKEN not in pushed(host, "variables")
     assert not re.search(r"^\s*::", job.log, re.MULTILINE)
+
+    # It stops after three revisions in a row that no person asked for.
+    workspace, host.logs = job.workspace, LOGS
+    inputs = {"command": "revise", "branch": branch, "pull-request": "true", "comment": "true"}
+
+    def revise(run_id, event, actor="maintainer"):
+        before = host.tip(branch)
+        job = github(workspace, inputs, run_id, GITHUB_EVENT_NAME=event, GITHUB_ACTOR=actor)
+        assert job.code == 0, job
+        return job.outputs["status"], host.tip(branch) != before
+
+    def count_of(run_id):
+        return project.root / "artifacts" / run_id / "engine-run/unasked"
+
+    shutil.rmtree(workspace)
+    host.clone("job")
+    count_of("1").write_text("2\n")  # in place of two more whole runs
+    assert revise("2", "workflow_run") == ("passed", True)
+    assert "E501" in pushed(host, "prompt")
+    assert TOKEN not in pushed(host, "variables")
+    assert revise("3", "workflow_run") == ("skipped", False)
+    assert revise("4", "pull_request_review", "reader") == ("skipped", False)
+    assert revise("5", "pull_request_review") == ("passed", True)
+    assert (count_of("2").read_text(), count_of("5").read_text()) == ("3\n", "0\n")
 
 
 @pytest.mark.parametrize(
@@ -176,34 +200,6 @@ def test_the_action_reviews_a_pull_request(host, github):
     assert (job.code, job.outputs["status"]) == (1, "failed"), job
     assert "It is wrong." in host.notes["9"]
     assert "\n::error title=engine%3A failed::" in job.log
-
-
-def test_the_action_revises_until_three_in_a_row_were_not_asked_for(host, github, project):
-    holds(host, "mission.yaml", FIX_BUG)
-    workspace = host.clone("job")
-    assert github(workspace, {"pull-request": "true"}).code == 0
-    branch, host.logs = host.request["head"], {"lint": "E501 line too long"}
-    inputs = {"command": "revise", "branch": branch, "pull-request": "true", "comment": "true"}
-
-    def revise(run_id, event, actor="maintainer"):
-        before = host.tip(branch)
-        job = github(workspace, inputs, run_id, GITHUB_EVENT_NAME=event, GITHUB_ACTOR=actor)
-        assert job.code == 0, job
-        return job.outputs["status"], host.tip(branch) != before
-
-    def count_of(run_id):
-        return project.root / "artifacts" / run_id / "engine-run/unasked"
-
-    shutil.rmtree(workspace)
-    host.clone("job")
-    count_of("1").write_text("2\n")  # in place of two more whole runs
-    assert revise("2", "workflow_run") == ("passed", True)
-    assert "E501" in pushed(host, "prompt")
-    assert TOKEN not in pushed(host, "variables")
-    assert revise("3", "workflow_run") == ("skipped", False)
-    assert revise("4", "pull_request_review", "reader") == ("skipped", False)
-    assert revise("5", "pull_request_review") == ("passed", True)
-    assert (count_of("2").read_text(), count_of("5").read_text()) == ("3\n", "0\n")
 
 
 @pytest.mark.parametrize("name", ["command", "issue", "mission", "args"])
@@ -271,7 +267,7 @@ def gitlab(host):
     return lambda *about, **variables: GitLabJob(host, *about, **variables).start().finish()
 
 
-def test_gitlab_takes_inputs_and_stops_the_engine_before_the_job_times_out(host, gitlab):
+def test_gitlab_fixes_an_issue_within_the_jobs_time_and_resumes_into_a_merge_request(host, gitlab):
     given = json.dumps(PIPELINE["variables"])
     assert all(f"$[[ inputs.{name} ]]" in given for name in HEADER["spec"]["inputs"])
     assert (_setting("revise", "timeout"), _setting("resume", "variables")["ENGINE_TIME"]) == (
@@ -279,21 +275,17 @@ def test_gitlab_takes_inputs_and_stops_the_engine_before_the_job_times_out(host,
         "50m",
     )
 
-    holds(host, ".gitlab/fix-bug.yaml", FIX_BUG | {"roles": {"worker": command("sleep 600")}})
-    job = GitLabJob(host, "fix-issue", "1", ISSUE="7").start()
+    worker = command(f"cat >prompt; sleep ${{NAP:-0}}; {MEND}")
+    mission = HELD | {"roles": {"worker": worker}, "sandbox": {"env": {"NAP": None}}}
+    holds(host, ".gitlab/fix-bug.yaml", mission)
+    job = GitLabJob(host, "fix-issue", "345", ISSUE="7", NAP="600").start()
     events = job.workspace / "engine-run/events.jsonl"
     wait_until(lambda: any(each["type"] == "session.started" for each in read_lines(events)))
     timer = Path(f"/proc/{job.process.pid}/task/{job.process.pid}/children").read_text()
     os.kill(int(timer), signal.SIGALRM)  # as when its time is up
-    assert job.finish().code == 143, job
-    result = zipfile.ZipFile(io.BytesIO(host.archives["1"])).read("engine-run/result.json")
+    assert (job.finish().code, host.requests) == (143, []), job
+    result = zipfile.ZipFile(io.BytesIO(host.archives["345"])).read("engine-run/result.json")
     assert json.loads(result)["status"] == "interrupted"
-
-
-def test_gitlab_fixes_an_issue_and_resumes_into_a_merge_request(host, gitlab):
-    holds(host, ".gitlab/fix-bug.yaml", HELD)
-    first = gitlab("fix-issue", "345", ISSUE="7")
-    assert (first.code, host.requests) == (5, []), first
 
     job = gitlab("resume", "346", RESUME_JOB="345", APPROVE="the fix", ISSUE="7")
     assert job.code == 0, job
@@ -306,7 +298,8 @@ def test_gitlab_fixes_an_issue_and_resumes_into_a_merge_request(host, gitlab):
 def test_gitlab_revises_until_three_in_a_row_were_not_asked_for(host, gitlab):
     holds(host, ".gitlab/fix-bug.yaml", FIX_BUG)
     assert gitlab("fix-issue", "1", ISSUE="7").code == 0
-    branch, host.logs = host.request["head"], {"lint": "E501 line too long"}
+    branch, host.logs = host.request["head"], LOGS
+    host.threads = [*THREADS, (False, [("project_1_bot_0", HIDDEN)])]
     with zipfile.ZipFile(packed := io.BytesIO(host.archives["1"]), "a") as archive:
         archive.writestr("engine-run/unasked", "2\n")  # in place of two more whole runs
     host.archives["1"] = packed.getvalue()
@@ -318,6 +311,9 @@ def test_gitlab_revises_until_three_in_a_row_were_not_asked_for(host, gitlab):
         return host.tip(branch) != before
 
     assert moves("revise-after-failure", "2")
+    prompt = pushed(host, "prompt")
+    assert all(each in prompt for each in ("calc.py:2", "Say why", "E501 line"))
+    assert HIDDEN not in prompt
     assert not moves("revise-after-failure", "3")
     assert moves("revise", "4", CI_JOB_MANUAL="true")
     assert host.request["body"].endswith("\nCloses #7\n")

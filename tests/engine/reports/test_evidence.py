@@ -97,7 +97,7 @@ def test_the_tests_that_went_from_failing_to_passing_are_named(tmp_path):
 
 
 def test_a_pass_shows_whether_its_judge_ran_anything(tmp_path):
-    assert lacking(passed(tmp_path), "ran nothing", "ran commands") == NO_EVIDENCE
+    assert lacking(passed(tmp_path), "ran no command itself", "ran commands") == NO_EVIDENCE
 
 
 def test_a_flaky_check_is_shown_so(tmp_path):
@@ -118,7 +118,7 @@ def test_a_released_run_claims_no_more_than_it_recorded(tmp_path):
     assert not grounds["fail_to_pass"].holds
     assert "did not record" in grounds["fail_to_pass"].text
     for text in reports_of(history).values():
-        assert "ran nothing" not in text
+        assert "ran no command itself" not in text
         assert "ran commands" not in text
 
 

@@ -10,7 +10,7 @@ from engine.journal.state import Round, TaskState
 from engine.remote.wire import decode, encode
 from engine.run.stuck import way_out
 from missions import MissionError, Role, Roles, Task, expand_task, parse_mission
-from tests.support.missions import FIX, MEND, command
+from tests.support.missions import FIX, command
 from tests.support.model_server import Reply, Tokens
 
 LOCAL = {"base_url": "http://127.0.0.1:9"}
@@ -76,32 +76,28 @@ def test_the_way_out_of_being_stuck(attempt, rungs, last, started_over, expected
 
 
 @pytest.mark.slow
-def test_a_stuck_task_climbs_and_then_starts_over(project):
-    wrong = command("echo wrong > dead-end")
-    last = command(f"test -e dead-end || {{ grep -q '^Attempt 3: ' && {MEND}; }}")
-    ran = project.run(roles={"worker": [wrong, wrong, last]}, limits={"attempts": 4})
-    assert ran.code == 0, ran
-    assert project.changed(ran.branch) == ["calc.py"]
-    used = [(each["attempts"], each["did_the_work"]) for each in ran.task["rungs"]]
-    assert used == [([1], False), ([2], False), ([3, 4], True)]
-    assert "dead-end" in project.engine("diff", project.out, "--attempt", "3").stdout
-
-
-@pytest.mark.slow
-def test_each_rung_has_its_own_cost(project, server):
-    server.always("cheap", Reply(text="Done.", usage=Tokens(1000, 0)))
-    server.queue("dear", Reply(calls=[FIX], usage=Tokens(1000, 0)))
-    server.queue("dear", Reply(text="Done.", usage=Tokens(1000, 0)))
+def test_a_stuck_task_climbs_and_starts_over_and_each_rung_has_its_cost(project, server):
+    done = Reply(text="Done.", usage=Tokens(1000, 0))
+    server.always("cheap", done)
+    server.queue("dear", done, Reply(calls=[FIX], usage=Tokens(1000, 0)), done)
     models = {
         name: {"base_url": server.url, "price": {"input": price, "output": price}}
         for name, price in (("cheap", 1), ("dear", 10))
     }
-    keys = {"models": models, "roles": {"worker": [{"model": name} for name in models]}}
-    ran = project.run(**keys)
+    ladder = [command("echo wrong > dead-end"), *({"model": name} for name in models)]
+    ran = project.run(models=models, roles={"worker": ladder}, limits={"attempts": 4})
     assert ran.code == 0, ran
-    assert [each["usage"]["cost_usd"] for each in ran.task["rungs"]] == [0.001, 0.02]
-    assert "0.0200, did the work" in (ran.folder / "summary.md").read_text()
+    assert project.changed(ran.branch) == ["calc.py"]
+    assert "Attempt 3: " in server.requests_for("dear")[1].body.decode()
+    used = [(each["attempts"], each["did_the_work"]) for each in ran.task["rungs"]]
+    assert used == [([1], False), ([2], False), ([3, 4], True)]
+    assert "dead-end" in project.engine("diff", project.out, "--attempt", "3").stdout
+    assert [each["usage"]["cost_usd"] for each in ran.task["rungs"][1:]] == [0.001, 0.03]
+    assert "0.0300, did the work" in (ran.folder / "summary.md").read_text()
 
-    models["dear"] = {"base_url": "https://models.invalid"}  # which has no price
-    checked = project.engine("check", project.mission(**keys, limits={"cost": 1}))
-    assert (checked.code, "dear" in checked.stderr) == (2, True), checked
+
+def test_each_rung_needs_a_price_under_a_cost_limit():
+    models = {"a": LOCAL, "dear": {"base_url": "https://models.invalid"}}
+    ladder = [{"model": name} for name in models]
+    with pytest.raises(MissionError, match="dear"):
+        resolved(mission_with(ladder, models=models, limits={"cost": 1}))

@@ -101,7 +101,7 @@ def test_it_tells_of_a_wait_at_once_and_of_each_ending(project):
     assert waiting == about | {"event": "waiting", "reason": "held: it waits for approval"}
     assert any("It broke." in warning for warning in ran.result["warnings"])
 
-    project.engine("approve", ran.folder, "held")
+    project.tell("approve", "held")
     resumed = project.resume()
     assert (resumed.code, "It broke." in resumed.stderr) == (0, True), resumed
     told = [(each["event"], each["status"]) for each in read_lines(notices)]
@@ -111,12 +111,3 @@ def test_it_tells_of_a_wait_at_once_and_of_each_ending(project):
     assert project.engine("review", project.root / "mission.yaml", "--base", "main").code == 0
     assert len(read_lines(notices)) == 3
     assert project.run(MEND, notify="python calc.py").code == 2
-
-
-@pytest.mark.slow
-def test_it_tells_of_a_question(project):
-    notices, worker = project.root / "notices", command("echo 'QUESTION: Which sign?'", ask=True)
-    assert project.run(notify=f"cat >>{notices}", roles={"worker": worker}).code == 5
-    waiting, ended = read_lines(notices)
-    assert (waiting["event"], waiting["reason"]) == ("waiting", "main: Which sign?")
-    assert (ended["event"], ended["status"]) == ("ended", "paused")

@@ -10,8 +10,9 @@ import time
 
 import pytest
 
+from engine.errors import Refusal
 from engine.jobs.last_message import own_failure, question_in
-from tests.support.missions import FIX, FIXED, MEND, PASS, command, wait_until
+from tests.support.missions import FIX, FIXED, MEND, PASS, command, read_lines, wait_until
 from tests.support.model_server import call
 from workers import Outcome
 
@@ -63,11 +64,11 @@ def test_the_tool_pauses_the_task_and_no_judge_hears_the_question(project, serve
     assert (ran.code, ran.task["code"], ran.task["attempts"]) == (5, "awaiting_answer", 0), ran
     assert "Which sign?" in project.engine("status", project.out).stdout
     assert "Which sign?" in (ran.folder / "summary.md").read_text()
-    assert project.resume().code == 5
     assert len(server.requests_for("worker")) == 1
 
-    assert project.engine("say", project.out, "main", " ").code == 2
-    project.engine("say", project.out, "main", "Use plus.")
+    with pytest.raises(Refusal):
+        project.tell("say", "main", " ")
+    project.tell("say", "main", "Use plus.")
     ran = project.resume()
     assert (ran.code, ran.task["attempts"]) == (0, 1), ran
     assert ran.task["questions"] == [{"question": "Pass me! Which sign?", "answer": "Use plus."}]
@@ -107,27 +108,23 @@ def test_other_tasks_go_on_and_an_answer_reaches_the_live_run(project, server):
 
 
 @pytest.mark.slow
-def test_a_worker_cannot_ask_for_ever(project, server):
-    server.always("worker", "QUESTION: And now?")
+def test_questions_are_limited_and_an_answer_to_giving_up_comes_with_the_reason(project):
     project.prelude = "import engine.journal.state as s; s.MOST_QUESTIONS = 1"
-    roles = {"worker": {"model": "worker", "ask": True}}
-    assert project.run(models=server, roles=roles, limits={"attempts": 1}).code == 5
-    project.engine("say", project.out, "main", "Go on.")
-    ran = project.resume()
-    assert (ran.code, ran.task["code"]) == (1, "worker_unfinished"), ran
-    assert len(server.requests_for("worker")) == 2
+    giving_up = ASKER.replace("QUESTION:", "CANNOT DO:").replace("?'*'", "?'*'My answer: ")
+    asking = command("echo 'QUESTION: And now?'", ask=True)
+    tasks = [{"id": name, "worker": asking} for name in ("answered", "waits")]
+    tasks.append({"id": "gives-up", "worker": command(giving_up)})
+    notices = project.root / "notices"
+    ran = project.run(tasks=tasks, limits={"attempts": 1}, notify=f"cat >>{notices}")
+    assert list(ran.statuses.values()) == ["paused", "paused", "failed"], ran
+    assert "waits: And now?" in str([n for n in read_lines(notices) if n["event"] == "waiting"])
 
-
-@pytest.mark.slow
-def test_an_answer_to_giving_up_comes_with_the_reason(project):
-    assert (
-        project.run(
-            ASKER.replace("QUESTION:", "CANNOT DO:").replace("?'*'", "?'*'My answer: ")
-        ).code
-        == 1
-    )
-    project.engine("say", project.out, "main", "Use plus.")
-    assert project.resume("--retry-failed").code == 0
+    project.tell("say", "answered", "Go on.")
+    project.tell("say", "gives-up", "Use plus.")
+    ran = project.resume("--retry-failed")
+    assert [t["code"] for t in ran.tasks.values()] == ["worker_unfinished", "awaiting_answer", None]
+    sessions = [event["task"] for event in ran.events("session.started")]
+    assert (sessions.count("answered"), sessions.count("waits")) == (2, 1)
 
 
 @pytest.mark.slow
@@ -168,7 +165,8 @@ def test_kills_around_a_question_lose_nothing(project):
         ran = project.finish(process)
         kills += ran.code == -9
         if not answered and ran.events("question.asked"):
-            answered = project.engine("say", project.out, "main", "Use plus.").code == 0
+            project.tell("say", "main", "Use plus.")
+            answered = True
         if step:
             process = project.start("resume", project.out)
     assert kills >= 2

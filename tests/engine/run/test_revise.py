@@ -4,7 +4,13 @@ import json
 import shutil
 
 import pytest
+import trio
 
+from engine.errors import Refusal
+from engine.journal.folder import RunFolder
+from engine.revision.branches import choose_base
+from engine.revision.parent_run import choose_mission, read_parent
+from engine.revision.request import Request
 from tests.support.missions import BROKEN, CHECK, FIXED, MEND, command, says
 
 pytestmark = pytest.mark.slow
@@ -46,11 +52,27 @@ def push(project, branch, files):
     return commit
 
 
+def ensure_bad_requests_are_refused(project, ran):
+    """The run's branch has a newer commit."""
+    parent = trio.run(read_parent, RunFolder(ran.folder), Request(repo=project.path))
+    project.git("tag", "ours", ran.branch)
+    for ref in ("no-such-ref", ran.branch, ran.result["head"], f"{ran.branch}~0", "ours"):
+        with pytest.raises(Refusal):
+            trio.run(choose_base, parent, ref)
+    project.git("branch", "took-it-in", ran.branch)
+    assert trio.run(choose_base, parent, "ours").commit == tip(project, ran.branch)
+    for key, value in (("base", "main~1"), ("repo", "home")):
+        file = project.mission(MEND, file=project.root / "other.yaml", **{key: value})
+        with pytest.raises(Refusal, match=f"`{key}`"):
+            trio.run(choose_mission, parent, file)
+
+
 def test_a_chain_asks_for_more_merges_main_and_travels(project):
     keys = {"roles": {"validator": REPORTING_JUDGE}, "protect": ["ci.yml"]}
     first = project.run(DO_AS_TOLD, "--branch", "fix", **keys)
     before = contents(first.folder)
     pushed = push(project, "fix", {"by-hand": "x\n"})
+    ensure_bad_requests_are_refused(project, first)
 
     second = revise(project, first, "first-wish")
     assert (second.code, second.branch) == (0, "fix"), second
@@ -108,7 +130,9 @@ def test_a_typo_in_one_of_ten_checks_costs_no_worker(project):
 
 
 def test_what_is_pushed_to_the_branch_is_gated_under_the_first_mission(project):
-    inside = project.mission(MEND, file=project.path / "mission.yaml", limits={"attempts": 1})
+    project.env["TOKEN"] = "hunter2-hunter2"
+    keys = {"limits": {"attempts": 1}, "gateway": {"mask": ["TOKEN"]}}
+    inside = project.mission(MEND, file=project.path / "mission.yaml", **keys)
     project.commit({})
     first = project.engine("run", inside, "--branch", "fix", "--out", project.new_out())
     weakened = inside.read_text().replace(json.dumps(CHECK), '"true"')
@@ -128,19 +152,39 @@ def test_what_is_pushed_to_the_branch_is_gated_under_the_first_mission(project):
     project.git("merge", "--ff-only", "fix-2")
     assert (project.path / "calc.py").read_text() == FIXED
 
+    leak = project.commit({"notes": "hunter2-hunter2\n"})
+    project.commit({"notes": None})
+    refused = revise(project, third)
+    assert (refused.code, leak[:12] in refused.stderr, refused.folder.exists()) == (2, True, False)
 
-def test_a_fail_stands_for_its_tree_until_the_judge_changes(project):
-    keys = {"limits": {"attempts": 1}, "roles": {"validator": command(says("fail"))}}
-    first = project.run(MEND, **keys)
-    file = project.mission(MEND, checks=[CHECK, "true"], **keys)
-    second = revise(project, first, "--mission", file)
-    assert (second.code, second.task["code"]) == (1, "validator_failed"), second
-    assert (sessions(second, "worker"), sessions(second, "validator")) == (["main"], [])
 
-    file = project.mission(MEND, roles={"validator": command(says("pass"))})
-    third = revise(project, second, "--mission", file)
-    assert third.code == 0, third
-    assert (sessions(third, "worker"), sessions(third, "validator")) == ([], ["main"])
+def test_work_that_a_judge_failed_or_that_was_left_undone_goes_to_a_worker(project):
+    def mission(judge, can_do):
+        worker = f"""case $ENGINE_TASK:$(cat) in
+          asks:*'Which sign?'*'Use plus.'*) touch answered;;
+          asks:*) [ -e asks ] && echo 'QUESTION: Which sign?'; touch asks;;
+          gives-up:*) {can_do} || {{ echo 'CANNOT DO: too hard'; exit; }}; touch gives-up;;
+          *) touch $ENGINE_TASK;;
+        esac"""
+        asks = {"id": "asks", "checks": ["test -e answered"], "worker": command(worker, ask=True)}
+        tasks = [{"id": "merges"}, {"id": "judged"}, {"id": "gives-up"}, asks]
+        keys = {"checks": None, "limits": {"attempts": 2, "parallel": 4}}
+        return project.mission(worker, tasks=tasks, roles={"validator": command(judge)}, **keys)
+
+    strict = f"if [ -e judged ]; then {says('fail')}; else {says('pass')}; fi"
+    first = project.engine("run", mission(strict, "false"), "--out", project.new_out())
+    assert list(first.statuses.values()) == ["passed", "failed", "failed", "paused"], first
+    project.tell("say", "asks", "Use plus.")
+
+    # The fail stands, though other tasks have merged. No weak check passes what was given up.
+    second = revise(project, first, "--mission", mission(strict, "true"))
+    assert list(second.statuses.values()) == ["passed", "failed", "passed", "passed"], second
+    assert {*sessions(second, "worker")} == {"judged", "gives-up", "asks"}
+    assert "judged" not in sessions(second, "validator")
+
+    third = revise(project, second, "--mission", mission(says("pass"), "true"))
+    assert (third.code, sessions(third, "worker")) == (0, []), third
+    assert project.changed(third.branch) == ["answered", "asks", "gives-up", "judged", "merges"]
 
 
 def test_a_tasks_own_leave_to_edit_a_test_does_not_hide_what_main_adds_to_it(project):
@@ -159,47 +203,43 @@ def test_a_tasks_own_leave_to_edit_a_test_does_not_hide_what_main_adds_to_it(pro
     assert (third.code, third.result["final"]["code"]) == (1, "old_tests_failed"), third
 
 
-def test_a_rejection_that_no_engine_has_read_goes_to_a_worker(project):
-    worker = f"{MEND}; grep -o second-wish > wishes; true"
-    first = project.run(worker, tasks=[{"id": "main", "approve": True}])
-    project.engine("reject", first.folder, "main", "second-wish")
-    second = revise(project, first)
-    assert (second.code, sessions(second, "worker")) == (5, ["main"]), second
-    project.engine("approve", second.folder, "main")
-    assert project.git("show", f"{project.resume().branch}:wishes") == "second-wish\n"
-
-
-def test_a_granted_waiver_holds_while_its_text_does(project):
+def test_a_rejection_stands_for_its_files_and_a_grant_for_its_text(project):
     project.commit({"check.sh": "grep -q 'a - b' calc.py\n"})
-    worker = f"""case $ENGINE_TASK in
-      main) {MEND}; sed -i 's/a - b/a + b/' check.sh;;
-      revise) grep -q second-wish && echo true > check.sh; touch more;;
+    worker = f"""case $ENGINE_TASK:$(cat) in
+      main:*first-wish*) touch wished;;
+      main:*) {MEND}; sed -i 's/a - b/a + b/' check.sh;;
+      revise:*third-wish*) echo true > check.sh;;
+      revise:*second-wish*) touch more;;
+      revise:*) rm wished;;
     esac"""
-    first = project.run(worker, checks=["sh check.sh"], tests={"waivers": "approve"})
-    project.engine("approve", first.folder, "main")
-    assert project.resume().code == 0
+    keys = {"checks": ["sh check.sh"], "limits": {"attempts": 1}}
+    first = project.run(worker, tests={"waivers": "approve"}, **keys)
+    project.tell("reject", "main", "first-wish")  # No engine reads it.
+    second = revise(project, first, "Think again.")
+    assert (second.code, sessions(second, "worker")) == (5, ["main"]), second
+    project.tell("approve", "main")
+    back_at_the_first = project.resume()
+    assert (back_at_the_first.code, back_at_the_first.result["code"]) == (1, "rejected")
+    assert "--mission" in back_at_the_first.stdout
 
-    second = revise(project, first, "first-wish")
-    assert second.code == 0, second
-    assert [waiver["granted"] for waiver in second.tasks["main"]["waivers"]] == [True]
-    assert revise(project, second, "second-wish").code == 5
-
-    file = project.mission("true", checks=["sh check.sh"], tests={"waivers": "never"})
-    strict = revise(project, second, "--mission", file)
-    assert (strict.code, strict.result["final"]["code"]) == (1, "waiver_needed"), strict
+    third = revise(project, second, "second-wish")
+    assert third.code == 0, third
+    assert [waiver["granted"] for waiver in third.tasks["main"]["waivers"]] == [True]
+    assert revise(project, third, "third-wish").code == 5
 
 
 def test_conflicts_come_before_other_tasks_and_outlast_a_failed_revision(project):
-    def mission(resolve):
+    def mission(resolve, attempts):
         worker = f"""case $ENGINE_TASK in
           a) {MEND};;
           b) touch b;;
           merge-conflicts) {resolve};;
         esac"""
         tasks = [{"id": "a"}, {"id": "b", "checks": ["test -f b -a -f from-main"]}]
-        return project.mission(worker, tasks=tasks, limits={"attempts": 1})
+        ladder = [command(worker)] * min(attempts, 2)
+        return project.mission(tasks=tasks, roles={"worker": ladder}, limits={"attempts": attempts})
 
-    first = project.engine("run", mission("true"), "--out", project.new_out())
+    first = project.engine("run", mission("true", 1), "--out", project.new_out())
     assert first.statuses == {"a": "passed", "b": "failed"}, first
     main = project.commit({"calc.py": BROKEN.replace("a - b", "b - a"), "from-main": ""})
 
@@ -207,33 +247,9 @@ def test_conflicts_come_before_other_tasks_and_outlast_a_failed_revision(project
     assert second.statuses == {"merge-conflicts": "failed", "a": "passed", "b": "skipped"}, second
     assert tip(project, first.branch) == first.result["head"]
 
-    third = revise(project, second, "--mission", mission(f"printf '{FIXED}' > calc.py"))
+    # A ladder that starts over still has both sides.
+    resolve = f"grep -q '^Attempt 2: ' && grep -q '<<<<<<<' calc.py && printf '{FIXED}' > calc.py"
+    third = revise(project, second, "--mission", mission(f"{resolve}; true", 3))
     assert (third.code, third.result["base"], third.branch) == (0, main, first.branch), third
-    assert sessions(third, "worker") == ["merge-conflicts"]
+    assert sessions(third, "worker") == ["merge-conflicts"] * 3
     assert project.changed(third.branch) == ["b", "calc.py"]
-
-
-def test_a_worker_that_gave_up_is_not_passed_by_weak_checks(project):
-    first = project.run("echo 'CANNOT DO: too hard'", checks=["true"])
-    second = revise(project, first, "--mission", project.mission(MEND, checks=["true"]))
-    assert (second.code, sessions(second, "worker")) == (0, ["main"]), second
-    assert project.changed(second.branch) == ["calc.py"]
-
-
-def test_bad_requests_are_refused_and_leave_nothing(project):
-    project.env["TOKEN"] = "hunter2-hunter2"
-    first = project.run(MEND, gateway={"mask": ["TOKEN"]})
-    other = project.root / "other.yaml"
-
-    def refused(*flags):
-        ran = revise(project, first, *flags)
-        assert (ran.code, ran.folder.exists()) == (2, False), ran
-        return ran.stderr
-
-    assert "no-such-ref" in refused("--merge", "no-such-ref")
-    assert "own branch" in refused("--merge", first.branch)
-    assert "`base`" in refused("--mission", project.mission(MEND, file=other, base="main~1"))
-    assert "`repo`" in refused("--mission", project.mission(MEND, file=other, repo="home"))
-    leak = push(project, first.branch, {"notes": "hunter2-hunter2\n"})
-    push(project, first.branch, {"notes": None})
-    assert leak[:12] in refused()

@@ -126,6 +126,6 @@ function taskHead(page, task) {
     task.held && h("p.note.wait", "It passed its gate, and waits for your approval.", grants),
     answerView(task.unread_answer),
     !task.rounds.length &&
-      h("p.quiet", task.inherited ? "An earlier run merged it." : "No attempt has been made."),
+      h("p.quiet", task.inherited ? "It passed in an earlier run." : "No attempt has been made."),
   ];
 }
