@@ -53,12 +53,6 @@ def changed_nothing(state: RunState) -> bool:
     return has_passed and NOTHING_CHANGED in state.warnings
 
 
-def other_warnings(state: RunState) -> list[str]:
-    """Return the warnings that the headline does not give."""
-    said = NOTHING_CHANGED if changed_nothing(state) else None
-    return [warning for warning in state.warnings if warning != said]
-
-
 def what_it_ran(verdict: Verdict) -> str:
     """Return whether a judge that passed the change ran anything, or "" if that is not known."""
     return _RAN[verdict.ran] if verdict.verdict == "pass" else ""

@@ -21,7 +21,7 @@ from engine.reports.next_commands import Situation
 from engine.reports.outlook import deciding_gate, outlook_of
 from engine.reports.progress import describe_check, describe_step
 from engine.reports.questions import question_rows
-from engine.reports.remedies import nothing_was_merged
+from engine.reports.run_warnings import merge_warnings
 from engine.reports.rungs import rung_rows
 from engine.reports.steps import FINDINGS, CheckList, gate_details, notes_of
 from engine.reports.styled import HANG, Line, Styled, bold, by_status, dim, joined, table
@@ -114,8 +114,8 @@ def _revision_rows(state: RunState) -> Iterator[SummaryRow]:
         yield "", [dim(f"after {count}, most recently: {one_line(earlier[-1], 120)}")]
     if parent.merged_ref:
         yield "merges", [one_line(parent.merged_ref)]
-    if parent.contained_ref:
-        yield "warning", [Styled(nothing_was_merged(parent.contained_ref), "yellow")]
+    for warning in merge_warnings(state):
+        yield "warning", [Styled(warning, "yellow")]
 
 
 def _tasks(state: RunState) -> Iterator[SummaryRow]:
@@ -142,10 +142,8 @@ def _deciding_gate_rows(state: RunState, headline: str) -> Iterator[SummaryRow]:
     task, evidence = deciding_gate(state)
     rows = list(_gate_rows(evidence, headline))
     if rows and state.mode == "multi":
-        yield (
-            "gate of",
-            ["the task ", bold(one_line(task.id, 60))] if task else ["the whole change"],
-        )
+        whose: Line = ["the task ", bold(one_line(task.id, 60))] if task else ["the whole change"]
+        yield "gate of", whose
     yield from rows
 
 

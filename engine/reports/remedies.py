@@ -116,13 +116,6 @@ def _has_standing_failure(state: RunState) -> bool:
     return any(each and each.finished and not each.evidence.steps for each in last_rounds)
 
 
-def nothing_was_merged(ref: str) -> str:
-    return (
-        f"The change contains {one_line(ref)} already, so nothing was merged. If your copy of it "
-        "is out of date, run `git fetch` (`git pull` for a local branch), and revise again."
-    )
-
-
 def needs_another_mission(state: RunState) -> bool:
     """Return whether the run cannot pass under its mission, however often it is resumed."""
     # A hang may be the very bug that the worker is to mend.

@@ -8,7 +8,7 @@ from engine.journal.state import Evidence, RunState, TaskState
 from engine.reports.accounts import accounts
 from engine.reports.ci.markdown import block, code, prose, quote, text
 from engine.reports.criteria import standing_criteria, standing_of
-from engine.reports.evidence import changed_nothing, grounds_of, other_warnings, what_it_ran
+from engine.reports.evidence import changed_nothing, grounds_of, what_it_ran
 from engine.reports.final_summary import describe_usage
 from engine.reports.findings import (
     JudgeFinding,
@@ -21,6 +21,7 @@ from engine.reports.findings import (
 from engine.reports.history import History
 from engine.reports.outlook import outlook_of
 from engine.reports.questions import open_questions
+from engine.reports.run_warnings import other_warnings
 from engine.reports.rungs import describe_rung, rungs_of
 from engine.reports.selection import FINAL
 from engine.reports.steps import CheckList, gate_details, notes_of
@@ -99,7 +100,7 @@ def _parts(history: History, is_local: bool) -> Iterator[str]:
     gates = [task.last.evidence for task in tasks if task.last]
     gates += filter(None, [standing_final_gate(state)])
     notes = dict.fromkeys(note for each in gates for note in notes_of(each))
-    warnings = [f"⚠️ {text(line)}" for line in (*notes, *other_warnings(state))]
+    warnings = [f"⚠️ {prose(line)}" for line in (*notes, *other_warnings(state))]
     yield _listed("Worth a look", warnings, _MOST_NOTES)
     rungs = [
         f"{code(name)}, rung {use.rung}: {text(describe_rung(use))}"

@@ -8,7 +8,7 @@ from engine.journal.codec import plain
 from engine.journal.grants import waivers_to_approve
 from engine.journal.state import PLAN, RunState, TaskState
 from engine.reports.accounts import UNVERIFIED
-from engine.reports.evidence import changed_nothing, grounds_of, other_warnings
+from engine.reports.evidence import changed_nothing, grounds_of
 from engine.reports.headline import status_title
 from engine.reports.history import History, TimelineSpan
 from engine.reports.next_commands import Situation
@@ -17,6 +17,7 @@ from engine.reports.pages.diffs import key_of, parent_commit
 from engine.reports.pages.gates import GateModels, PageJson, answer_model
 from engine.reports.pages.graph import task_graph
 from engine.reports.result import spend_of
+from engine.reports.run_warnings import other_warnings
 from engine.reports.rungs import rung_rows
 from engine.reports.styled import render
 from engine.text import printable

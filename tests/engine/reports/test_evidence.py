@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from engine.journal import events as e
 from engine.journal.codec import read_records
+from engine.journal.parent import Parent
 from engine.journal.state import NOTHING_CHANGED
 from engine.reports.evidence import grounds_of
 from engine.reports.findings import mended_findings, standing_findings
@@ -17,6 +18,7 @@ from engine.reports.remedies import gate_remedies
 from engine.reports.result import result_of, verdicts_of
 from tests.engine.reports.journals import BASE, HOSTILE, Journal
 from tests.engine.reports.test_waivers import lacking, last_screen, reports_of
+from workers import Usage
 
 NO_EVIDENCE = {"show --waivers", "annotations"}
 OF_EVENTS = {"progress", "show"}
@@ -230,6 +232,14 @@ def hostile_pass(path):
     return mended_run(
         path, HOSTILE, finding, e.FailToPass(check=HOSTILE, tests=(HOSTILE,), count=1)
     )
+
+
+@pytest.mark.parametrize("field", ["contained_ref", "merged_ref"])
+def test_a_merge_that_brought_nothing_in_is_said_by_each_report_for_people(tmp_path, field):
+    parent = Parent(run="first", commit=BASE, head=BASE, usage=Usage(), **{field: "origin/main"})
+    history = Journal(tmp_path, parent=parent).end("interrupted")
+    saying = reports_of(history).keys() - lacking(history, "origin/main already", "git fetch")
+    assert saying == ({"last screen", "summary", "page"} if field == "contained_ref" else set())
 
 
 def test_what_a_model_wrote_stays_text(tmp_path):
