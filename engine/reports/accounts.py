@@ -6,7 +6,7 @@ from engine.journal.state import RunState
 from engine.reports.styled import Line, bold, dim
 from engine.text import one_line, printable
 
-UNVERIFIED = "unverified: the worker's own words"
+UNVERIFIED = "unverified: its own words"
 
 _MOST_TASKS = 4
 _MOST_LINES = 8  # of one account
@@ -23,7 +23,7 @@ def account_rows(state: RunState) -> Iterator[tuple[str, Line]]:
     found = accounts(state) if state.ended else {}
     for name, account in list(found.items())[:_MOST_TASKS]:
         whose: Line = [bold(one_line(name, 60)), " "] if state.mode == "multi" else []
-        yield "account", [*whose, dim(f"({UNVERIFIED})")]
+        yield "worker", [*whose, dim(f"({UNVERIFIED})")]
         lines = [line for line in printable(account).splitlines() if line.strip()]
         if len(lines) > _MOST_LINES:  # Caveats tend to come last.
             lines = [lines[0], "[…]", *lines[2 - _MOST_LINES :]]

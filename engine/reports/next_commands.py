@@ -114,7 +114,7 @@ def _what_pr_does(state: RunState) -> str:
     if parent is None:
         return "open a pull request"
     if parent.pull_request is None:
-        return "open its pull request, or update it"
+        return "open or update its pull request"
     return f"push it, to update pull request {parent.pull_request}"
 
 

@@ -139,16 +139,16 @@ def time_on_base(seconds: float | None) -> str:
 
 
 def describe_check(check: e.CheckEnded) -> Line:
-    status = by_status(check.status)
+    stage = STAGES[check.stage]
+    status: Line = [by_status(check.status), stage]
     if check.flaky:
-        status = Styled(f"{check.status}, but is flaky: {FLAKY}", "yellow")
+        status = [Styled(f"{check.status}{stage}, but is flaky: {FLAKY}", "yellow")]
     elif check.stage == "base":
-        status = Styled(check.status, "")  # a failure there is often the point of the mission
+        status = [check.status, stage]  # a failure there is often the point of the mission
     tests = [counted(sum(check.tests.values()), "test")] if check.tests else []
     time = "in an earlier run" if check.cached else duration(check.seconds)
     figures = dim(f" ({', '.join([*tests, time])})")
-    name = f"`{one_line(check.name, 60)}`{STAGES[check.stage]} "
-    return [name, status, figures, _because(check.reason)]
+    return [f"`{one_line(check.name, 60)}` ", *status, figures, _because(check.reason)]
 
 
 def _notes(notes: Iterable[str]) -> list[Line]:

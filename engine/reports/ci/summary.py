@@ -117,7 +117,7 @@ def _accounts(state: RunState) -> Iterator[str]:
     said = [(f"Of {code(n)}:\n\n" if several else "", a) for n, a in accounts(state).items()]
     said += [("In an earlier run:\n\n", each) for each in (parent.accounts if parent else ())]
     if said:
-        yield "### The worker's own account (unverified)\n\nNo check or judge has confirmed this."
+        yield "### What the worker says (unverified)\n\nNo check or judge has confirmed this."
     yield from (whose + quote(account) for whose, account in said[:_MOST_NOTES])
     if len(said) > _MOST_NOTES:
         yield f"And {len(said) - _MOST_NOTES} more."
