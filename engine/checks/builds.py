@@ -6,6 +6,7 @@ Only the base's code has written it, and each checkout gets a copy of its own.
 import os
 import time
 import tomllib
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -19,6 +20,18 @@ _GO = ".cache/go-build"
 # Not the finished programs beside these, since a test could run one whose source is gone.
 _CARGO_PARTS = ("deps", "incremental", "build", ".fingerprint")
 _PROFILES = ("debug", "release")
+_C_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".c", ".cc", ".cpp", ".cxx")
+
+
+def builds_follow_changes(paths: Collection[str]) -> bool:
+    """Return whether the compilers would notice any edit to a project of these files.
+
+    Cargo takes a vendored crate for unchanged. Go does so with C code outside a package's folder.
+    """
+    has_vendored_crates = any(path.endswith("/.cargo-checksum.json") for path in paths)
+    has_go = any(path.endswith(".go") for path in paths)
+    has_c = any(path.endswith(_C_SUFFIXES) for path in paths)
+    return not has_vendored_crates and not (has_go and has_c)
 
 
 def take_builds(checkout: Checkout, workdir: str, to: Path) -> bool:

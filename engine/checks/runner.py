@@ -8,7 +8,7 @@ import attrs
 import trio
 
 from engine.checks.bound import BoundCheck
-from engine.checks.builds import lay_builds, take_builds
+from engine.checks.builds import builds_follow_changes, lay_builds, take_builds
 from engine.checks.execution import Focus, execute
 from engine.checks.held_out import run_held_out
 from engine.checks.isolation import files_to_watch
@@ -17,6 +17,7 @@ from engine.checks.saved_runs import SavedRuns
 from engine.journal.events import CheckProgress
 from engine.journal.recorder import Recorder
 from engine.recent import Recent
+from engine.workspace.checkout import Checkout
 from engine.workspace.holdout import Holdout
 from engine.workspace.workspace import Workspace
 from missions import Check
@@ -144,13 +145,19 @@ class CheckRunner:
                 await lay_builds(builds, checkout, workdir)
             run = await execute(workspace, check, checkout, focus, self._post_progress)
             if is_on_base and check.name not in self._builds:
-                place = workspace.new_place()
-                has_builds = await trio.to_thread.run_sync(take_builds, checkout, workdir, place)
-                kept = await self._saved.keep_on_base(how, run, place if has_builds else None)
-                self._builds[check.name] = kept
+                builds = await self._take_builds(checkout)
+                self._builds[check.name] = await self._saved.keep_on_base(how, run, builds)
         if run.exit_code is not None:  # Or it was `setup` that failed, perhaps for the network.
             self._saved.save(how, run)
         return run
+
+    async def _take_builds(self, checkout: Checkout) -> Path | None:
+        """Return where the builds of the base's checkout now are, if later runs can use them."""
+        if not builds_follow_changes(await self._workspace.store.files(self._base)):
+            return None
+        place, workdir = self._workspace.new_place(), self.mission.workdir
+        has_builds = await trio.to_thread.run_sync(take_builds, checkout, workdir, place)
+        return place if has_builds else None
 
     def _post_progress(self, name: str, seconds: float, line: str) -> None:
         usual = self.seconds_on_base.get(name)
