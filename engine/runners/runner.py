@@ -5,6 +5,7 @@ Only `name` is required. For its tests to be named, give `command`, `shim` and `
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -166,7 +167,8 @@ def unless_changed(suspect: str) -> Callable[[str, str], NewTests | None]:
     """Return a `new_tests` that gives None if an added or removed line matches the expression."""
 
     def new_tests(old_text: str, new_text: str) -> NewTests | None:
-        changed = set(new_text.splitlines()) ^ set(old_text.splitlines())
+        old, new = Counter(old_text.splitlines()), Counter(new_text.splitlines())
+        changed = (new - old) + (old - new)
         return None if any(re.search(suspect, line) for line in changed) else NewTests()
 
     return new_tests

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from engine.runners.runner import NewTests
@@ -23,7 +24,7 @@ def new_tests(old_text: str, new_text: str) -> NewTests | None:
     """
     try:
         old, new = ast.parse(old_text).body, ast.parse(new_text).body
-        if not _is_kept(old, new):
+        if not _is_kept(old, new) or _takes_an_old_name(old, new):
             return None
         added = list(_added(old, new))
         if not all(map(_is_inert, added)) or any(map(_reaches_out, added)):
@@ -74,6 +75,37 @@ def _is_within(old: ast.stmt, new: ast.stmt) -> bool:
             has_names = set(map(ast.dump, narrow.names)) <= set(map(ast.dump, wide.names))
             return (narrow.module, narrow.level) == (wide.module, wide.level) and has_names
     return ast.dump(old) == ast.dump(new)
+
+
+def _takes_an_old_name(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> bool:
+    """A new definition of a name replaces an old test, or something that one uses."""
+    before = _definitions(old)
+    nodes = (node for statement in old for node in ast.walk(statement))
+    old_names = {*before, *(node.id for node in nodes if isinstance(node, ast.Name))}
+    if not old_names.isdisjoint(_definitions(new) - before):
+        return True
+    old_classes = {_heading(each): each for each in old if isinstance(each, ast.ClassDef)}
+    return any(
+        _takes_an_old_name(old_classes[_heading(each)].body, each.body)
+        for each in new
+        if isinstance(each, ast.ClassDef) and _heading(each) in old_classes
+    )
+
+
+def _definitions(body: Sequence[ast.stmt]) -> Counter[str]:
+    """Count how often each name is defined. The same import counts once."""
+    names = []
+    imports: set[tuple[str | None, str, str | None]] = set()
+    for statement in body:
+        match statement:
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                names.append(statement.name)
+            case ast.Assign(targets=[ast.Name(id=name)]):
+                names.append(name)
+            case ast.Import() | ast.ImportFrom():
+                module = getattr(statement, "module", None)
+                imports.update((module, each.name, each.asname) for each in statement.names)
+    return Counter([*names, *(alias or name for _, name, alias in imports)])
 
 
 def _added(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> Iterator[ast.stmt]:

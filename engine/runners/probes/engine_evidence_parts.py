@@ -72,6 +72,10 @@ class Watcher:
             before, self.before, after = self.before, None, self.state()
             self.is_isolated = bool(self.is_isolated and after and before.is_kept_in(after))
 
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self) -> None:
+        self.is_isolated = False  # `--tx` needs no `-n`, and the tests run in other processes.
+
     def state(self) -> State | None:
         try:
             return State(self.root, self.files, self.early_modules)

@@ -2,7 +2,9 @@
 
 import pytest
 
+from engine.checks.builds import builds_follow_changes
 from engine.runners.known.python_tests import imports_if_inert, new_tests
+from engine.runners.runner import unless_changed
 from tests.engine.gate.kit import writes
 from tests.support.missions import Project
 
@@ -20,6 +22,10 @@ OLD = (
         (OLD.replace("from calc import add", ""), False),
         (OLD + "add(1, 1)\n", False),
         (OLD + "def test_(", False),
+        (OLD + "from calc import add\nLIMIT = 1\ndef test_one(): pass\n", True),
+        (OLD + "\n    def test_one(self): pass\n", False),
+        (OLD + "class TestAdd: pass\n", False),
+        (OLD + "from operator import add\n", False),
     ],
 )
 def test_an_edit_may_only_add_tests(text, only_adds):
@@ -38,6 +44,25 @@ def test_an_edit_may_only_add_tests(text, only_adds):
 )
 def test_a_module_that_only_defines_things(text, imports):
     assert imports_if_inert(text) == imports
+
+
+def test_one_more_copy_of_an_old_line_is_an_added_line():
+    read, line = unless_changed(r"\bfs\b"), "fs.rmSync(name);\n"
+    assert read(line, line + "expect(1);\n") is not None
+    assert read(line, line + line) is None
+
+
+@pytest.mark.parametrize(
+    ("paths", "follows"),
+    [
+        (["src/lib.rs", "native/sum.c"], True),
+        (["src/lib.rs", "vendor/sum/.cargo-checksum.json"], False),
+        (["sum/sum.go"], True),
+        (["sum/sum.go", "include/sum.h"], False),
+    ],
+)
+def test_a_build_that_could_miss_an_edit_is_no_start(paths, follows):
+    assert builds_follow_changes(paths) is follows
 
 
 @pytest.mark.slow

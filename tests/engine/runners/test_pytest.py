@@ -276,3 +276,9 @@ def test_names_start_where_pytest_did_wherever_its_root_is(project, command, nam
     project.write({"sub/pytest.ini": "[pytest]", "sub/deep/test_a.py": "def test_a(): pass"})
     outcome = project.run(command)
     assert (outcome.code, outcome.statuses) == (0, {name: "passed"})
+
+
+@pytest.mark.parametrize(("options", "is_isolated"), [("", True), ("-d --tx popen", False)])
+def test_tests_in_other_processes_are_not_taken_for_isolated(project, options, is_isolated):
+    assert project.run(f"pytest {options}").statuses == STATUSES
+    assert any(project.root.glob("scratch*/runs/1/isolated")) is is_isolated
