@@ -18,9 +18,8 @@ class CheckRun:
     """What happened when a check ran once. `result.py` says whether that is a pass."""
 
     tree: str = ""  # what it ran on
-    source: Literal["now", "resume", "cache"] = (
-        "now"  # or it ran before a resume, or in another run
-    )
+    # Whether it ran in this process, before a resume, or in another run.
+    source: Literal["now", "resume", "cache"] = "now"
     exit_code: int | None = None  # None when it never ran
     failure: Failure | None = None  # why it did not run to its end
     output: str = ""  # the tail, masked

@@ -12,6 +12,7 @@ from engine.text import listing, one_line
 _ROOM = 60_000  # characters of text and output, for all the waivers of a prompt
 _LEAST_TEXT = 150
 _MOST_NAMES = 20
+_SUBJECTS = {"test": "the test", "settings": "the settings in", "script": "the script"}
 _FATES: dict[NewTest, str] = {
     "fails_on_base": "Its new form fails on the old source, so it pins some new behaviour.",
     "passes_on_base": "Its new form also passes on the old source. Unless another test pins the "
@@ -36,9 +37,7 @@ def title_of(waiver: Waiver) -> str:
         return f"{name}, such as {one_line(waiver.names[0])}"
     if waiver.kind == "test" and waiver.name == waiver.check:
         return f"the old tests of `{name}`"
-    return {"test": "the test", "settings": "the settings in", "script": "the script"}[
-        waiver.kind
-    ] + f" {name}"
+    return f"{_SUBJECTS[waiver.kind]} {name}"
 
 
 def for_a_program(waiver: Waiver) -> dict[str, Any]:
