@@ -15,7 +15,7 @@ from engine.reports.final_summary import describe_run
 from engine.run.stop import Stop
 
 # The journal may not keep these, so a run that goes on after an answer is given them again.
-_FLAGS_OF_ONE_ENGINE = ("sandbox", "on", "store", "show_provider_errors")
+_FLAGS_OF_ONE_ENGINE = ("sandbox", "on", "store", "show_provider_errors", "no_cache")
 
 
 def options_from(arguments: Namespace, *, review: bool = False) -> Options:

@@ -131,7 +131,8 @@ def test_questions_are_limited_and_an_answer_to_giving_up_comes_with_the_reason(
 def test_the_answer_can_be_typed_at_the_terminal(project):
     ours, theirs = pty.openpty()
     own_terminal = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
-    run = ["-m", "engine", "run", project.mission(**ASKING), "--out", project.new_out(), "--plain"]
+    mission = project.mission(**ASKING, dependencies={"files": "calc.py", "install": "touch made"})
+    run = ["-m", "engine", "run", mission, "--out", project.new_out(), "--plain", "--no-cache"]
     with subprocess.Popen(
         [sys.executable, "-c", own_terminal, sys.executable, "-P", *run],
         stdin=theirs,
@@ -147,6 +148,7 @@ def test_the_answer_can_be_typed_at_the_terminal(project):
             while b"Next" not in shown.partition(b"PASSED")[2]:
                 shown += terminal.read(4096)
             assert process.wait() == 0
+    assert list(project.root.glob("home/.cache/mission-engine/kept/*")) == []
 
 
 @pytest.mark.slow
