@@ -1,7 +1,5 @@
 """All of a run's preparation that is quick, with nothing kept and no model called."""
 
-import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,16 +8,14 @@ import attrs
 from engine.checks.bound import bind_checks, setup_for
 from engine.checks.run import CheckRun
 from engine.checks.runner import CheckRunner
-from engine.journal.folder import RunFolder, cache_folder
 from engine.journal.recorder import WarningsOnly
 from engine.preflight.baseline import probe_programs
-from engine.preflight.gateway import open_run_gateway
 from engine.preflight.items import list_items
-from engine.preflight.prepare import Options, Prepared, prepare, resolve_roles
+from engine.preflight.prepare import Options, Prepared
+from engine.preflight.scratch import prepare_in_scratch
 from engine.preflight.source import from_file
 from engine.run.planner import expand
 from engine.run.planning import written_tasks
-from engine.workspace.copying import discard
 from missions import Task
 
 
@@ -44,35 +40,30 @@ async def dry_run(
     mission = source.mission
     has_makers = mission.roles.worker or mission.roles.planner
     judges_only = not (has_makers or mission.tasks or options.models)
-    work = Path(tempfile.mkdtemp(prefix=f"check-{os.getpid()}-", dir=cache_folder()))
-    folder, recorder = RunFolder(work), WarningsOnly([])
-    try:
-        roles = resolve_roles(source, attrs.evolve(options, review=judges_only), folder)
-        async with open_run_gateway(mission, roles, options, recorder) as gateway:
-            prepared = await prepare(source, options, roles, folder, work, gateway, recorder)
-            workspace, base = prepared.workspace, prepared.base.commit
-            if judges_only:
-                recorder.warn(
-                    "There is no worker, so this mission serves `engine review` alone. "
-                    "To run it, set `roles.worker`, or pass --model PROVIDER/MODEL."
-                )
-            tasks = [] if roles.planner else written_tasks(mission, None)
-            listing_needs_setup = any(task.for_each and task.for_each.run for task in tasks)
-            skipped = bool(setup_for(mission)) and not (with_setup or listing_needs_setup)
-            setup = () if skipped else setup_for(mission)
-            async with workspace.checkout(base, setup) as checkout:
-                await probe_programs(
-                    roles,
-                    workspace.policies,
-                    checkout,
-                    is_set_up=not skipped,
-                    checks=mission.checks,
-                )
-            tasks = expand(tasks, await list_items(tasks, mission, workspace, base))
-            warnings = [*prepared.warnings, *recorder.warnings]
-            runner = CheckRunner(workspace, base, prepared.holdouts, recorder)
-            wanted = bind_checks(mission, []) if with_checks else ()
-            runs = {bound.label: await runner.run(bound, base) for bound in wanted}
-            return DryRun(prepared, tasks, skipped, warnings, gateway.mask, runs)
-    finally:
-        await discard(work)
+    recorder = WarningsOnly([])
+    preparing = prepare_in_scratch(source, options, recorder, judges_only=judges_only)
+    async with preparing as (prepared, gateway):
+        workspace, base = prepared.workspace, prepared.base.commit
+        if judges_only:
+            recorder.warn(
+                "There is no worker, so this mission serves `engine review` alone. "
+                "To run it, set `roles.worker`, or pass --model PROVIDER/MODEL."
+            )
+        tasks = [] if prepared.roles.planner else written_tasks(mission, None)
+        listing_needs_setup = any(task.for_each and task.for_each.run for task in tasks)
+        skipped = bool(setup_for(mission)) and not (with_setup or listing_needs_setup)
+        setup = () if skipped else setup_for(mission)
+        async with workspace.checkout(base, setup) as checkout:
+            await probe_programs(
+                prepared.roles,
+                workspace.policies,
+                checkout,
+                is_set_up=not skipped,
+                checks=mission.checks,
+            )
+        tasks = expand(tasks, await list_items(tasks, mission, workspace, base))
+        warnings = [*prepared.warnings, *recorder.warnings]
+        runner = CheckRunner(workspace, base, prepared.holdouts, recorder)
+        wanted = bind_checks(mission, []) if with_checks else ()
+        runs = {bound.label: await runner.run(bound, base) for bound in wanted}
+        return DryRun(prepared, tasks, skipped, warnings, gateway.mask, runs)
