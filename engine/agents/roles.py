@@ -45,6 +45,12 @@ class ResolvedRole:
         return self.agent.model.label if self.agent.model else None
 
     @property
+    def model_name(self) -> str | None:
+        """Its model's name on the wire, or the label where a CLI picks the model."""
+        model = self.agent.model
+        return (model.name or model.label) if model else None
+
+    @property
     def capabilities(self) -> Capabilities:
         return backend_for(self.agent.backend).capabilities
 
@@ -155,11 +161,10 @@ class ResolvedRoles:
         return list(role.agent.models)
 
     def _warn_of_shared_models(self) -> None:
-        workers = [role.agent.model for role in self.all if role.kind == "worker"]
-        names = {model.name for model in workers if model}
+        names = {role.model_name for role in self.all if role.kind == "worker"}
         for judge in self.all:
             is_judge = judge.kind in ("validator", CONFIRMER)
-            if is_judge and judge.agent.model and judge.agent.model.name in names:
+            if is_judge and judge.model_name and judge.model_name in names:
                 self._warn(
                     f"The {judge.name} has the worker's own model, {judge.model}, so it shares "
                     "the worker's blind spots. Give it another."

@@ -100,7 +100,7 @@ def _gate(prepared: Prepared, tasks: int) -> Iterator[Row]:
     yield from (("service", service.run.text) for service in mission.services)
     yield from (("check", _check(check)) for check in mission.checks)
     if mission.checks:
-        yield "runs", _how_often(mission, tasks)
+        yield from _how_often(mission, tasks)
     if mission.protect:
         yield "protect", listing(mission.protect)
     judges = [judge.name for judge in prepared.roles.judges]
@@ -118,16 +118,15 @@ def _check(check: Check) -> str:
     return name + check.run.text + proof + final + (" (held out)" if check.holdout else "")
 
 
-def _how_often(mission: Mission, tasks: int) -> str:
+def _how_often(mission: Mission, tasks: int) -> Iterator[Row]:
     """Say how many times a check runs whole. `tasks` is 0 where a planner will choose them."""
-    least, attempts = f"{tasks + 1} times" if tasks else "once", mission.limits.attempts
-    for_tasks = "" if tasks else ", and once for each task"
-    merges = "" if tasks == 1 else " Each merge of tasks that ran side by side adds one."
-    most = f", and {tasks * attempts + 1} times if every attempt is used" if tasks else ""
-    return (
-        f"each check runs {least}{for_tasks} if every first attempt passes{most}.{merges} An "
-        "attempt that changes tests adds up to three runs, and more if it needs a waiver"
-    )
+    least, most = tasks + 1, tasks * mission.limits.attempts + 1
+    times = f"{least} to {most}" if most > least else str(least)
+    total = f": {times} times" if tasks else ""
+    yield "runs", f"each check runs once on the base, and once for each attempt{total}"
+    if tasks != 1:
+        yield "", "a merge of tasks that ran side by side adds one run"
+    yield "", "an attempt that changes tests adds up to three runs, or more if it needs a waiver"
 
 
 def _role(role: ResolvedRole, roles: ResolvedRoles) -> str:

@@ -37,7 +37,8 @@ def init(arguments: Namespace) -> int:
     goal = goal.strip() or DEFAULT_GOAL
     found, place = _look_around(file)
     roles = choose_roles(find_offers(os.environ))
-    _write(file, draft_mission(goal, found, roles, place))
+    draft = draft_mission(goal, found, roles, place)
+    _write(file, draft)
     named = "" if file == MISSION_FILE else f" {shlex.quote(str(file))}"
     steps = [
         (f"engine check{named}", "see what it would do and spend"),
@@ -49,8 +50,12 @@ def init(arguments: Namespace) -> int:
     if found.suites and (vars(arguments)["try"] or _ask(offer).strip().lower() in ("y", "yes")):
         runs = trio.run(partial(dry_run, file, Options(), with_setup=True, with_checks=True)).runs
         failing = [name for name, run in runs.items() if run.exit_code != 0]
-        _write(file, draft_mission(goal, found, roles, place, failing))
-        show(line for name, run in runs.items() for line in _tried(name, run, name in found.lints))
+        set_aside = [lint for lint in found.lints if lint in failing]
+        if file.read_bytes() == draft.encode():
+            _write(file, draft_mission(goal, found, roles, place, set_aside))
+        else:  # The user has edited it since.
+            set_aside = []
+        show(line for name, run in runs.items() for line in _tried(name, run, name in set_aside))
     return 0
 
 
@@ -100,12 +105,12 @@ def _rows(goal: str, found: Findings, roles: Mapping[str, Offer]) -> Iterator[tu
         yield "worker", _missing("agent CLI, key or local server")
 
 
-def _tried(name: str, run: CheckRun, is_lint: bool) -> Iterator[Line]:
+def _tried(name: str, run: CheckRun, is_set_aside: bool) -> Iterator[Line]:
     if run.exit_code == 0:
         yield [Styled("passes", "green"), f"  {name}"]
         return
     how = run.failure.reason if run.failure else f"exited with {run.exit_code}"
-    then = ", so it is now a comment in the file" if is_lint else ""
+    then = ", so it is now a comment in the file" if is_set_aside else ""
     yield [Styled("fails ", "red"), f"  {name}", dim(f"  {how}{then}")]
     for line in tail(run.output, _OUTPUT_SHOWN).splitlines():
         yield [dim(f"    {line}")]

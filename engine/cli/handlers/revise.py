@@ -14,16 +14,18 @@ from engine.forges.feedback import add_feedback
 from engine.journal.folder import RunFolder
 from engine.preflight.prepare import Options
 from engine.revision.request import Request
+from engine.text import one_line
 
 
 def revise(arguments: Namespace) -> int:
     try:
         folder = RunFolder.find(arguments.folder)
-    except Refusal as no_run:
+    except (Refusal, OSError):  # TEXT may be too long for a file's name
         if arguments.folder is None or arguments.text:
             raise
         raise Refusal(
-            f"{no_run} If that is TEXT, name a run before it: see `engine runs`."
+            f"Found no run `{one_line(str(arguments.folder))}`. If that is TEXT, name a run "
+            "before it: see `engine runs`."
         ) from None
     request = Request(
         text=arguments.text, merge=arguments.merge, mission=arguments.mission, repo=arguments.repo

@@ -1,10 +1,15 @@
+import os
+import pty
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from engine.agents.roles import ResolvedRoles
 from engine.onboarding.agents import KEYS, find_offers
 from engine.onboarding.draft import choose_roles, draft_mission
 from engine.onboarding.project import Findings, Suite, find_suites
@@ -29,6 +34,14 @@ def test_judges_come_from_other_makers(newcomer):
         "validator": {"model": "openai/gpt-6.2-sol"},
         "confirmer": {"model": "xai/grok-4.7"},
     }
+
+
+@pytest.mark.parametrize(("judge", "is_shared"), [("codex", False), ("claude", True)])
+def test_clis_that_pick_their_models_share_one_only_within_a_maker(judge, is_shared):
+    roles = f"roles: {{worker: {{backend: claude}}, validator: {{backend: {judge}}}}}"
+    mission = parse_mission(f"goal: g\n{roles}".encode(), "mission.yaml")
+    warnings = ResolvedRoles(mission, (), Path, in_image=True).warnings
+    assert any("own model" in warning for warning in warnings) is is_shared
 
 
 def test_of_two_sign_ins_geminis_is_not_offered(newcomer):
@@ -197,3 +210,24 @@ def test_check_runs_setup_only_when_asked_and_masks_secrets(project):
     assert (thorough.code, "exited with 9:\n  one\n  two\n" in thorough.stderr) == (2, True), (
         thorough
     )
+
+
+@pytest.mark.slow
+def test_trying_the_checks_keeps_what_was_edited_meanwhile(newcomer):
+    recipes = "test:\n\ttrue\nlint:\n\tfalse\n"
+    newcomer.commit({"tests/test_calc.py": None, "Makefile": recipes})
+    file, (ours, theirs) = newcomer.path / "mission.yaml", pty.openpty()
+    init = [sys.executable, "-P", "-m", "engine", "init", "Do it."]
+    with subprocess.Popen(
+        init, stdin=theirs, stdout=theirs, cwd=newcomer.path, env=newcomer.env
+    ) as process:
+        os.close(theirs)
+        with os.fdopen(ours, "r+b", buffering=0) as terminal:
+            shown = b""
+            while not shown.endswith(b"\n> "):
+                shown += terminal.read(4096)
+            edited = file.read_text() + "title: Mine\n"
+            file.write_text(edited)
+            terminal.write(b"y\n")
+            assert process.wait() == 0
+    assert file.read_text() == edited
