@@ -5,8 +5,12 @@ import json
 import pytest
 
 from engine.agents.roles import ResolvedRoles
+from engine.errors import Refusal
 from engine.journal.events import AttemptEnded, Outline
+from engine.journal.recorder import WarningsOnly
 from engine.journal.state import Round, TaskState
+from engine.preflight.gateway import open_run_gateway
+from engine.preflight.prepare import Options
 from engine.remote.wire import decode, encode
 from engine.run.stuck import way_out
 from missions import MissionError, Role, Roles, Task, expand_task, parse_mission
@@ -96,8 +100,10 @@ def test_a_stuck_task_climbs_and_starts_over_and_each_rung_has_its_cost(project,
     assert "0.0300, did the work" in (ran.folder / "summary.md").read_text()
 
 
-def test_each_rung_needs_a_price_under_a_cost_limit():
+async def test_each_rung_needs_a_price_under_a_cost_limit():
     models = {"a": LOCAL, "dear": {"base_url": "https://models.invalid"}}
     ladder = [{"model": name} for name in models]
-    with pytest.raises(MissionError, match="dear"):
-        resolved(mission_with(ladder, models=models, limits={"cost": 1}))
+    mission = mission_with(ladder, models=models, limits={"cost": 1})
+    with pytest.raises(Refusal, match="dear has no known price"):
+        async with open_run_gateway(mission, resolved(mission), Options(), WarningsOnly([])):
+            pass
