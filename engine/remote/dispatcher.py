@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
-import attrs
 import trio
 
 from engine.errors import Trouble
@@ -22,6 +21,7 @@ from engine.journal.state import RunState
 from engine.preflight.prepare import Prepared
 from engine.remote.bundle import send_bundle
 from engine.remote.left_behind import forfeit
+from engine.remote.masking import masked_attempt, masked_gate
 from engine.remote.tracker import CANCEL_SECONDS, Tracker, open_tracker
 from engine.remote.wire import JobReport, JobRequest, encode
 
@@ -132,23 +132,9 @@ class Dispatcher:
     def _request_field(self, job: Job) -> dict[str, Any]:
         if isinstance(job, MergeCheck):
             return {"merge": job}
-        mask, gate = self._gateway.mask, _gate_input_of(job)
-        gate = attrs.evolve(gate, messages=tuple(map(mask, gate.messages)))
         if isinstance(job, AttemptSpec):
-            return {
-                "attempt": attrs.evolve(
-                    job,
-                    gate=gate,
-                    feedback=mask(job.feedback),
-                    said=[mask(text) for text in job.said],
-                    baseline=[
-                        attrs.evolve(c, output=mask(c.output), reason=mask(c.reason))
-                        for c in job.baseline
-                    ],
-                    history=None,
-                )
-            }
-        return {"gate": gate}
+            return {"attempt": masked_attempt(job, self._gateway.mask)}
+        return {"gate": masked_gate(job, self._gateway.mask)}
 
     async def _send_commits(self, job: Job) -> tuple[str, tuple[str, ...]]:
         """Send the bundle and the packs that lead to the job's commits, and return the digests."""
