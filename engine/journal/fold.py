@@ -140,6 +140,7 @@ def begin(event: e.RunStarted, at: float) -> RunState:
     )
     if event.parent:
         state.head, state.grants = event.parent.head, dict(event.parent.grants)
+        state.plan_said = list(event.parent.plan_said)
     return state
 
 

@@ -61,7 +61,7 @@ class Parent:
     open_revisions: tuple[str, ...] = ()  # those whose task has yet to merge
     accounts: tuple[str, ...] = ()  # the earlier workers', the latest first; never for a judge
     merged_ref: str | None = None  # the value of --merge, if that brought anything in
-    contained_ref: str | None = None  # its value, if the parent's commit had all of it
+    contained_ref: str | None = None  # its value, if the parent's base had all of it
     pull_request: int | None = None  # its number, once a revision of the chain has had --pr
     # The branches that earlier runs wrote, each with its commit as this one began.
     tips: Mapping[str, str | None] = attrs.Factory(dict)
@@ -69,6 +69,7 @@ class Parent:
 
     plan: Any = None  # the planner's tasks
     plan_approved: bool = False
+    plan_said: tuple[str, ...] = ()  # what a person told the planner
     items: Mapping[str, Any] = attrs.Factory(dict)  # of each fan-out
     merged: Mapping[str, MergedTask] = attrs.Factory(dict)  # by id, in the order of their merges
     work: Mapping[str, Work] = attrs.Factory(dict)  # by task

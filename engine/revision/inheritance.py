@@ -64,6 +64,7 @@ async def inherit(
         missions=prepared.source.earlier_files,
         plan=plan,
         plan_approved=is_plan_approved(state),
+        plan_said=said_to_planner(state),
         items=_items(state, old, new, has_plan=plan is not None),
         merged={} if is_planned_anew else _merged(state),
         work=work,
@@ -106,6 +107,14 @@ def is_plan_approved(state: RunState) -> bool:
     if state.plan is None:
         return state.started.parent is not None and state.started.parent.plan_approved
     return not state.plan_held
+
+
+def said_to_planner(state: RunState) -> tuple[str, ...]:
+    """A planner that is not told why its plan was rejected would write the same one again."""
+    decision = state.plan_decision
+    if decision and decision.kind == "reject" and decision.text:
+        return (*state.plan_said, f"I rejected an earlier plan: {decision.text}")
+    return tuple(state.plan_said)
 
 
 def _items(state: RunState, old: Mission, new: Mission, *, has_plan: bool) -> Mapping[str, Any]:
