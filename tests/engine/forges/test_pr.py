@@ -137,6 +137,10 @@ def test_a_pass_is_pushed_with_no_hook_and_never_by_force(project, forge):
     assert (refused.code, forge.tip(ran.branch)) == (2, theirs)
     assert "--pr" in refused.stderr
 
+    project.git("remote", "set-url", "origin", str(forge.repository))
+    refused = project.engine("pr")
+    assert (refused.code, f"git push origin {ran.branch}" in refused.stderr) == (2, True), refused
+
 
 @pytest.mark.slow
 def test_only_a_draft_shows_work_that_failed_and_none_shows_a_secret(project, forge):

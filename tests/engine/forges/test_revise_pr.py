@@ -30,6 +30,8 @@ def test_a_pull_request_from_its_opening_to_its_merge(project, forge, server):
     def revise_and_push(*flags):
         revised = project.engine("revise", project.out, *flags, "--out", project.new_out())
         assert revised.code == 0, revised
+        # A revision without --pr has the number from its parent.
+        assert "update pull request 8" in " ".join(revised.stdout.split()), revised
         pushed = project.engine("pr", revised.folder)
         assert (pushed.code, forge.tip(first.branch)) == (0, revised.result["head"]), pushed
         assert revised.result["run"] in forge.request["body"]

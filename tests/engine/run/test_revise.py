@@ -98,8 +98,11 @@ def test_a_chain_asks_for_more_merges_main_and_travels(project):
     shutil.rmtree(project.path)
     shutil.rmtree(first.folder)
     shutil.rmtree(second.folder)
-    fourth = revise(project, third, "second-wish", cwd=clone)
+    fourth = revise(project, third, "second-wish", "--merge", "origin/main", cwd=clone)
     assert (fourth.code, fourth.branch, fourth.result["base"]) == (0, "fix", main), fourth
+    # That ref brought nothing in, so the user's copy of it may be out of date.
+    assert fourth.events("run.started")[0]["parent"]["contained_ref"] == "origin/main"
+    assert ("git fetch" in third.stdout, "git fetch" in fourth.stdout) == (False, True)
     assert project.git("show", "fix:wishes", cwd=clone) == "first-wish second-wish\n"
     goal, base, diff = json.loads(fourth.tasks["revise"]["verdicts"][0]["summary"])
     assert all(text in goal for text in ("Make add add.", "first-wish", "second-wish"))
