@@ -14,6 +14,7 @@ FORMAT = 1
 Stage = Literal["base", "attempt", "merge", "final"]
 MessageKind = Literal["say", "approve", "reject", "cancel"]
 WaiverKind = Literal["test", "settings", "script"]
+# As in `missions`, which a command that only reads a run should not have to import.
 EvidenceWord = Literal["checked", "fail_to_pass", "holdout", "judged", "confirmed"]
 NewTest = Literal["fails_on_base", "passes_on_base", "gone", "unknown"]
 
