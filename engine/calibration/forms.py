@@ -1,7 +1,6 @@
 """Makes a past commit's forms, and runs the checks to see which of them are kept."""
 
 import os
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
@@ -16,17 +15,15 @@ from engine.checks.bound import bind_checks
 from engine.files import publish
 from engine.gate.context import JobContext
 from engine.gate.rules import files_adding
-from engine.journal.folder import RunFolder, cache_folder
 from engine.journal.recorder import WarningsOnly
 from engine.preflight.baseline import try_the_base
 from engine.preflight.form import pack_of
-from engine.preflight.gateway import open_run_gateway
 from engine.preflight.job_context import make_context
 from engine.preflight.lookup import look_up_models
-from engine.preflight.prepare import Options, prepare, resolve_roles
+from engine.preflight.prepare import Options
+from engine.preflight.scratch import prepare_in_scratch
 from engine.preflight.source import MissionSource
 from engine.text import one_line
-from engine.workspace.copying import discard
 
 MOST_TRIES = 5  # parts that are left out in turn, in search of a `wrong` form
 # A part that is left out often makes a loop endless. So a try gets only a few times what the
@@ -37,20 +34,13 @@ _PATIENCE, _LEAST_SECONDS = 4, 30
 @asynccontextmanager
 async def open_context(source: MissionSource, tip: str) -> AsyncIterator[JobContext]:
     """Yield the services that run checks on any past commit. Raise what a run would at the tip."""
-    mission, options = source.mission, Options(base=tip)
-    # Named as a dry run's is, so that `engine clean` removes one that a dead engine left.
-    work = Path(tempfile.mkdtemp(prefix=f"check-{os.getpid()}-", dir=cache_folder()))
-    folder, recorder = RunFolder(work), WarningsOnly([])
-    try:
-        roles = resolve_roles(source, attrs.evolve(options, review=True), folder)
-        async with open_run_gateway(mission, roles, options, recorder) as gateway:
-            prepared = await prepare(source, options, roles, folder, work, gateway, recorder)
-            context = make_context("calibration", prepared, gateway, recorder)
-            await look_up_models(roles.all, mission, gateway, recorder.warn)
-            await try_the_base(context, prepared.ignored)
-            yield context
-    finally:
-        await discard(work)
+    recorder = WarningsOnly([])
+    preparing = prepare_in_scratch(source, Options(base=tip), recorder, judges_only=True)
+    async with preparing as (prepared, gateway):
+        context = make_context("calibration", prepared, gateway, recorder)
+        await look_up_models(prepared.roles.all, source.mission, gateway, recorder.warn)
+        await try_the_base(context, prepared.ignored)
+        yield context
 
 
 async def find_forms(context: JobContext, commit: PastCommit, calibration: Path) -> Found:
