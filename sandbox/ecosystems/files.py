@@ -13,7 +13,7 @@ _XDG = {
     ".config/": "XDG_CONFIG_HOME",
     ".local/share/": "XDG_DATA_HOME",
 }
-_CREDENTIAL = re.compile(r"(?im)token|passw|secret|auth|key|://[^/]*@|/t/|^\[?env\b")
+_CREDENTIAL = re.compile(r"(?im)token|pass|pwd|credential|secret|auth|key|://[^/]*@|/t/|^\[?env\b")
 
 
 def home_folder(environ: Mapping[str, str]) -> Path:

@@ -1,4 +1,4 @@
-"""Maven's and Gradle's downloads, and Maven's settings without their credentials."""
+"""Maven's and Gradle's downloads, and their settings without their credentials."""
 
 import re
 import shlex
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sandbox.ecosystems.files import Folder, home_folder, text_of
+from sandbox.ecosystems.files import Folder, home_folder, may_hold_credentials, text_of
 from sandbox.ecosystems.loan import Loan
 from sandbox.paths import listing
 
@@ -18,6 +18,8 @@ GRADLE = Folder(".gradle", "GRADLE_USER_HOME")
 # Maven uses a download only while the repository that it came from is still configured.
 _SETTINGS = ("mirrors", "profiles", "activeProfiles", "pluginGroups", "offline")
 _OF_A_PROFILE = ("id", "activation", "repositories", "pluginRepositories")
+# Any other property is a build's own, and may be a credential under any name.
+_OF_GRADLE = re.compile(r"(?:org\.gradle\.(?!project\.)|kotlin\.|android\.)[\w.-]+ *[=:].*[^\\]")
 _USER_IN_URL = re.compile(r"(?<=://)[^/<\s]*@")
 
 
@@ -50,6 +52,10 @@ def maven_sources(environ: Mapping[str, str]) -> str:
 
 def lend_gradle(loan: Loan) -> None:
     """Gradle reads a second cache beside its own."""
+    lines = text_of(GRADLE.find(loan.environ) / "gradle.properties").splitlines()
+    kept = [line for line in lines if _OF_GRADLE.fullmatch(line) and not may_hold_credentials(line)]
+    if kept:
+        loan.write(".gradle/gradle.properties", "\n".join(kept))
     caches = GRADLE.find(loan.environ) / "caches"
     if listing(str(caches / "modules-2")):
         loan.read.append(caches / "modules-2")

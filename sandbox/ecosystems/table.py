@@ -131,7 +131,7 @@ _COMPILED = (
         program="gradle",
         # The wrapper writes a lock file beside each release.
         releases=(Files(java.GRADLE, "wrapper/dists/*/*/*[0-9] wrapper/dists/*/*/*.ok jdks/*/*"),),
-        settings=(Files(java.GRADLE, "gradle.properties init.gradle* init.d/*"),),
+        settings=(Files(java.GRADLE, "init.gradle* init.d/*"),),
         lend=java.lend_gradle,
     ),
     Ecosystem(

@@ -49,7 +49,9 @@ def test_downloads_are_lent_and_taken_back_for_an_install(borrow, tmp_path, file
 @pytest.mark.parametrize(
     ("file", "text"),
     [
-        (".gradle/gradle.properties", "repoPassword=made-up"),
+        (".gradle/gradle.properties", "gpr.pat=made-up\norg.gradle.project.pin=made-up"),
+        (".gradle/gradle.properties", "android.signing.store.password=made-up"),
+        (".gradle/init.gradle", "ext.nexusPass = 'made-up'"),
         (".gradle/init.d/a.gradle", "header('X-Api-Key', 'made-up')"),
         (".condarc", "channels: [https://a.test/t/made-up/b]"),
         (".yarnrc.yml", "npmAuthToken: made-up"),
@@ -66,6 +68,11 @@ def test_a_credential_among_settings_stays_out(borrow, tmp_path, file, text):
     access = setup_access(loan.environ)
     assert "made-up" not in repr((copied, loan.env, access.env, access.hosts))
     assert not any((tmp_path / "home" / file).is_relative_to(path) for path in loan.read)
+
+
+def test_gradles_own_settings_are_kept_beside_a_credential(borrow, tmp_path):
+    borrow({".gradle/gradle.properties": "pin=made-up\r\norg.gradle.jvmargs=-Xmx2g\r\n"})
+    assert (tmp_path / "box/.gradle/gradle.properties").read_text() == "org.gradle.jvmargs=-Xmx2g"
 
 
 def test_a_mirror_is_named_to_the_box_and_allowed_in_setup(borrow, tmp_path):

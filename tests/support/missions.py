@@ -120,6 +120,8 @@ class Project:
             "HOME": str(root / "home"),
             "LANG": "C.UTF-8",
             "GIT_CONFIG_NOSYSTEM": "1",
+            "OLLAMA_HOST": _NOWHERE,
+            "LLAMA_ARG_PORT": _NOWHERE.rpartition(":")[2],
             # A run looks its models up, and no test may reach for a real provider.
             **{each.url_variable: _NOWHERE for each in PROVIDERS.values()},
         }

@@ -1,5 +1,4 @@
 import shlex
-import socket
 import subprocess
 
 import pytest
@@ -23,15 +22,7 @@ def assert_inert(text):
 
 
 @pytest.fixture
-def closed_port():
-    """A port of ours that refuses connections."""
-    with socket.socket() as holder:
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
-
-
-@pytest.fixture
-def newcomer(project, closed_port, tmp_path):
+def newcomer(project, tmp_path):
     """A project on a machine with no key, agent CLI or model server."""
     programs = tmp_path / "bin"
     programs.mkdir()
@@ -39,8 +30,6 @@ def newcomer(project, closed_port, tmp_path):
         (programs / name).symlink_to(need_program(name))
     python = project.env["PATH"].split(":")[0]
     project.env["PATH"] = f"{programs}:{python}"
-    project.env["OLLAMA_HOST"] = f"127.0.0.1:{closed_port}"
-    project.env["LLAMA_ARG_PORT"] = str(closed_port)
     return project
 
 
