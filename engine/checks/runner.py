@@ -86,12 +86,14 @@ class CheckRunner:
         tree = await self._workspace.store.tree_of(commit)
         request = _Request(bound, commit, tree, retry, tuple(sorted(only)))
         times_blamed = self._times_blamed[tree, bound.check.name]
-        key = (self._how(request), times_blamed)
+        how = self._how(request)
+        key = (how, times_blamed)
         slot = self._slots[key] = self._slots.get(key) or _Slot()
         async with slot.lock:
             if slot.run is None or (slot.run.source == "cache" and not may_be_cached):
                 run = await self._find(request, may_be_cached) or await self._run_anew(request)
-                slot.run = attrs.evolve(run, tree=tree, failed_earlier=times_blamed > 0)
+                failed_earlier = times_blamed > 0 or self._saved.was_dropped(how)
+                slot.run = attrs.evolve(run, tree=tree, failed_earlier=failed_earlier)
                 if await self._is_first_on_base(request):
                     self.seconds_on_base[bound.check.name] = run.seconds
             return slot.run

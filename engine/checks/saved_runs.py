@@ -20,6 +20,7 @@ from engine.workspace.cache import cache_key
 from engine.workspace.workspace import Workspace
 
 _RUN, _BUILDS = "run.json.gz", "builds"
+_DROPPED = ".dropped"
 _DAY = 24 * 60 * 60
 
 
@@ -50,8 +51,13 @@ class SavedRuns:
                 self._file(how).write_bytes(data)
 
     def drop(self, how: str) -> None:
+        """Forget a run, but not that it was made."""
         if self._folder:
-            self._file(how).unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                self._file(how).rename(self._file(how).with_suffix(_DROPPED))
+
+    def was_dropped(self, how: str) -> bool:
+        return self._folder is not None and self._file(how).with_suffix(_DROPPED).exists()
 
     async def find_on_base(self, how: str) -> BaseRun | None:
         entry = await self._workspace.cache.find(self._key(how))

@@ -117,11 +117,15 @@ def test_checks_run_as_in_ci(project, env, value):
 
 
 @pytest.mark.slow
-def test_a_failure_that_cost_an_attempt_is_not_replayed(project):
+@pytest.mark.parametrize("attempts", [1, 2])
+def test_a_failure_that_cost_an_attempt_is_not_replayed(project, attempts):
     shared = project.root / "shared"
     shared.mkdir()
     every_other = f"rmdir {shared}/odd 2>/dev/null && exit 1; mkdir {shared}/odd"
-    ran = project.run(MEND, checks=[every_other], sandbox={"write": [str(shared)]})
+    keys = {"sandbox": {"write": [str(shared)]}, "limits": {"attempts": attempts}}
+    ran = project.run(MEND, checks=[every_other], **keys)
+    if attempts == 1:
+        ran = project.resume("--retry-failed")
     assert (ran.code, ran.task["attempts"]) == (0, 2), ran
     assert ran.events("check.ended")[-1]["flaky"]
     assert any("`retries: 1`" in warning for warning in ran.result["warnings"])
