@@ -1,9 +1,11 @@
 """The `engine` command."""
 
+import gc
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Callable, Sequence
 
 from engine.cli.output import emit_bytes, open_closed_streams, show
 from engine.cli.parser import parse_arguments
@@ -22,9 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     open_closed_streams()
     try:
         arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
-        # Each command's module is imported only when it runs, which keeps the quick ones quick.
-        module, _, function = arguments.handler.partition(":")
-        code: int = getattr(importlib.import_module(f"engine.cli.{module}"), function)(arguments)
+        code = _import_handler(arguments.handler)(arguments)
     except KeyboardInterrupt:
         return INTERRUPTED
     except Exception as error:
@@ -32,6 +32,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         emit_bytes(b"", sys.stderr)  # what the live view left unwritten, if its terminal hung up
     return code
+
+
+def _import_handler(name: str) -> Callable[[Namespace], int]:
+    """Each command's module is imported only when it runs, which keeps the quick ones quick."""
+    module, _, function = name.partition(":")
+    gc.disable()  # Imports make many objects and no garbage.
+    try:
+        handler: Callable[[Namespace], int] = getattr(
+            importlib.import_module(f"engine.cli.{module}"), function
+        )
+    finally:
+        gc.freeze()
+        gc.enable()
+    return handler
 
 
 def _explain(error: Exception) -> int:

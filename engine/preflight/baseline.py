@@ -15,7 +15,7 @@ from engine.checks.run import CheckRun
 from engine.gate.context import JobContext
 from engine.preflight.declared import declared_packages
 from engine.preflight.imports import ensure_checks_import_the_commit, find_installed
-from engine.preflight.obstacles import Obstacle, find_obstacle
+from engine.preflight.obstacles import NO_TEST_FOUND, Obstacle, find_obstacle
 from engine.text import listing, one_line, tail
 from engine.workspace.checkout import Checkout
 from engine.workspace.policies import SandboxPolicies
@@ -131,6 +131,8 @@ def _warnings(
 ) -> Iterator[str]:
     """Yield what is doubtful about a check's run on the base, each to follow the check's name."""
     check, run = bound.check, result.run
+    is_strict = mission.tests in _STRICT_ABOUT_TESTS
+    lacks_first_tests = is_strict and run.report_expected and not run.ran_tests
     for name in run.unread:
         yield f"runs `{one_line(run.mask(name))}`, whose tests the engine cannot read, {_UNNOTICED}"
     if result.failure and (needed := _ignored_but_named(run.output, left_behind)):
@@ -138,7 +140,7 @@ def _warnings(
             "fails on the base, and its output names what git ignores. If checkouts need it, add "
             f"to the mission: carry: [{listing(needed)}]"
         )
-    elif obstacle:
+    elif obstacle and not (obstacle is NO_TEST_FOUND and lacks_first_tests):
         yield obstacle.text
     elif check.allow_preexisting and run.failed and run.report_problem:
         yield (
@@ -147,7 +149,7 @@ def _warnings(
         )
     elif run.unread:
         return
-    elif run.report_expected and not run.ran_tests and mission.tests in _STRICT_ABOUT_TESTS:
+    elif lacks_first_tests:
         other_remedy = "" if mission.tests.waivers else "set `tests.waivers`, or "
         yield (
             "runs no test on the base. If the first ones will need runner configuration, such as "

@@ -60,6 +60,9 @@ class Obstacle:
     is_refused: bool  # under `strict_base`, since no worker is likely to mend it
 
 
+NO_TEST_FOUND = Obstacle(f"finds no test on the base. {_MEND}", False)
+
+
 def find_obstacle(run: CheckRun, files: Collection[str], packages: set[str]) -> Obstacle | None:
     """Explain a check that failed on a commit that has these files and declares these packages."""
     if run.failure and run.failure.code == "check_timeout":
@@ -108,5 +111,5 @@ def _no_tests(run: CheckRun) -> Obstacle | None:
     if found := re.search(_WRONG_PATH, run.output, re.MULTILINE):
         return Obstacle(f"names `{one_line(found[1])}`, which the base lacks. {_MEND}", False)
     if re.search(_NO_TESTS, run.output):
-        return Obstacle(f"finds no test on the base. {_MEND}", False)
+        return NO_TEST_FOUND
     return None

@@ -123,7 +123,7 @@ def run_and_see_it_mended(project, providers, night):
     assert project.changed(ran.branch) == [FILE]
     published = (need_part("inflection/source") / FILE).read_text()
     assert project.git("show", f"{ran.branch}:{FILE}") == published
-    on_base, on_change = (event["tests"] for event in ran.events("check.ended"))
+    on_base, on_change = filter(None, (event["tests"] for event in ran.events("check.ended")))
     assert on_base["failed"] > 0
     assert on_change == {"passed": sum(on_base.values())}
     assert (ran.task["attempts"], ran.task["confirmed"]) == (1, True)

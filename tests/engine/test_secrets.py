@@ -49,6 +49,7 @@ def copy_of_what_was_read(path):
 @pytest.mark.parametrize("api", APIS)
 def test_secrets_stay_home_and_a_rewritten_file_keeps_them(project, server, api):
     project.commit({"settings.ini": SETTINGS, "key.ini": f"key = {KEY}\n"})
+    project.may_fork = False
     look = call("run", command="env; cat /proc/*/environ | tr '\\0' '\\n'")
     rewrites = *copy_of_what_was_read("settings.ini"), *copy_of_what_was_read("key.ini")
     server.queue("worker", look, *rewrites, FIX, f"Done. I made up {GITHUB}.")

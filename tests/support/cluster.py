@@ -123,7 +123,7 @@ class Fleet:
             self.temporal.ask("workflow", "describe", "-w", job, "-o", "json").stdout
         )
         [digest], types = about["pendingActivities"][0]["heartbeatDetails"], []
-        while digest:
+        while isinstance(digest, str) and digest:  # Before the first report, it is a null payload.
             report = json.loads(Path(self.store, digest[:2], digest).read_text())
             types += [event["type"] for event in report["events"]]
             digest = report["after"]

@@ -22,6 +22,7 @@ import pytest
 
 from engine.journal.folder import RunFolder
 from engine.journal.inbox import leave_message
+from tests.support import warm
 from tests.support.model_server import ModelServer, call
 from tests.support.providers import PROVIDERS
 
@@ -111,6 +112,7 @@ class Project:
         self.root, self.path = root, root / "project"
         self.out = root / "run-0"  # of the latest run
         self.prelude = ""  # Python that the engine's process runs first, to scale a wait down
+        self.may_fork = True  # A fork's variables do not show in /proc.
         self._runs, self._started = 0, []
         self.path.mkdir(parents=True)
         (root / "home").mkdir()
@@ -198,11 +200,17 @@ class Project:
 
     def finish(self, process):
         stdout, stderr = process.communicate()
-        assert process.returncode != 70, stderr
-        return Ran(process.returncode, stdout, stderr, self.out)
+        return self._ran(process.returncode, stdout, stderr)
 
     def engine(self, *args, cwd=None):
-        return self.finish(self.start(*args, cwd=cwd))
+        args = [str(each) for each in args]
+        if self.prelude or not self.may_fork or not warm.can_run(args, self.env):
+            return self.finish(self.start(*args, cwd=cwd))
+        return self._ran(*warm.run(args, cwd or self.path, self.env))
+
+    def _ran(self, code, stdout, stderr):
+        assert code != 70, stderr
+        return Ran(code, stdout, stderr, self.out)
 
     def new_out(self):
         self._runs += 1
@@ -213,7 +221,7 @@ class Project:
         return self.start("run", self.mission(worker, **keys), "--out", self.new_out(), *flags)
 
     def run(self, worker=None, *flags, **keys):
-        return self.finish(self.start_run(worker, *flags, **keys))
+        return self.engine("run", self.mission(worker, **keys), "--out", self.new_out(), *flags)
 
     def resume(self, *flags):
         return self.engine("resume", self.out, *flags)

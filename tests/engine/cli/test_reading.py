@@ -131,7 +131,7 @@ def test_the_next_commands_see_a_held_plan_through(project, server):
     assert "the whole change" in resumed.stdout
     assert_follows_the_schemas(resumed)
     assert len(project.engine("verdicts", "final").stdout.splitlines()) == 2
-    project.git(*next_commands(resumed.stdout)[-1][1:])
+    project.git(*next(words[1:] for words in next_commands(resumed.stdout) if "merge" in words))
     assert "a + b" in (project.path / "calc.py").read_text()
 
 

@@ -25,7 +25,7 @@ def installs(ran):
 
 
 def kept(project):
-    return list(project.root.glob("home/.cache/mission-engine/kept/*"))
+    return list(project.root.glob("home/.cache/mission-engine/kept/dependencies-*"))
 
 
 @pytest.mark.parametrize("kind", ["bwrap", "landlock"])

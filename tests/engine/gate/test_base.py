@@ -169,9 +169,10 @@ def test_time_for_which_the_run_was_stopped_does_not_count(project):
     engine.suspend()
     time.sleep(10)
     engine.resume()
-    project.wait_for("run.woke")
+    time.sleep(0.5)  # for a time-out to show, if the pause counted
     (shared / "go").touch()
     ran = project.finish(process)
+    assert ran.events("run.woke"), ran
     assert (ran.code, ran.task["attempts"]) == (0, 1), ran
 
 

@@ -66,7 +66,7 @@ def test_a_base_without_tests_draws_a_warning_that_the_first_configuration_needs
     assert (ran.code, "put back (conftest.py)" in ran.task["reason"]) == (1, True), ran
     assert "runs no test on the base" in ran.events("run.warning")[0]["text"]
     ran = project.run(f"{MEND}; {writes(first)}", tests={"may_change": "**/conftest.py"}, **keys)
-    assert (ran.code, ran.events("run.warning")) == (0, []), ran
+    assert (ran.code, "may_change" in str(ran.events("run.warning"))) == (0, False), ran
 
 
 def test_a_check_without_a_report_is_put_back_too_and_the_delivery_keeps_the_edit(project):

@@ -17,10 +17,13 @@ class Tally:
 
     def __init__(self, folder):
         folder.mkdir()
-        self.file, self.sandbox = folder / "runs", {"write": [str(folder)]}
+        self.file = folder / "runs"
+        # Its path holds "pytest", with which a check would seem to run tests.
+        env = {"TALLY": str(self.file), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        self.sandbox = {"write": [str(folder)], "env": env}
 
     def check(self, name, then="true", **settings):
-        return {"name": name, "run": f"echo {name} >> {self.file}; {then}", **settings}
+        return {"name": name, "run": f"echo {name} >> $TALLY; {then}", **settings}
 
     def take(self):
         names = self.file.read_text().split() if self.file.exists() else []
