@@ -7,7 +7,7 @@ from engine.runners.runner import PROBES, Instrumentation, Shim, TestRunner
 
 # An option would not reach the Node that Yarn, nyc or Mocha starts by its path. A variable does.
 _SHIM = r"""
-preload=$probes/javascript/engine-preload.cjs
+preload=$probes/node_modules/engine/engine-preload.cjs
 case $preload in *" "*) preload=\"$preload\" ;; esac
 preload=--require=$preload
 case " $* ${NODE_OPTIONS-} " in
@@ -21,7 +21,8 @@ case " $* ${NODE_OPTIONS-} " in
 esac
 """
 _FILES = Instrumentation(
-    files={f"javascript/{file.name}": file for file in (PROBES / "javascript").iterdir()}
+    # Node's own coverage counts every file that it loads, but for those in `node_modules`.
+    files={f"node_modules/engine/{file.name}": file for file in (PROBES / "javascript").iterdir()}
 )
 
 RUNNER = TestRunner(

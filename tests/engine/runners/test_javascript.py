@@ -95,6 +95,15 @@ def test_where_failures_are_allowed_the_next_command_runs(project, runner):
     assert (outcome.code, outcome.statuses) == (42, STATUSES)
 
 
+def test_nodes_own_coverage_does_not_count_the_probes(project):
+    project.env["PATH"] = f"{need_part('node/env/bin')}:{project.env['PATH']}"
+    project.write({"a.test.js": 'require("node:test")("adds", () => {});'})
+    coverage = "--experimental-test-coverage --test-coverage-exclude=none --test-coverage-lines=100"
+    project.write({"package.json": f'{{"scripts": {{"test": "node --test {coverage}"}}}}'})
+    ran = project.run("npm test")
+    assert (ran.code, "a.test.js" in ran.output) == (0, True), ran.output
+
+
 def test_other_uses_of_node_are_left_alone(project):
     need_program("node")
     project.write({"args.js": "console.log(process.argv.slice(2).join('|')); process.exit(3)"})
