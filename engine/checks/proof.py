@@ -21,12 +21,14 @@ def fail_to_pass_tests(
     """Return the tests that pass `after`, and that failed or could not be loaded `before`.
 
     `before` is the change's tests on the base's source. One new file that does not compile there
-    also stops the old tests beside it, so those count only if the change edits old tests.
+    also stops the old tests beside it, so those count only if the change edits old tests. Where it
+    stops the whole build, they count only if the change adds none.
     """
     failed = {runners.subtest_parent(name) or name for name in before.failed} | before.failed
     not_reached = _kept_from_running(after.passed.difference(before.tests or ()), before)
-    if not edits_old_tests:
-        not_reached -= on_base.passed
+    new = not_reached - on_base.passed
+    if not edits_old_tests or (new and not before.unloaded):
+        not_reached = new
     return (after.passed & failed) | not_reached
 
 

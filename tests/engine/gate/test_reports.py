@@ -43,12 +43,18 @@ def run_of(exit_code=0, **statuses):
         (run_of(old="passed", new="passed", **{"new (subtest n=1)": "failed"}), False, {"new"}),
         (run_of(old="passed", new="passed", gone="failed"), True, set()),
         (run_of(101), False, {"new"}),
-        (run_of(101), True, {"old", "new"}),
+        (run_of(101), True, {"new"}),
     ],
 )
 def test_which_tests_prove_a_change(before, edits_old_tests, proving):
     after, on_base = run_of(old="passed", new="passed"), run_of(old="passed")
     assert fail_to_pass_tests(before, after, on_base, edits_old_tests=edits_old_tests) == proving
+
+
+def test_edited_tests_that_stop_the_build_prove_a_change_that_adds_none():
+    passing = run_of(old="passed")
+    assert fail_to_pass_tests(run_of(101), passing, passing) == {"old"}
+    assert not fail_to_pass_tests(run_of(101), passing, passing, edits_old_tests=False)
 
 
 def test_a_runner_may_exit_with_the_number_of_its_old_failures():
