@@ -25,6 +25,9 @@ _FILES = Instrumentation(
     files={f"node_modules/engine/{file.name}": file for file in (PROBES / "javascript").iterdir()}
 )
 
+# A version manager's `npm` starts its own Node, past the shim of that name.
+_PROGRAMS = ("node", "npm", "npx", "pnpm", "yarn")
+
 RUNNER = TestRunner(
-    name="javascript", shim=Shim(programs=("node",), script=_SHIM), instrument=lambda check: _FILES
+    name="javascript", shim=Shim(programs=_PROGRAMS, script=_SHIM), instrument=lambda check: _FILES
 )

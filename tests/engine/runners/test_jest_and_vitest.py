@@ -3,6 +3,8 @@ import json
 import pytest
 
 from tests.engine.runners.javascript import failed, install
+from tests.sandbox.forms import write
+from tests.support.parts import need_program
 
 pytestmark = pytest.mark.slow
 
@@ -25,6 +27,16 @@ def test_a_jest_project_is_part_of_a_name(project):
         "a.test.js::(project 2) > t": "failed",
         "a.test.js::(project 3) > t": "passed",
     }
+
+
+def test_jest_is_read_behind_a_version_managers_yarn(project):
+    """That puts its own Node first on PATH."""
+    install(project, JEST)
+    yarn = project.root / "shims/yarn"
+    write(yarn, f'#!/bin/sh\nPATH={need_program("node").parent}:$PATH exec "$@"', 0o755)
+    project.env["PATH"] = f"{yarn.parent}:{project.env['PATH']}"
+    project.write({"a.test.js": OLD_FAILURE})
+    assert failed(project.run("yarn jest -i")) == ["a.test.js::old"]
 
 
 def test_jest_keeps_its_reports_and_names_each_other_error(project):
