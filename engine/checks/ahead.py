@@ -1,7 +1,7 @@
 """Starts checks before their turn, on cores that would be idle."""
 
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -43,6 +43,7 @@ async def running_ahead(
     checks: Sequence[BoundCheck],
     commit: str,
     *,
+    only: Collection[str] = (),
     may_be_cached: bool = False,
 ) -> AsyncIterator[None]:
     """Run these checks beside the block, which then finds their results. The block has one core."""
@@ -57,7 +58,7 @@ async def running_ahead(
                 await trio.sleep(_PATIENCE)
                 continue
             with suppress(*MACHINE_FAULTS):  # A fault comes again at the check's turn.
-                await runner.run(waiting.pop(0), commit, may_be_cached=may_be_cached)
+                await runner.run(waiting.pop(0), commit, only=only, may_be_cached=may_be_cached)
 
     async with open_helpers() as helpers:
         for _ in range(min(len(waiting), _cores() - 1)):

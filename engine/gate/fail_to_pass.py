@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import attrs
 
 from engine import runners
+from engine.checks.ahead import running_ahead
 from engine.checks.bound import BoundCheck
 from engine.checks.checker import NOT_RUN, Checker
 from engine.checks.old_tests import TestFiles, compare_tests, tests_alone
@@ -85,11 +86,12 @@ async def _compare_alone(
 ) -> Shown | None:
     """Compare these files' tests alone. Return None if they cannot run without the others."""
     checker, bound = pair.checker, pair.bound
-    before = await checker.run(bound, pair.with_old_source, only)
-    if before.failure is None and not before.run.failed and not before.flaky:
-        return Shown()
-    # A test that needs another file's would fail alone on any source.
-    after = await checker.run(bound, commit, only)
+    async with running_ahead(checker.runner, [bound], commit, only=only):
+        before = await checker.run(bound, pair.with_old_source, only)
+        if before.failure is None and not before.run.failed and not before.flaky:
+            return Shown()
+        # A test that needs another file's would fail alone on any source.
+        after = await checker.run(bound, commit, only)
     if after.failure or not after.run.passed <= pair.after.run.passed:
         return None
     return await attrs.evolve(pair, after=after, only=only).compare(confirm=confirm)
