@@ -31,10 +31,15 @@ CHECK = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q"
 _COMMIT = "git add calc.py tests && git -c user.name=a -c user.email=a@localhost commit -qm Work"
 # As bernstein's prompt tells an agent to. The server is the one that bernstein has just started.
 _REPORT_DONE = r"""
-url=$(printf '%s\n' "$*" | grep -o 'http://127.0.0.1:[0-9]*/tasks/[0-9a-f]*/complete' | head -1)
-token=$(printf '%s\n' "$*" | grep -o '/[^ `(]*\.token' | head -1)
-curl -s "$url" -H "Authorization: Bearer $(cat "$token")" -H 'Content-Type: application/json' \
-    -d '{"result_summary": "Done."}'
+task=$(printf '%s\n' "$*" | grep -oE 'bernstein task complete [0-9a-f]{8,}' | head -1)
+$task --summary Done
+"""
+# A daemon merges the work and checks it. With `--wait`, the command may end that too soon.
+_RUN_UNTIL_CHECKED = """"$@" || exit
+for _ in $(seq 120); do
+    grep -qs "Orchestrator stopped" .sdd/runtime/spawner.log && break
+    sleep 0.5
+done
 """
 
 
@@ -115,5 +120,6 @@ def _bernstein(project, folder, agent):
     project.git("switch", "-qc", "delivered")  # It merges into no default branch.
     put_on_path(project, folder)
     put_on_path(project, project.root / "stubs")
-    flags = ("--cli", "aider", "--model", "gpt-4o", "--auto-approve", "--wait", "300")
-    return [folder / "bernstein", "run", project.root / "plan.yaml", *flags], "[d]elivered"
+    flags = ("--cli", "aider", "--model", "gpt-4o", "--auto-approve")
+    run = [folder / "bernstein", "run", project.root / "plan.yaml", *flags]
+    return ["sh", "-c", _RUN_UNTIL_CHECKED, "-", *run], "[d]elivered"
