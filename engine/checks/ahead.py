@@ -26,8 +26,9 @@ def _share_nothing(policies: SandboxPolicies) -> bool:
     settings = policies.mission.sandbox
     # A container's arguments may add a volume or a network.
     shared = (settings.write, settings.ports, settings.allow_hosts, settings.container_args)
-    has_socket = any(map(_is_or_holds_a_socket, settings.read))
-    return policies.sandbox.private_network and not any(shared) and not has_socket
+    if not policies.sandbox.private_network or any(shared):
+        return False
+    return not any(map(_is_or_holds_a_socket, settings.read))
 
 
 def _is_or_holds_a_socket(path: Path) -> bool:

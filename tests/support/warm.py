@@ -1,6 +1,6 @@
 """Runs the `engine` command in a fork of a process that has imported it already.
 
-Imports are two thirds of the cost of a small run, and the suite makes about a thousand. The fork is
+Imports are two thirds of the cost of a small run, and the suite makes many. The fork is
 a process of its own, with its own arguments, folder, environment and pipes.
 """
 

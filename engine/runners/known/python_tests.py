@@ -84,12 +84,16 @@ def _takes_an_old_name(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> bool
     old_names = {*before, *(node.id for node in nodes if isinstance(node, ast.Name))}
     if not old_names.isdisjoint(_definitions(new) - before):
         return True
-    old_classes = {_heading(each): each for each in old if isinstance(each, ast.ClassDef)}
+    old_classes = _classes_by_heading(old)
     return any(
         _takes_an_old_name(old_classes[_heading(each)].body, each.body)
         for each in new
         if isinstance(each, ast.ClassDef) and _heading(each) in old_classes
     )
+
+
+def _classes_by_heading(body: Sequence[ast.stmt]) -> dict[tuple[str, ...], ast.ClassDef]:
+    return {_heading(each): each for each in body if isinstance(each, ast.ClassDef)}
 
 
 def _definitions(body: Sequence[ast.stmt]) -> Counter[str]:
@@ -110,7 +114,7 @@ def _definitions(body: Sequence[ast.stmt]) -> Counter[str]:
 
 def _added(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
     known = {ast.dump(statement) for statement in old}
-    old_classes = {_heading(each): each for each in old if isinstance(each, ast.ClassDef)}
+    old_classes = _classes_by_heading(old)
     for statement in new:
         if isinstance(statement, ast.ClassDef) and _heading(statement) in old_classes:
             yield from _added(old_classes[_heading(statement)].body, statement.body)

@@ -1,7 +1,4 @@
-import os
-import pty
 import socket
-import subprocess
 import sys
 from pathlib import Path
 
@@ -16,6 +13,7 @@ from engine.onboarding.project import Findings, Suite, find_suites
 from missions import load_mission, parse_mission
 from tests.support.missions import FIX, FIXED, MEND, PASS, command
 from tests.support.parts import need_program
+from tests.support.terminal import at_its_prompt
 from workers import resolve_model
 
 PYTEST = "python -m pytest -q"
@@ -216,18 +214,11 @@ def test_check_runs_setup_only_when_asked_and_masks_secrets(project):
 def test_trying_the_checks_keeps_what_was_edited_meanwhile(newcomer):
     recipes = "test:\n\ttrue\nlint:\n\tfalse\n"
     newcomer.commit({"tests/test_calc.py": None, "Makefile": recipes})
-    file, (ours, theirs) = newcomer.path / "mission.yaml", pty.openpty()
+    file = newcomer.path / "mission.yaml"
     init = [sys.executable, "-P", "-m", "engine", "init", "Do it."]
-    with subprocess.Popen(
-        init, stdin=theirs, stdout=theirs, cwd=newcomer.path, env=newcomer.env
-    ) as process:
-        os.close(theirs)
-        with os.fdopen(ours, "r+b", buffering=0) as terminal:
-            shown = b""
-            while not shown.endswith(b"\n> "):
-                shown += terminal.read(4096)
-            edited = file.read_text() + "title: Mine\n"
-            file.write_text(edited)
-            terminal.write(b"y\n")
-            assert process.wait() == 0
+    with at_its_prompt(init, newcomer) as (process, terminal):
+        edited = file.read_text() + "title: Mine\n"
+        file.write_text(edited)
+        terminal.write(b"y\n")
+        assert process.wait() == 0
     assert file.read_text() == edited

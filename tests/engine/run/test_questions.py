@@ -1,10 +1,7 @@
 """A worker asks, and a person answers."""
 
 import json
-import os
-import pty
 import random
-import subprocess
 import sys
 import time
 
@@ -14,6 +11,7 @@ from engine.errors import Refusal
 from engine.jobs.last_message import own_failure, question_in
 from tests.support.missions import FIX, FIXED, MEND, PASS, command, read_lines, wait_until
 from tests.support.model_server import call
+from tests.support.terminal import at_its_prompt
 from workers import Outcome
 
 # It mends the sum only if its prompt has both the question and the answer, and its draft is there.
@@ -129,25 +127,16 @@ def test_questions_are_limited_and_an_answer_to_giving_up_comes_with_the_reason(
 
 @pytest.mark.slow
 def test_the_answer_can_be_typed_at_the_terminal(project):
-    ours, theirs = pty.openpty()
     own_terminal = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
     mission = project.mission(**ASKING, dependencies={"files": "calc.py", "install": "touch made"})
     run = ["-m", "engine", "run", mission, "--out", project.new_out(), "--plain", "--no-cache"]
-    with subprocess.Popen(
-        [sys.executable, "-c", own_terminal, sys.executable, "-P", *run],
-        stdin=theirs,
-        cwd=project.path,
-        env=project.env,
-    ) as process:
-        os.close(theirs)
-        with os.fdopen(ours, "r+b", buffering=0) as terminal:
-            shown = b""
-            while not shown.endswith(b"\n> "):
-                shown += terminal.read(4096)
-            terminal.write(b"Use plus.\n")
-            while b"Next" not in shown.partition(b"PASSED")[2]:
-                shown += terminal.read(4096)
-            assert process.wait() == 0
+    argv = [sys.executable, "-c", own_terminal, sys.executable, "-P", *run]
+    with at_its_prompt(argv, project) as (process, terminal):
+        terminal.write(b"Use plus.\n")
+        shown = b""
+        while b"Next" not in shown.partition(b"PASSED")[2]:
+            shown += terminal.read(4096)
+        assert process.wait() == 0
     assert list(project.root.glob("home/.cache/mission-engine/kept/*")) == []
 
 
