@@ -49,6 +49,7 @@ def test_downloads_are_lent_and_taken_back_for_an_install(borrow, tmp_path, file
 @pytest.mark.parametrize(
     ("file", "text"),
     [
+        (".gradle/gradle.properties", "repoPassword=made-up"),
         (".gradle/gradle.properties", "gpr.pat=made-up\norg.gradle.project.pin=made-up"),
         (".gradle/gradle.properties", "android.signing.store.password=made-up"),
         (".gradle/init.gradle", "ext.nexusPass = 'made-up'"),

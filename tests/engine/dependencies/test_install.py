@@ -24,8 +24,8 @@ def installs(ran):
     return sum(event["step"] == "dependencies" for event in ran.events("setup.started"))
 
 
-def kept(project):
-    return list(project.root.glob("home/.cache/mission-engine/kept/dependencies-*"))
+def kept(project, kind=""):
+    return list(project.root.glob(f"home/.cache/mission-engine/kept/{kind}*"))
 
 
 @pytest.mark.parametrize("kind", ["bwrap", "landlock"])
@@ -64,7 +64,7 @@ def test_what_makes_a_new_install_and_what_clean_removes(project):
             "true", *flags, dependencies=dependencies, checks=[f"grep {version} version"]
         )
         assert ran.code == 0, ran
-        return installs(ran), len(kept(project))
+        return installs(ran), len(kept(project, "dependencies-"))
 
     assert run(1) == (1, 1)
     assert run(2, "--no-cache") == (1, 1)

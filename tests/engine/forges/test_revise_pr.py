@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.support.forge import HIDDEN, LOGS, THREADS
-from tests.support.missions import PYTEST
+from tests.support.missions import FIXED, MEND, PYTEST
 from tests.support.model_server import call
 from tests.support.parts import need_part
 
@@ -71,7 +71,8 @@ def test_a_pull_request_from_its_opening_to_its_merge(project, forge, server):
     assert second.result["parent"] == first.result["run"]
     for role in ("worker", "validator"):
         prompt = server.requests_for(role)[-1].body.decode()
-        assert all(each in prompt for each in ("base letter", "Be brief.", "Say why", "Nearly"))
+        assert all(each in prompt for each in ("base letter", "Say why", "Nearly there."))
+        assert "Be brief." in prompt
         assert all(each in prompt for each in ("E501 line", "Coverage fell.", "A link is dead."))
 
     moved = faulty.replace("'NFKC', string)", "'NFKC', str(string))")
@@ -94,3 +95,24 @@ def test_a_pull_request_from_its_opening_to_its_merge(project, forge, server):
     assert HIDDEN not in forge.request["body"]
     assert not any(HIDDEN.encode() in each.body for each in server.requests)
     assert not any(b"change log" in each.body for each in server.requests_for("validator"))
+
+
+def test_on_gitlab_it_takes_the_same_and_leaves_out_the_same(project, forge):
+    forge.as_gitlab().adopt()
+    project.git("remote", "set-url", "--push", "origin", str(forge.repository))
+    first = project.run(f"cat >prompt; {MEND}")
+    assert project.engine("revise", first.folder, "--pr").code == 2  # it has no pull request
+    assert project.engine("pr").code == 0
+    forge.threads, forge.logs = [*THREADS, (False, [("project_1_bot_0", HIDDEN)])], LOGS
+    project.git("switch", "-q", first.branch)  # so the result gets a local branch of its own
+
+    revised = project.engine(
+        "revise", first.folder, "Be brief.", "--pr", "--out", project.new_out()
+    )
+    assert (revised.code, revised.branch != first.branch) == (0, True), revised
+    assert project.engine("pr").code == 0
+    assert forge.request["head"] == first.branch
+    assert forge.git("show", f"{first.branch}:calc.py") == FIXED
+    prompt = forge.git("show", f"{first.branch}:prompt")
+    assert all(each in prompt for each in ("Be brief.", "calc.py:2", "Say why", "E501 line"))
+    assert HIDDEN not in prompt

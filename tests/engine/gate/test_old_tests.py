@@ -2,6 +2,7 @@
 
 import pytest
 
+from engine.preflight.obstacles import NO_TEST_FOUND
 from tests.engine.gate.kit import ONCE, try_each, writes
 from tests.support.missions import BROKEN, MEND, PYTEST, TEST, command, says
 
@@ -66,7 +67,8 @@ def test_a_base_without_tests_draws_a_warning_that_the_first_configuration_needs
     assert (ran.code, "put back (conftest.py)" in ran.task["reason"]) == (1, True), ran
     assert "runs no test on the base" in ran.events("run.warning")[0]["text"]
     ran = project.run(f"{MEND}; {writes(first)}", tests={"may_change": "**/conftest.py"}, **keys)
-    assert (ran.code, "may_change" in str(ran.events("run.warning"))) == (0, False), ran
+    warnings = [event["text"] for event in ran.events("run.warning")]
+    assert (ran.code, warnings) == (0, [f"The check `pytest -q` {NO_TEST_FOUND.text}"]), ran
 
 
 def test_a_check_without_a_report_is_put_back_too_and_the_delivery_keeps_the_edit(project):

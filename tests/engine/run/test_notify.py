@@ -111,3 +111,12 @@ def test_it_tells_of_a_wait_at_once_and_of_each_ending(project):
     assert project.engine("review", project.root / "mission.yaml", "--base", "main").code == 0
     assert len(read_lines(notices)) == 3
     assert project.run(MEND, notify="python calc.py").code == 2
+
+
+@pytest.mark.slow
+def test_it_tells_of_a_question(project):
+    notices, worker = project.root / "notices", command("echo 'QUESTION: Which sign?'", ask=True)
+    assert project.run(notify=f"cat >>{notices}", roles={"worker": worker}).code == 5
+    waiting, ended = read_lines(notices)
+    assert (waiting["event"], waiting["reason"]) == ("waiting", "main: Which sign?")
+    assert (ended["event"], ended["status"]) == ("ended", "paused")

@@ -7,7 +7,6 @@ import time
 
 import pytest
 
-from engine.errors import Refusal
 from engine.jobs.last_message import own_failure, question_in
 from tests.support.missions import FIX, FIXED, MEND, PASS, command, read_lines, wait_until
 from tests.support.model_server import call
@@ -62,10 +61,10 @@ def test_the_tool_pauses_the_task_and_no_judge_hears_the_question(project, serve
     assert (ran.code, ran.task["code"], ran.task["attempts"]) == (5, "awaiting_answer", 0), ran
     assert "Which sign?" in project.engine("status", project.out).stdout
     assert "Which sign?" in (ran.folder / "summary.md").read_text()
+    assert project.resume().code == 5
     assert len(server.requests_for("worker")) == 1
 
-    with pytest.raises(Refusal):
-        project.tell("say", "main", " ")
+    assert project.engine("say", project.out, "main", " ").code == 2
     project.tell("say", "main", "Use plus.")
     ran = project.resume()
     assert (ran.code, ran.task["attempts"]) == (0, 1), ran

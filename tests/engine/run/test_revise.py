@@ -256,3 +256,66 @@ def test_conflicts_come_before_other_tasks_and_outlast_a_failed_revision(project
     assert (third.code, third.result["base"], third.branch) == (0, main, first.branch), third
     assert sessions(third, "worker") == ["merge-conflicts"] * 3
     assert project.changed(third.branch) == ["b", "calc.py"]
+
+
+def test_a_granted_waiver_holds_while_its_text_does(project):
+    project.commit({"check.sh": "grep -q 'a - b' calc.py\n"})
+    worker = f"""case $ENGINE_TASK in
+      main) {MEND}; sed -i 's/a - b/a + b/' check.sh;;
+      revise) grep -q second-wish && echo true > check.sh; touch more;;
+    esac"""
+    first = project.run(worker, checks=["sh check.sh"], tests={"waivers": "approve"})
+    project.engine("approve", first.folder, "main")
+    assert project.resume().code == 0
+
+    second = revise(project, first, "first-wish")
+    assert second.code == 0, second
+    assert [waiver["granted"] for waiver in second.tasks["main"]["waivers"]] == [True]
+    assert revise(project, second, "second-wish").code == 5
+
+    file = project.mission("true", checks=["sh check.sh"], tests={"waivers": "never"})
+    strict = revise(project, second, "--mission", file)
+    assert (strict.code, strict.result["final"]["code"]) == (1, "waiver_needed"), strict
+
+
+def test_a_rejection_that_no_engine_has_read_goes_to_a_worker(project):
+    worker = f"{MEND}; grep -o second-wish > wishes; true"
+    first = project.run(worker, tasks=[{"id": "main", "approve": True}])
+    project.engine("reject", first.folder, "main", "second-wish")
+    second = revise(project, first)
+    assert (second.code, sessions(second, "worker")) == (5, ["main"]), second
+    project.engine("approve", second.folder, "main")
+    assert project.git("show", f"{project.resume().branch}:wishes") == "second-wish\n"
+
+
+def test_a_fail_stands_for_its_tree_until_the_judge_changes(project):
+    keys = {"limits": {"attempts": 1}, "roles": {"validator": command(says("fail"))}}
+    first = project.run(MEND, **keys)
+    file = project.mission(MEND, checks=[CHECK, "true"], **keys)
+    second = revise(project, first, "--mission", file)
+    assert (second.code, second.task["code"]) == (1, "validator_failed"), second
+    assert (sessions(second, "worker"), sessions(second, "validator")) == (["main"], [])
+
+    file = project.mission(MEND, roles={"validator": command(says("pass"))})
+    third = revise(project, second, "--mission", file)
+    assert third.code == 0, third
+    assert (sessions(third, "worker"), sessions(third, "validator")) == ([], ["main"])
+
+
+def test_bad_requests_are_refused_and_leave_nothing(project):
+    project.env["TOKEN"] = "hunter2-hunter2"
+    first = project.run(MEND, gateway={"mask": ["TOKEN"]})
+    other = project.root / "other.yaml"
+
+    def refused(*flags):
+        ran = revise(project, first, *flags)
+        assert (ran.code, ran.folder.exists()) == (2, False), ran
+        return ran.stderr
+
+    assert "no-such-ref" in refused("--merge", "no-such-ref")
+    assert "own branch" in refused("--merge", first.branch)
+    assert "`base`" in refused("--mission", project.mission(MEND, file=other, base="main~1"))
+    assert "`repo`" in refused("--mission", project.mission(MEND, file=other, repo="home"))
+    leak = push(project, first.branch, {"notes": "hunter2-hunter2\n"})
+    push(project, first.branch, {"notes": None})
+    assert leak[:12] in refused()
