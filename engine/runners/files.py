@@ -33,11 +33,9 @@ def is_code(path: str) -> bool:
 
 def inline_tests_of(path: str) -> InlineTests | None:
     """Return how a source file holds tests, if its language allows that."""
-    if is_runner_config(path) or _manifest_parts(path):
-        return None
     for runner in table.RUNNERS:
         if runner.inline_tests and path.endswith(runner.inline_tests.suffix):
-            return runner.inline_tests
+            return None if is_runner_config(path) or _manifest_parts(path) else runner.inline_tests
     return None
 
 
