@@ -21,6 +21,23 @@ def _cores() -> int:
     return usable or 1
 
 
+def has_idle_core(runner: CheckRunner) -> bool:
+    return runner.under_way < _cores()
+
+
+def may_run_ahead(runner: CheckRunner, bound: BoundCheck) -> bool:
+    waits_its_turn = bound.check.holdout or bound.check.when
+    return not waits_its_turn and _share_nothing(runner.policies)
+
+
+async def build_before_running_ahead(runner: CheckRunner, checks: Sequence[BoundCheck]) -> None:
+    """Prepare for running these on a commit while they also run on the base."""
+    for bound in checks:
+        if _cores() > 1 and may_run_ahead(runner, bound):
+            with suppress(*MACHINE_FAULTS):  # A fault comes again at the check's turn.
+                await runner.build_first(bound)
+
+
 def _share_nothing(policies: SandboxPolicies) -> bool:
     """Return whether two checks share nothing: no port, no folder and no server."""
     settings = policies.mission.sandbox
@@ -48,14 +65,14 @@ async def running_ahead(
     may_be_cached: bool = False,
 ) -> AsyncIterator[None]:
     """Run these checks beside the block, which then finds their results. The block has one core."""
-    waiting = [bound for bound in checks if not bound.check.holdout and not bound.check.when]
-    if not waiting or not _share_nothing(runner.policies):
+    waiting = [bound for bound in checks if may_run_ahead(runner, bound)]
+    if not waiting:
         yield
         return
 
     async def work() -> None:
         while waiting:
-            if runner.under_way >= _cores():
+            if not has_idle_core(runner):
                 await trio.sleep(_PATIENCE)
                 continue
             with suppress(*MACHINE_FAULTS):  # A fault comes again at the check's turn.

@@ -4,6 +4,7 @@ Only the base's code has written it, and each checkout gets a copy of its own.
 """
 
 import os
+import re
 import time
 import tomllib
 from collections.abc import Collection
@@ -14,6 +15,7 @@ import trio
 
 from engine.workspace.checkout import Checkout
 from engine.workspace.copying import copy, is_real_folder, is_way_clear
+from engine.workspace.store import Store
 from sandbox import remove_tree
 
 _GO = ".cache/go-build"
@@ -21,6 +23,7 @@ _GO = ".cache/go-build"
 _CARGO_PARTS = ("deps", "incremental", "build", ".fingerprint")
 _PROFILES = ("debug", "release")
 _C_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".c", ".cc", ".cpp", ".cxx")
+_PLAIN_TEST_COMMAND = re.compile(r"(go|cargo) test((?: [\w./=,:-]+)*)")
 
 
 def builds_follow_changes(paths: Collection[str]) -> bool:
@@ -32,6 +35,20 @@ def builds_follow_changes(paths: Collection[str]) -> bool:
     has_go = any(path.endswith(".go") for path in paths)
     has_c = any(path.endswith(_C_SUFFIXES) for path in paths)
     return not has_vendored_crates and not (has_go and has_c)
+
+
+async def build_command(script: str, store: Store, commit: str) -> str | None:
+    """Return a command that compiles what this one tests, if that saves later runs much work."""
+    found = _PLAIN_TEST_COMMAND.fullmatch(script)
+    if not found or not builds_follow_changes(await store.files(commit)):
+        return None
+    program, arguments = found.groups()
+    if program == "go":  # Even with no dependency, it compiles the standard library.
+        return f"go test -exec=true{arguments}"
+    # A project's own crates are compiled again in every checkout.
+    naming_dependencies = await store.grep(commit, r"^\[.*dependencies")
+    has_dependencies = any(path.endswith("Cargo.toml") for path in naming_dependencies)
+    return f"cargo test --no-run{arguments}" if has_dependencies else None
 
 
 def take_builds(checkout: Checkout, workdir: str, to: Path) -> bool:

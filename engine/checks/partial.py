@@ -29,10 +29,10 @@ async def run_with_old_files(
     """
     if not edits or not own.isolated.issuperset(edits):
         return None
-    removed = [path for path, entry in edits.items() if entry is None and _runs_alone(path)]
+    restored = files_to_run_again(edits)
+    removed = set(edits) - restored
     newly_passing = set(map(runners.part_of, own.passed - on_base.passed))
     mended = {part for part in newly_passing if not _files_of([part], removed)}
-    restored = set(edits).difference(removed)
     to_run = restored | _files_of(mended, await store.files(commit)).difference(edits)
     if not to_run:
         return None if mended else own
@@ -47,6 +47,11 @@ async def run_with_old_files(
         name: test for name, test in (own.tests or {}).items() if runners.part_of(name) not in parts
     }
     return attrs.evolve(again, tests={**others, **again.tests})
+
+
+def files_to_run_again(edits: Edits) -> set[str]:
+    """Return the edited files, but for those whose removal leaves nothing to run."""
+    return {path for path, entry in edits.items() if entry or not _runs_alone(path)}
 
 
 def _runs_alone(path: str) -> bool:

@@ -8,7 +8,7 @@ import attrs
 import trio
 
 from engine.checks.bound import BoundCheck
-from engine.checks.builds import builds_follow_changes, lay_builds, take_builds
+from engine.checks.builds import build_command, builds_follow_changes, lay_builds, take_builds
 from engine.checks.execution import Focus, execute
 from engine.checks.held_out import run_held_out
 from engine.checks.isolation import files_to_watch
@@ -20,7 +20,7 @@ from engine.recent import Recent
 from engine.workspace.checkout import Checkout
 from engine.workspace.holdout import Holdout
 from engine.workspace.workspace import Workspace
-from missions import Check
+from missions import Check, Command
 
 _REMEMBERED = 128
 
@@ -60,6 +60,7 @@ class CheckRunner:
         self._times_blamed: Counter[tuple[str, str]] = Counter()
         # Of each check's run on the base, by its name.
         self._builds: dict[str, Path | None] = {}
+        self._first_builds: dict[str, Path | None] = {}  # from `build_first`, until that run ends
         self.seconds_on_base: dict[str, float] = {}
 
     def mask(self, text: str) -> str:
@@ -97,6 +98,18 @@ class CheckRunner:
                 if await self._is_first_on_base(request):
                     self.seconds_on_base[bound.check.name] = run.seconds
             return slot.run
+
+    async def build_first(self, bound: BoundCheck) -> None:
+        """Compile the base and run no test, so that runs side by side need not each do that."""
+        workspace, check, base = self._workspace, bound.check, self._base
+        request = _Request(bound, base, await workspace.store.tree_of(base))
+        if await self._find(request, may_be_cached=True):
+            return
+        if script := await build_command(check.run.script, workspace.store, base):
+            building = attrs.evolve(check, run=Command(script))
+            async with workspace.checkout(base, bound.setup) as checkout:
+                await execute(workspace, building, checkout, Focus(), self._post_progress)
+                self._first_builds[check.name] = await self._take_builds(checkout)
 
     def forget_failure(self, bound: BoundCheck, run: CheckRun) -> None:
         """Have a run that an attempt was failed for made again, since it may have been chance."""
@@ -143,7 +156,7 @@ class CheckRunner:
         workdir, is_on_base = self.mission.workdir, await self._is_first_on_base(request)
         focus = await self._focus(request)
         async with workspace.checkout(request.commit, request.bound.setup) as checkout:
-            if builds := self._builds.get(check.name):
+            if builds := self._builds.get(check.name) or self._first_builds.get(check.name):
                 await lay_builds(builds, checkout, workdir)
             run = await execute(workspace, check, checkout, focus, self._post_progress)
             if is_on_base and check.name not in self._builds:

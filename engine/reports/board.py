@@ -57,6 +57,8 @@ class Board:
             case e.CheckStarted():
                 doing = event.name + STAGES[event.stage] + time_on_base(event.seconds_on_base)
                 self._active[event.task] = _Activity("check", at, doing, check=event.name)
+            case e.CheckProgress() if not self._active:  # A review builds before its checks start.
+                self._active[None] = _Activity("check", at, event.name, check=event.name)
             case e.CheckProgress():
                 for each in self._active.values():
                     if each.check == event.name:

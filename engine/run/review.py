@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 
 import attrs
 
-from engine.checks.ahead import running_ahead
+from engine.checks.ahead import build_before_running_ahead, running_ahead
 from engine.checks.bound import bind_checks
 from engine.gate.gate import run_gate
 from engine.gate.rules import path_failures
@@ -33,6 +33,7 @@ async def checking_ahead(run: ActiveRun, reviewed: str | None) -> AsyncIterator[
         changes = await run.store.changes(context.base, reviewed)
         converted = await converted_anew(run.store, context.base, reviewed, changes)
         checks = () if path_failures(changes, converted, context.protected, ()) else checks
+    await build_before_running_ahead(context.checker.runner, checks)
     async with running_ahead(context.checker.runner, checks, reviewed or context.base):
         yield
 

@@ -50,10 +50,9 @@ class Comparison:
 
 
 async def compare_with_base(
-    checker: Checker, bound: BoundCheck, change: ChangeToCompare
+    checker: Checker, bound: BoundCheck, change: ChangeToCompare, own: CheckResult
 ) -> Comparison:
-    """Run the check on the commit and, if it passes, find out what that pass depends on."""
-    own = await checker.run(bound, change.commit)
+    """If the check passed on the commit, find out what that pass depends on."""
     if own.failure:
         return Comparison(own)
     experiment = await prepare_experiment(checker, bound, change, own)

@@ -8,6 +8,7 @@ import attrs
 from engine.checks.ahead import running_ahead
 from engine.checks.bound import BoundCheck, without_final
 from engine.checks.checker import Checker
+from engine.checks.partial_ahead import run_with_partial_runs_ahead
 from engine.gate.context import JobContext
 from engine.gate.dependency_hint import with_dependency_hint
 from engine.gate.input import GateInput
@@ -75,6 +76,9 @@ def proof_is_due(bound: BoundCheck, gate: GateInput) -> bool:
 
 async def _check(checker: Checker, submission: Submission, bound: BoundCheck) -> Comparison:
     gate = submission.gate
+    own = await run_with_partial_runs_ahead(
+        checker, bound, gate.commit, submission.old_tests, for_evidence=not gate.partial
+    )
     change = ChangeToCompare(
         commit=gate.commit,
         changes=submission.since_base,
@@ -82,7 +86,7 @@ async def _check(checker: Checker, submission: Submission, bound: BoundCheck) ->
         tests=gate.tests,
         granted=frozenset(gate.granted),
     )
-    comparison = await compare_with_base(checker, bound, change)
+    comparison = await compare_with_base(checker, bound, change, own)
     result = comparison.result
     if result.failure is None and proof_is_due(bound, gate):
         result = await checker.require_proof(bound, result, gate.parent, gate.commit, gate.tests)

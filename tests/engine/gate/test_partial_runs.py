@@ -1,5 +1,6 @@
 """A change that only adds tests costs one whole run. `tests/bench/gaming` has the tricks."""
 
+import os
 import shutil
 
 import pytest
@@ -106,6 +107,36 @@ def test_a_test_added_to_an_old_file_costs_one_whole_run(command, packages, tall
     )
     assert ran.code == 0, ran
     assert tally.read_text() == "xx"  # the base, and the change
+
+
+# The whole run on the change waits for three partial runs, and each run is logged as it ends.
+HOLD_THE_WHOLE_RUN = """
+import trio, engine.checks.partial_ahead as ahead, engine.checks.runner as r
+ahead._HEAD_START, run_open, partial = 0, r.CheckRunner._run_open, trio.Semaphore(0)
+async def logged(self, request):
+    with trio.move_on_after(30):
+        for _ in range(0 if request.only or request.commit == self._base else 3):
+            await partial.acquire()
+    run = await run_open(self, request)
+    with open(LOG, "a") as log:
+        print(",".join(request.only) or "whole", file=log)
+    if request.only:
+        partial.release()
+    return run
+r.CheckRunner._run_open = logged
+"""
+
+
+def test_partial_runs_start_beside_the_whole_run_and_are_not_made_again(project):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("it needs two cores")
+    old, log = "import calc\n" + PY_TEST.format("old", 1), project.root / "log"
+    project.commit({"test_a.py": old, "tests/test_calc.py": None})
+    project.prelude = HOLD_THE_WHOLE_RUN.replace("LOG", repr(str(log)))
+    change = {"calc.py": FIXED, "test_a.py": old + PROJECTS[PYTEST][1]["test_a.py"]}
+    ran = project.run(writes(change), checks=[PYTEST], tests={"waivers": "approve"})
+    assert (ran.code, ran.result["evidence"]) == (0, ["checked", "fail_to_pass"]), ran
+    assert log.read_text().split() == ["whole", *["test_a.py"] * 3, "whole"]
 
 
 def test_chained_tasks_cost_one_whole_run_each(tally):

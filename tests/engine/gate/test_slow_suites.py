@@ -141,3 +141,24 @@ def test_the_bases_build_is_a_start_and_hides_no_fault(tmp_path, change):
     on_base, on_change = ran.events("check.ended")
     assert (on_base["status"], on_change["status"]) == ("passed", "failed"), ran
     assert on_change["exit_code"] == 11  # It found the build.
+
+
+def test_a_review_builds_once_for_both_sides_and_still_finds_the_fault(tmp_path):
+    need_program("cargo")
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("it needs two cores")
+    manifest = CRATE["Cargo.toml"] + "[dependencies]\n"
+    # The change builds only where the base's build script has left its mark.
+    laid = 'fn main() { assert!(std::path::Path::new("target/debug/deps/mark").exists()); }\n'
+    marks = 'fn main() { std::fs::write("target/debug/deps/mark", "").unwrap(); }\n'
+    adds = "#[test]\nfn adds() { assert_eq!(calc::add(2, 3), 5); }\n"
+    project = Project(
+        tmp_path, CRATE | {"Cargo.toml": manifest, "build.rs": marks, "tests/a.rs": adds}
+    )
+    project.git("switch", "-qc", "change")
+    project.commit({"build.rs": laid, "src/lib.rs": CRATE["src/lib.rs"].replace("+", "-")})
+    mission = project.mission(checks=["cargo test --test a"])
+    ran = project.engine("review", mission, "--base", "main", "--out", project.new_out())
+    on_base, on_change = ran.events("check.ended")
+    assert (on_base["status"], on_base["tests"]) == ("passed", {"passed": 1}), ran
+    assert (on_change["code"], on_change["tests"]) == ("tests_failed", {"failed": 1}), ran
