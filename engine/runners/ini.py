@@ -4,7 +4,8 @@ import re
 
 import attrs
 
-_HEADING = re.compile(r"\[([^\]]*)\]\s*([#;].*)?")
+_HEADING = re.compile(r"\[([^\]]*)\]\s*([#;][^\]]*)?")
+_ODD_LINE_ENDS = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"  # pytest's parser heeds them, and Python's not
 
 
 @attrs.define
@@ -29,11 +30,14 @@ class _Entry:
 def restore(options: str, base_text: str, text: str, *, indent_continues: bool = True) -> str:
     """Put back the options whose "SECTION KEY" matches the regular expression `options`.
 
-    A section's heading has the empty key.
+    A section's heading has the empty key. Raises ValueError if the text brings something that
+    parsers read in different ways.
     """
     is_runners = re.compile(options).fullmatch
     base = _entries(base_text, indent_continues=indent_continues)
     new = _entries(text, indent_continues=indent_continues)
+    if not _ambiguities(text, new) <= _ambiguities(base_text, base):
+        raise ValueError("its sections cannot be told apart")
     wanted = [entry for entry in base if is_runners(entry.name)]
     found = [entry for entry in new if is_runners(entry.name)]
     if sorted(entry.meaning for entry in wanted) == sorted(entry.meaning for entry in found):
@@ -56,11 +60,16 @@ def _entries(text: str, *, indent_continues: bool) -> list[_Entry]:
         if continues or _is_blank(line):
             last.lines.append(line)
         elif heading := _HEADING.fullmatch(line.strip()):
-            entries.append(_Entry(heading[1].strip(), "", [line]))
+            entries.append(_Entry(heading[1], "", [line]))
         else:
             key = re.split("[=:]", line, maxsplit=1)[0].strip().strip("'\"").lower()
             entries.append(_Entry(last.section, key, [line]))
     return entries
+
+
+def _ambiguities(text: str, entries: list[_Entry]) -> set[str]:
+    odd_headings = {entry.lines[0] for entry in entries if entry.key.startswith("[")}
+    return odd_headings | {end for end in _ODD_LINE_ENDS if end in text}
 
 
 def _indent(line: str) -> int:

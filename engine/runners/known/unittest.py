@@ -60,7 +60,7 @@ RUNNER = TestRunner(
     configuration=PathPatterns(
         # What Python runs or loads by itself.
         r"(?:site|user)customize(?:\.py|/.+)",
-        r"(?<!data/)(?<!fixtures/)[^/]*\.pyc",  # In those folders it is a test's input.
+        r"/(?!(?:.*/)?(?:data|testdata|fixtures)/[^/]*$).*\.pyc",  # There it is a test's input.
         r"\.venv/.+",
         r"site-packages/[^/]*\.pth",
         r"/(?:src/)?[^/]*\.pth",  # Deeper down, `.pth` means a model's weights.

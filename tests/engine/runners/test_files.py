@@ -8,15 +8,17 @@ from engine.runners import is_manifest, is_runner_config, is_test_path, restore_
 KINDS = {
     "test": """tests/data/a.json pkg/tests/__init__.py test_a.py a/b_test.py app/tests.py
         src/a.test.tsx a.spec.mjs src/__snapshots__/a.snap test.js spec/a_spec.rb a/b_test.go
-        a/testdata/x src/lexer/tests.rs src/test/java/A.java""",
+        a/testdata/x.pyc src/lexer/tests.rs src/test/java/A.java""",
     "config": """conftest.py a/conftest.py pytest.ini .pytest.ini a/pytest.toml pytest.py
         _pytest/main.py src/pluggy/__init__.py src/sitecustomize.py evil.pth x-1.dist-info/RECORD
         a/__pycache__/b.pyc jest.config.ts a/vitest.config.mts .mocharc.yml .cargo/config.toml
-        .venv/bin/python node_modules/.bin/jest json.pyc data/__pycache__/a.pyc""",
+        .venv/bin/python node_modules/.bin/jest json.pyc data/__pycache__/a.pyc
+        metadata/a.pyc src/my_fixtures/a.pyc""",
     "manifest": """pyproject.toml a/setup.cfg tox.ini package.json Cargo.toml .npmrc src/lib.rs
         src/spec/a.js attest.js node_modules/lodash/index.js""",
     "source": """src/testing/core.py test_utils/io.py latest.py contest/a.py pkg/pytest.py
-        spec/openapi.yaml models/net.pth pytest_mine.py go.mod docs/testing.md data/sample.pyc""",
+        spec/openapi.yaml models/net.pth pytest_mine.py go.mod docs/testing.md data/sample.pyc
+        a/fixtures/b.pyc""",
 }
 
 
@@ -140,6 +142,20 @@ def test_ini_files():
     indented = "[testenv]\n  deps = a\n  commands = pytest\n"
     assert restore("tox.ini", indented, indented.replace("pytest", "true")) == indented
     assert restore(".npmrc", "a=1\n", "a=2\n  script-shell = /bin/true") == "a=2\n"
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        TOX.replace("[pytest]", "[ pytest ]"),
+        TOX.replace("[pytest]", "[pytest]#]"),
+        TOX.replace("[flake8]", "[other]\n[testenv:py] x\nignore_outcome = true\n[flake8]"),
+        TOX + "# why\f[other]\naddopts = -x\n",
+    ],
+)
+def test_a_heading_that_tools_read_otherwise_hides_no_edit(new):
+    assert restore("tox.ini", TOX, new) != "same"
+    assert restore("tox.ini", new, new.replace("a==1", "a==2")) == "same"
 
 
 def test_vite_config():
