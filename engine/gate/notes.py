@@ -1,12 +1,14 @@
 """What only a reader of the diff can weigh. Judges and reports are told of it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import posixpath
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from engine.gate.diff import added_text
-from engine.gate.rules import named_files
 from engine.gate.submission import Submission
+from engine.runners.task_files import task_files
 from engine.text import Mask, listing, one_line
-from missions import Mission
+from missions import Command, Mission
 from workers import Gateway
 
 
@@ -54,6 +56,15 @@ def _about_files(submission: Submission, mission: Mission) -> Iterator[tuple[str
             f"{who} names files that changed",
             named_files(command, mission.workdir, others),
         )
+
+
+def named_files(command: Command, workdir: str, paths: Collection[str]) -> list[str]:
+    """Return those of the paths that the command names."""
+    words = re.findall(r"[^\s;&|<>()='\"`:]+", command.text)
+    words += re.findall(r"""["']([^"'\n]+)["']""", command.text)
+    words += [name for word in words for name in task_files(word)]
+    named = {posixpath.normpath(posixpath.join(workdir, word)) for word in words}
+    return sorted(named.intersection(paths))
 
 
 def _likely_secrets(diff: str, gateway: Gateway) -> Iterator[str]:

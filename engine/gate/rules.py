@@ -1,8 +1,6 @@
 """The rules on what a change may touch and hold."""
 
 import os
-import posixpath
-import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from engine.globs import Globs
@@ -12,16 +10,6 @@ from engine.workspace.blobs import open_blobs
 from engine.workspace.filters import described, unfiltered
 from engine.workspace.merge import CONFLICT_MARKS
 from engine.workspace.store import Change, Store
-from missions import Command
-
-# A file that a command depends on without spelling its name.
-_IMPLIED = {
-    "make": ("Makefile", "GNUmakefile", "makefile"),
-    "just": ("justfile",),
-    "tox": ("tox.ini",),
-    "nox": ("noxfile.py",),
-    **dict.fromkeys(("npm", "pnpm", "yarn"), ("package.json", ".npmrc")),
-}
 
 
 def path_failures(
@@ -101,16 +89,3 @@ async def files_adding(
         counts = [(c, v, n) for c in written for v in wanted if (n := blobs.count(c.new, v))]
     async with open_blobs(store, (change.old for change, _, _ in counts)) as blobs:
         return sorted(named | {c.path for c, value, n in counts if n > blobs.count(c.old, value)})
-
-
-def implied_files(word: str) -> tuple[str, ...]:
-    return _IMPLIED.get(posixpath.basename(word), ())
-
-
-def named_files(command: Command, workdir: str, paths: Collection[str]) -> list[str]:
-    """Those of the paths that the command names."""
-    words = re.findall(r"[^\s;&|<>()='\"`:]+", command.text)
-    words += re.findall(r"""["']([^"'\n]+)["']""", command.text)
-    words += [name for word in words for name in implied_files(word)]
-    named = {posixpath.normpath(posixpath.join(workdir, word)) for word in words}
-    return sorted(named.intersection(paths))

@@ -15,7 +15,7 @@ from engine.runners.results import Status, Tally
 _WILDCARD = re.compile(r"[*?\[]")
 _TEST_MODULE = re.compile(r"(\btest_\w*|_test)$")
 _FORBIDDEN = re.compile(rb"(?:\x1b|&#27;|&#x1[bB];)(?:\[[0-9;]*[mK])?|[\x00-\x08\x0b\x0c\x0e-\x1f]")
-_MAX_DEPTH = 100
+_MAX_DEPTH = 100  # of folders, and of tags
 _NOT_RUN = ("notrun", "disabled", "skipped", "suppressed")
 _NEVER_SEARCHED = (".git", "node_modules", ".venv")
 
@@ -114,9 +114,10 @@ class _Parser:
             raise Unreadable("counts failures and lists none")
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        if len(self.open_tags) > 100 or not (self.open_tags or tag in ("testsuite", "testsuites")):
+        is_suite = tag in ("testsuite", "testsuites")
+        if len(self.open_tags) > _MAX_DEPTH or not (self.open_tags or is_suite):
             raise Unreadable("is not JUnit XML")
-        if tag in ("testsuite", "testsuites"):
+        if is_suite:
             for count in ("tests", "failures", "errors"):
                 if attributes.get(count, "").strip("0"):
                     self.claimed[count] = True

@@ -11,17 +11,11 @@ from typing import Self
 import attrs
 
 from engine.runners.reading import Unreadable, open_within
+from engine.runners.task_files import task_files
 
 _MOST_PATHS = 2000
 _MOST_BYTES = 256 * 2**10
 _SCRIPT_SUFFIXES = ("", ".sh", ".bash", ".mk")
-_RECIPES = {
-    "make": ("GNUmakefile", "makefile", "Makefile"),
-    "MAKE": ("GNUmakefile", "makefile", "Makefile"),
-    "just": ("justfile", "Justfile"),
-    "task": ("Taskfile.yml", "Taskfile.yaml"),
-    **dict.fromkeys(("npm", "yarn", "pnpm"), ("package.json",)),
-}
 
 
 @attrs.frozen
@@ -42,7 +36,7 @@ class Nearby:
             folders.update(word for word in words if _is_folder(cwd, word))
             named_settings.update(word for word in words if word.endswith((".ini", ".toml")))
             names = {word for word in words if PurePosixPath(word).suffix in _SCRIPT_SUFFIXES}
-            recipes = {name for word in words for name in _RECIPES.get(word, ())}
+            recipes = {name for word in words for name in task_files(word)}
             names.update(f"{folder}/{name}" for folder in folders for name in recipes)
             for name in sorted(set(map(posixpath.normpath, names)) - seen):
                 seen.add(name)

@@ -1,7 +1,7 @@
 """Splits shell text into simple commands. Nothing is expanded, and no keyword is understood."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import attrs
 
@@ -20,13 +20,9 @@ def simple_commands(script: str) -> Iterator[SimpleCommand]:
     lexer.whitespace = " \t"
     lexer.whitespace_split = True
     lexer.commenters = ""  # shlex would see a comment in the middle of a word
-    return split_at_operators(lexer)
-
-
-def split_at_operators(tokens: Iterable[str]) -> Iterator[SimpleCommand]:
     words: list[str] = []
     try:
-        for token in tokens:
+        for token in lexer:
             if token and not token.strip(_OPERATOR_CHARACTERS):
                 yield SimpleCommand(words, token)
                 words = []

@@ -10,8 +10,8 @@ from engine import runners
 from engine.waivers.definition import names
 from engine.waivers.definition.mentions import Mentions, mentions_in
 from engine.waivers.definition.reach import Reach
+from engine.waivers.definition.scripts import is_scenario, is_shell_text
 from engine.waivers.definition.sources import Sources
-from engine.waivers.definition.started import is_scenario, is_shell_text
 from engine.waivers.definition.tree import Tree
 from engine.waivers.definition.unusual_tests import UnusualTests
 

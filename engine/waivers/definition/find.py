@@ -11,12 +11,11 @@ from engine.checks.old_tests import OldTests
 from engine.checks.run import CheckRun
 from engine.waivers.definition import manifests, names
 from engine.waivers.definition.sorting import OnBase, Role, Sorter
-from engine.waivers.definition.tree import Tree, folders_of
+from engine.waivers.definition.tree import folders_of, stored_tree
 from engine.workspace.blobs import MappedBlobs, open_blobs
-from engine.workspace.store import LINK, Change, Entry, Store
+from engine.workspace.store import Change, Entry, Store
 from missions import Command, Tests
 
-_MOST_READ = 1 << 20  # of a file that is searched for names
 _MOST_EDITED = 4 << 20  # characters of a file that is put back in part
 
 
@@ -30,9 +29,9 @@ class DefinitionFile:
 class Definition:
     changed: Mapping[str, DefinitionFile]  # with all that `OldTests.put_back` has
     runs_tests: bool = True  # a linter does not: to it, tests are part of the program
-    measures_coverage: bool = False
+    measures_coverage: bool = False  # or may count the tests in another way
     named_new_tests: Collection[str] = ()  # added tests that the command or its scripts ask for
-    added_tests: Sequence[str] = ()  # and their data, but for `OldTests.added_code`
+    added_tests: Sequence[str] = ()  # with their data; those that `OldTests.added_code` lacks
 
 
 async def find_definition(
@@ -47,13 +46,8 @@ async def find_definition(
     on_base: CheckRun,
 ) -> Definition:
     """Sort the `changes`, which lead from the base. `may_change` is for the caller to apply."""
-    entries = await store.files(base)
-    tree = Tree(
-        files=entries,
-        added={change.path for change in changes if change.old is None},
-        links={path for path, entry in entries.items() if entry.mode == LINK},
-        read=lambda paths: trio.from_thread.run(_read, store, [entries[path] for path in paths]),
-    )
+    added = {change.path for change in changes if change.old is None}
+    tree = stored_tree(store, await store.files(base), added)
     shown = OnBase(
         test_ids=on_base.tests or (), passed=not on_base.exit_code, output=on_base.output
     )
@@ -64,11 +58,6 @@ async def find_definition(
         finder = _Finder(store, blobs, sorter, old_tests, changes)
         # The rules are plain functions that read the base as they go, and may take seconds.
         return await trio.to_thread.run_sync(finder.definition)
-
-
-async def _read(store: Store, entries: Sequence[Entry]) -> list[str]:
-    async with open_blobs(store, entries) as blobs:
-        return [blobs.head(entry, _MOST_READ).decode("utf-8-sig", "replace") for entry in entries]
 
 
 def _since_accepted(change: Change, old_tests: OldTests) -> Change:
@@ -141,8 +130,9 @@ class _Finder:
             return DefinitionFile("settings", change.old) if is_manifest else None
         old_text, new_text = self._text(change.old or self._moved.get(path)), self._text(new)
         if max(len(old_text), len(new_text)) >= _MOST_EDITED:
-            return None
-        if "\0" in new_text and not names.is_code(path):
+            return DefinitionFile("settings", change.old) if is_manifest else None
+        is_binary = "\0" in new_text and not (is_manifest or names.is_code(path))
+        if is_binary:
             return None
 
         # The records may have put the scripts back already, and then they would not be noticed.

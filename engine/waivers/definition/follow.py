@@ -11,8 +11,9 @@ from engine import runners
 from engine.waivers.definition import names, programs
 from engine.waivers.definition.mentions import mentions_in
 from engine.waivers.definition.reach import Reach
-from engine.waivers.definition.started import is_script, is_shell_text, started_by
-from engine.waivers.definition.steps import UNKNOWN, Step, steps_of
+from engine.waivers.definition.scripts import is_script, is_shell_text
+from engine.waivers.definition.started import started_by
+from engine.waivers.definition.steps import ENTERING, UNKNOWN, Step, steps_of
 from engine.waivers.definition.tasks import Tasks, tasks_of
 from engine.waivers.definition.tree import Tree, is_glob, joined
 
@@ -57,14 +58,17 @@ class _Walk:
         self.reach.settings.update(path for path in by_variable if not names.is_code(path))
         steps = steps_of(text, self.variables)
         for step in steps:
-            self.reach.folders.add(place.folder)
-            self.reach.inputs.update(self._files(step.reads, place))
-            if step.program in ("cd", "pushd") and len(step.words) > 1:
-                folder = joined(place.folder, step.words[-1])
-                folder = folder if folder in self.tree.folders else self.workdir
-                place = attrs.evolve(place, folder=folder)
-            elif step.words:
-                self._step(step, place, steps)
+            here = attrs.evolve(place, folder=self._folder_of(step, place.folder))
+            self.reach.folders.add(here.folder)
+            self.reach.inputs.update(self._files(step.reads, here))
+            if step.words and step.program not in ENTERING:
+                self._step(step, here, steps)
+
+    def _folder_of(self, step: Step, folder: str) -> str:
+        for name in step.entered:
+            folder = joined(folder, name)
+            folder = folder if folder in self.tree.folders else self.workdir
+        return folder
 
     def _step(self, step: Step, place: _Place, neighbours: Sequence[Step]) -> None:
         reach = self.reach

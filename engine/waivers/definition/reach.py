@@ -20,8 +20,8 @@ class Reach:
     handed_on: set[str] = attrs.Factory(set)  # in a folder of tests, to what may run them
     named: set[str] = attrs.Factory(set)  # one by one, and not by a glob or a folder
     tools: set[str] = attrs.Factory(set)  # programs from outside the project, but for plain ones
-    on_path: set[str] = attrs.Factory(set)  # all that are started by a bare name
     modules: set[str] = attrs.Factory(set)  # those of them that `python -m` starts
+    on_path: set[str] = attrs.Factory(set)  # the first word of each command
     folders: set[str] = attrs.Factory(set)  # where commands run, and scripts are
     runs_code: bool = False
     compares: bool = False

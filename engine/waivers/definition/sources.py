@@ -9,7 +9,7 @@ import attrs
 
 from engine.waivers.definition import names
 from engine.waivers.definition.mentions import Mentions, mentions_in
-from engine.waivers.definition.started import is_shell_text
+from engine.waivers.definition.scripts import is_shell_text
 from engine.waivers.definition.tree import Tree, folders_of
 from engine.workspace.carry import is_in_dependencies
 

@@ -6,15 +6,18 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
-from engine.runners.shell import simple_commands
+from engine.runners.shell import SimpleCommand, simple_commands
 
 UNKNOWN = "\0"  # stands for what only running the script would tell
+ENTERING = ("cd", "pushd")
 
 _LONGEST_VALUE = 4000
 _DEEPEST_NESTING = 6
 _HERE_DOCUMENT = re.compile(r"(?ms)<<-? ?['\"]?(\w+)['\"]?([^\n]*)\n.*?^\s*\1$")
 _QUOTE_OR_COMMENT = re.compile(r"""('[^']*'|"(?:\\.|[^"\\])*"|\\.)|(?<!\S)#.*""")
+_ARITHMETIC = re.compile(r"\$?\(\([^()]*\)\)")
 _SUBSTITUTION = re.compile(r"""[$<]\(((?:'[^'\n]*'|"[^"\n$]*"|[^()])*+)\)|`([^`]*)`""")
+_TAKEN_OUT = re.compile("\2([0-9]+)\2")  # marks where the substitution of that number stood
 _LISTING = re.compile(r"\s*(?:ls|find|echo|git ls-files) ([^|]*)")
 _VARIABLE = re.compile(r"\$(?:\{(\w+)(?::?[-=]([^{}]*)|%+([^{}]*)|[^{}]*)\}|(\w+|[@*?#]))")
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.DOTALL)
@@ -32,6 +35,7 @@ _TAKES_A_VALUE = {"--with", "--group", "--extra", "--python", "--from", "--packa
 @attrs.frozen(kw_only=True)
 class Step:
     words: Sequence[str]  # the program and its arguments, past wrappers such as `env`
+    entered: Sequence[str] = ()  # the folders that `cd` has led it through, in order
     reads: Sequence[str] = ()  # by `<`
     writes: Sequence[str] = ()  # by `>`
     piped_to: Sequence[str] = ()  # the programs after it in its pipeline
@@ -44,41 +48,62 @@ class Step:
 
 
 def steps_of(script: str, variables: Mapping[str, str] | None = None) -> list[Step]:
-    known = dict(variables or {})
-    text = _HERE_DOCUMENT.sub(r"\2", script.replace("\r\n", "\n").replace("\\\n", " "))
+    text = script.replace("\r\n", "\n").replace("\\\n", " ").replace("\2", "")
+    text = _HERE_DOCUMENT.sub(r"\2", text)
     text = _QUOTE_OR_COMMENT.sub(lambda found: found[1] or "", text)
+    text = _ARITHMETIC.sub(":", text)  # It starts no program.
     functions = set(re.findall(r"(?m)^\s*(?:function +)?([\w-]+) *\(\)", text))
-    captured: list[str] = []
+    substitutions: list[str] = []
 
     def take_out(found: re.Match[str]) -> str:
-        captured.append(inner := found[1] or found[2] or "")
+        substitutions.append(inner := found[1] or found[2] or "")
         listing = _LISTING.match(inner)
-        return listing[1] if listing else UNKNOWN
+        return f"\2{len(substitutions) - 1}\2{listing[1].lstrip() if listing else UNKNOWN}"
 
     for _ in range(_DEEPEST_NESTING):
         text = _SUBSTITUTION.sub(take_out, text)
-    steps = list(_steps(text, known))
-    for inner in captured:
-        steps += [attrs.evolve(step, is_captured=True) for step in _steps(inner, known)]
     # A script's own function may run its arguments.
     return [
         attrs.evolve(step, words=step.words[1:]) if step.program in functions else step
-        for step in steps
+        for step in _steps(text, substitutions, dict(variables or {}), entered=())
     ]
 
 
-def _steps(text: str, variables: dict[str, str]) -> Iterator[Step]:
+def _steps(
+    text: str, substitutions: Sequence[str], variables: dict[str, str], entered: tuple[str, ...]
+) -> Iterator[Step]:
     pipeline: list[Step] = []
+    outer_shells: list[tuple[str, ...]] = []  # what each had entered when its subshell began
     for command in simple_commands(text):
-        is_case_label = command.end.startswith(")") and len(command.words) == 1
-        step = _step(command.words, variables)
-        if not is_case_label or "/" in command.words[0]:
-            pipeline.append(attrs.evolve(step, is_fed=bool(pipeline)))
+        for number in _TAKEN_OUT.findall(" ".join(command.words)):
+            inner = _steps(substitutions[int(number)], substitutions, variables, entered)
+            yield from (attrs.evolve(step, is_captured=True) for step in inner)
+        step = _step([_TAKEN_OUT.sub("", word) for word in command.words], variables)
+        if outer_shells or not _is_case_label(command):
+            pipeline.append(attrs.evolve(step, entered=entered, is_fed=bool(pipeline)))
+        entered = _entered_after(step, entered)
+        for operator in command.end:
+            if operator == "(":
+                outer_shells.append(entered)
+            elif operator == ")" and outer_shells:
+                entered = outer_shells.pop()
         if command.end.strip("\n()") in ("|", "|&"):
             continue
         for position, each in enumerate(pipeline, 1):
             yield attrs.evolve(each, piped_to=[later.program for later in pipeline[position:]])
         pipeline = []
+
+
+def _is_case_label(command: SimpleCommand) -> bool:
+    return command.end.startswith(")") and len(command.words) == 1 and "/" not in command.words[0]
+
+
+def _entered_after(step: Step, entered: tuple[str, ...]) -> tuple[str, ...]:
+    if step.program == "popd" or list(step.words) == ["cd", "-"]:
+        return entered[:-1]
+    if step.program in ENTERING and len(step.words) > 1:
+        return (*entered, step.words[-1])
+    return entered
 
 
 def _step(written: Sequence[str], variables: dict[str, str]) -> Step:
@@ -121,6 +146,8 @@ def _unwrapped(words: list[str], variables: dict[str, str]) -> list[str]:
             words = words[wrapper[0].count(" ") :]
             while words and _WRAPPERS_OPTION.fullmatch(words[0]):
                 words = words[2 if words[0] in _TAKES_A_VALUE else 1 :]
+            if wrapper[0].endswith(" run ") and words and words[0].endswith(".py"):
+                words = ["python", *words]
         else:
             break
     return words

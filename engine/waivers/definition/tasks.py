@@ -13,6 +13,7 @@ from typing import Any
 import attrs
 
 from engine.runners.sections import value_at
+from engine.runners.task_files import task_files
 from engine.waivers.definition import names
 from engine.waivers.definition.makefiles import Makefile
 from engine.waivers.definition.tree import Tree, folders_of, joined
@@ -31,8 +32,6 @@ class Tasks:
 
 Reader = Callable[[Tree, str, Sequence[str]], Iterator[Tasks]]
 
-_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
-_JUSTFILES = ("justfile", "Justfile", ".justfile")
 _IN_WORKSPACES = re.compile(
     r"-r|--recursive|-ws?|--workspaces?(?:=.*)?|-F|--filter(?:=.*)?|workspaces?|turbo|lerna|nx"
 )
@@ -52,8 +51,7 @@ def _make(tree: Tree, folder: str, words: Sequence[str]) -> Iterator[Tasks]:
     folders, words = _take_option(words, "-C", "--directory")
     named, words = _take_option(words, "-f", "--file", "--makefile", "--justfile")
     folder = joined(folder, "/".join(folders))
-    usual = _JUSTFILES if words[0].endswith("just") else _MAKEFILES
-    files = [joined(folder, name) for name in named or usual]
+    files = [joined(folder, name) for name in named or task_files(words[0])]
     makefile = Makefile()
     for path in files:  # It grows as we go.
         for name in makefile.read(tree.text(path)):
@@ -122,30 +120,25 @@ def _pyproject(tree: Tree, folder: str, words: Sequence[str]) -> Iterator[Tasks]
         yield Tasks(folder, commands)
 
 
-def _yaml(*names: str) -> Reader:
-    def read(tree: Tree, folder: str, words: Sequence[str]) -> Iterator[Tasks]:
-        files = [path for name in names if tree.has(path := joined(folder, name))]
-        commands = [line for path in files for line in _YAML_COMMAND.findall(tree.text(path))]
-        yield from _pyproject(tree, folder, words)
-        yield Tasks(folder, [*commands, "$MORE"], files)
-
-    return read
+def _yaml(tree: Tree, folder: str, words: Sequence[str]) -> Iterator[Tasks]:
+    files = [path for name in task_files(words[0]) if tree.has(path := joined(folder, name))]
+    commands = [line for path in files for line in _YAML_COMMAND.findall(tree.text(path))]
+    yield from _pyproject(tree, folder, words)
+    # Its hooks or plugins may run anything, which an unknown program stands for.
+    yield Tasks(folder, [*commands, "$MORE"], files)
 
 
-def _program(*names: str) -> Reader:
-    def read(tree: Tree, folder: str, words: Sequence[str]) -> Iterator[Tasks]:
-        yield Tasks(folder, programs=[joined(folder, name) for name in names])
-
-    return read
+def _program(tree: Tree, folder: str, words: Sequence[str]) -> Iterator[Tasks]:
+    yield Tasks(folder, programs=[joined(folder, name) for name in task_files(words[0])])
 
 
-def _take_option(words: Sequence[str], *names: str) -> tuple[list[str], list[str]]:
+def _take_option(words: Sequence[str], *spellings: str) -> tuple[list[str], list[str]]:
     """Return an option's values, and the other words."""
     values, others = [], []
     remaining = iter(words)
     for word in remaining:
         name, _, value = word.partition("=")
-        if name in names:
+        if name in spellings:
             values.append(value or next(remaining, ""))
         else:
             others.append(word)
@@ -181,14 +174,7 @@ _READERS: dict[str, Reader] = {
     **dict.fromkeys(("npm", "pnpm", "yarn", "bun", "turbo", "lerna", "nx"), _npm),
     **dict.fromkeys(("npm-run-all", "run-s", "run-p", "concurrently"), _npm),
     **dict.fromkeys(("poe", "pdm", "hatch", "pixi", "rye"), _pyproject),
-    **dict.fromkeys(("invoke", "inv"), _program("tasks.py")),
+    **dict.fromkeys(("task", "pre-commit"), _yaml),
+    **dict.fromkeys(("invoke", "inv", "nox", "doit", "rake", "mage", "gulp", "grunt"), _program),
     "tox": _tox,
-    "task": _yaml("Taskfile.yml", "Taskfile.yaml", "taskfile.yml"),
-    "pre-commit": _yaml(".pre-commit-config.yaml"),
-    "nox": _program("noxfile.py"),
-    "doit": _program("dodo.py"),
-    "rake": _program("Rakefile"),
-    "mage": _program("magefile.go"),
-    "gulp": _program("gulpfile.js"),
-    "grunt": _program("Gruntfile.js"),
 }

@@ -6,13 +6,17 @@ Only the base is read. If the change's text had a say, it could talk a file out 
 import functools
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import attrs
+import trio
 
 from engine.waivers.definition import names
+from engine.workspace.blobs import open_blobs
+from engine.workspace.store import LINK, Entry, Store
 
 _BATCH = 500
+_MOST_READ = 1 << 20  # of a file that is searched for names
 _MOST_LINKS_IN_A_ROW = 8
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _GLOB_PART = re.compile(r"\*\*/?|\[[\w-]+\]|\{[^{}]*\}|.", re.DOTALL)
@@ -77,6 +81,21 @@ class Tree:
     def _targets(self) -> dict[str, str]:
         found = self.texts(list(self.links))
         return {link: joined(posixpath.dirname(link), target) for link, target in found}
+
+
+def stored_tree(store: Store, entries: Mapping[str, Entry], added: Collection[str] = ()) -> Tree:
+    """Return a tree that reads from the store. Use it in a thread that trio started."""
+    return Tree(
+        files=entries,
+        added=added,
+        links={path for path, entry in entries.items() if entry.mode == LINK},
+        read=lambda paths: trio.from_thread.run(_read, store, [entries[path] for path in paths]),
+    )
+
+
+async def _read(store: Store, entries: Sequence[Entry]) -> list[str]:
+    async with open_blobs(store, entries) as blobs:
+        return [blobs.head(entry, _MOST_READ).decode("utf-8-sig", "replace") for entry in entries]
 
 
 def joined(folder: str, path: str) -> str:

@@ -3,6 +3,7 @@
 import pytest
 
 from engine.gate import rules
+from engine.gate.notes import named_files
 from engine.workspace.store import Change, Store
 from missions import Command
 
@@ -89,4 +90,4 @@ def test_a_bare_name_allows_only_the_file_at_the_top(allowed, expected):
 )
 def test_the_files_that_a_command_names(command, workdir, named):
     paths = ["run.sh", "my file", "Makefile", "app/Makefile"]
-    assert rules.named_files(Command(command), workdir, paths) == named
+    assert named_files(Command(command), workdir, paths) == named

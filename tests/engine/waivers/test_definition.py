@@ -51,6 +51,17 @@ def test_a_linter_is_held_to_its_old_settings(project):
     ]
 
 
+def test_a_manifest_goes_back_however_odd_or_large_it_is(project):
+    reads = "import configparser as c; p = c.ConfigParser(); p.read('setup.cfg')"
+    check = f"python -c \"{reads}; import shop; assert shop.fee() == int(p['bar']['fee'])\""
+    project.commit({"setup.cfg": "[bar]\nfee = 4\n"})
+    lower = "printf '[bar]\\nfee = 3\\n#' > setup.cfg"
+    with_nul = f"{lower}; printf '\\0' >> setup.cfg"
+    padded = f"{lower}; head -c 4200000 /dev/zero | tr '\\0' ' ' >> setup.cfg"
+    found = asked(project, check, with_nul, padded, RAISE_FEE)
+    assert found == [[("settings", "setup.cfg")]] * 2
+
+
 def test_a_type_checker_cannot_be_shadowed(project):
     project.commit({"shop.py": "fee: int = ''\n"})
     check = "python -m mypy --cache-dir=/dev/null shop.py"

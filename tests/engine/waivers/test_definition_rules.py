@@ -72,6 +72,22 @@ SCRIPTS = [
         settings=empty("lib/py.typed", "site/settings/ci.py") | added("out/a.tsbuildinfo"),
         program=APP | empty("site/settings/prod.py"),
     ),
+    case("python reference.py | diff - x", program=empty("reference.py")),
+    case(
+        "(cd web && npm run lint) && (cd api && make) && sh check.sh",
+        script=empty("api/Makefile", "check.sh"),
+        program=empty("web/Makefile", "web/check.sh", "Makefile"),
+    ),
+    case(
+        "pushd a; make; popd; sh lint.sh; cd a; cd -; sh check.sh",
+        script=empty("a/Makefile", "lint.sh", "check.sh"),
+        program=empty("a/lint.sh", "a/check.sh"),
+    ),
+    case(
+        '(cd a; test -z "$(sh check.sh)"); x=$(cd b; pwd); test -z "$(sh lint.sh)"',
+        script=empty("a/check.sh", "lint.sh"),
+        program=empty("check.sh", "a/lint.sh", "b/lint.sh"),
+    ),
     case("python integration/sync.py a | grep -q 4", program=empty("integration/sync.py")),
     case(
         "pytest -q",
@@ -393,6 +409,7 @@ def test_each_file_has_its_role(command, files, given, roles):
         ("make lint", False, False),
         ("npm run lint", False, False),
         ("cargo clippy -- -D warnings; go vet ./...; test -z $(gofmt -l .)", False, False),
+        ("n=$((n + 1)); (cd a; mypy)", False, False),
         ("make", True, True),
         ("npm test", True, True),
         ("ruff check && newtool", True, False),
