@@ -134,11 +134,10 @@ def _add_npm(environ: Mapping[str, str], env: dict[str, str], sources: list[str]
     given = {name.lower() for name in env}
     node = find_program("node", environ)
     beside_node = node.resolve().parent.parent / "etc/npmrc" if node else None
-    files: dict[str, Path | str] = {
+    for_all_users = beside_node if beside_node and text_of(beside_node) else Path("/etc/npmrc")
+    files = {
         "npm_config_userconfig": home_folder(environ) / ".npmrc",
-        "npm_config_globalconfig": beside_node
-        if beside_node and text_of(beside_node)
-        else "/etc/npmrc",
+        "npm_config_globalconfig": for_all_users,
     }
     for variable, usual in files.items():
         file = Path(named.get(variable) or usual).absolute()

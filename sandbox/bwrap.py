@@ -124,7 +124,8 @@ def _few_public_files(path: str) -> list[str]:
     except OSError:
         return []
     if stat.S_ISREG(status.st_mode):
-        return [path] * (status.st_mode & 0o115 == 0o004 and status.st_size <= _LARGEST_COPY)
+        is_public_data = status.st_mode & 0o115 == 0o004  # anyone may read it, and nobody run it
+        return [path] if is_public_data and status.st_size <= _LARGEST_COPY else []
     entries = listing(path) if stat.S_ISDIR(status.st_mode) and status.st_mode & 0o001 else []
     parts = [_few_public_files(entry.path) for entry in entries[: _MOST_COPIES + 1]]
     files = [file for part in parts for file in part]

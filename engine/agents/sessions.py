@@ -11,6 +11,7 @@ import attrs
 from engine.agents.roles import ResolvedRole, ResolvedRoles
 from engine.agents.session_recorder import SessionRecorder
 from engine.errors import Trouble
+from engine.journal.events import FINAL
 from engine.journal.failures import Failure
 from engine.journal.recorder import Recorder
 from engine.workspace.checkout import Checkout
@@ -33,7 +34,6 @@ from workers import (
     backend_for,
 )
 
-FINAL = "final"  # what programs are told in place of a task, at the gate of the whole change
 # The share of a limit that workers leave unspent, so that finished work can still be judged.
 _KEPT_FOR_JUDGES = 0.2
 

@@ -7,11 +7,11 @@ import attrs
 
 from engine.agents.prompts import render
 from engine.agents.roles import ResolvedRole
-from engine.agents.sessions import FINAL
 from engine.gate import findings
 from engine.gate.context import JobContext
 from engine.gate.submission import Submission
 from engine.journal.codec import plain
+from engine.journal.events import FINAL
 from engine.journal.findings import EarlierFinding
 from engine.text import listing, one_line
 from engine.waivers.showing import for_a_program, for_a_prompt

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from engine.gate.criteria import Criterion
-from engine.gate.findings import LONGEST_REPRO
+from engine.gate.repros import LONGEST_REPRO
 from engine.journal.events import CriterionRuling, Finding, Waiver, WaiverRuling
 from engine.text import listing
 from workers import Answer

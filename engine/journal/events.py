@@ -10,11 +10,13 @@ from engine.journal.parent import Parent
 from workers import Usage
 
 FORMAT = 1
+FINAL = "final"  # what programs and people get in place of a task, at the gate of the whole change
 
 Stage = Literal["base", "attempt", "merge", "final"]
 MessageKind = Literal["say", "approve", "reject", "cancel"]
 WaiverKind = Literal["test", "settings", "script"]
 # As in `missions`, which a command that only reads a run should not have to import.
+# A test holds the two equal.
 EvidenceWord = Literal["checked", "fail_to_pass", "holdout", "judged", "confirmed"]
 NewTest = Literal["fails_on_base", "passes_on_base", "gone", "unknown"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from engine.journal.state import RunState
-from engine.reports.styled import Line, bold, dim
+from engine.reports.styled import Line, Row, bold, dim
 from engine.text import one_line, printable
 
 UNVERIFIED = "unverified: its own words"
@@ -18,7 +18,7 @@ def accounts(state: RunState) -> dict[str, str]:
     return {task.id: task.account for task in state.tasks.values() if task.account}
 
 
-def account_rows(state: RunState) -> Iterator[tuple[str, Line]]:
+def account_rows(state: RunState) -> Iterator[Row]:
     """Yield the last screen's rows, once the run has ended."""
     found = accounts(state) if state.ended else {}
     for name, account in list(found.items())[:_MOST_TASKS]:

@@ -6,7 +6,7 @@ import attrs
 
 from engine.journal.events import CriterionRuling, Verdict
 from engine.journal.state import RunState
-from engine.reports.findings import last_judged
+from engine.reports.standing_gates import last_judged
 from engine.text import one_line
 
 

@@ -12,14 +12,12 @@ from engine.reports.findings import (
     repro_standing,
     standing_findings,
 )
-from engine.reports.styled import Line, Styled, bold, by_status, dim
+from engine.reports.styled import Line, Row, Styled, bold, by_status, dim
 from engine.text import one_line
 
 _MOST_CRITERIA = 8
 _MOST_FINDINGS = 5
 _LONGEST = 400
-
-Row = tuple[str, Line]
 
 
 def ground_rows(state: RunState) -> Iterator[Row]:

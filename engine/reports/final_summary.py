@@ -18,16 +18,17 @@ from engine.reports.acknowledgement import describe_answer
 from engine.reports.evidence import changed_nothing
 from engine.reports.evidence_lines import criteria_rows, finding_rows, ground_rows, ran_remark
 from engine.reports.next_commands import Situation
-from engine.reports.outlook import deciding_gate, outlook_of
+from engine.reports.outlook import outlook_of
 from engine.reports.progress import describe_check, describe_step
 from engine.reports.questions import question_rows
 from engine.reports.run_warnings import merge_warnings
 from engine.reports.rungs import rung_rows
+from engine.reports.standing_gates import deciding_gate
 from engine.reports.steps import FINDINGS, CheckList, gate_details, notes_of
-from engine.reports.styled import HANG, Line, Styled, bold, by_status, dim, joined, table
+from engine.reports.styled import HANG, Line, Row, Styled, bold, by_status, dim, joined, table
+from engine.reports.usage import describe_usage
 from engine.reports.waiver_lines import summary_rows
-from engine.text import as_last_drawn, counted, dollars, duration, one_line, printable
-from workers import Usage
+from engine.text import as_last_drawn, counted, duration, one_line, printable
 
 _FEW_TASKS = 10
 _MOST_OF_MANY = 4  # tasks that are named, where there are more than a few
@@ -37,15 +38,13 @@ _MOST_OUTPUT = 8  # lines
 _LONGEST_REASON = 1000  # a provider's remedy comes after 500 characters of its answer
 _ORDER = ("passed", "failed", "budget", "unverified", "interrupted", "skipped", "paused", "running")
 
-SummaryRow = tuple[str, Line]
-
 
 def describe_run(state: RunState, folder: RunFolder, *, live: bool = False) -> list[Line]:
     ended = state.ended
     outlook = outlook_of(Situation.of(state, folder, name_of(folder), live=live))
     reason = one_line(outlook.reason, _LONGEST_REASON)
     opening: Line = [by_status(outlook.status, outlook.title.upper()), ": " if reason else ""]
-    rows: list[SummaryRow] = [("goal", [one_line(state.started.goal, 160)])]
+    rows: list[Row] = [("goal", [one_line(state.started.goal, 160)])]
     rows += _revision_rows(state)
     rows += _tasks(state)
     rows += _deciding_gate_rows(state, reason)
@@ -78,12 +77,6 @@ def next_steps(commands: Sequence[tuple[str, str]]) -> list[Line]:
     ]
 
 
-def describe_usage(usage: Usage) -> str:
-    cost = "cost unknown" if usage.cost_usd is None else dollars(usage.cost_usd)
-    about = "about " if usage.estimated else ""
-    return f"{about}{usage.input_tokens + usage.output_tokens:,} tokens, {cost}"
-
-
 def tally(state: RunState) -> Line:
     counts = Counter(task.standing for task in state.tasks.values())
     statuses = [status for status in (*_ORDER, "pending") if counts[status]]
@@ -103,7 +96,7 @@ def shown(path: Path) -> str:
     return shlex.quote(min(str(path), f"./{relative}" if relative[0] == "-" else relative, key=len))
 
 
-def _revision_rows(state: RunState) -> Iterator[SummaryRow]:
+def _revision_rows(state: RunState) -> Iterator[Row]:
     parent = state.started.parent
     if parent is None:
         return
@@ -118,7 +111,7 @@ def _revision_rows(state: RunState) -> Iterator[SummaryRow]:
         yield "warning", [Styled(warning, "yellow")]
 
 
-def _tasks(state: RunState) -> Iterator[SummaryRow]:
+def _tasks(state: RunState) -> Iterator[Row]:
     tasks = list(state.tasks.values())
     if tasks and tasks[0].kind == "sole" and state.ended:
         if tasks[0].attempts > 1:
@@ -138,7 +131,7 @@ def _tasks(state: RunState) -> Iterator[SummaryRow]:
         yield "", [dim(f"and {len(tasks) - most} more: engine status --json")]
 
 
-def _deciding_gate_rows(state: RunState, headline: str) -> Iterator[SummaryRow]:
+def _deciding_gate_rows(state: RunState, headline: str) -> Iterator[Row]:
     task, evidence = deciding_gate(state)
     rows = list(_gate_rows(evidence, headline))
     if rows and state.mode == "multi":
@@ -147,7 +140,7 @@ def _deciding_gate_rows(state: RunState, headline: str) -> Iterator[SummaryRow]:
     yield from rows
 
 
-def _gate_rows(evidence: Evidence, headline: str) -> Iterator[SummaryRow]:
+def _gate_rows(evidence: Evidence, headline: str) -> Iterator[Row]:
     for detail in gate_details(evidence):
         match detail:
             case StepEnded() if detail.step != FINDINGS:  # the findings have rows of their own
@@ -166,7 +159,7 @@ def _gate_rows(evidence: Evidence, headline: str) -> Iterator[SummaryRow]:
         yield "", [dim(f"and {len(notes) - _MOST_NOTES} more: engine show")]
 
 
-def _check_rows(checks: Sequence[CheckEnded], headline: str) -> Iterator[SummaryRow]:
+def _check_rows(checks: Sequence[CheckEnded], headline: str) -> Iterator[Row]:
     """Yield a row for each check, but only one for many that passed."""
     clean = [check for check in checks if _is_clean(check)]
     if len(clean) > _FEW_CHECKS:
@@ -185,6 +178,6 @@ def _is_clean(check: CheckEnded) -> bool:
     return check.status == "passed" and not check.flaky
 
 
-def _verdict_row(verdict: Verdict) -> SummaryRow:
+def _verdict_row(verdict: Verdict) -> Row:
     said: Line = [by_status(verdict.verdict), f": {one_line(verdict.summary, 300)}"]
     return one_line(verdict.judge, 20), said + ran_remark(verdict)

@@ -1,4 +1,4 @@
-"""The findings that are open or mended when a run ends, and their places in the repository."""
+"""The findings that are open or mended when a run ends."""
 
 import posixpath
 from collections import Counter, defaultdict
@@ -8,7 +8,8 @@ import attrs
 
 from engine.journal.events import AttemptStarted, Event, Finding, ReprosEnded, Verdict
 from engine.journal.findings import with_repros
-from engine.journal.state import CONFIRMER, Evidence, RunState, TaskState
+from engine.journal.state import Evidence, RunState, TaskState
+from engine.reports.standing_gates import last_judged, standing_final_gate
 from engine.text import one_line
 
 SEVERITIES = ("blocker", "major", "minor")
@@ -140,34 +141,6 @@ def with_reproduced(events: Iterable[Event]) -> list[Event]:
     return [with_repros(e, repros) if isinstance(e, Verdict) else e for e, repros in paired]
 
 
-def last_judged(state: RunState) -> Iterator[Evidence]:
-    """Yield each task's last gate that has a verdict, and the final gate."""
-    for task in state.tasks.values():
-        judged = [each.evidence for each in task.rounds if each.evidence.verdicts]
-        yield from judged[-1:]
-    if (whole := standing_final_gate(state)) is not None:
-        yield whole
-
-
-def standing_final_gate(state: RunState) -> Evidence | None:
-    """Return what the gate of the whole change found, unless a repair has taken its place."""
-    if state.final is None:
-        return None
-    whole, repair = state.whole.get(state.final.commit, Evidence()), state.repair
-    # A repair that only waits for a person has this very evidence.
-    if repair and (repair.merged or any(each.evidence is whole for each in repair.rounds)):
-        return None
-    return whole
-
-
-def last_whole_gate(state: RunState) -> Evidence | None:
-    """Return what the final gate found, or else the gate of the task that stands for it."""
-    if evidence := standing_final_gate(state):
-        return evidence
-    task = state.whole_change_task
-    return task.last.evidence if task and task.last else None
-
-
 def placed(finding: Finding, state: RunState) -> Finding:
     """Its file as git names it. A place outside the repository moves into the message."""
     if not finding.file:
@@ -178,9 +151,3 @@ def placed(finding: Finding, state: RunState) -> Finding:
         return attrs.evolve(finding, file=None, line=None, message=message)
     line = finding.line if finding.line and 0 < finding.line < 2**31 else None
     return attrs.evolve(finding, file=path, line=line)
-
-
-def overruling(evidence: Evidence) -> Verdict | None:
-    """The confirmer's fail, where validators had passed the change."""
-    verdict = evidence.verdicts.get(CONFIRMER)
-    return verdict if verdict and verdict.verdict == "fail" and len(evidence.verdicts) > 1 else None

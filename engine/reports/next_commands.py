@@ -14,6 +14,7 @@ from engine.journal.outcome import obstacles
 from engine.journal.state import PLAN, RunState
 from engine.reports import remedies
 from engine.reports.evidence import changed_nothing
+from engine.reports.provider_advice import last_endings, provider_advice
 from engine.reports.questions import open_questions
 from engine.text import counted, duration
 
@@ -70,7 +71,7 @@ def next_commands(now: Situation) -> list[NextCommand]:
 def resume_command(now: Situation) -> NextCommand | None:
     """Return the resume with all the flags that it needs to pass, or None if it cannot."""
     state = now.state
-    advice = remedies.provider_advice(state, now.folder)
+    advice = provider_advice(state, now.folder)
     if remedies.needs_another_mission(state) or advice.resume is None:
         return None
     flags = _doubled_limits(state)
@@ -161,7 +162,7 @@ def _going_on(now: Situation) -> Iterator[NextCommand]:
     state = now.state
     if resume := resume_command(now):
         yield resume
-    provider_changes = remedies.provider_advice(state, now.folder).changes
+    provider_changes = provider_advice(state, now.folder).changes
     if provider_changes:
         yield _under_another_mission(now, provider_changes)
     elif remedies.gate_remedies(state) or remedies.needs_another_mission(state):
@@ -211,7 +212,7 @@ def _doubled_limits(state: RunState) -> list[str]:
     if limits.tokens:
         tokens = usage.input_tokens + usage.output_tokens
         shares_used[f"tokens={2 * limits.tokens}"] = tokens / limits.tokens
-    if any(session.cause == "budget" for session in remedies.last_endings(state).values()):
+    if any(session.cause == "budget" for session in last_endings(state).values()):
         fullest = max(shares_used.values(), default=0)
         doubled += [limit for limit, share in shares_used.items() if share >= fullest / 2]
     return [f"--limit {limit}" for limit in doubled]

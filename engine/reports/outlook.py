@@ -3,7 +3,7 @@
 import attrs
 
 from engine.journal.outcome import final_evidence
-from engine.journal.state import Evidence, RunState, TaskState
+from engine.journal.state import RunState
 from engine.reports.evidence import changed_nothing
 from engine.reports.findings import standing_findings
 from engine.reports.headline import headline, status_title
@@ -36,16 +36,6 @@ def outlook_of(now: Situation) -> Outlook:
         remedies=gate_remedies(state),
         commands=next_commands(now),
     )
-
-
-def deciding_gate(state: RunState) -> tuple[TaskState | None, Evidence]:
-    """Return the gate that best explains the run's status. The final gate has no task."""
-    required = (task for task in state.tasks.values() if not task.outline.optional)
-    first_failed = next((task for task in required if task.status == "failed"), None)
-    task = (state.whole_change_task or first_failed) if state.ended else None
-    if task and task.last:
-        return task, task.last.evidence
-    return None, state.whole.get(state.head, Evidence())
 
 
 def _may_merge(state: RunState, status: str) -> str:

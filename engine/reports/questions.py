@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from engine.journal.state import RunState
-from engine.reports.styled import Line, bold, dim
+from engine.reports.styled import Row, bold, dim
 from engine.text import one_line, printable
 
 _MOST_QUESTIONS = 10
@@ -14,7 +14,7 @@ def open_questions(state: RunState) -> dict[str, str]:
     return {task.id: task.open_question for task in state.tasks.values() if task.open_question}
 
 
-def question_rows(state: RunState) -> Iterator[tuple[str, Line]]:
+def question_rows(state: RunState) -> Iterator[Row]:
     """Yield the last screen's rows. A question is shown whole, since it must be answered."""
     waiting = open_questions(state)
     for name, question in list(waiting.items())[:_MOST_QUESTIONS]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from engine.journal.codec import Record, to_event
 from engine.journal.events import (
+    FINAL,
     FORMAT,
     AttemptStarted,
     CheckEnded,
@@ -22,7 +23,6 @@ from engine.reports import shapes
 from engine.reports.findings import with_reproduced
 from engine.reports.headline import headline
 from engine.reports.rungs import RungUse, rungs_of
-from engine.reports.selection import FINAL
 from engine.reports.steps import notes_of
 from engine.reports.worker_use import use_by_worker
 from workers import Usage

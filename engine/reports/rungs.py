@@ -8,8 +8,9 @@ import attrs
 from engine.journal.events import SessionStarted
 from engine.journal.state import RunState, TaskState
 from engine.reports.progress import describe_agent
-from engine.reports.styled import Line
-from engine.text import counted, dollars
+from engine.reports.styled import Row
+from engine.reports.usage import describe_cost
+from engine.text import counted
 from workers import Usage
 
 
@@ -52,10 +53,11 @@ def _uses(
 
 def describe_rung(use: RungUse) -> str:
     outcome = ", did the work" if use.did_the_work else ""
-    return f"{use.agent}: {counted(len(use.attempts), 'attempt')}, {_cost(use.usage)}{outcome}"
+    attempts = counted(len(use.attempts), "attempt")
+    return f"{use.agent}: {attempts}, {describe_cost(use.usage)}{outcome}"
 
 
-def rung_rows(state: RunState) -> Iterator[tuple[str, Line]]:
+def rung_rows(state: RunState) -> Iterator[Row]:
     """Yield a row for each rung. With several tasks it has the totals of them all."""
     by_rung: dict[tuple[int, str], list[RungUse]] = defaultdict(list)
     for uses in rungs_of(state).values():
@@ -68,9 +70,5 @@ def rung_rows(state: RunState) -> Iterator[tuple[str, Line]]:
 
 def _describe_total(agent: str, uses: Sequence[RungUse]) -> str:
     done = sum(use.did_the_work for use in uses)
-    cost = _cost(sum((use.usage for use in uses), Usage()))
+    cost = describe_cost(sum((use.usage for use in uses), Usage()))
     return f"{agent}: did the work of {done} of the {counted(len(uses), 'task')} it tried, {cost}"
-
-
-def _cost(usage: Usage) -> str:
-    return "cost unknown" if usage.cost_usd is None else dollars(usage.cost_usd)

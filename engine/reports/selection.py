@@ -3,10 +3,9 @@
 import attrs
 
 from engine.errors import Refusal
+from engine.journal.events import FINAL
 from engine.journal.state import PLAN, RunState
 from engine.text import listing
-
-FINAL = "final"  # stands for the gate of the whole change
 
 
 @attrs.frozen

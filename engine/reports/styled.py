@@ -23,6 +23,7 @@ class Styled(NamedTuple):
 
 LinePart = str | Styled
 Line = list[LinePart]
+Row = tuple[str, Line]  # of a table: a label and its value
 
 HANG = Styled("", "bold")  # in a line, it lets what follows wrap under this column
 

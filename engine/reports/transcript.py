@@ -10,11 +10,11 @@ from engine.journal import events as e
 from engine.journal.codec import Record, to_event
 from engine.journal.state import PLAN
 from engine.reports.evidence_lines import criteria_lines, describe_repro, ran_remark
-from engine.reports.final_summary import describe_usage
 from engine.reports.findings import with_reproduced
 from engine.reports.progress import describe_agent, event_lines
 from engine.reports.selection import Selection
 from engine.reports.styled import Line, Styled, bold, by_status, dim, indented
+from engine.reports.usage import describe_usage
 from engine.reports.waiver_lines import found_lines, ruling_lines
 from engine.text import as_last_drawn, counted, one_line
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from engine.journal.events import Verdict, Waiver, WaiversFound
+from engine.journal.events import FINAL, Verdict, Waiver, WaiversFound
 from engine.journal.state import RunState
-from engine.reports.selection import FINAL, Selection
-from engine.reports.styled import Line, Style, Styled, bold, by_status, dim, indented
+from engine.reports.selection import Selection
+from engine.reports.styled import Line, Row, Style, Styled, bold, by_status, dim, indented
 from engine.reports.waivers import (
     EDIT_HEADING,
     FAILURE_HEADING,
@@ -28,7 +28,7 @@ _WIDEST = 200
 _EDIT_STYLES: dict[str, Style] = {"-": "red", "+": "green"}
 
 
-def summary_rows(state: RunState) -> Iterator[tuple[str, Line]]:
+def summary_rows(state: RunState) -> Iterator[Row]:
     """Yield the last screen's rows. The first few that wait for a person are explained."""
     waivers = standing_waivers(state)
     if len(waivers) > 1:

@@ -11,7 +11,7 @@ from engine.journal.events import NewTest, Waiver
 from engine.journal.grants import PERSON, RuledWaiver, waivers_in, waivers_to_approve
 from engine.journal.rulings import Ruling
 from engine.journal.state import Evidence, RunState, TaskState
-from engine.reports.findings import standing_final_gate
+from engine.reports.standing_gates import standing_final_gate
 from engine.text import counted, one_line, printable
 
 if TYPE_CHECKING:
@@ -115,9 +115,9 @@ def edit_of(waiver: Waiver, context: int | None = None) -> list[str]:
     return lines if context is None else list(_near_changes(lines, context))
 
 
-def describe_ruling(ruling: Ruling, limit: int = 2000) -> str:
+def _describe_ruling(ruling: Ruling) -> str:
     who = "A person" if ruling.by == PERSON else f"The {one_line(ruling.by, 60)}"
-    why = f": {one_line(ruling.why, limit)}" if ruling.why.strip() else "."
+    why = f": {one_line(ruling.why, 2000)}" if ruling.why.strip() else "."
     return f"{who} {'granted' if ruling.granted else 'refused'} it{why}"
 
 
@@ -130,7 +130,7 @@ def _reported(
     waits = held is not None and held.evidence is evidence and bool(waivers_to_approve(state, held))
     found = []
     for each in ruled:
-        rulings = [describe_ruling(r) for r in sorted(each.rulings, key=lambda r: r.granted)]
+        rulings = [_describe_ruling(r) for r in sorted(each.rulings, key=lambda r: r.granted)]
         status: WaiverStatus = "waiting" if waits else "undecided"
         if each.granted:
             status = "granted"

@@ -76,7 +76,7 @@ class ActiveRun:
     def update_ledger(self) -> None:
         """Tell the gateway what earlier engines and other machines spent. No session may be on."""
         leased = (job.unspent for job in self.state.jobs.values())
-        self.context.gateway.ledger.set_spent(sum(leased, self.state.usage))
+        self.context.gateway.ledger.spent = sum(leased, self.state.usage)
 
     def merged_tasks(self) -> list[Task]:
         """Return the tasks in the delivery, in the order of their merges."""

@@ -57,10 +57,6 @@ class Gateway:
         """The literal values that `mask` hides. A key that is renewed adds one."""
         return self.masker.secrets
 
-    def limit_time(self, seconds: float) -> None:
-        """Set `deadline`, for a caller that learns how much time is left only after opening."""
-        self.deadline = trio.current_time() + seconds
-
     def warn_once(self, warning: str, emit: Callable[[Event], None]) -> None:
         """Give a warning once in the run: to `warn`, or without one as a notice to `emit`."""
         if warning in self.warned:

@@ -1,7 +1,7 @@
 """The findings step: whether what the judges found earlier is still there. It decides nothing."""
 
 from engine.gate.context import JobContext
-from engine.gate.findings import run_repros
+from engine.gate.repros import run_repros
 from engine.gate.step import GateStep, StepResult
 from engine.gate.submission import Submission
 from engine.journal.findings import earlier_with_repros

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from engine.agents.roles import ResolvedRole
 from engine.gate.context import JobContext
-from engine.gate.findings import describe, run_repros
+from engine.gate.findings import describe
 from engine.gate.judge import ask_judge
+from engine.gate.repros import run_repros
 from engine.gate.step import GateStep, StepResult
 from engine.gate.submission import Submission
 from engine.journal.events import Verdict, Waiver

@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from engine.journal.state import Evidence
 from engine.reports.criteria import criteria_in
 from engine.reports.evidence import FLAKY, grounds_of
-from engine.reports.findings import standing_final_gate
 from engine.reports.history import History
+from engine.reports.standing_gates import standing_final_gate
 from engine.reports.steps import has_nothing_to_say, notes_of
 from engine.reports.waivers import ReportedWaiver, reported_at
 from engine.text import one_line, printable

@@ -5,6 +5,7 @@ import re
 
 from engine.text import inert, one_line
 
+_LONGEST_QUOTE = 3000
 _JOINER = "\u2060"  # invisible, and yet it breaks a form that would be acted on
 _MARKUP = re.compile(r"[\\`*_\[\]|~$]")
 # Mentions, references and addresses are found after the escapes are gone.
@@ -47,11 +48,11 @@ def block(value: str) -> str:
     return "\n".join(["```text", *(f"│ {line}" for line in lines), "```"])
 
 
-def quote(value: str, limit: int = 3000) -> str:
+def quote(value: str) -> str:
     """For paragraphs. They keep their lines, and none can begin a heading, list or command."""
     whole = inert(value).strip()
-    kept = whole if len(whole) <= limit else whole[: limit - 1] + "…"
-    lines = (text(line, limit) for line in kept.split("\n"))
+    kept = whole if len(whole) <= _LONGEST_QUOTE else whole[: _LONGEST_QUOTE - 1] + "…"
+    lines = (text(line, _LONGEST_QUOTE) for line in kept.split("\n"))
     return "\n".join(f"> {_as_paragraph(line)}  " if line else ">" for line in lines)
 
 

@@ -9,8 +9,9 @@ from urllib.parse import quote
 
 from engine.journal.state import RunState
 from engine.reports.evidence import grounds_of
-from engine.reports.findings import JudgeFinding, last_whole_gate, standing_findings
+from engine.reports.findings import JudgeFinding, standing_findings
 from engine.reports.history import History
+from engine.reports.standing_gates import last_whole_gate
 from engine.reports.waivers import ReportedWaiver, standing_waivers
 from engine.text import printable
 

@@ -3,28 +3,21 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from engine.journal.events import CheckEnded, RulesEnded, StepEnded, Verdict
+from engine.journal.events import FINAL, CheckEnded, RulesEnded, StepEnded, Verdict
 from engine.journal.state import Evidence, RunState, TaskState
 from engine.reports.accounts import accounts
 from engine.reports.ci.markdown import block, code, prose, quote, text
 from engine.reports.criteria import standing_criteria, standing_of
 from engine.reports.evidence import changed_nothing, grounds_of, what_it_ran
-from engine.reports.final_summary import describe_usage
-from engine.reports.findings import (
-    JudgeFinding,
-    last_whole_gate,
-    mended_findings,
-    overruling,
-    standing_final_gate,
-    standing_findings,
-)
+from engine.reports.findings import JudgeFinding, mended_findings, standing_findings
 from engine.reports.history import History
 from engine.reports.outlook import outlook_of
 from engine.reports.questions import open_questions
 from engine.reports.run_warnings import other_warnings
 from engine.reports.rungs import describe_rung, rungs_of
-from engine.reports.selection import FINAL
+from engine.reports.standing_gates import last_whole_gate, overruling, standing_final_gate
 from engine.reports.steps import CheckList, gate_details, notes_of
+from engine.reports.usage import describe_usage
 from engine.reports.waivers import (
     EDIT_HEADING,
     FAILURE_HEADING,

@@ -11,17 +11,15 @@ from engine.reports import waivers
 from engine.reports.acknowledgement import describe_answer
 from engine.reports.criteria import RuledCriterion, criteria_in, standing_of
 from engine.reports.evidence import what_it_ran
-from engine.reports.findings import (
-    JudgeFinding,
-    findings_at,
+from engine.reports.findings import JudgeFinding, findings_at, standing_findings
+from engine.reports.history import History
+from engine.reports.pages.diffs import key_of
+from engine.reports.standing_gates import (
+    deciding_gate,
     last_judged,
     overruling,
     standing_final_gate,
-    standing_findings,
 )
-from engine.reports.history import History
-from engine.reports.outlook import deciding_gate
-from engine.reports.pages.diffs import key_of
 from engine.reports.steps import notes_by_step, step_names
 from engine.text import as_last_drawn, tail
 

@@ -16,6 +16,7 @@ from engine.reports.findings import mended_findings, standing_findings
 from engine.reports.pages.document import report_html
 from engine.reports.remedies import gate_remedies
 from engine.reports.result import result_of, verdicts_of
+from missions import model
 from tests.engine.reports.journals import BASE, HOSTILE, Journal
 from tests.engine.reports.test_waivers import lacking, last_screen, reports_of
 from workers import Usage
@@ -263,3 +264,7 @@ def test_the_page_shows_the_evidence_as_text(tmp_path, page):
     page.get_by_role("button", name="minor finding, mended").click()
     expect(page.locator(".finding p.quiet code").first).to_contain_text("<img src=x")
     expect(page.locator("img")).to_have_count(0)
+
+
+def test_the_journal_and_the_mission_have_the_same_words_of_evidence():
+    assert e.EvidenceWord == model.EvidenceWord

@@ -69,6 +69,15 @@ async def test_a_commit_is_one_that_git_accepts(tmp_path):
     assert await made == first
 
 
+async def test_a_tree_that_was_just_written_is_known_without_asking_git(tmp_path):
+    store = Store(tmp_path)
+    tree = await store.edit(await store.empty_tree(), {"a": await store.write(b"text")})
+    (store.objects / tree[:2] / tree[2:]).unlink()
+    assert await store.tree_of(tree) == tree
+    with pytest.raises(GitError):
+        await store.tree_of("1" * 40)
+
+
 async def test_a_comparison_that_fails_is_never_an_empty_change(tmp_path):
     store = Store(tmp_path)
     empty, file = await store.empty_tree(), await store.write(b"text")

@@ -259,7 +259,7 @@ async def test_sessions_at_work_share_what_is_free():
 
 def test_the_total_can_be_replaced():
     ledger = Ledger(1)
-    ledger.set_spent(Usage(7))
+    ledger.spent = Usage(7)
     assert (ledger.spent, ledger.limits_cost, Ledger().limits_cost) == (Usage(7), True, False)
     ledger.spent = Usage(9)
     assert ledger.spent == Usage(9)

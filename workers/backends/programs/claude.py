@@ -87,10 +87,8 @@ class _Translator(Translator):
             case {"type": "result"}:
                 # A failure of the API still has the subtype "success".
                 failed = bool(event.get("is_error")) or event.get("subtype", "success") != "success"
-                text = event.get("result") or (
-                    failed and (event.get("errors") or event.get("subtype"))
-                )
-                yield FinalReport(str(text or ""), failed)
+                fault = (event.get("errors") or event.get("subtype")) if failed else None
+                yield FinalReport(str(event.get("result") or fault or ""), failed)
             case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:
                 if not event.get("error") and not event.get("isSynthetic"):
                     for block in blocks:

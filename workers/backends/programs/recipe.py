@@ -149,9 +149,7 @@ class Recipe:
     instruction_files: tuple[str, ...] = ()  # of the repository, which it does not read itself
     own_instructions: tuple[str, ...] = ()  # instruction files and skills that it may read itself
     settings: tuple[str, ...] = ()  # of the repository: hooks, servers, the API's address
-    ignores_settings: bool = (
-        False  # `invocation` switches those off, so they can stay in the checkout
-    )
+    ignores_settings: bool = False  # `invocation` switches those off, so they need no hiding
     acp_programs: tuple[str, ...] = ()  # the programs that run it behind the `acp` backend
     session_file: str | None = None  # a glob in its home for the file that it resumes from
     retries_broken_streams: bool = True  # it asks again when a reply breaks off

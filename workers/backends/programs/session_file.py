@@ -68,10 +68,8 @@ class SessionFile:
 
     def _read(self, box: Box, home: PurePosixPath) -> tuple[str, bytes] | None:
         """The newest match. The session can write there, so no link is followed out."""
-        folder, reader = (
-            box.host_home / home.name,
-            ConfinedFolder(box.host_home, PurePosixPath(box.home)),
-        )
+        folder = box.host_home / home.name
+        reader = ConfinedFolder(box.host_home, PurePosixPath(box.home))
         with suppress(OSError, ToolError, ValueError):
             newest = max(folder.glob(self._pattern), key=lambda path: path.lstat().st_mtime_ns)
             name = str(newest.relative_to(folder))

@@ -100,9 +100,6 @@ class Ledger:
 
     @spent.setter
     def spent(self, usage: Usage) -> None:
-        self.set_spent(usage)
-
-    def set_spent(self, usage: Usage) -> None:
         """Replace the total, to take in what earlier engines or other machines have spent."""
         self._run.spent = usage
 

@@ -13,7 +13,7 @@ from workers.gateway.budget.gauge import Size
 from workers.gateway.budget.ledger import Hold
 from workers.gateway.client.optional_fields import Field, without
 from workers.gateway.client.refusals import Barred, OverContextBudget
-from workers.gateway.client.upstream import Exchange, Upstream
+from workers.gateway.client.upstream import Exchange, Upstream, request_headers
 from workers.gateway.core import Gateway
 from workers.gateway.secrets.bodies import Inspection, screen_body
 from workers.gateway.secrets.restoring import Vault
@@ -21,7 +21,7 @@ from workers.gateway.shared.receipts import Attempt, Objection, Reason, Receipt,
 from workers.models import Model
 from workers.wire.base import Request
 from workers.wire.failures import SendFailure
-from workers.wire.registry import WIRES, key_headers
+from workers.wire.registry import WIRES
 
 _GAPS: dict[Inspection, Objection] = {"partial": "partly_inspected", "none": "opaque_body"}
 
@@ -159,13 +159,10 @@ class Delivery:
 
     def _headers(self) -> dict[str, str]:
         model, request, masker = self.model, self.request, self._gateway.masker
-        return {
+        own = {
             "content-type": "application/json",
             "accept": "text/event-stream" if request.stream else "application/json",
-            "accept-encoding": "identity",
-            "user-agent": "mission-engine",
             **({} if model.quirks.keep_alive else {"connection": "close"}),
-            **key_headers(model, self._gateway.key_for(model)),
             **{name: masker.mask_known(value) for name, value in request.headers.items()},
-            **{name.lower(): value.strip() for name, value in model.headers.items()},
         }
+        return request_headers(model, self._gateway.key_for(model), own)

@@ -196,18 +196,23 @@ class Upstream:
         return upstream_proxy(self._environ, url.scheme, url.hostname or "", port)
 
 
+def request_headers(model: Model, key: str | None, own: Mapping[str, str]) -> dict[str, str]:
+    """Return a request's `own` headers with the usual ones. Those of the model's entry win."""
+    return {
+        "accept-encoding": "identity",
+        "user-agent": "mission-engine",
+        **key_headers(model, key),
+        **own,
+        **{name.lower(): value.strip() for name, value in model.headers.items()},
+    }
+
+
 async def get_page(model: Model, path: str, key: str | None, environ: Mapping[str, str]) -> bytes:
     """GET a path under the model's base URL, once, with its key, headers, proxy and certificates.
 
     Raises SendFailure, or SessionFailed where the machine's proxy or certificates cannot be used.
     """
-    headers = {
-        "accept": "application/json",
-        "accept-encoding": "identity",
-        "user-agent": "mission-engine",
-        **key_headers(model, key),
-        **{name.lower(): value.strip() for name, value in model.headers.items()},
-    }
+    headers = request_headers(model, key, {"accept": "application/json"})
     async with aclosing(Upstream(environ)) as upstream:
         return await upstream.get(model, path, headers)
 

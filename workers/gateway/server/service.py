@@ -116,10 +116,10 @@ class Service(GatewayServer):
             grantee.grant = None
         self._by_digest = {}
         for grant in grants:
-            grantee = self._grantees.get(grant.name) or _Grantee(
-                grant, self.gateway, self._upstream
-            )
-            self._grantees[grant.name] = self._by_digest[_digest(grant.token)] = grantee
+            if grant.name not in self._grantees:
+                self._grantees[grant.name] = _Grantee(grant, self.gateway, self._upstream)
+            grantee = self._grantees[grant.name]
+            self._by_digest[_digest(grant.token)] = grantee
             grantee.grant = grant
             grantee.client.set_caller(self.reference_to(grant.token))
             grantee.client.set_limits(grant.max_cost, grant.context_budget)
