@@ -9,6 +9,7 @@ from engine.journal.state import RunState
 from engine.reports.final_summary import tally
 from engine.reports.progress import STAGES, describe_call, time_on_base
 from engine.reports.styled import Line, LinePart, Styled, bold, dim, joined
+from engine.reports.usage import describe_cost
 from engine.text import clock, dollars, duration, one_line, rounded
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -143,7 +144,7 @@ def _spend(state: RunState, now: float) -> Line:
     limits, usage = state.limits, state.usage
     elapsed = state.elapsed + max(0, now - state.now)
     tokens = usage.input_tokens + usage.output_tokens
-    cost = dim("cost unknown" if usage.cost_usd is None else dollars(usage.cost_usd))
+    cost = dim(describe_cost(usage))
     if limits.cost:
         cost = _gauge(f"{cost.text} of {dollars(limits.cost)}", (usage.cost_usd or 0) / limits.cost)
     count = dim(f"{rounded(tokens)} tokens")
