@@ -19,12 +19,12 @@ _LIMITS = f"{MOST_MEGABYTES_IN_A_FILE} MiB for a file and {MOST_MEGABYTES_IN_A_C
 async def keep_what_is_left_out(context: JobContext, task: str, work: Work) -> None:
     warn = context.recorder.warn
     left_out = work.left_out
-    if left_out and left_out.old != left_out.new:
+    if left_out and left_out.kept:
         patch = await _keep_patch(context, left_out)
-        kept = [path for path in left_out.paths if path not in left_out.too_large]
         warn(
-            f"The worker of {task} wrote files that git ignores or that lie in a submodule, so "
-            f"they are not delivered: {listing(kept)}. The run's folder has them in {patch}"
+            f"The worker of {task} wrote files that are ignored, made by `setup` or in a "
+            f"submodule, so they are not delivered: {listing(left_out.kept)}. "
+            f"The run's folder has them in {patch}"
         )
     if lost := [*work.too_large, *(left_out.too_large if left_out else ())]:
         warn(f"The worker of {task} left files too large to keep: {listing(lost)}")
@@ -61,6 +61,7 @@ def with_advice(failure: Failure | None, saved: AttemptSaved) -> Failure | None:
         return failure
     advice = (
         f"These files of yours were left out of the change: {listing(saved.left_out, 20)}. "
-        "A file that git ignores is taken only after `git add -f`. An edit in a submodule never is."
+        "A file that git ignores is taken only after `git add -f`. An edit in a submodule never "
+        "is, nor a new file in `node_modules`, nor a file that `setup` makes."
     )
     return attrs.evolve(failure, feedback=f"{failure.feedback or failure.reason}\n\n{advice}")

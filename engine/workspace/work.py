@@ -1,23 +1,30 @@
 """Reads what a worker left in its checkout: what can be committed, and what cannot."""
 
-import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from pathlib import PurePosixPath
 
 import attrs
+import trio
 
 from engine.globs import Globs
 from engine.workspace.boxed_git import boxed_git
 from engine.workspace.checkout import Checkout, has_submodules
 from engine.workspace.git import Git, GitError
-from engine.workspace.snapshot import list_ignored, snapshot_checkout, snapshot_paths
+from engine.workspace.snapshot import (
+    ALWAYS_IGNORED,
+    list_ignored,
+    snapshot_checkout,
+    snapshot_paths,
+)
 from engine.workspace.staging import excluding, file_status, list_changes
 from engine.workspace.store import SUBMODULE, Entry, Store
+from engine.workspace.tool_output import meant_files
 from sandbox import Box
 
 _MOST_MEGABYTES_LEFT_OUT = 10  # the run's folder must stay small
-_MOST_OF_A_KIND = 10  # more ignored files with one suffix are a build's
+_MOST_KEPT_OF_A_FOLDER = 1000
+_MOST_NAMED_OF_A_FOLDER = 10
 
 
 @attrs.frozen
@@ -26,8 +33,8 @@ class LeftOut:
 
     old: str
     new: str
-    paths: Sequence[str]
-    too_large: Sequence[str]  # those of the paths that the trees lack
+    kept: Sequence[str]  # here and below, a folder with many files stands for them
+    too_large: Sequence[str]  # what the trees lack
 
 
 @attrs.frozen
@@ -47,19 +54,24 @@ class WorkReader:
     checkout: Checkout
     ignored: Sequence[str]  # the engine's own patterns
 
-    async def read(self, onto: str) -> Work:
+    async def read(self, onto: str, less_setup: Callable[[str], Awaitable[str]]) -> Work:
+        """`less_setup` returns a tree without what `setup` wrote."""
         store, checkout = self.store, self.checkout
         forced, never = await self._added_by_force(), Globs(self.ignored)
         wanted = [path for path in forced if path not in never]
         snapshot = await snapshot_checkout(
             store, self.box, checkout.tree, checkout.index, self.ignored, wanted
         )
-        tree = await self._with_known_pins(snapshot.tree)
-        ignored = [path for path in await self._ignored_files() if path not in never]
+        found = await self._with_known_pins(snapshot.tree)
+        tree = await less_setup(found)
+        async with boxed_git(store, self.box, checkout.index) as git:
+            ignored = await list_ignored(git, self.ignored)
+        meant = await self._meant([*ignored, *await self._edits_of_setups_files(found, tree)])
+        paths = {*meant, *filter(self._is_workers, forced)}.difference(wanted)
         return Work(
             tree,
             too_large=[path for path in snapshot.too_large if self._is_workers(path)],
-            left_out=await self._left_out(tree, sorted({*ignored, *forced}.difference(wanted))),
+            left_out=await self._left_out(tree, sorted(paths), {*ignored}),
             has_merged=await self._has_merged(onto),
         )
 
@@ -80,18 +92,20 @@ class WorkReader:
                 paths -= set(await git.records(*listing))
         return sorted(path for path in paths if file_status(folder, path))
 
-    async def _ignored_files(self) -> list[str]:
-        """Return the ignored files that may be meant, and are not just what a tool wrote."""
-        checkout = self.checkout
-        has_rules = os.path.lexists(checkout.folder / ".gitignore") or self.store.settings.ignore
-        if not has_rules and b".gitignore" not in checkout.index.read_bytes():
+    async def _edits_of_setups_files(self, found: str, tree: str) -> list[str]:
+        """Return the files that `setup` made and the worker changed, which `tree` lacks."""
+        if found == tree:
             return []
-        async with boxed_git(self.store, self.box, checkout.index) as git:
-            paths = await list_ignored(git, self.ignored)
-        files = [PurePosixPath(path) for path in paths if file_status(checkout.folder, path)]
-        visible = [file for file in files if not any(part[0] == "." for part in file.parts)]
-        kinds = Counter(file.suffix for file in visible)
-        return [str(file) for file in visible if kinds[file.suffix] <= _MOST_OF_A_KIND]
+        edited = {change.path for change in await self.store.changes(self.checkout.prepared, found)}
+        lacking = [change for change in await self.store.changes(tree, found) if not change.old]
+        return [change.path for change in lacking if change.path in edited]
+
+    async def _meant(self, entries: Sequence[str]) -> list[str]:
+        lent = [pattern for pattern in self.ignored if pattern not in ALWAYS_IGNORED]
+        since = self.checkout.ready_mark.stat().st_ctime_ns
+        return await trio.to_thread.run_sync(
+            meant_files, self.checkout.folder, entries, lent, since
+        )
 
     async def _with_known_pins(self, tree: str) -> str:
         """Put a submodule back if the worker moved it to a commit that exists only there."""
@@ -105,22 +119,29 @@ class WorkReader:
         }
         return await self.store.edit(tree, undone)
 
-    async def _left_out(self, tree: str, ignored: Sequence[str]) -> LeftOut | None:
+    async def _left_out(
+        self, tree: str, files: Sequence[str], ignored: Collection[str]
+    ) -> LeftOut | None:
+        """`ignored` is git's listing, in which a folder's name ends with a slash."""
         store = self.store
-        ignored = [path for path in ignored if self._is_workers(path)]
         modules = await store.submodules(tree) if has_submodules(self.checkout.folder) else {}
-        if not ignored and not modules:
+        if not files and not modules:
             return None
+        folders = {path: _folder_among(ignored, path) for path in files}
+        sizes = Counter(folders.values())
+        crowded = {folder for folder, size in sizes.items() if size > _MOST_KEPT_OF_A_FOLDER}
+        files = [path for path in files if folders[path] not in crowded]
+        names = {path: f for path, f in folders.items() if sizes[f] > _MOST_NAMED_OF_A_FOLDER}
         old = await store.edit(await store.empty_tree(), await self._files_of(modules))
         async with boxed_git(store, self.box, None) as git:
             await git.run("read-tree", old)
             changed, new = await self._edits_within(git, list(modules))
             snapshot = await snapshot_paths(
-                store, self.box, git, old, changed, [*new, *ignored], _MOST_MEGABYTES_LEFT_OUT
+                store, self.box, git, old, changed, [*new, *files], _MOST_MEGABYTES_LEFT_OUT
             )
-        paths = [change.path for change in await store.changes(old, snapshot.tree)]
-        paths += snapshot.too_large
-        return LeftOut(old, snapshot.tree, paths, snapshot.too_large) if paths else None
+        kept = {names.get(c.path, c.path) for c in await store.changes(old, snapshot.tree)}
+        lost = crowded | {names.get(path, path) for path in snapshot.too_large}
+        return LeftOut(old, snapshot.tree, sorted(kept), sorted(lost)) if kept or lost else None
 
     async def _edits_within(self, git: Git, folders: Sequence[str]) -> tuple[list[str], list[str]]:
         if not folders:
@@ -163,3 +184,9 @@ class WorkReader:
         """Whether anything but a file that `setup` left is at this path."""
         status = file_status(self.checkout.folder, path)
         return status is None or status.st_ctime_ns > self.checkout.ready_mark.stat().st_ctime_ns
+
+
+def _folder_among(folders: Collection[str], path: str) -> str:
+    """Return the innermost of the folders that holds the path, or else the path."""
+    around = (f"{parent}/" for parent in PurePosixPath(path).parents)
+    return next((folder for folder in around if folder in folders), path)

@@ -183,8 +183,8 @@ class Workspace:
     async def read_work(self, checkout: Checkout, onto: str) -> Work:
         """Return the same of a worker's checkout, with what that tree cannot hold."""
         async with open_git_box(self.store, self.policies.sandbox, checkout.folder) as box:
-            work = await WorkReader(self.store, box, checkout, self._ignored).read(onto)
-        return attrs.evolve(work, tree=await self._less_setup(checkout, work.tree))
+            reader = WorkReader(self.store, box, checkout, self._ignored)
+            return await reader.read(onto, partial(self._less_setup, checkout))
 
     async def _less_setup(self, checkout: Checkout, now: str) -> str:
         if checkout.prepared == checkout.tree:

@@ -37,6 +37,23 @@ def test_the_users_ignore_rules_and_attributes_hold(project):
     assert (project.path / "data/sample.log").read_text() == "\0data"
 
 
+def test_work_is_named_however_it_came_to_be_ignored(project):
+    worker = f"""
+        {MEND}; mkdir -p app/lib app/rows app/heap test/node_modules/fake
+        printf '%s\\n' .gitignore '.env*' lib/ rows/ heap/ > app/.gitignore
+        echo mine | tee app/.env.example app/lib/util.py test/node_modules/fake/index.js edited
+        touch $(seq -f app/rows/%g.csv 11) $(seq -f app/heap/%g 1001) rewritten
+    """
+    ran = project.run(worker, setup="echo made | tee edited rewritten")
+    assert (ran.code, project.changed(ran.branch)) == (0, ["calc.py"]), ran
+    names = ["app/.env.example", "app/.gitignore", "app/lib/util.py", "app/rows/", "edited"]
+    assert warned(ran, ", ".join([*names, "test/node_modules/fake/index.js."])), ran
+    assert warned(ran, "too large to keep: app/heap/")
+    project.git("apply", *ran.folder.glob("withheld/*.patch"))
+    assert (project.path / "app/lib/util.py").read_text() == "mine\n"
+    assert (project.path / "app/rows/11.csv").exists()
+
+
 def test_a_worker_is_told_of_an_ignored_file_that_the_checks_lacked(project):
     project.commit({".gitignore": "*.log\n"})
     worker = "touch a.log; if grep -q 'left out.*a.log'; then git add -f a.log; fi"

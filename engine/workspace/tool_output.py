@@ -1,0 +1,83 @@
+"""Tells the ignored files that a worker may have meant from the caches and builds of its tools.
+
+A file is meant unless it is known to be a tool's: a needless warning costs less than lost work.
+"""
+
+import os
+import re
+import stat
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from engine.globs import Globs
+
+_OUTPUT = (
+    *(".git", ".engine/", "__pycache__/", ".venv", "*.egg-info/", ".eggs/", ".tox/", ".nox/"),
+    *(".*cache", "**/tmp/cache/", "**/var/cache/", ".hypothesis/", ".benchmarks/", ".testmondata*"),
+    *(".coverage", ".coverage.*", "coverage.xml", "coverage.out", "lcov.info", "junit.xml"),
+    *("htmlcov/", ".nyc_output/", "test-results/", "playwright-report/", "*.tsbuildinfo"),
+    *("**/node_modules/.*", ".yarn/", ".pnp.*", ".pnpm-store/", ".turbo/", ".nx/", ".angular/"),
+    *(".next/", ".nuxt/", ".svelte-kit/", ".astro/", ".docusaurus/", "**/.husky/_/"),
+    *(".gradle/", ".kotlin/", ".dart_tool/", ".terraform/", ".build/", ".stack-work/", "_build/"),
+    *("**/vendor/bundle/", ".deps/", ".libs/", ".DS_Store", ".*.swp"),
+)
+# A tool leaves one of these at the top of a folder that it fills.
+_MARKS = frozenset(
+    (
+        *("CACHEDIR.TAG", "CMakeCache.txt", "build.ninja", "pyvenv.cfg", "conda-meta"),
+        *(".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml", ".bin"),
+        *("autoload.php", "modules.txt"),
+    )
+)
+# People keep their own files under these names too, so a built file must show that it is a build.
+_BUILD_FOLDER = re.compile(r"(?:(?!src/)[^/]+/)*?(?:build|dist|out|target|bin|obj|lib|coverage)/")
+_BUILT = re.compile(
+    r"\.(?:[cm]?js|map|d\.ts|css|html|o|d|a|so|dylib|dll|exe|pyc|class|jar|whl|gz|wasm)$"
+)
+_MOST_OF_A_KIND = 10  # more built files with one suffix are a build's, wherever they lie
+
+
+def meant_files(folder: Path, entries: Sequence[str], lent: Sequence[str], since: int) -> list[str]:
+    """Return the files that may be meant, among these paths and inside them.
+
+    `lent` are patterns to pass over. Only a file whose change time is after `since` counts.
+    """
+    files = sorted(set(_written(folder, entries, Globs((*_OUTPUT, *lent)), since)))
+    built = {path for path in files if _BUILT.search(path) or _is_program(folder / path)}
+    builds = tuple({found[0] for path in built if (found := _BUILD_FOLDER.match(path))})
+    others = [path for path in files if not path.startswith(builds)]
+    kinds = Counter(PurePosixPath(path).suffix for path in others if path in built)
+    return [
+        path
+        for path in others
+        if path not in built or kinds[PurePosixPath(path).suffix] <= _MOST_OF_A_KIND
+    ]
+
+
+def _written(folder: Path, entries: Iterable[str], skipped: Globs, since: int) -> Iterator[str]:
+    """No link is followed. What its owner cannot read is passed over, as git could not keep it."""
+    pending = [entry.rstrip("/") for entry in entries]
+    while pending:
+        path = pending.pop()
+        with suppress(OSError):
+            status = (folder / path).lstat()
+            mode = status.st_mode
+            if not mode & stat.S_IRUSR:
+                continue
+            if stat.S_ISDIR(mode) and mode & stat.S_IXUSR and f"{path}/" not in skipped:
+                names = os.listdir(folder / path)  # noqa: PTH208
+                if _MARKS.isdisjoint(names):
+                    pending += (f"{path}/{name}" for name in names)
+            is_file = stat.S_ISREG(mode) or stat.S_ISLNK(mode)
+            if is_file and status.st_ctime_ns > since and path not in skipped:
+                yield path
+
+
+def _is_program(file: Path) -> bool:
+    """Whether it is a compiled one. A script is not."""
+    if file.is_symlink() or not file.stat().st_mode & stat.S_IXUSR:
+        return False
+    with file.open("rb") as content:
+        return b"\0" in content.read(64)
