@@ -24,6 +24,7 @@ class Checkout:
     prepared: str  # the tree once `setup` had run
     layered: Mapping[str, Path] = attrs.Factory(dict)  # the folders shown by overlay, by path
     programs: tuple[str, ...] = ()  # folders for PATH
+    installed: tuple[str, ...] = ()  # the paths that `dependencies.install` supplied
     setup_fault: StartFault | None = None
     conflicts: tuple[str, ...] = ()  # files that a merge left for the worker to resolve
 

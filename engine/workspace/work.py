@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 import attrs
 import trio
 
-from engine.globs import Globs
+from engine.globs import Globs, literal
 from engine.workspace.boxed_git import boxed_git
 from engine.workspace.checkout import Checkout, has_submodules
 from engine.workspace.git import Git, GitError
@@ -102,6 +102,7 @@ class WorkReader:
 
     async def _meant(self, entries: Sequence[str]) -> list[str]:
         lent = [pattern for pattern in self.ignored if pattern not in ALWAYS_IGNORED]
+        lent += map(literal, self.checkout.installed)
         since = self.checkout.ready_mark.stat().st_ctime_ns
         return await trio.to_thread.run_sync(
             meant_files, self.checkout.folder, entries, lent, since

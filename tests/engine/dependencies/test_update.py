@@ -48,6 +48,13 @@ def test_the_program_relays_masked_output_and_the_exit_code(project):
     assert not list(project.root.glob("home/.cache/mission-engine/kept/*"))
 
 
+def test_what_it_writes_among_the_installed_files_is_not_taken_for_lost_work(project):
+    install = "mkdir -p libs && cp wanted.txt libs/got"
+    worker = "echo two > wanted.txt && engine-update-dependencies && touch libs/new"
+    ran = project.run(worker, dependencies=dependencies(install, install), checks=["true"])
+    assert (ran.code, ran.events("attempt.saved")[0].get("left_out", [])) == (0, []), ran
+
+
 def test_the_tool_runs_it_and_a_credential_is_refused_in_the_change(project, server):
     server.queue("worker", call("update_dependencies"), "Done.")
     mission = {
