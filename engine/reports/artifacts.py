@@ -2,12 +2,13 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import trio
 
-from engine.files import write_whole
+from engine.files import write_parts, write_whole
 from engine.journal.codec import masked
 from engine.journal.folder import RunFolder
 from engine.journal.state import RunState
@@ -22,7 +23,7 @@ from engine.reports.pages.document import report_html
 from engine.reports.result import result_of
 from engine.text import Mask, inert, one_line
 from engine.workspace.archive import without_hunk_titles
-from engine.workspace.store import Store
+from engine.workspace.store import PATCH, Store
 
 PAGE = "report.html"
 REPORTS: dict[str, Callable[[History], str]] = {
@@ -40,14 +41,24 @@ async def write_reports(folder: RunFolder, state: RunState, store: Store, mask: 
 
     Only the patch and the result may fail the command. The rest can be made again.
     """
-    patch = await store.diff(state.started.base, state.head, "--binary")
-    write_whole(folder.path / "change.patch", _without_secrets(patch, mask))
+    await write_patch(folder.path / "change.patch", store, state.started.base, state.head, mask)
     result = masked(result_of(state, live=False), mask)
     write_whole(folder.result, json.dumps(result, indent=2).encode() + b"\n")
     with _at_worst_a_warning("the diffs for report.html", mask):
         await DiffKeeper(folder, state, store, mask).catch_up()
     with _at_worst_a_warning("the reports", mask):
         await trio.to_thread.run_sync(_write_the_rest, folder, mask)
+
+
+async def write_patch(path: Path, store: Store, old: str, new: str, mask: Mask) -> None:
+    """Mask it if a line of the base holds a secret. The gate vouches for the added lines."""
+    with store.scratch_file() as patch:
+        await store.git.run(*PATCH, "--binary", old, new, "--", stdout=patch)
+        of_base = "".join(line[1:] for line in _lines_of(patch) if line.startswith((" ", "-")))
+        parts: Iterable[str] = _lines_of(patch)
+        if mask(of_base) != of_base:
+            parts = [_NOT_EXACT, mask("".join(parts))]
+        write_parts(path, (part.encode(errors="surrogateescape") for part in parts))
 
 
 def write_report(name: str, history: History) -> None:
@@ -73,13 +84,10 @@ def _write_the_rest(folder: RunFolder, mask: Mask) -> None:
             send(history)
 
 
-def _without_secrets(patch: bytes, mask: Mask) -> bytes:
-    """Mask a patch if a line of the base holds a secret. The gate vouches for the added lines."""
-    text = without_hunk_titles(patch.decode(errors="surrogateescape"))
-    of_base = "\n".join(line[1:] for line in text.split("\n") if line.startswith((" ", "-")))
-    if mask(of_base) != of_base:
-        text = _NOT_EXACT + mask(text)
-    return text.encode(errors="surrogateescape")
+def _lines_of(patch: Path) -> Iterator[str]:
+    """One at a time, since a patch may have hundreds of megabytes."""
+    with patch.open(encoding="utf-8", errors="surrogateescape", newline="\n") as lines:
+        yield from (without_hunk_titles(line) if line[0] == "@" else line for line in lines)
 
 
 @contextmanager

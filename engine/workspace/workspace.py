@@ -252,7 +252,9 @@ class Workspace:
         )
         layered = {path: lower for path, lower in installed.items() if lower}
         layered |= await bring(carried, policies.top, checkout.folder)
-        return attrs.evolve(checkout, layered=layered, programs=programs, installed=tuple(installed))
+        return attrs.evolve(
+            checkout, layered=layered, programs=programs, installed=tuple(installed)
+        )
 
     @asynccontextmanager
     async def _template(
