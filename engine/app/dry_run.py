@@ -9,9 +9,9 @@ from engine.checks.bound import bind_checks, setup_for
 from engine.checks.run import CheckRun
 from engine.checks.runner import CheckRunner
 from engine.journal.recorder import WarningsOnly
-from engine.preflight.baseline import probe_programs
 from engine.preflight.items import list_items
 from engine.preflight.prepare import Options, Prepared
+from engine.preflight.programs import probe_programs
 from engine.preflight.scratch import prepare_in_scratch
 from engine.preflight.source import from_file
 from engine.run.planner import expand

@@ -8,7 +8,7 @@ import attrs
 
 from engine import runners
 from engine.checks.bound import BoundCheck
-from engine.checks.run import CheckRun
+from engine.checks.run import CheckRun, Variant
 from engine.checks.runner import CheckRunner
 from engine.journal.events import CheckEnded, Stage
 from engine.journal.failures import Failure
@@ -129,7 +129,8 @@ async def variant(store: Store, commit: str, edits: Edits) -> str:
     """Return a commit that is this one with the edits, made only to be checked."""
     if not edits:
         return commit
-    return await store.commit(await store.edit(commit, edits), commit, "A variant to check")
+    tree = await store.edit(commit, edits)
+    return Variant(await store.commit(tree, commit, "A variant to check"))
 
 
 def named(names: Iterable[str], mask: Mask) -> str:

@@ -13,6 +13,12 @@ from engine.workspace.store import Change
 _UNEXPECTED_PASS = "It passes, but it is marked as expected to fail. Remove the mark."
 
 
+class Variant(str):
+    """A commit made only to be checked: the change or the base, with files of the other."""
+
+    __slots__ = ()
+
+
 @attrs.frozen(kw_only=True)
 class CheckRun:
     """What happened when a check ran once. `result.py` says whether that is a pass."""

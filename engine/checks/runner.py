@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 
 import attrs
@@ -12,7 +13,7 @@ from engine.checks.builds import build_command, builds_follow_changes, lay_build
 from engine.checks.execution import Focus, execute
 from engine.checks.held_out import run_held_out
 from engine.checks.isolation import files_to_watch
-from engine.checks.run import CheckRun
+from engine.checks.run import CheckRun, Variant
 from engine.checks.saved_runs import SavedRuns
 from engine.journal.events import CheckProgress
 from engine.journal.recorder import Recorder
@@ -155,10 +156,12 @@ class CheckRunner:
         workspace, check, how = self._workspace, request.bound.check, self._how(request)
         workdir, is_on_base = self.mission.workdir, await self._is_first_on_base(request)
         focus = await self._focus(request)
+        compares = bool(request.only) or isinstance(request.commit, Variant)
+        on_progress = partial(self._post_progress, compares=compares)
         async with workspace.checkout(request.commit, request.bound.setup) as checkout:
             if builds := self._builds.get(check.name) or self._first_builds.get(check.name):
                 await lay_builds(builds, checkout, workdir)
-            run = await execute(workspace, check, checkout, focus, self._post_progress)
+            run = await execute(workspace, check, checkout, focus, on_progress)
             if is_on_base and check.name not in self._builds:
                 builds = await self._take_builds(checkout)
                 self._builds[check.name] = await self._saved.keep_on_base(how, run, builds)
@@ -174,10 +177,12 @@ class CheckRunner:
         has_builds = await trio.to_thread.run_sync(take_builds, checkout, workdir, place)
         return place if has_builds else None
 
-    def _post_progress(self, name: str, seconds: float, line: str) -> None:
+    def _post_progress(self, name: str, seconds: float, line: str, compares: bool = False) -> None:
         usual = self.seconds_on_base.get(name)
         self._recorder.post_soon(
-            CheckProgress(name=name, seconds=seconds, line=line, seconds_on_base=usual)
+            CheckProgress(
+                name=name, seconds=seconds, line=line, seconds_on_base=usual, compares=compares
+            )
         )
 
     async def _focus(self, request: _Request) -> Focus:

@@ -377,6 +377,7 @@ class CheckProgress(Event):
     seconds: float
     line: str  # the last that it printed
     seconds_on_base: float | None = None
+    compares: bool = False  # it is a further run, such as with the old tests
 
 
 @_event("check.ended")

@@ -22,7 +22,7 @@ _NO_ROLES = f"""\
 #   worker: {{backend: claude}}  # with ANTHROPIC_API_KEY
 #   validator: {{model: {default_label("openai")}}}  # with OPENAI_API_KEY
 #   confirmer: {{model: {default_label("ollama")}}}  # with Ollama running
-# To try the gate with no model, see the `command` and `script` backends in docs/backends.md."""
+# To try the gate with no model, see the `command` backend in docs/agent-clis.md."""
 
 
 def choose_roles(offers: Sequence[Offer]) -> dict[str, Offer]:

@@ -7,7 +7,6 @@ from pathlib import PurePosixPath
 import attrs
 
 from engine import runners
-from engine.agents.roles import ResolvedRoles
 from engine.checks.ahead import running_ahead
 from engine.checks.bound import BoundCheck, bind_checks, setup_for, without_final
 from engine.checks.result import CheckResult
@@ -16,24 +15,15 @@ from engine.gate.context import JobContext
 from engine.preflight.declared import declared_packages
 from engine.preflight.imports import ensure_checks_import_the_commit, find_installed
 from engine.preflight.obstacles import NO_TEST_FOUND, Obstacle, find_obstacle
+from engine.preflight.programs import NOT_FOUND, probe_programs
 from engine.text import listing, one_line, tail
-from engine.workspace.checkout import Checkout
-from engine.workspace.policies import SandboxPolicies
-from missions import Check, Fault, Mission, MissionError, Tests
-from sandbox import Box
-from workers import SetupError, agent_programs, probe_agent
+from missions import Mission, MissionError, Tests
 
 _CANNOT_START = (126, 127)
-_PLAIN_PROGRAM = re.compile(r"\s*([\w./+-]+)(?=\s|$)")
 _STRICT_ABOUT_TESTS = (Tests(), Tests(waivers="never"))
 _UNNOTICED = (
     "so tests that stop running may go unnoticed. Have it write JUnit XML, and name that in "
     "`junit`."
-)
-_NOT_FOUND = (
-    "It is not in the sandbox, which has the base commit's files, the toolchains on PATH (or "
-    "only those of `sandbox.image`), and what `sandbox.read` names. A folder inside the project "
-    "is left off PATH, so call a program of the project's by its path, such as ./bin/NAME."
 )
 
 
@@ -159,75 +149,9 @@ def _warnings(
         yield f"gave no per-test report on the base, {_UNNOTICED}"
 
 
-async def probe_programs(
-    roles: ResolvedRoles,
-    policies: SandboxPolicies,
-    checkout: Checkout,
-    *,
-    is_set_up: bool = True,
-    checks: Sequence[Check] = (),
-) -> None:
-    """Raise MissionError unless, in the sandbox, the services start and each program is there.
-
-    `setup` may install any other program, so without it only agents are tried.
-    """
-    mission = policies.mission
-    if not (checkout.folder / mission.workdir).is_dir():
-        message = f"{mission.workdir} is not a folder of the base commit"
-        raise MissionError([mission.fault(("workdir",), message)])
-    if fault := checkout.setup_fault:
-        raise MissionError([mission.fault(fault.keys, f"on the base, {fault}")])
-    programs = [program for role in roles.all for program in agent_programs(role.agent)]
-    policy = policies.policy(checkout, programs)
-    if is_set_up:
-        async with policies.open(policy) as (box, service_fault):
-            faults = await _unusable_agents(roles, mission, box)
-            faults += await _missing_programs(roles, checks, mission, box)
-            if service_fault:
-                faults.append(mission.fault(("services",), str(service_fault)))
-    else:
-        async with policies.sandbox.open(policy) as box:
-            faults = await _unusable_agents(roles, mission, box)
-    if faults:
-        raise MissionError(faults)
-
-
-async def _unusable_agents(roles: ResolvedRoles, mission: Mission, box: Box) -> list[Fault]:
-    faults = []
-    for role in roles.all:
-        try:
-            await probe_agent(role.agent, box)
-        except SetupError as error:
-            faults.append(mission.fault(role.keys, str(error)))
-    return faults
-
-
-async def _missing_programs(
-    roles: ResolvedRoles, checks: Sequence[Check], mission: Mission, box: Box
-) -> list[Fault]:
-    # A task's own worker may be the work of an earlier task, or of its own setup.
-    commands = {
-        (*role.keys, "command"): role.agent.command or ""
-        for role in roles.all
-        if role.is_command and role.keys[0] != "tasks"
-    }
-    commands |= {
-        ("checks", mission.checks.index(check)): check.run.script
-        for check in checks
-        if not check.holdout  # Its program may be one of the hidden files.
-    }
-    faults = []
-    for keys, command in commands.items():
-        if program := _PLAIN_PROGRAM.match(command):
-            lookup = ["sh", "-c", 'command -v "$0"', program[1]]
-            if (await box.run(lookup, cwd=mission.workdir)).exit_code:
-                faults.append(mission.fault(keys, f"cannot start `{program[1]}`. {_NOT_FOUND}"))
-    return faults
-
-
 def _cannot_start(bound: BoundCheck, run: CheckRun) -> str:
     how = run.failure.reason if run.failure else f"cannot start (exit {run.exit_code})"
-    remedy = "" if run.failure else f"\nInstall it in `setup`, or mend the command. {_NOT_FOUND}"
+    remedy = "" if run.failure else f"\nInstall it in `setup`, or mend the command. {NOT_FOUND}"
     withheld = "It is held out, so its output goes to standard error, unless CI is set."
     output = tail(run.output, 1000).strip() or (withheld if bound.check.holdout else "")
     return f"on the base, the check `{bound.label}` {how}:\n{output}{remedy}"

@@ -110,7 +110,9 @@ def _with_start(run: KeptRun, state: RunState) -> KeptRun:
 
 def _title(state: RunState) -> str:
     if parent := state.started.parent:
-        return f"Revision: {title_of_prompt(parent.text) or state.title}"
+        ref = parent.merged_ref or parent.contained_ref
+        kind = f"Revision, merging {one_line(ref, 40)}" if ref else "Revision"
+        return f"{kind}: {title_of_prompt(parent.text) or state.title}"
     return f"Review: {state.title}" if state.is_review else state.title
 
 

@@ -152,7 +152,10 @@ def _commands_for_a_person(now: Situation) -> Iterator[NextCommand]:
 
 
 def _telling(now: Situation) -> Iterator[NextCommand]:
-    untold = [task for task in remedies.given_up(now.state) if not now.has_unread_say(task.id)]
+    if now.state.is_review:
+        return
+    tasks = [*remedies.given_up(now.state), *remedies.lacking_evidence(now.state)]
+    untold = [task for task in tasks if not now.has_unread_say(task.id)]
     for task in untold[:_MOST_ASKED]:
         command = f"engine say {now.run} {shlex.quote(task.id)} '...'"
         yield NextCommand(command, "tell the worker what it lacks")

@@ -8,7 +8,7 @@ from engine.reports.evidence import changed_nothing
 from engine.reports.findings import standing_findings
 from engine.reports.headline import headline, status_title
 from engine.reports.next_commands import NextCommand, Situation, next_commands
-from engine.reports.remedies import gate_remedies
+from engine.reports.remedies import failures_on_the_base, gate_remedies
 from engine.text import counted
 
 _ANSWERED = "it has its answer, which takes effect when the run is resumed"
@@ -33,7 +33,7 @@ def outlook_of(now: Situation) -> Outlook:
         title=status_title(status, state.code),
         reason=_ANSWERED if is_answered else headline(state, live=now.live),
         may_merge=_may_merge(state, status),
-        remedies=gate_remedies(state),
+        remedies=[*gate_remedies(state), *failures_on_the_base(state)],
         commands=next_commands(now),
     )
 

@@ -130,7 +130,8 @@ def describe_step(step: e.StepEnded) -> Line:
 
 
 def describe_progress(event: e.CheckProgress) -> str:
-    said = f"has run for {duration(event.seconds)}{time_on_base(event.seconds_on_base)}"
+    why = ", in a further run that compares the change with the base" if event.compares else ""
+    said = f"has run for {duration(event.seconds)}{time_on_base(event.seconds_on_base)}{why}"
     return said + _because(event.line)
 
 

@@ -27,9 +27,14 @@ _IN_THE_MISSION: dict[Code | None, str] = {
         "yourself, set `tests.waivers` to `approve`. Or name the files in `tests.may_change`."
     ),
     "evidence_missing": (
-        "Give the mission a check that can earn what `require` lists. For `fail_to_pass` that is "
-        "one that runs the worker's new tests, or one that fails until the goal is met. If the "
-        "goal changes no behaviour, as in a refactoring, take `fail_to_pass` out of `require`."
+        "For `fail_to_pass`, a test must fail without the change. If the worker wrote none, ask "
+        "for one with `engine say`. If no check runs its new tests, give the mission one. If the "
+        "goal changes no behaviour, as in a refactoring, take `fail_to_pass` out of `require`. "
+        "For any other word, give the mission a check that can earn it."
+    ),
+    "check_timeout": (
+        "If the check is only slow, raise its `timeout` in the mission. Its command must also end "
+        "by itself, and not watch for changes."
     ),
     "worker_gave_up": (
         "If the worker is right, mend the goal, or the check or rule that is in its way. If it "
@@ -49,6 +54,10 @@ _IF_A_FAIL_WAS_WRONG = (
 _NEVER_STARTED = (
     "The shell could not start a check's program in any attempt. Mend the check's command, or "
     "install the program in `setup`."
+)
+_FAILS_ANYWAY = (
+    "The check `{}` fails without the change too. Unless the goal is to make it pass, mend it "
+    "first or take it out of the mission. `allow_preexisting` excuses tests that failed already."
 )
 _SHELL_CANNOT_RUN = (126, 127)  # its exit codes for a program that is no program, or is not there
 _IF_A_CHANGE_WAS_WANTED = (
@@ -80,6 +89,20 @@ def gate_remedies(state: RunState) -> list[str]:
     return list(dict.fromkeys([*_lasting_faults(state), *found]))
 
 
+def failures_on_the_base(state: RunState) -> list[str]:
+    """Say which checks failed just as they do without the change. That may be the very goal."""
+    if state.ended is None or state.ended.status == "passed":
+        return []
+    alike = (
+        check.name
+        for check in failed_checks(state)
+        if check.owner is None and (on_base := state.baseline.get(check.name))
+        if not on_base.obstacle and on_base.exit_code not in _SHELL_CANNOT_RUN
+        if (on_base.code, on_base.reason) == (check.code, check.reason)
+    )
+    return [_FAILS_ANYWAY.format(one_line(name, 60)) for name in dict.fromkeys(alike)]
+
+
 def _has_standing_failure(state: RunState) -> bool:
     """Such a failure ends an attempt that was handed in, before the gate's first step."""
     if not (state.started.parent and state.started.parent.standing):
@@ -106,6 +129,11 @@ def failed_checks(state: RunState) -> list[CheckEnded]:
 
 def given_up(state: RunState) -> list[TaskState]:
     return [task for task in state.tasks.values() if task.code == "worker_gave_up"]
+
+
+def lacking_evidence(state: RunState) -> list[TaskState]:
+    failed = (task for task in state.tasks.values() if task.status == "failed")
+    return [task for task in failed if task.attempt_code == "evidence_missing"]
 
 
 def _hindered_checks(state: RunState) -> Iterator[tuple[CheckEnded, CheckEnded]]:

@@ -27,6 +27,7 @@ from engine.workspace.snapshot import list_ignored
 from missions import parse_mission
 
 _OUTPUT_SHOWN = 1000
+_UNTRIED = "No check was tried. `engine init --try` leaves out a lint check that already fails."
 
 
 def init(arguments: Namespace) -> int:
@@ -56,6 +57,8 @@ def init(arguments: Namespace) -> int:
         else:  # The user has edited it since.
             set_aside = []
         show(line for name, run in runs.items() for line in _tried(name, run, name in set_aside))
+    elif found.lints:
+        show([[], [dim(_UNTRIED)]])
     return 0
 
 

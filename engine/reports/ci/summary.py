@@ -108,7 +108,9 @@ def _accounts(state: RunState) -> Iterator[str]:
     """A caveat of an earlier run may still hold, so those follow."""
     several, parent = state.mode == "multi", state.started.parent
     said = [(f"Of {code(n)}:\n\n" if several else "", a) for n, a in accounts(state).items()]
-    said += [("In an earlier run:\n\n", each) for each in (parent.accounts if parent else ())]
+    earlier = dict.fromkeys(parent.accounts if parent else ())
+    repeats = accounts(state).values()
+    said += [("In an earlier run:\n\n", each) for each in earlier if each not in repeats]
     if said:
         yield "### What the worker says (unverified)\n\nNo check or judge has confirmed this."
     yield from (whose + quote(account) for whose, account in said[:_MOST_NOTES])

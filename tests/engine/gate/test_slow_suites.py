@@ -109,9 +109,11 @@ def test_checks_run_side_by_side_unless_they_share_something(project, sandbox, o
 
 def test_a_long_check_shows_how_far_it_is(project):
     project.prelude = "import engine.checks.execution as e; e._PROGRESS_EVERY = 0.2"
-    ran = project.run(MEND, "--plain", checks=["printf 'half way\\nnot yet a li'; sleep 2"])
-    last = ran.events("check.progress")[-1]
+    worker = f"{MEND}; echo >> tests/test_calc.py"
+    ran = project.run(worker, "--plain", checks=["printf 'half way\\nnot yet a li'; sleep 2"])
+    first, *_, last = ran.events("check.progress")
     assert (last["line"], last["seconds_on_base"] >= 2) == ("half way", True)
+    assert (first["compares"], last["compares"]) == (False, True)
 
 
 CRATE = {

@@ -40,6 +40,15 @@ def failed_check(path, obstacle="", code="check_failed", exit_code=1):
     return journal.end("failed", code=code)
 
 
+def failed_attempt(path, step, code):
+    journal = begun(path)
+    journal.add(e.AttemptSaved(task="main", commit=COMMIT, finished=True))
+    journal.add(e.StepEnded(task="main", commit=COMMIT, step=step, status="failed", code=code))
+    journal.add(e.AttemptEnded(task="main", attempt=1, status="failed", code=code))
+    journal.add(e.TaskEnded(task="main", status="failed", code="stuck"))
+    return journal.end("failed", code="stuck")
+
+
 def stopped(path, status, code, cause=None, other_fails=False):
     journal = begun(path, ("main", "other"), cost=1)
     journal.session("main", "worker", seconds=800, cause=cause)
@@ -70,6 +79,11 @@ RETRY, REVISE = "resume --retry-failed", "revise --mission"
         (passed, {}, ["merge engine/x", "pr", "revise ..."]),
         (failed_check, {}, [RETRY, REVISE]),
         (failed_check, {"exit_code": 127}, [REVISE]),
+        (
+            failed_attempt,
+            {"step": "evidence", "code": "evidence_missing"},
+            ["say main ...", RETRY, REVISE],
+        ),
         (failed_check, {"obstacle": "cannot import `x`"}, [REVISE]),
         (failed_check, {"obstacle": "timed out", "code": "check_timeout"}, [RETRY, REVISE]),
         (stopped, {"status": "failed", "code": "worker_gave_up"}, ["say main ...", RETRY, REVISE]),
@@ -134,3 +148,15 @@ def test_each_failed_task_has_its_own_reason_in_the_headline(tmp_path):
         journal.fail(task, fault)
     reason = conclusion(journal.read().state).reason
     assert reason == "a, b: 1; c: 2; d: 3; for other reasons: e, f"
+
+
+@pytest.mark.parametrize(
+    ("make", "fields", "named"),
+    [
+        (failed_check, {}, "`tests` fails without the change too"),
+        (failed_attempt, {"step": "checks", "code": "check_timeout"}, "raise its `timeout`"),
+    ],
+)
+def test_a_failed_check_has_its_remedy(tmp_path, make, fields, named):
+    (remedy,) = outlook_of(make(tmp_path, **fields).situation()).remedies
+    assert named in remedy

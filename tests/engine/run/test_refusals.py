@@ -37,6 +37,19 @@ def test_a_fault_of_the_mission_is_named(project, server, keys, cause):
     assert not list(project.root.glob("home/.cache/*/work/*"))
 
 
+@pytest.mark.slow
+def test_a_workers_script_that_the_sandbox_lacks_is_named_before_it_runs(project):
+    (script := project.root / "agents/mend.sh").parent.mkdir()
+    script.write_text(MEND)
+    for ran in (
+        project.engine("check", project.mission(f"sh {script}")),
+        project.run(f"sh {script}"),
+    ):
+        assert (ran.code, "add its folder to `sandbox.read`" in ran.stderr) == (2, True), ran
+    assert project.run(f"sh {script}", sandbox={"read": [str(script.parent)]}).code == 0
+    assert project.run(f"sh {script} || {{ {MEND}; }}").code == 0
+
+
 def test_a_cost_limit_needs_a_price(project):
     models = {"worker": {"base_url": "https://models.invalid/v1"}}
     ran = project.run(models=models, roles=WORKER, limits={"cost": 1})
