@@ -26,6 +26,8 @@ _PACKAGE_OF_MODULE = {
     "sklearn": "scikit-learn",
     "xdist": "pytest-xdist",
 }
+# Modules that many packages share, each of whose names begins with the module's.
+_NAMESPACES = ("azure", "google", "opentelemetry", "ruamel", "zope")
 
 
 async def declared_packages(store: Store, files: Mapping[str, Entry]) -> set[str]:
@@ -39,6 +41,8 @@ async def declared_packages(store: Store, files: Mapping[str, Entry]) -> set[str
 
 
 def is_declared(module: str, packages: set[str]) -> bool:
+    if module.partition(".")[0] in _NAMESPACES:
+        return any(package.startswith(_plain(module)) for package in packages)
     names = {module, _PACKAGE_OF_MODULE.get(module.lower(), module)}
     return any(_plain(name) in packages for name in names)
 
@@ -56,6 +60,12 @@ def _in_tables(data: Any, *, is_listed: bool = False) -> Iterator[str]:
             if is_listed and not isinstance(value, list):
                 yield key
             yield from _in_tables(value, is_listed=is_listed or "dependenc" in key.lower())
+
+
+def _in_pipfile(text: str) -> Iterator[str]:
+    tables = tomllib.loads(text)
+    for name in ("packages", "dev-packages"):
+        yield from _in_tables(tables.get(name), is_listed=True)
 
 
 def _in_setup_py(text: str) -> Iterator[str]:
@@ -76,6 +86,7 @@ def _first_words(lines: list[str]) -> Iterator[str]:
 _READERS: dict[str, Callable[[str], Iterator[str]]] = {
     r"pyproject\.toml": lambda text: _in_tables(tomllib.loads(text)),
     r"package\.json": lambda text: _in_tables(json.loads(text)),
+    r"Pipfile": _in_pipfile,
     r"setup\.py": _in_setup_py,
     r"setup\.cfg|tox\.ini|environment\.ya?ml": _in_indented_lines,
     r"[^/]*requirements[^/]*(?:/[^/]+)?\.(?:txt|in)": lambda text: _first_words(text.splitlines()),

@@ -37,17 +37,22 @@ _PROGRAM = (
     r"(?m)^(?:/\S*/)?(?:ba|da)?sh: (?:(?:line )?\d+: )?([\w.+-]+): (?:command )?not found$",
     r"(?m)^make(?:\[\d+\])?: ([\w.+-]+): (?:No such file or directory|Command not found)$",
     r"(?m)^(?:Command not found: |error: Failed to spawn: `|error: no such command: `)([\w.+-]+)",
+    r'(?m)^\s*(?:error|ERR_PNPM_\w+)\s+Command "([\w.+-]+)" not found',
 )
 _NOT_DOWNLOADED = (
     r"(?m)^(?!.*cannot find module providing)"  # Then no manifest declares it.
     r"(?:.*: module lookup disabled by GO.*|.*: Get \"https?://\S+\.(?:zip|mod|info)\".*"
     r"|error: (?:no matching package named|failed to (?:download|get) ).*"
     r"|\[ERROR\].*(?:Could not resolve dependencies|could not be resolved|in offline mode).*"
+    r"|npm (?:error|ERR!) (?:network )?request to \S+ failed.*"
+    r"|.*Error when performing the request to http.*|.*Couldn't find the node_modules state file.*"
+    r"| *(?:error:|cause:|Caused by:|\u00d7) Failed to (?:fetch:|download) .*"
     r"|.*Could not resolve all (?:files|dependencies|artifacts) for configuration.*)$"
 )
 _WRONG_PATH = (
     r"(?:ERROR: file or directory not found: |Start directory is not importable: '"
-    r"|can't open file '|pattern )([^\s':]+)(?:$|'|: lstat)"
+    r"|can't open file '|pattern |sh: \d+: cannot open |No rule to make target '"
+    r"""|Missing script: ")([^\s'":]+)(?:$|['"]|: lstat|: No such)"""
 )
 _NO_TESTS = r"(?im)^(?:=* ?no tests ran in|No tests? (?:files )?found|Error: No test files found)"
 

@@ -46,6 +46,16 @@ REFUSED, WARNED, FAILING = True, False, None
         ("error: no matching package named `serde` found", REFUSED),
         ("a.go:3:8: example.org/b@v1.0.0: module lookup disabled by GOFLAGS=-mod=mod", REFUSED),
         ("[ERROR] Plugin a:b:1 or one of its dependencies could not be resolved", REFUSED),
+        ("npm error request to https://npm.test/jest failed, reason: getaddrinfo", REFUSED),
+        ("error: Request failed\n  cause: Failed to fetch: https://pypi.test/simple/a/", REFUSED),
+        ("Error: Error when performing the request to https://npm.test/pnpm.tgz; for", REFUSED),
+        ("Usage Error: Couldn't find the node_modules state file - running an install", REFUSED),
+        ('error Command "jest" not found. Did you mean "test"?', REFUSED),
+        (' ERR_PNPM_RECURSIVE_EXEC_FIRST_FAIL  Command "build" not found', WARNED),
+        ("TypeError: Failed to fetch: https://api.test/", FAILING),
+        ('npm error Missing script: "lint"', WARNED),
+        ("make: *** No rule to make target 'test'.  Stop.", WARNED),
+        ("sh: 0: cannot open scripts/test.sh: No such file", WARNED),
         ("ERROR: file or directory not found: tests/new.py", WARNED),
         ("\nno tests ran in 0.01s", WARNED),
         ("No test files found, exiting with code 1", WARNED),
@@ -72,6 +82,7 @@ def test_a_program_that_a_failing_test_misses_is_no_obstacle():
         ("setup.cfg", "[options]\npackages =\n  tools\ninstall_requires =\n  six\n  PyYAML\n"),
         ("setup.py", "setup(name='tools', install_requires=[\n  'six',\n  'pyyaml>=6',\n])"),
         ("environment.yml", "name: tools\ndependencies:\n- python\n- pyyaml=6\n"),
+        ("Pipfile", '[scripts]\ntools = "a"\n[dev-packages]\npyyaml = "*"'),
         ("web/package.json", '{"name": "tools", "devDependencies": {"yaml": "2"}}'),
     ],
 )
@@ -81,6 +92,14 @@ async def test_what_a_manifest_declares(tmp_path, name, text):
     packages = await declared_packages(store, files)
     assert is_declared("yaml", packages)
     assert not is_declared("tools", packages)
+
+
+async def test_a_package_declares_the_namespace_that_it_lies_in(tmp_path):
+    store = Store(tmp_path)
+    files = {"requirements.txt": await store.write(b"google-cloud-storage\nacme-core")}
+    packages = await declared_packages(store, files)
+    assert [is_declared(name, packages) for name in ("google", "google.cloud")] == [True, True]
+    assert [is_declared(name, packages) for name in ("acme", "azure")] == [False, False]
 
 
 @pytest.mark.slow
