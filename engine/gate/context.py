@@ -26,6 +26,8 @@ class CommitSink(Protocol):
         self, commit: str, parent: str, mask: Mask, *, binary: bool = False
     ) -> None: ...
 
+    def keep_patch(self, commit: str, patch: str) -> None: ...
+
 
 @attrs.frozen(kw_only=True)
 class JobContext:

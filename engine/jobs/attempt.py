@@ -134,7 +134,7 @@ async def save_work(
             withheld=withheld,
             unresolved=await unresolved_conflicts(context.workspace, checkout, onto, work.tree),
             too_large=tuple(work.too_large),
-            left_out=(*work.left_out.kept, *work.left_out.too_large) if work.left_out else (),
+            left_out=work.undelivered,
             last_message=tail(mask(outcome.text).strip(), _MESSAGE_KEPT),
             question=question_in(outcome, mask) if questions_left else "",
         )

@@ -1,5 +1,6 @@
 """Keeps and names what a worker did that its commit does not hold."""
 
+import hashlib
 import os
 
 import attrs
@@ -9,7 +10,7 @@ from engine.gate.rules import files_adding
 from engine.journal.events import AttemptSaved
 from engine.journal.failures import Failure
 from engine.text import listing
-from engine.workspace.archive import masked_patch_name
+from engine.workspace.archive import masked_patch_name, without_hunk_titles
 from engine.workspace.snapshot import MOST_MEGABYTES_IN_A_CHANGE, MOST_MEGABYTES_IN_A_FILE
 from engine.workspace.work import LeftOut, Work
 
@@ -26,7 +27,21 @@ async def keep_what_is_left_out(context: JobContext, task: str, work: Work) -> N
             f"submodule, so they are not delivered: {listing(left_out.kept)}. "
             f"The run's folder has them in {patch}"
         )
-    if lost := [*work.too_large, *(left_out.too_large if left_out else ())]:
+    lost = [*work.too_large, *(left_out.too_large if left_out else ())]
+    for side in work.side_work:
+        if side.patch is None:
+            lost += side.paths
+            continue
+        masked = context.gateway.mask(without_hunk_titles(side.patch))
+        # Not the id that the worker chose, which would mark a commit of that id as withheld.
+        name = hashlib.sha256(masked.encode()).hexdigest()[:40]
+        context.archive.keep_patch(name, masked)
+        warn(
+            f"The worker of {task} left work in a stash or on another branch, so it is not "
+            f"delivered: {listing(side.paths)}. "
+            f"The run's folder has it in {masked_patch_name(name)}"
+        )
+    if lost:
         warn(f"The worker of {task} left files too large to keep: {listing(lost)}")
     if work.has_merged:
         warn(
@@ -62,6 +77,6 @@ def with_advice(failure: Failure | None, saved: AttemptSaved) -> Failure | None:
     advice = (
         f"These files of yours were left out of the change: {listing(saved.left_out, 20)}. "
         "A file that git ignores is taken only after `git add -f`. An edit in a submodule never "
-        "is, nor a new file in `node_modules`, nor a file that `setup` makes."
+        "is, nor a stash, another branch, a new file in `node_modules` or one that `setup` makes."
     )
     return attrs.evolve(failure, feedback=f"{failure.feedback or failure.reason}\n\n{advice}")

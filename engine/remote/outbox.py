@@ -116,3 +116,7 @@ class CommitUploader:
     ) -> None:
         patch = await masked_patch_of(self.store, commit, parent, mask, binary=binary)
         self.outbox.add_commit(ReportedCommit(commit=commit, parent=parent, patch=patch))
+
+    def keep_patch(self, commit: str, patch: str) -> None:
+        """Only a pack's parent is read."""
+        self.outbox.add_commit(ReportedCommit(commit=commit, parent=commit, patch=patch))

@@ -11,6 +11,7 @@ from engine.globs import Globs, literal
 from engine.workspace.boxed_git import boxed_git
 from engine.workspace.checkout import Checkout, has_submodules
 from engine.workspace.git import Git, GitError
+from engine.workspace.side_work import SideWork, find_side_work
 from engine.workspace.snapshot import (
     ALWAYS_IGNORED,
     list_ignored,
@@ -42,7 +43,13 @@ class Work:
     tree: str
     too_large: Sequence[str]
     left_out: LeftOut | None
+    side_work: Sequence[SideWork]
     has_merged: bool  # the worker took in commits of the user's, which its one commit cannot show
+
+    @property
+    def undelivered(self) -> tuple[str, ...]:
+        names = [*self.left_out.kept, *self.left_out.too_large] if self.left_out else []
+        return (*names, *(path for side in self.side_work for path in side.paths))
 
 
 @attrs.frozen
@@ -57,40 +64,52 @@ class WorkReader:
     async def read(self, onto: str, less_setup: Callable[[str], Awaitable[str]]) -> Work:
         """`less_setup` returns a tree without what `setup` wrote."""
         store, checkout = self.store, self.checkout
-        forced, never = await self._added_by_force(), Globs(self.ignored)
+        forced, untracked = await self._tracking_changes()
+        never = Globs(self.ignored)
         wanted = [path for path in forced if path not in never]
         snapshot = await snapshot_checkout(
             store, self.box, checkout.tree, checkout.index, self.ignored, wanted
         )
-        found = await self._with_known_pins(snapshot.tree)
+        # An earlier attempt's file leaves the index at any `git reset`, and is still wanted.
+        of_parent = await store.files(onto) if untracked else {}
+        removals = {path: None for path in untracked if path in of_parent and path not in never}
+        found = await self._with_known_pins(await store.edit(snapshot.tree, removals))
         tree = await less_setup(found)
         async with boxed_git(store, self.box, checkout.index) as git:
             ignored = await list_ignored(git, self.ignored)
         meant = await self._meant([*ignored, *await self._edits_of_setups_files(found, tree)])
-        paths = {*meant, *filter(self._is_workers, forced)}.difference(wanted)
+        paths = {*meant, *filter(self._is_workers, [*forced, *removals])}.difference(wanted)
         return Work(
             tree,
             too_large=[path for path in snapshot.too_large if self._is_workers(path)],
             left_out=await self._left_out(tree, sorted(paths), {*ignored}),
+            side_work=await self._side_work(tree),
             has_merged=await self._has_merged(onto),
         )
 
-    async def _added_by_force(self) -> list[str]:
-        """Return the ignored files that the worker added to its own index."""
+    async def _tracking_changes(self) -> tuple[list[str], list[str]]:
+        """Return the ignored files that the worker added to its own index, and took out of it."""
         folder, written = self.checkout.folder, self.checkout.index.stat()
         index = file_status(folder, ".git/index")
         if index is None or index.st_mtime_ns == written.st_mtime_ns:
-            return []
+            return [], []
         listing = ("ls-files", "-z", "--cached", "--ignored", *excluding(self.ignored))
         async with boxed_git(self.store, self.box, self.checkout.index) as git:
             workers = git.with_env(GIT_INDEX_FILE=self.box.root / ".git/index")
             try:
-                paths = set(await workers.records(*listing))
+                now = set(await workers.records(*listing))
             except GitError:
-                return []
-            if paths:
-                paths -= set(await git.records(*listing))
-        return sorted(path for path in paths if file_status(folder, path))
+                return [], []
+            before = set(await git.records(*listing))
+        present = sorted(path for path in now ^ before if file_status(folder, path))
+        return [path for path in present if path in now], [p for p in present if p in before]
+
+    async def _side_work(self, tree: str) -> list[SideWork]:
+        if not file_status(self.checkout.folder, ".git/logs/HEAD"):  # a stash or a commit leaves it
+            return []
+        changed = {change.path for change in await self.store.changes(self.checkout.tree, tree)}
+        async with boxed_git(self.store, self.box, None) as git:
+            return await find_side_work(self.store, git, self.box.root / ".git", changed)
 
     async def _edits_of_setups_files(self, found: str, tree: str) -> list[str]:
         """Return the files that `setup` made and the worker changed, which `tree` lacks."""

@@ -54,6 +54,29 @@ def test_work_is_named_however_it_came_to_be_ignored(project):
     assert (project.path / "app/rows/11.csv").exists()
 
 
+def test_work_in_a_stash_or_on_another_branch_is_kept_and_named(project):
+    project.commit({"notes": "old\n"})
+    worker = f"""
+        git checkout -qb side; echo side > sided; git add sided; git commit -qm side
+        git checkout -qb redone work; {MEND}; git commit -qam redone; git checkout -q work
+        echo new | tee notes stashed; git stash -qu; {MEND}
+    """
+    ran = project.run(worker)
+    assert (ran.code, project.changed(ran.branch)) == (0, ["calc.py"]), ran
+    assert len(warned(ran, "not delivered")) == 2, ran
+    assert warned(ran, "not delivered: notes, stashed.")
+    project.git("apply", *ran.folder.glob("withheld/*.patch"))
+    texts = [(project.path / name).read_text() for name in ("notes", "stashed", "sided")]
+    assert texts == ["new\n", "new\n", "side\n"]
+
+
+def test_a_worker_can_have_git_stop_tracking_a_file(project):
+    project.commit({"a.log": "a", "b.log": "b", "unstaged": "c"})
+    worker = f"{MEND}; echo '*.log' > .gitignore; git rm -q --cached a.log unstaged"
+    ran = project.run(worker)
+    assert (ran.code, project.changed(ran.branch)) == (0, [".gitignore", "a.log", "calc.py"]), ran
+
+
 def test_a_worker_is_told_of_an_ignored_file_that_the_checks_lacked(project):
     project.commit({".gitignore": "*.log\n"})
     worker = "touch a.log; if grep -q 'left out.*a.log'; then git add -f a.log; fi"
