@@ -100,7 +100,7 @@ class _Writer:
             old, new = self._texts_of(others)
             old_test, new_test = excerpts(text.old, text.new or "", _LONGEST_TEXT)
             old, new = f"{old_test}\n\n{old}", f"{new_test}\n\n{new}"
-            pin = _digest(test.id, fate == "gone", text.new, *map(self._identity, others))
+            pin = _digest(test.id, fate == "gone", text.old, text.new, *map(self._identity, others))
         else:
             old, new = self._texts_of(test.files)
             pin = _digest(test.id, fate == "gone", *map(self._identity, test.files))
@@ -119,7 +119,7 @@ class _Writer:
     def for_file(self, path: str, need: Need, *, is_script: bool) -> Waiver:
         waiver = self.for_whole_check(Need((path,), need.without))
         kind: WaiverKind = "script" if is_script else "settings"
-        return attrs.evolve(waiver, kind=kind, name=path, pins=(_digest(self._identity(path)),))
+        return attrs.evolve(waiver, kind=kind, name=path, pins=(self._identity(path),))
 
     def for_whole_check(self, need: Need) -> Waiver:
         old, new = self._texts_of(need.paths)
@@ -153,8 +153,9 @@ class _Writer:
         return old, new
 
     def _identity(self, path: str) -> str:
-        entry = self.texts.files[path].new_entry
-        return f"{path} {entry.mode} {entry.blob}" if entry else path
+        """With the old text, since after `revise --merge` that may demand more than was waived."""
+        file = self.texts.files[path]
+        return _digest(path, file.old, file.new_entry and attrs.astuple(file.new_entry))
 
     def _clipped(self, text: str, limit: int) -> str:
         return runners.clip(self.mask(text).strip("\n"), limit)
