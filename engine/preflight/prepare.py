@@ -24,7 +24,7 @@ from engine.preflight.refs import RefChooser
 from engine.preflight.sandboxes import choose_for, fit_for, image_of
 from engine.preflight.source import MissionSource
 from engine.text import listing
-from engine.workspace.archive import Archive
+from engine.workspace.archive import Archive, restore_run
 from engine.workspace.carry import find_carried
 from engine.workspace.holdout import Holdout
 from engine.workspace.origin import Base, make_base, review_range, take_in_dependents
@@ -114,9 +114,10 @@ async def prepare(
     store = await (open_form_store(origin, form, place) if form else origin.open_store(place))
     if earlier:
         base = Base(earlier.base, earlier.origin, earlier.launch.trusted, earlier.launch.reviewed)
+        await restore_run(origin, store, folder.path)
     elif inherited:
         base, parent = inherited
-        await Archive(store, parent.path, None).restore()
+        await restore_run(origin, store, parent.path)
     elif form:
         base = Base(form.parent, form.parent, form.parent, form.commit)
     elif options.review:
@@ -131,9 +132,6 @@ async def prepare(
             without_secrets=partial(_without_secrets, store, gateway.secrets, warnings.append),
             warn=warnings.append,
         )
-    archive = Archive(store, folder.path, base.origin)
-    if earlier:
-        await archive.restore()
     for commit in filter(None, (base.commit, base.reviewed)):
         await origin.fetch_files(store, commit)
         await take_in_dependents(origin.top, store, commit, warnings.append)
@@ -169,7 +167,7 @@ async def prepare(
         options=options,
         roles=roles,
         workspace=Workspace(work, store, policies, on_setup, cache),
-        archive=archive,
+        archive=Archive(store, folder.path, base.origin),
         base=base,
         ignored=ignored,
         warnings=list(dict.fromkeys(warnings)),

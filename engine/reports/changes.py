@@ -12,7 +12,7 @@ from engine.errors import Refusal
 from engine.journal.folder import RunFolder, cache_folder
 from engine.journal.state import RunState
 from engine.preflight.source import find_origin
-from engine.workspace.archive import Archive
+from engine.workspace.archive import Archive, restore_run
 from engine.workspace.copying import discard
 from engine.workspace.git import GitError
 from engine.workspace.origin import Origin
@@ -74,7 +74,7 @@ async def open_changes(
         if state.started.origin:
             await origin.fetch_files(store, state.started.origin)
         with suppress(FileNotFoundError):  # `fetch` mends it
-            await Archive(store, folder.path, None).restore()
+            await restore_run(origin, store, folder.path)
         yield Changes(store, folder, origin)
     finally:
         await discard(scratch)

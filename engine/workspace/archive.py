@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import attrs
 import trio
 
+from engine.errors import Refusal
 from engine.files import publish, write_whole
+from engine.workspace.origin import Origin
 from engine.workspace.store import Store
 
 BUNDLE = "attempts.bundle"
@@ -76,6 +79,27 @@ class Archive:
             for pack in self._packs.iterdir():
                 pack.unlink()
             self._packs.rmdir()
+
+
+async def restore_run(origin: Origin, store: Store, folder: Path) -> None:
+    """Take in the commits of a run's folder, and first those of the user's that they build on."""
+    for commit in _prerequisites(folder / BUNDLE):
+        await origin.fetch_files(store, commit)  # The bundle holds deltas against them.
+        if not await store.has(commit):
+            raise Refusal(
+                f"The run's work builds on {commit[:12]}, which {origin.top} lacks. If this is a "
+                "shallow clone, fetch more: git fetch --unshallow, or `fetch-depth: 0` for "
+                "actions/checkout."
+            )
+    await Archive(store, folder, None).restore()
+
+
+def _prerequisites(bundle: Path) -> list[str]:
+    if not bundle.exists():
+        return []
+    with bundle.open("rb") as file:
+        header = b"".join(takewhile(lambda line: line != b"\n", file))
+    return [name.decode() for name in re.findall(rb"(?m)^-([0-9a-f]+)", header)]
 
 
 def masked_patch_name(commit: str) -> str:

@@ -1,7 +1,8 @@
 """Where a run starts: the user's files, as a base commit in the store."""
 
 import os
-from collections.abc import Awaitable, Callable, Collection
+import shlex
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from pathlib import Path
 
 import attrs
@@ -63,6 +64,14 @@ class Origin:
                 f"This partial clone lacks files of {commit[:12]}, and git could not fetch them "
                 f"({why}). Where its remote can be reached, run: git {' '.join(count)}"
             )
+
+    async def fetch_history(self, store: Store, tips: Sequence[str], base: str) -> None:
+        """Fetch the files of each commit that only the tips have, and of where they fork."""
+        if not (self.repository and await self.repository.is_partial()):
+            return
+        oldest_first = ("rev-list", "--boundary", "--topo-order", "--reverse")
+        for line in (await store.git.line(*oldest_first, *tips, "--not", base)).splitlines():
+            await self.fetch_files(store, line.removeprefix("-"))
 
     async def ignored_files(self, store: Store, base: str) -> list[str]:
         if self.repository is None:
@@ -170,9 +179,10 @@ async def take_in_dependents(
             continue
         await store.link_objects(await module.object_folders())
         if not await store.has(pinned):
+            fetch = shlex.join(["git", "-C", str(top / path), "fetch", "origin", pinned])
             raise Refusal(
-                f"The submodule {path} lacks its pinned commit {pinned[:12]}. "
-                "Run: git submodule update --init --recursive"
+                f"The submodule {path} lacks its pinned commit {pinned[:12]}. `git submodule "
+                f"update` fetches only the pin that you have checked out, so run: {fetch}"
             )
         await Origin(top / path, module).fetch_files(store, pinned)
         await take_in_dependents(top / path, store, pinned, warn)
