@@ -16,6 +16,18 @@ from engine.workspace.snapshot import import_paths
 from engine.workspace.store import SUBMODULE, Change, Entry, Store
 
 
+async def is_applied(store: Store, origin: Origin, old: str, new: str) -> bool:
+    """Return whether the user's files hold all of the change already."""
+    if not origin.top.is_dir():
+        return False
+    await _read_modes_as_the_user_does(store, origin)
+    try:
+        _, needed = await _merge_with_edits(store, origin, old, new)
+    except Refusal:
+        return False
+    return not needed
+
+
 async def apply_change(store: Store, origin: Origin, old: str, new: str) -> list[Change]:
     """Merge the change into the user's files, and return what that changed.
 

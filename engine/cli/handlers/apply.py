@@ -14,13 +14,13 @@ from engine.journal.codec import replay
 from engine.journal.folder import RunFolder
 from engine.journal.state import RunState
 from engine.preflight.source import clone_here
-from engine.reports.changes import open_changes
+from engine.reports.changes import Changes, open_changes
 from engine.reports.final_summary import name_of, shown
 from engine.reports.selection import Selection
 from engine.reports.styled import Styled
 from engine.reports.work import Work, work_of
 from engine.text import counted, listing, one_line
-from engine.upkeep.apply import applied_mark, apply_change
+from engine.upkeep.apply import applied_mark, apply_change, is_applied
 from engine.upkeep.transaction import Transaction
 
 _MOST_FILES = 20
@@ -37,7 +37,8 @@ def apply(arguments: Namespace) -> int:
             if found.is_withheld(work.new):
                 raise Refusal("That work holds a secret, so only its masked diff was kept.")
             await found.fetch(work.old, work.new)
-            made = await apply_change(found.store, found.origin, work.old, work.new)
+            old = await _start_of(work, state, found)
+            made = await apply_change(found.store, found.origin, old, work.new)
             return found.origin.top, [f"{_letter(c.old, c.new)} {c.path}" for c in made]
 
     top, marks = trio.run(bring)
@@ -53,6 +54,16 @@ def apply(arguments: Namespace) -> int:
     with suppress(OSError):  # the folder may be a read-only copy
         applied_mark(folder).write_text(work.new)
     return 0
+
+
+async def _start_of(work: Work, state: RunState, found: Changes) -> str:
+    """A revision goes on from its parent's files, if the user has applied those."""
+    parent = state.started.parent
+    is_delivery = (work.old, work.new) == (state.started.base, state.head)
+    if parent is None or parent.merged_ref or not is_delivery:
+        return work.old
+    has_parents = await is_applied(found.store, found.origin, work.old, parent.commit)
+    return parent.commit if has_parents else work.old
 
 
 def _letter(old: object, new: object) -> str:
