@@ -1,5 +1,6 @@
 """`engine revise`: a new run that goes on from another."""
 
+import os
 import sys
 from argparse import Namespace
 from functools import partial
@@ -21,7 +22,7 @@ def revise(arguments: Namespace) -> int:
     try:
         folder = RunFolder.find(arguments.folder)
     except (Refusal, OSError):  # TEXT may be too long for a file's name
-        if arguments.folder is None or arguments.text:
+        if arguments.folder is None or arguments.text or os.path.lexists(arguments.folder):
             raise
         raise Refusal(
             f"Found no run `{one_line(str(arguments.folder))}`. If that is TEXT, name a run "

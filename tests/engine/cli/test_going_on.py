@@ -11,11 +11,19 @@ from engine.errors import Refusal
 from tests.docs.pages import DOCS, code_blocks
 
 
-@pytest.mark.parametrize("text", ["Rename it.", "Rename it. " * 40])
-def test_a_text_in_the_place_of_the_run_gets_the_remedy(text, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("Rename it.", "name a run before it"),
+        ("Rename it. " * 40, "name a run before it"),
+        ("artifact", "has no events.jsonl"),
+    ],
+)
+def test_a_sole_argument_that_is_no_run_gets_its_own_remedy(text, said, tmp_path, monkeypatch):
+    (tmp_path / "artifact").mkdir()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    with pytest.raises(Refusal, match="name a run before it"):
+    with pytest.raises(Refusal, match=said):
         revise(Namespace(folder=Path(text), text=""))
 
 
