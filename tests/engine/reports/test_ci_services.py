@@ -141,14 +141,16 @@ def test_the_action_installs_itself_opens_a_pull_request_and_revises_it(host, gi
 
     shutil.rmtree(workspace)
     host.clone("job")
-    count_of("1").write_text("2\n")  # in place of two more whole runs
     assert revise("2", "workflow_run") == ("passed", True)
+    assert count_of("2").read_text() == "1\n"
     assert "E501" in pushed(host, "prompt")
     assert TOKEN not in pushed(host, "variables")
-    assert revise("3", "workflow_run") == ("skipped", False)
-    assert revise("4", "pull_request_review", "reader") == ("skipped", False)
-    assert revise("5", "pull_request_review") == ("passed", True)
-    assert (count_of("2").read_text(), count_of("5").read_text()) == ("3\n", "0\n")
+    count_of("2").write_text("2\n")  # in place of another whole run
+    assert revise("3", "workflow_run") == ("passed", True)
+    assert revise("4", "workflow_run") == ("skipped", False)
+    assert revise("5", "pull_request_review", "reader") == ("skipped", False)
+    assert revise("6", "pull_request_review") == ("passed", True)
+    assert (count_of("3").read_text(), count_of("6").read_text()) == ("3\n", "0\n")
 
 
 @pytest.mark.parametrize(
@@ -300,9 +302,16 @@ def test_gitlab_revises_until_three_in_a_row_were_not_asked_for(host, gitlab):
     assert gitlab("fix-issue", "1", ISSUE="7").code == 0
     branch, host.logs = host.request["head"], LOGS
     host.threads = [*THREADS, (False, [("project_1_bot_0", HIDDEN)])]
-    with zipfile.ZipFile(packed := io.BytesIO(host.archives["1"]), "a") as archive:
-        archive.writestr("engine-run/unasked", "2\n")  # in place of two more whole runs
-    host.archives["1"] = packed.getvalue()
+
+    def count_of(number):
+        return zipfile.ZipFile(io.BytesIO(host.archives[number])).read("engine-run/unasked")
+
+    def set_count(number, count):
+        old = zipfile.ZipFile(io.BytesIO(host.archives[number]))
+        with zipfile.ZipFile(packed := io.BytesIO(), "w") as new:
+            for each in old.infolist():
+                new.writestr(each, count if each.filename.endswith("/unasked") else old.read(each))
+        host.archives[number] = packed.getvalue()
 
     def moves(name, number, **variables):
         before = host.tip(branch)
@@ -314,8 +323,12 @@ def test_gitlab_revises_until_three_in_a_row_were_not_asked_for(host, gitlab):
     prompt = pushed(host, "prompt")
     assert all(each in prompt for each in ("calc.py:2", "Say why", "E501 line"))
     assert HIDDEN not in prompt
-    assert not moves("revise-after-failure", "3")
-    assert moves("revise", "4", CI_JOB_MANUAL="true")
+    assert count_of("2") == b"1\n"
+    set_count("2", "2\n")  # in place of another whole run
+    assert moves("revise-after-failure", "3")
+    assert not moves("revise-after-failure", "4")
+    assert moves("revise", "5", CI_JOB_MANUAL="true")
+    assert (count_of("3"), count_of("5")) == (b"3\n", b"0\n")
     assert host.request["body"].endswith("\nCloses #7\n")
 
 
