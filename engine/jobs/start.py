@@ -40,7 +40,8 @@ async def merge_in(store: Store, start: Start, commit: str, message: str) -> Sta
     if has_conflicts:
         draft = draft or Work(onto=start.head, commit=start.head, finished=False)
     if draft:
-        moved = await rebase(store, draft.commit, common, commit, _DRAFT)
+        fork = await _merge_base(store, draft.commit, commit)  # The commit may build on the draft.
+        moved = await rebase(store, draft.commit, fork, commit, _DRAFT)
         draft = await _laid_on(store, head, draft, moved, _DRAFT)
     return Start(head, draft, has_conflicts or start.has_conflicts)
 

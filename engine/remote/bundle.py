@@ -36,7 +36,7 @@ async def send_bundle(
 ) -> str:
     """Put the run's mission and base into the shared store, and return their digest."""
     source, store, launch = prepared.source, prepared.workspace.store, started.launch
-    commits = [started.base]
+    commits = [started.base, *(started.parent.commits if started.parent else ())]
     for commit in commits:  # grows by each submodule's commit
         pinned = (await store.submodules(commit)).values()
         commits += [each for each in pinned if await store.has(each)]

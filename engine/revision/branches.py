@@ -43,7 +43,9 @@ async def _is_own_work(repository: Repository, ref: str, commit: str, state: Run
     listing = ("for-each-ref", "--format=%(refname)", "--contains", commit)
     if holders := _branch_names(await repository.git.line(*listing)):
         return holders <= own
-    return commit == state.head or commit in _attempts(state)
+    known = [f"^{state.started.origin}"] if state.started.origin else []
+    history = await repository.git.line("rev-list", commit, *known)
+    return not {state.head, *_attempts(state)}.isdisjoint(history.split())
 
 
 def _branch_names(refs: str) -> set[str]:

@@ -17,6 +17,7 @@ from engine.revision.parent_run import ParentRun, take_waiting_messages
 from engine.revision.request import Request
 from engine.revision.standing import sent_back, standing_failures
 from engine.revision.unpassed import work_of_tasks
+from engine.workspace.origin import take_in_dependents
 from missions import Mission
 from workers import Gateway
 
@@ -31,8 +32,8 @@ async def inherit(
     mission_changed = prepared.source.differs_from(state.started.launch)
 
     tips = await branch_tips(parent)
-    start, warnings = await make_start(
-        parent, request, prepared, gateway, tips.values(), mission_changed=mission_changed
+    start, built_on, warnings = await make_start(
+        parent, request, prepared, gateway, tips, mission_changed=mission_changed
     )
 
     text = mask(request.text.strip())
@@ -42,6 +43,9 @@ async def inherit(
     work = {}
     if not is_planned_anew:
         work = await work_of_tasks(state, store, mission_changed=mission_changed)
+    for task, each in work.items():
+        if each.commit in built_on:  # Laid on again, it would undo a person's edits to the draft.
+            work[task] = attrs.evolve(each, onto=each.commit)
     standing = await standing_failures(parent, prepared, mask)
     if text or not await store.changes(state.head, start.head):  # Else new files may mend it.
         work, standing = await sent_back(work, standing, state.head, store)
@@ -75,6 +79,8 @@ async def inherit(
         grants=grants_of(state, new),
         standing=standing,
     )
+    for commit in inherited.commits:  # Else a submodule that one of them moves would be empty.
+        await take_in_dependents(parent.source.origin.top, store, commit, warnings.append)
     return inherited, [*warnings, *without_effect(parent, request, prepared)]
 
 

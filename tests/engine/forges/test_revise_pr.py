@@ -116,3 +116,24 @@ def test_on_gitlab_it_takes_the_same_and_leaves_out_the_same(project, forge):
     prompt = forge.git("show", f"{first.branch}:prompt")
     assert all(each in prompt for each in ("Be brief.", "calc.py:2", "Say why", "E501 line"))
     assert HIDDEN not in prompt
+
+
+def test_what_a_person_takes_out_of_a_draft_stays_out(project, forge):
+    """First the draft is a task's work, and then a revision's."""
+    forge.as_github().adopt()
+    clone = forge.clone("clone")
+
+    def mend_by_hand_and_revise():
+        assert project.engine("pr", project.out, "--draft").code == 0
+        for args in ("fetch -q", "switch -q -C fix origin/fix", "rm -q junk", "commit -qm Tidy"):
+            project.git(*args.split(), cwd=clone)
+        project.git("push", "-q", cwd=clone)
+        revised = project.engine("revise", project.out, "--pr", "--out", project.new_out())
+        assert (revised.code, revised.events("session.started")) == (0, []), revised
+
+    keys = {"checks": ["test ! -e junk"], "limits": {"attempts": 1}}
+    project.run("touch junk $ENGINE_TASK", "--branch", "fix", **keys)
+    mend_by_hand_and_revise()
+    project.engine("revise", project.out, "More.", "--out", project.new_out())
+    mend_by_hand_and_revise()
+    assert project.changed("fix") == ["main", "revise"]

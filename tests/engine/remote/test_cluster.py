@@ -8,10 +8,10 @@ import pytest
 
 from tests.bench.crashes import CAP, PRICE, TASKS, worker
 from tests.engine.run.test_questions import ASKER
-from tests.engine.run.test_revise import DO_AS_TOLD, revise
+from tests.engine.run.test_revise import DO_AS_TOLD, push, revise
 from tests.engine.run.test_stopping import running
 from tests.support.cluster import Fleet, TemporalServer, s3_server
-from tests.support.missions import FIXED, MEND, PASS, command, wait_until
+from tests.support.missions import FIXED, MEND, PASS, Project, command, says, wait_until
 from tests.support.model_server import Reply, Tokens, call
 
 pytestmark = pytest.mark.slow
@@ -95,10 +95,13 @@ def test_a_ladder_a_question_and_extended_files_travel_and_a_secret_does_not(pro
     fleet.add_worker()
     tasks = [{"id": "a", "worker": [command("true"), command(ASKER, ask=True)]}]
     (team := project.root / "team.yaml").write_text("gateway: {mask: DB_PASSWORD}\nchecks: 'true'")
-    ran = project.run(None, *fleet.flags, tasks=tasks, extends=team.name)
+    roles = {"validator": command(f"grep -q Once-more && {says('pass')}")}
+    ran = project.run(None, *fleet.flags, tasks=tasks, roles=roles, extends=team.name)
     assert (ran.code, ran.task["code"], ran.task["attempts"]) == (5, "awaiting_answer", 1), ran
     team.unlink()
     project.engine("say", project.out, "a", f"Use plus. {secret}")
+    assert project.resume().code == 3
+    project.engine("say", project.out, "a", f"Once-more. {secret}")  # for a job with no worker
     ran = project.resume()
     assert ran.code == 0, ran
     assert [each["did_the_work"] for each in ran.task["rungs"]] == [False, True]
@@ -245,13 +248,22 @@ def test_a_grant_and_a_freed_script_travel_to_later_gates(project, fleet):
 
 
 def test_a_revision_merges_and_works_on_the_parents_machines(project, fleet):
+    library = Project(project.root / "library", {"data": "old\n"})
+    project.git("config", "--global", "protocol.file.allow", "always")
+    project.git("submodule", "add", "-q", library.path, "lib")
+    project.commit({})
     fleet.add_worker()
     first = project.run(DO_AS_TOLD, *fleet.flags)
+    library.commit({"data": "new\n"})
+    project.git("pull", "-q", cwd=project.path / "lib")
+    push(project, first.branch, {})  # It moves the pin.
+    project.git("submodule", "update", "-q")
     project.commit({"calc.py": "def add(a, b):\n    return b - a\n"})
-    resolve = f"printf '{FIXED}' > calc.py; {DO_AS_TOLD}"
+    resolve = f"printf '{FIXED}' > calc.py; cp lib/data seen; {DO_AS_TOLD}"
     second = revise(
         project, first, "first-wish", "--merge", "main", "--mission", project.mission(resolve)
     )
     assert second.code == 0, second
     assert [event["task"] for event in second.events("job.started")] == ["revise"]
     assert project.git("show", f"{first.branch}:wishes") == "first-wish\n"
+    assert project.git("show", f"{first.branch}:seen") == "new\n"

@@ -56,7 +56,8 @@ def ensure_bad_requests_are_refused(project, ran):
     """The run's branch has a newer commit."""
     parent = trio.run(read_parent, RunFolder(ran.folder), Request(repo=project.path))
     project.git("tag", "ours", ran.branch)
-    for ref in ("no-such-ref", ran.branch, ran.result["head"], f"{ran.branch}~0", "ours"):
+    on_top = project.git("commit-tree", "-p", "ours", "-m", "On no branch", "ours^{tree}").strip()
+    for ref in ("no-such-ref", ran.branch, ran.result["head"], f"{ran.branch}~0", "ours", on_top):
         with pytest.raises(Refusal):
             trio.run(choose_base, parent, ref)
     project.git("branch", "took-it-in", ran.branch)
@@ -109,6 +110,22 @@ def test_a_chain_asks_for_more_merges_main_and_travels(project):
     assert base == main
     assert "by-hand" in diff
     assert "ci.yml" not in diff
+
+
+def test_the_commit_of_a_revision_has_no_body_also_where_the_mission_took_its_id(project):
+    first = project.run(f"{MEND}; touch $ENGINE_TASK", tasks=[{"id": "revise"}])
+    second = revise(project, first, "Tidy up.\n\nFixes #12")
+    assert list(second.statuses) == ["revise", "revise-again"], second
+    assert "#12" not in project.git("log", second.branch)
+
+
+def test_it_warns_that_what_an_amend_took_out_is_back(project):
+    first = project.run(f"{MEND}; touch junk", "--branch", "fix")
+    project.git("branch", "-f", "fix", "main")
+    push(project, "fix", {"calc.py": FIXED})
+    second = revise(project, first)
+    assert project.changed("fix") == ["calc.py", "junk"], second
+    assert any("amend" in each for each in second.result["warnings"])
 
 
 def test_a_typo_in_one_of_ten_checks_costs_no_worker(project):
@@ -276,6 +293,19 @@ def test_a_granted_waiver_holds_while_its_text_does(project):
     file = project.mission("true", checks=["sh check.sh"], tests={"waivers": "never"})
     strict = revise(project, second, "--mission", file)
     assert (strict.code, strict.result["final"]["code"]) == (1, "waiver_needed"), strict
+
+
+def test_a_granted_waiver_does_not_excuse_what_main_has_since_added_to_its_text(project):
+    old = "grep -q 'a - b' calc.py || exit 1\n"
+    project.commit({"check.sh": old})
+    worker = f"""{MEND}; echo "{CHECK}" > check.sh"""
+    first = project.run(worker, checks=["sh check.sh"], tests={"waivers": "approve"})
+    project.tell("approve", "main")
+    assert project.resume().code == 0
+
+    project.commit({"check.sh": f"{old}test -f README\n", "README": ""})
+    second = revise(project, first, "--merge", "main")
+    assert (second.code, second.result["code"]) == (5, "awaiting_approval"), second
 
 
 def test_a_rejection_that_no_engine_has_read_goes_to_a_worker(project):
