@@ -66,7 +66,7 @@ async def publish(history: History, wishes: Wishes) -> Published | None:
             await forge.set_body(request, body)
             request = attrs.evolve(request, is_draft=request.is_draft or wishes.is_draft)
             return Published(request, False, warnings)
-        target = await _target(remote, state, wishes.target, warnings)
+        target = await _target(remote, state, commit, wishes.target, warnings)
         await remote.push(commit, branch)
         request = await forge.create(
             branch, target, title_of(state), body, is_draft=wishes.is_draft
@@ -121,7 +121,9 @@ async def _about_local_commits(repository: Repository, state: RunState) -> list[
     ]
 
 
-async def _target(remote: Remote, state: RunState, named: str | None, warnings: list[str]) -> str:
+async def _target(
+    remote: Remote, state: RunState, commit: str, named: str | None, warnings: list[str]
+) -> str:
     """Return the branch to merge into. Warn if the pull request holds more than the run's work."""
     base = state.started.base
     target = named or await remote.target_for(state.started.origin or base, branch_of(state))
@@ -130,6 +132,11 @@ async def _target(remote: Remote, state: RunState, named: str | None, warnings: 
         raise Refusal(
             f"The remote {remote.name} has no branch {target or 'by default'} to merge into. "
             "Push it first, or name another with --base."
+        )
+    if await remote.repository.merge_base(tip, commit) == commit:
+        raise Refusal(
+            f"The branch {target} of {remote.name} has this work already. "
+            "To propose it for another, name that with --base."
         )
     if await remote.repository.merge_base(tip, base) != base:
         warnings.append(

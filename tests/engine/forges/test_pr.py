@@ -117,6 +117,10 @@ def test_a_pass_is_pushed_with_no_hook_and_never_by_force(project, forge):
     project.env["GH_TOKEN"] = "a-wrong-one"
     assert (project.engine("pr").code, forge.tip(ran.branch)) == (2, "")
     project.env["GH_TOKEN"] = TOKEN
+    forge.git("fetch", "-q", str(project.path), f"{ran.branch}:has-it")
+    merged = project.engine("pr", "--base", "has-it")
+    assert (merged.code, "has this work already" in merged.stderr) == (2, True), merged
+    forge.git("branch", "-D", "has-it")
     opened = project.engine("pr")
     assert (opened.code, opened.stdout.strip()[-7:]) == (0, "/pull/8"), opened
     request = forge.request
