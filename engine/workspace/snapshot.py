@@ -107,5 +107,6 @@ async def untracked(store: Store, folder: Path, commit: str, ignored: Sequence[s
         return await list_ignored(git, ignored)
 
 
-async def list_ignored(git: Git, ignored: Sequence[str]) -> list[str]:
-    return await git.records("ls-files", "-z", "-oi", "--directory", *excluding(ignored))
+async def list_ignored(git: Git, ignored: Sequence[str], within: Sequence[str] = ()) -> list[str]:
+    listing = ("ls-files", "-z", "-oi", "--directory", *excluding(ignored))
+    return await git.records(*listing, "--", *within)

@@ -9,7 +9,7 @@ import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from engine.globs import Globs
 
@@ -21,7 +21,8 @@ _OUTPUT = (
     *("**/node_modules/.*", ".yarn/", ".pnp.*", ".pnpm-store/", ".turbo/", ".nx/", ".angular/"),
     *(".next/", ".nuxt/", ".svelte-kit/", ".astro/", ".docusaurus/", "**/.husky/_/"),
     *(".gradle/", ".kotlin/", ".dart_tool/", ".terraform/", ".build/", ".stack-work/", "_build/"),
-    *("**/vendor/bundle/", ".deps/", ".libs/", ".DS_Store", ".*.swp"),
+    *("**/vendor/bundle/", ".deps/", ".libs/", ".DS_Store", ".*.swp", "**/build/lib/"),
+    *("*.lock", "package-lock.json", "pnpm-lock.yaml"),
 )
 # A tool leaves one of these at the top of a folder that it fills.
 _MARKS = frozenset(
@@ -36,6 +37,8 @@ _BUILD_FOLDER = re.compile(r"(?:(?!src/)[^/]+/)*?(?:build|dist|out|target|bin|ob
 _BUILT = re.compile(
     r"\.(?:[cm]?js|map|d\.ts|css|html|o|d|a|so|dylib|dll|exe|pyc|class|jar|whl|gz|wasm)$"
 )
+_SOURCES = (".c", ".cc", ".cpp", ".ts", ".tsx", ".java", ".scss")
+_TEST_DATA = re.compile(r"(?:test|fixture|data)[^/]*/")
 _MOST_OF_A_KIND = 10  # more built files with one suffix are a build's, wherever they lie
 
 
@@ -45,15 +48,14 @@ def meant_files(folder: Path, entries: Sequence[str], lent: Sequence[str], since
     `lent` are patterns to pass over. Only a file whose change time is after `since` counts.
     """
     files = sorted(set(_written(folder, entries, Globs((*_OUTPUT, *lent)), since)))
-    built = {path for path in files if _BUILT.search(path) or _is_program(folder / path)}
-    builds = tuple({found[0] for path in built if (found := _BUILD_FOLDER.match(path))})
-    others = [path for path in files if not path.startswith(builds)]
-    kinds = Counter(PurePosixPath(path).suffix for path in others if path in built)
-    return [
-        path
-        for path in others
-        if path not in built or kinds[PurePosixPath(path).suffix] <= _MOST_OF_A_KIND
-    ]
+    programs = {path for path in files if _is_program(folder / path)}
+    built = [path for path in files if _BUILT.search(path)]
+    builds = tuple({found[0] for p in (*programs, *built) if (found := _BUILD_FOLDER.match(p))})
+    loose = [folder / path for path in built if not path.startswith(builds)]
+    kinds = Counter(file.suffix for file in loose)
+    output = {file for file in loose if kinds[file.suffix] > _MOST_OF_A_KIND or _has_source(file)}
+    output |= {folder / path for path in programs if not _TEST_DATA.search(path)}
+    return [path for path in files if not path.startswith(builds) and folder / path not in output]
 
 
 def _written(folder: Path, entries: Iterable[str], skipped: Globs, since: int) -> Iterator[str]:
@@ -73,6 +75,10 @@ def _written(folder: Path, entries: Iterable[str], skipped: Globs, since: int) -
             is_file = stat.S_ISREG(mode) or stat.S_ISLNK(mode)
             if is_file and status.st_ctime_ns > since and path not in skipped:
                 yield path
+
+
+def _has_source(file: Path) -> bool:
+    return any(os.path.lexists(file.with_suffix(suffix)) for suffix in _SOURCES)
 
 
 def _is_program(file: Path) -> bool:

@@ -167,6 +167,7 @@ class WorkReader:
         if not folders:
             return [], []
         changed, new = await list_changes(git, self.ignored, folders)
+        new += await self._meant(await list_ignored(git, self.ignored, folders))
         return list(filter(self._is_workers, changed)), list(filter(self._is_workers, new))
 
     async def _files_of(self, modules: dict[str, str]) -> dict[str, Entry]:

@@ -85,7 +85,7 @@ def test_a_worker_is_told_of_an_ignored_file_that_the_checks_lacked(project):
 
 
 def test_work_in_a_submodule_is_kept_and_named_and_a_known_pin_is_delivered(project):
-    library = Project(project.root / "library", {"data": "old\n"})
+    library = Project(project.root / "library", {"data": "old\n", ".gitignore": "new.*\n"})
     library.commit({"data": "pinned\n"})
     for name in ("edited", "committed", "moved"):
         project.git(
@@ -94,12 +94,12 @@ def test_work_in_a_submodule_is_kept_and_named_and_a_known_pin_is_delivered(proj
     project.commit({})
     worker = """
         echo mine | tee edited/data edited/new committed/data; git -C committed commit -qam mine
-        git -C moved checkout -q HEAD~
+        git -C moved checkout -q HEAD~; touch edited/new.log
     """
     setup = "git submodule update --init && touch edited/built"
     ran = project.run(worker, checks=["grep old moved/data"], setup=setup)
     assert (ran.code, project.changed(ran.branch)) == (0, ["moved"]), ran
-    assert warned(ran, "committed/data, edited/data, edited/new.")
+    assert warned(ran, "committed/data, edited/data, edited/new, edited/new.log.")
     project.git("apply", *ran.folder.glob("withheld/*.patch"))
     assert (project.path / "committed/data").read_text() == "mine\n"
 

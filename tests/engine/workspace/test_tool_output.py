@@ -39,18 +39,24 @@ def test_what_a_person_could_have_written_is_meant(tmp_path, paths):
         "node_modules/.package-lock.json node_modules/a/index.js",
         "dist/a.js dist/README.md packages/a/lib/a.d.ts target/classes/A.class target/a.txt",
         many("src/{}.o"),
+        "Cargo.lock web/package-lock.json build/lib/a.py",
     ],
 )
 def test_caches_and_builds_are_not(tmp_path, paths):
     assert meant(tmp_path, paths.split()) == []
 
 
-def test_a_compiled_program_shows_a_build_and_a_script_does_not(tmp_path):
-    for path, content in {"bin/app": b"\x7fELF\0", "out/run": b"#!/bin/sh\n"}.items():
-        (tmp_path / path).parent.mkdir()
+def test_a_file_that_lies_beside_its_source_is_not(tmp_path):
+    assert meant(tmp_path, ["a.c", "a.o", "b.ts", "b.js", "c.o"]) == ["a.c", "b.ts", "c.o"]
+
+
+def test_a_compiled_program_is_a_build_unless_it_is_test_data(tmp_path):
+    programs = dict.fromkeys(["app", "bin/app", "testdata/app"], b"\x7fELF\0")
+    for path, content in {**programs, "out/run": b"#!/bin/sh\n"}.items():
+        (tmp_path / path).parent.mkdir(exist_ok=True)
         (tmp_path / path).write_bytes(content)
         (tmp_path / path).chmod(0o755)
-    assert meant(tmp_path, []) == ["out/run"]
+    assert meant(tmp_path, ["bin/notes"]) == ["out/run", "testdata/app"]
 
 
 def test_a_link_is_named_and_not_followed(tmp_path):
