@@ -258,6 +258,7 @@ class Task:
     # Set by `expand_task`: the text for ENGINE_ITEM, and the id of the task that fanned out.
     item: str | None = None
     group: str | None = None
+    quotes_others: bool = False  # Set by the engine, whose own tasks may quote a judge or a log.
 
     @property
     def ladder(self) -> tuple[Role, ...]:

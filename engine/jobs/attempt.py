@@ -26,7 +26,6 @@ from engine.journal.codec import plain
 from engine.journal.events import AttemptSaved, CheckEnded
 from engine.journal.failures import Failure
 from engine.journal.question import Question
-from engine.journal.state import AGAIN, REPAIR, REVISE
 from engine.text import Mask, one_line, tail, title_of_prompt
 from engine.workspace.checkout import Checkout
 from engine.workspace.workspace import Workspace
@@ -163,7 +162,7 @@ def commit_message(run: str, task: Task, mask: Mask) -> str:
     title = one_line(mask(task.title)) if task.title else title_of_prompt(prompt)
     # A repair's prompt quotes a verdict, which the confirmer must not find in the log.
     # A revision's may quote a CI log, or a comment whose words would close an issue.
-    has_body = title != prompt and task.id.replace(AGAIN, "") not in (REPAIR, REVISE)
+    has_body = title != prompt and not task.quotes_others
     body = f"{prompt[:4000]}\n\n" if has_body else ""
     return f"{title}\n\n{body}Engine-Run: {run}\nEngine-Task: {one_line(task.id)}\n"
 

@@ -36,7 +36,6 @@ from workers import Usage
 
 MAIN, REPAIR, PLAN = "main", "repair", "plan"
 REVISE, CONFLICTS = "revise", "merge-conflicts"  # the tasks that a revision may add
-AGAIN = "-again"  # follows REVISE, if the mission uses that id
 CONFIRMER = "confirmer"
 MOST_QUESTIONS = 5  # of one task, since a question uses no attempt
 NOTHING_CHANGED = "Nothing changed: the base passed as it was, so there is nothing to merge."

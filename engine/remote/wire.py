@@ -20,7 +20,7 @@ from missions import ForEach, Tests
 
 _Value = TypeVar("_Value")
 # Raise it with any change to these values, so that two builds of one version are told apart.
-_FORM = 9
+_FORM = 10
 _IS_SHA = attrs.validators.matches_re("[0-9a-f]{40,64}")
 
 

@@ -18,7 +18,7 @@ from engine.journal.events import (
     TasksAdded,
 )
 from engine.journal.failures import Failure
-from engine.journal.state import AGAIN, CONFLICTS, MAIN, PLAN, REPAIR, REVISE
+from engine.journal.state import CONFLICTS, MAIN, PLAN, REPAIR, REVISE
 from engine.preflight.items import list_items
 from engine.preflight.names import safe_tasks
 from engine.run.active_run import ActiveRun
@@ -191,7 +191,7 @@ def _last_task(run: ActiveRun) -> Task:
     if parent and parent.open_revisions:
         name = REVISE
         while name in run.tasks:  # The mission may use the id.
-            name += AGAIN
+            name += "-again"
         return _own_task(run, name, "\n\n".join(parent.open_revisions), others)
     if parent and parent.has_conflicts and CONFLICTS not in run.tasks:
         return _own_task(run, CONFLICTS, render("conflicts"), others)
@@ -206,6 +206,7 @@ def _own_task(run: ActiveRun, name: str, prompt: str, others: Sequence[Task]) ->
     return Task(
         id=name,
         prompt=prompt,
+        quotes_others=name != CONFLICTS,
         worker=ladder[0] if ladder else None,
         higher_rungs=ladder[1:],
         approve=any(task.approve for task in others),  # It could undo what a person agreed to.

@@ -113,10 +113,12 @@ def test_a_chain_asks_for_more_merges_main_and_travels(project):
 
 
 def test_the_commit_of_a_revision_has_no_body_also_where_the_mission_took_its_id(project):
-    first = project.run(f"{MEND}; touch $ENGINE_TASK", tasks=[{"id": "revise"}])
+    task = {"id": "revise", "prompt": "Mend it. It subtracts."}
+    first = project.run(f"{MEND}; touch $ENGINE_TASK", tasks=[task])
     second = revise(project, first, "Tidy up.\n\nFixes #12")
     assert list(second.statuses) == ["revise", "revise-again"], second
-    assert "#12" not in project.git("log", second.branch)
+    log = project.git("log", second.branch)
+    assert ("It subtracts." in log, "#12" in log) == (True, False)
 
 
 def test_it_warns_that_what_an_amend_took_out_is_back(project):
