@@ -25,6 +25,9 @@ _UNNOTICED = (
     "so tests that stop running may go unnoticed. Have it write JUnit XML, and name that in "
     "`junit`."
 )
+_UNKNOWN_REF = re.compile(
+    r"(?m)^fatal: (?:ambiguous argument|bad revision|Not a valid object name) '?([^\s':]+)"
+)
 
 
 async def try_the_base(
@@ -125,6 +128,11 @@ def _warnings(
     lacks_first_tests = is_strict and run.report_expected and not run.ran_tests
     for name in run.unread:
         yield f"runs `{one_line(run.mask(name))}`, whose tests the engine cannot read, {_UNNOTICED}"
+    if not result.failure and (ref := _UNKNOWN_REF.search(run.output)):
+        yield (
+            f"passes on the base, though git does not know `{one_line(ref[1])}`, so it may check "
+            "nothing. Fetch that ref, or mend its name."
+        )
     if result.failure and (needed := _ignored_but_named(run.output, left_behind)):
         yield (
             "fails on the base, and its output names what git ignores. If checkouts need it, add "

@@ -77,6 +77,13 @@ def test_a_worker_can_have_git_stop_tracking_a_file(project):
     assert (ran.code, project.changed(ran.branch)) == (0, [".gitignore", "a.log", "calc.py"]), ran
 
 
+def test_a_check_that_passes_though_git_lacks_its_ref_draws_a_warning(project):
+    check = "git diff --name-only origin/main | xargs -r python -m py_compile"
+    for _ in range(2):  # the second has the base's result from the cache
+        ran = project.run(MEND, checks=[check])
+        assert warned(ran, "git does not know `origin/main`"), ran
+
+
 def test_a_worker_is_told_of_an_ignored_file_that_the_checks_lacked(project):
     project.commit({".gitignore": "*.log\n"})
     worker = "touch a.log; if grep -q 'left out.*a.log'; then git add -f a.log; fi"
