@@ -16,11 +16,12 @@ from missions import Check, Fault, Mission, MissionError
 from sandbox import Box
 from workers import SetupError, agent_programs, probe_agent
 
-_PLAIN_PROGRAM = re.compile(r"\s*([\w./+-]+)(?=\s|$)")
+_PLAIN_PROGRAM = re.compile(r"\s*((?:~/|\$HOME/)?[\w./+-]+)(?=\s|$)")
 NOT_FOUND = (
     "It is not in the sandbox, which has the base commit's files, the toolchains on PATH (or "
     "only those of `sandbox.image`), and what `sandbox.read` names. A folder inside the project "
-    "is left off PATH, so call a program of the project's by its path, such as ./bin/NAME."
+    "is left off PATH, so call a program of the project's by its path, such as ./bin/NAME. "
+    "`~` there is not your own home."
 )
 
 
@@ -86,7 +87,7 @@ async def _missing_programs(
     faults = []
     for keys, command in commands.items():
         if program := _PLAIN_PROGRAM.match(command):
-            lookup = ["sh", "-c", 'command -v "$0"', program[1]]
+            lookup = ["sh", "-c", f"command -v {program[1]}"]  # The shell expands its `~`.
             if (await box.run(lookup, cwd=mission.workdir)).exit_code:
                 faults.append(mission.fault(keys, f"cannot start `{program[1]}`. {NOT_FOUND}"))
     return faults

@@ -20,6 +20,7 @@ WORKER = {"worker": {"model": "worker"}}
         ({"repo": "absent"}, "is not a folder"),
         ({"roles": {}}, "needs `roles.worker`"),
         ({"roles": {"worker": command("no-such-agent --go")}}, "cannot start `no-such-agent`"),
+        ({"roles": {"worker": command("~/.local/bin/agent")}}, "cannot start `~/.local/bin/agent`"),
         ({"roles": {"worker": {"model": "openai/gpt-5"}}}, "OPENAI_API_KEY is not set"),
         ({"sandbox": {"read": ["absent"]}}, "does not exist"),
         ({"context": ["absent.md"]}, "absent.md"),
