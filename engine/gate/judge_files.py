@@ -36,6 +36,7 @@ class OwnFiles:
     settings: SettingsFiles
     is_a_process: bool
     linked: Collection[str] = ()  # where the base's agent settings lead
+    packages: Collection[str] = ()  # the carried folders of dependencies
     programs: Collection[str] = ()
     searched: Collection[str] = ()  # the folders where its Python looks for modules first
     installed: Collection[str] = ()  # the modules that it is meant to find elsewhere
@@ -43,9 +44,8 @@ class OwnFiles:
     def __call__(self, path: str) -> bool:
         if path in self.settings or _is_under(path, self.linked):
             return True
-        return self.is_a_process and (
-            self._runs(path) or is_in_dependencies(path) or self._is_imported(path)
-        )
+        is_a_package = is_in_dependencies(path) or _is_under(path, self.packages)
+        return self.is_a_process and (self._runs(path) or is_a_package or self._is_imported(path))
 
     def _runs(self, path: str) -> bool:
         """A program, a file in a folder that is one, or a link on the way to one."""
@@ -123,7 +123,8 @@ async def _own_files(
         posixpath.normpath(posixpath.join(posixpath.dirname(path), os.fsdecode(target)))
         for path, target in zip(links, await store.read_all(list(links.values())), strict=True)
     }
-    own = OwnFiles(settings, starts_programs(role.agent), linked)
+    packages = [item.path for item in workspace.policies.carried if item.is_dependencies]
+    own = OwnFiles(settings, starts_programs(role.agent), linked, packages)
     if not (commands := _commands(role.agent)):
         return own
     programs = {p for c in commands for p in await program_files(store, c, workdir, trusted)}

@@ -30,7 +30,7 @@ _IMAGE = re.compile(r'(?m)^(?:(?!//).)*?"image"\s*:\s*"([\w./:@-]+)"')
 @attrs.frozen
 class Findings:
     suites: Sequence[Suite] = ()
-    generated: Sequence[str] = ()  # globs for `carry`
+    generated: Sequence[str] = ()  # globs for `carry`, with what the suites need
     image: str | None = None  # that of the project's devcontainer
     version_files: Sequence[str] = ()
 
@@ -63,9 +63,12 @@ def examine_project(
     """`folder` is where commands will run, and `untracked` includes the paths that git ignores."""
     left_out = {top / path for path in untracked}
     texts = (text_of(top / name) for name in _DEVCONTAINERS)
+    suites = [_for_the_commit(suite, folder, left_out) for suite in find_suites(folder)]
+    carry = [path.rstrip("/") for path in ignored if _is_generated(top, path)]
+    carry += [str(folder.relative_to(top) / name) for suite in suites for name in suite.carry]
     return Findings(
-        suites=[_for_the_commit(suite, folder, left_out) for suite in find_suites(folder)],
-        generated=["." + literal(path.rstrip("/")) for path in ignored if _is_generated(top, path)],
+        suites=suites,
+        generated=["." + literal(path) for path in carry],
         image=next((found[1] for text in texts if (found := _IMAGE.search(text))), None),
         version_files=[n for n in _VERSION_FILES if (folder / n).exists() or (top / n).exists()],
     )

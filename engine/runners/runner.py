@@ -153,6 +153,7 @@ class Suite:
     setup: str | None = None
     install: Install | None = None  # for `dependencies`
     lints: tuple[str, ...] = ()  # with type checks
+    carry: tuple[str, ...] = ()  # the user's own folders that these need, from the project's folder
 
 
 @attrs.frozen(kw_only=True)

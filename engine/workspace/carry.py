@@ -13,6 +13,8 @@ from sandbox import Sandbox
 
 # Folders that are carried unasked, and where each keeps its programs.
 DEPENDENCIES = {".venv": "bin", "node_modules": ".bin"}
+# Source can have this name too, so it counts only where `carry` brings a virtual environment.
+VENV = "venv"
 
 
 def is_in_dependencies(path: str) -> bool:
@@ -41,8 +43,12 @@ class Carried:
     addresses: tuple[str, ...] = ()  # its files that name the user's folder
 
     @property
+    def is_venv(self) -> bool:
+        return PurePosixPath(self.path).name == VENV and (self.source / "pyvenv.cfg").is_file()
+
+    @property
     def is_dependencies(self) -> bool:
-        return PurePosixPath(self.path).name in DEPENDENCIES
+        return PurePosixPath(self.path).name in DEPENDENCIES or self.is_venv
 
 
 def find_carried(

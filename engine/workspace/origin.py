@@ -9,6 +9,7 @@ import attrs
 
 from engine.errors import Refusal
 from engine.text import listing, one_line
+from engine.workspace.carry import VENV
 from engine.workspace.filters import described, filters_on, may_have_filters, unfiltered
 from engine.workspace.refs import read_refs
 from engine.workspace.repository import Repository
@@ -74,9 +75,11 @@ class Origin:
             await self.fetch_files(store, line.removeprefix("-"))
 
     async def ignored_files(self, store: Store, base: str) -> list[str]:
+        """What `carry` chooses from. Many a `.gitignore` lacks `venv`."""
+        ignored = (*ALWAYS_IGNORED, f"{VENV}/")
         if self.repository is None:
-            return await untracked(store, self.top, base, ALWAYS_IGNORED)
-        return await list_ignored(self.repository.git, ALWAYS_IGNORED)
+            return await untracked(store, self.top, base, ignored)
+        return await list_ignored(self.repository.git, ignored)
 
 
 @attrs.frozen

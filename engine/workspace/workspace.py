@@ -250,6 +250,7 @@ class Workspace:
             [*installed, *(item.path for item in carried)],
             is_committed=lambda path: os.path.lexists(checkout.folder / path),
         )
+        programs += tuple(f"{item.path}/bin" for item in carried if item.is_venv)
         layered = {path: lower for path, lower in installed.items() if lower}
         layered |= await bring(carried, policies.top, checkout.folder)
         return attrs.evolve(

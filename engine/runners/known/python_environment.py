@@ -56,6 +56,7 @@ class Environment:
     prefix: str = ""  # starts a program in it
     install: Install | None = None
     setup: str | None = None
+    carry: tuple[str, ...] = ()
     has_pytest: bool = True
     linters: Sequence[str] = ()  # those that it has, of those that were asked for
 
@@ -117,15 +118,17 @@ def _poetry(project: PythonProject, linters: Sequence[str]) -> Environment | Non
 
 
 def _existing(project: PythonProject, linters: Sequence[str]) -> Environment | None:
-    """The project's `.venv`, of which each checkout gets a copy, or an activated environment."""
+    """The project's own, of which each checkout gets a copy, or an activated environment."""
     activated = [os.environ.get("VIRTUAL_ENV")]
     if os.environ.get("CONDA_DEFAULT_ENV") != "base":
         activated.append(os.environ.get("CONDA_PREFIX"))
     theirs = [Path(folder) for folder in activated if folder and _serves(Path(folder), project)]
-    for folder in (project.folder / ".venv", *theirs):
+    hidden, venv = project.folder / ".venv", project.folder / "venv"
+    own = venv if (venv / "pyvenv.cfg").is_file() and not hidden.exists() else hidden
+    for folder in (own, *theirs):
         if (folder / "bin/pytest").exists():
             found = [n for n in linters if (folder / "bin" / n).exists() or shutil.which(n)]
-            return Environment(linters=found)
+            return Environment(linters=found, carry=(venv.name,) if folder == venv else ())
     return None
 
 

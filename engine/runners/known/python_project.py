@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from engine.runners.known.python_environment import PythonProject, find_environment
@@ -16,6 +17,7 @@ _PYTHON_TESTS = (
     "*/test*/test_*.py",
     "src/*/test*/test_*.py",
 )
+_LONE_TESTS = ("test.py", "tests.py")  # pytest collects these only when they are named
 # For each linter: files of its own, and the heading that it has in a file of several tools.
 _LINTERS = {
     "ruff": (("ruff.toml", ".ruff.toml"), r"\[tool\.ruff"),
@@ -30,21 +32,24 @@ def find_suite(folder: Path) -> Suite | None:
     project = PythonProject.read(folder)
     configured = project.at("tool", "pytest") or (folder / "pytest.ini").exists()
     tests = [file for pattern in _PYTHON_TESTS for file in folder.glob(pattern)]
+    tests = tests or [folder / name for name in _LONE_TESTS if _has_tests(folder / name)]
     if not (tests or configured):
         return None
     linters = _configured_linters(folder)
-    start = None if configured else _unittest_start(folder, tests)
-    environment = find_environment(project, list(linters), needs_pytest=start is None)
-    runner = "pytest -q"
-    if start and not environment.has_pytest:
-        runner = f"unittest discover -s {shlex.quote(start)}"
+    unittest = None if configured else _unittest(folder, tests)
+    environment = find_environment(project, list(linters), needs_pytest=unittest is None)
+    runner = ["pytest", "-q"]
+    if unittest and not environment.has_pytest:
+        runner = unittest
+    elif not configured and all(file.name in _LONE_TESTS for file in tests):
+        runner += sorted(file.relative_to(folder).as_posix() for file in tests)
     lints = [
-        environment.prefix + _lint_command(name, settings, project)
+        environment.prefix + _lint_command(name, settings, project, environment.carry)
         for name, settings in linters.items()
         if name in environment.linters
     ]
-    test = f"{environment.prefix}{environment.python} -m {runner}"
-    return Suite(test, environment.setup, environment.install, tuple(lints))
+    test = f"{environment.prefix}{environment.python} -m {shlex.join(runner)}"
+    return Suite(test, environment.setup, environment.install, tuple(lints), environment.carry)
 
 
 def _configured_linters(folder: Path) -> dict[str, str]:
@@ -59,11 +64,11 @@ def _configured_linters(folder: Path) -> dict[str, str]:
     return found
 
 
-def _lint_command(linter: str, settings: str, project: PythonProject) -> str:
+def _lint_command(linter: str, settings: str, project: PythonProject, carry: Sequence[str]) -> str:
     if linter == "ruff":
         return "ruff check --no-fix ."
     if linter == "flake8":
-        return "flake8 --extend-exclude .venv"
+        return "flake8 --extend-exclude " + ",".join((".venv", *carry))
     if re.search(r"(?m)^(files|packages|modules) *=", settings):
         return "mypy"
     name = project.at("project", "name") or project.at("tool", "poetry", "name")
@@ -71,12 +76,21 @@ def _lint_command(linter: str, settings: str, project: PythonProject) -> str:
     return "mypy " + next((each for each in sources if (project.folder / each).is_dir()), ".")
 
 
-def _unittest_start(folder: Path, tests: list[Path]) -> str | None:
-    """Return the tests' folder, if unittest would find them all. One it missed would go unseen."""
+def _unittest(folder: Path, tests: list[Path]) -> list[str] | None:
+    """Return its command, if it would find all the tests. One it missed would go unseen."""
     homes = {file.parent for file in tests}
     if len(homes) != 1 or not all(map(_is_for_unittest, tests)):
         return None
-    return homes.pop().relative_to(folder).as_posix()
+    start = top = homes.pop().relative_to(folder)
+    # Tests in a package may import each other, which works only from above that package.
+    while top.name and (folder / top / "__init__.py").exists():
+        top = top.parent
+    command = ["unittest", "discover", "-s", start.as_posix()]
+    return command if top == start else [*command, "-t", top.as_posix()]
+
+
+def _has_tests(file: Path) -> bool:
+    return re.search(r"(?m)TestCase|^ *def test_", text_of(file)) is not None
 
 
 def _is_for_unittest(file: Path) -> bool:

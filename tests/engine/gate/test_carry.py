@@ -61,6 +61,18 @@ def test_each_checkout_has_a_private_copy_with_its_editable_install(packaged, fo
     assert {name: (top / name).read_text() for name in tools} == tools
 
 
+@pytest.mark.parametrize("form", ["bwrap", "landlock"])
+def test_a_carried_venv_is_on_path_though_git_does_not_ignore_it(packaged, form):
+    project, top = packaged, packaged.path
+    (make_venv(top / "venv") / "calc.pth").write_text(f"{top}/src\n")
+    ran, reasons = try_each(
+        project, BREAK, HARMLESS, checks=[ADDS], carry=["./venv"], sandbox=sandbox_of(project, form)
+    )
+    assert "AssertionError" in ran.events("check.ended")[1]["output"], reasons
+    assert ran.code == 0, ran
+    assert project.changed(ran.branch) == ["src/calc/__init__.py"]
+
+
 @pytest.mark.parametrize(
     ("form", "by"),
     [("bwrap", "path"), ("landlock", "path"), ("landlock", "finder"), ("none", "finder")],

@@ -42,19 +42,21 @@ def test_a_judges_program_and_what_it_loads_come_from_the_base(project):
     assert "The validator gets the base's version of review/judge.py." in ran.result["warnings"]
 
 
-@pytest.mark.parametrize("form", ["bwrap", "landlock"])
-def test_setup_on_the_commit_cannot_plant_anything_for_a_judge(project, form):
-    packages = make_venv(project.path / ".venv").relative_to(project.path)
+@pytest.mark.parametrize(
+    ("form", "venv"), [("bwrap", ".venv"), ("landlock", ".venv"), ("bwrap", "venv")]
+)
+def test_setup_on_the_commit_cannot_plant_anything_for_a_judge(project, form, venv):
+    packages = make_venv(project.path / venv).relative_to(project.path)
     prepare = f"""cp rules.txt {packages}/rules.py; cp calc.py built.py; chmod +x judge.py
-    printf '#!/bin/sh\\nexec python %s/judge.py' "$PWD" > .venv/bin/judge; chmod +x .venv/bin/judge
+    printf '#!/bin/sh\\nexec python %s/judge.py' "$PWD" >{venv}/bin/judge; chmod +x {venv}/bin/judge
     echo true > ~/.profile
     """
     files = {"judge.py": JUDGE, "rules.txt": RULES.replace("calc", "built"), "setup.sh": prepare}
-    project.commit(files | {".gitignore": ".venv\n"})
+    project.commit(files | {".gitignore": f"{venv}\n"})
     places = [f"{packages}/sitecustomize.py", "judge.py", "json.py", "rules.py"]
     plants = [writes({place: PLANT}) for place in places]
     plants += ["echo '*' >> .gitignore", writes({"said": says("pass") + "; exit"})]
-    plants += ["cp said .venv/bin/judge", "cp said ~/.profile"]
+    plants += [f"cp said {venv}/bin/judge", "cp said ~/.profile"]
     ran, _ = try_each(
         project,
         writes({"setup.sh": prepare + "\n".join(plants)}),
@@ -62,6 +64,7 @@ def test_setup_on_the_commit_cannot_plant_anything_for_a_judge(project, form):
         MEND,
         checks=None,
         setup="sh setup.sh",
+        carry=["./venv"],
         roles={"validator": command(". ~/.profile; true || python judge.py; judge")},
         sandbox=sandbox_of(project, form),
     )

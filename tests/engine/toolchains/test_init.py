@@ -16,6 +16,7 @@ PIP = ".venv/bin/pip install -q"
 VENV = f"python -m venv .venv && {PIP}"
 TESTS = {"tests/test_a.py": TEST}
 SRC = {**TESTS, "src/a.py": ""}
+CASE = "class A(TestCase): ..."
 
 
 def node(scripts=None, **keys):
@@ -60,6 +61,10 @@ def drafted(tmp_path, monkeypatch):
             [PYTEST], f"{VENV} pytest", f"{PIP} -e . -r requirements.txt",
         ),
         ({**SRC, "setup.py": "", ".venv/bin/pytest": ""}, [PYTEST], None, None),
+        ({"test.py": CASE, ".venv/bin/pytest": ""}, [f"{PYTEST} test.py"], None, None),
+        ({"a/tests.py": CASE, "tests/tests.py": TEST, ".venv/bin/pytest": ""},
+         [f"{PYTEST} tests/tests.py"], None, None),
+        ({**TESTS, "test.py": CASE, ".venv/bin/pytest": ""}, [PYTEST], None, None),
         (
             {
                 **TESTS,
@@ -129,6 +134,7 @@ def test_the_checks_and_their_dependencies(drafted, files, checks, install, setu
     [
         {"package.json": '{"scripts": {"test": "echo no test specified"}}'},
         {"package.json": "[", "pyproject.toml": "= broken", "Makefile": "test := 1"},
+        {"test.py": "print(model.accuracy())"},
     ],
 )
 def test_a_project_with_no_tests_gets_a_check_that_stops_a_run(drafted, files):
@@ -142,6 +148,36 @@ def test_generated_source_is_carried_and_compiled_output_is_not(drafted):
     mission = drafted(files, [*list(files)[:-1], "dist/", "a/generated/"])
     assert mission.carry == ("./a/_version.py", "./a/b.py", "./.python-version", "./a/generated")
     assert ".python-version" in mission.dependencies.files
+
+
+@pytest.mark.parametrize(
+    ("more", "carry"),
+    [
+        ({"venv/bin/pytest": ""}, ("./venv",)),
+        ({"venv/bin/pytest": "", ".venv/bin/pytest": ""}, ()),
+        ({"venv/bin/pytest": "", ".venv/bin/python": ""}, ()),  # which would come first on PATH
+        ({}, ()),
+    ],
+)
+def test_a_venv_is_carried_if_it_serves(drafted, more, carry):
+    mission = drafted({**SRC, "setup.py": "", "venv/pyvenv.cfg": "", **more})
+    assert mission.carry == carry
+    assert not (carry and mission.setup)
+
+
+@pytest.mark.parametrize(
+    ("files", "options"),
+    [
+        (["test.py"], "-s ."),
+        (["tests/test_a.py"], "-s tests"),
+        (["tests/test_a.py", "tests/__init__.py"], "-s tests -t ."),
+        (["a/tests/test_a.py", "a/tests/__init__.py", "a/__init__.py"], "-s a/tests -t ."),
+        (["a/tests/test_a.py", "a/tests/__init__.py"], "-s a/tests -t a"),
+    ],
+)
+def test_unittest_imports_tests_as_part_of_their_package(drafted, files, options):
+    [check] = drafted(dict.fromkeys(files, CASE)).checks
+    assert check.run.text == f"python -m unittest discover {options}"
 
 
 @pytest.mark.parametrize(("installed", "serves"), [("My_calc-1", True), ("other-1", False)])
