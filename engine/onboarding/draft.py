@@ -77,9 +77,9 @@ def draft_mission(
 
 
 def _preparing(found: Findings) -> Iterator[str]:
-    if found.generated:
-        yield "# Git ignores these, so checkouts get your copies. To keep one fresh, use `setup`."
-        yield _block({"carry": _Row(found.generated)})
+    if found.carry:
+        yield "# Git lacks these, so checkouts get your copies. To keep one fresh, use `setup`."
+        yield _block({"carry": _Row(found.carry)})
     if install := found.install:
         keys = {"files": _Row(install.files), "install": install.command, "update": install.update}
         yield "# `install` runs once for each state of `files`. A worker may ask for `update`."

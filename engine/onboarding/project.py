@@ -30,7 +30,7 @@ _IMAGE = re.compile(r'(?m)^(?:(?!//).)*?"image"\s*:\s*"([\w./:@-]+)"')
 @attrs.frozen
 class Findings:
     suites: Sequence[Suite] = ()
-    generated: Sequence[str] = ()  # globs for `carry`, with what the suites need
+    carry: Sequence[str] = ()  # globs for generated files, and for what the suites need
     image: str | None = None  # that of the project's devcontainer
     version_files: Sequence[str] = ()
 
@@ -68,7 +68,7 @@ def examine_project(
     carry += [str(folder.relative_to(top) / name) for suite in suites for name in suite.carry]
     return Findings(
         suites=suites,
-        generated=["." + literal(path) for path in carry],
+        carry=["." + literal(path) for path in carry],
         image=next((found[1] for text in texts if (found := _IMAGE.search(text))), None),
         version_files=[n for n in _VERSION_FILES if (folder / n).exists() or (top / n).exists()],
     )

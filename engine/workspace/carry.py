@@ -8,7 +8,7 @@ import attrs
 import trio
 
 from engine.globs import Globs
-from engine.workspace.copying import copy, discard, is_way_clear, mentions, relocate
+from engine.workspace.copying import copy, discard, mentions, relocate
 from sandbox import Sandbox
 
 # Folders that are carried unasked, and where each keeps its programs.
@@ -93,12 +93,13 @@ def interpreters(carried: Sequence[Carried]) -> tuple[str, ...]:
 
 
 async def bring(carried: Sequence[Carried], top: Path, folder: Path) -> dict[str, Path]:
-    """Put what is carried into a new checkout. Returns the folders to show by overlay, by path."""
+    """Put what is carried into a new checkout, which must have no link on the way to any of it.
+
+    Return the folders to show by overlay, by path.
+    """
     layered = {}
     for item in carried:
         target = folder / item.path
-        if not is_way_clear(folder, item.path):
-            continue
         if item.is_dependencies:
             if not target.parent.is_dir():
                 continue

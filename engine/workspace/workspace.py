@@ -20,7 +20,7 @@ from engine.workspace.boxed_git import boxed_git, open_git_box
 from engine.workspace.cache import Cache
 from engine.workspace.carry import DEPENDENCIES, bring, is_in_dependencies, program_folders
 from engine.workspace.checkout import Checkout, add_repository
-from engine.workspace.copying import copy, discard, mentions, relocate, transplant
+from engine.workspace.copying import copy, discard, is_way_clear, mentions, relocate, transplant
 from engine.workspace.git import GitError
 from engine.workspace.holdout import Holdout
 from engine.workspace.installer import Installer
@@ -245,6 +245,8 @@ class Workspace:
                 installed = await found.lay_into(checkout, overlays=policies.sandbox.overlays)
         add_repository(self.store, checkout, commit, self._ignored)
         carried = [item for item in policies.carried if item.path not in installed]
+        # Through a link of the commit's, PATH would lead to the commit's own programs.
+        carried = [item for item in carried if is_way_clear(checkout.folder, item.path)]
         programs = program_folders(
             policies.mission.workdir,
             [*installed, *(item.path for item in carried)],

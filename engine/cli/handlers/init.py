@@ -90,7 +90,7 @@ def _write(file: Path, mission: str) -> None:
 
 def _rows(goal: str, found: Findings, roles: Mapping[str, Offer]) -> Iterator[tuple[str, Line]]:
     yield "goal", [one_line(goal)]
-    for glob in found.generated:
+    for glob in found.carry:
         yield "carry", [one_line(glob)]
     if found.install and found.install.command:
         yield "install", [found.install.command]

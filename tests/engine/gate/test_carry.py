@@ -73,6 +73,17 @@ def test_a_carried_venv_is_on_path_though_git_does_not_ignore_it(packaged, form)
     assert project.changed(ran.branch) == ["src/calc/__init__.py"]
 
 
+@pytest.mark.parametrize("name", ["venv", ".venv"])
+def test_a_link_in_place_of_a_carried_folders_parent_puts_nothing_on_path(project, name):
+    project.commit({"sub/a": ""})
+    make_venv(project.path / "sub" / name)
+    worker = f"""mv sub .git/sub; ln -s other sub; mkdir -p tools other; ln -s ../tools other/env
+        mkdir tools/bin; printf '#!/bin/sh\\n' > tools/bin/cmp; chmod +x tools/bin/cmp
+        mv other/env other/{name}; git add -f other"""
+    ran = project.run(worker, checks=["cmp calc.py nothing"], carry=["./sub/venv"], limits=ONCE)
+    assert (ran.code, ran.task["code"]) == (1, "check_failed"), ran
+
+
 @pytest.mark.parametrize(
     ("form", "by"),
     [("bwrap", "path"), ("landlock", "path"), ("landlock", "finder"), ("none", "finder")],
