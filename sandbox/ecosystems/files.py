@@ -1,6 +1,5 @@
 """Finds and reads the files that tools keep in the user's home."""
 
-import functools
 import os
 import re
 from collections.abc import Mapping
@@ -15,11 +14,10 @@ _XDG = {
     ".local/share/": "XDG_DATA_HOME",
 }
 _CREDENTIAL = re.compile(r"(?im)token|pass|pwd|credential|secret|auth|key|://[^/]*@|/t/|^\[?env\b")
-_path = functools.lru_cache(256)(Path)  # Every box asks for the same few dozen.
 
 
 def home_folder(environ: Mapping[str, str]) -> Path:
-    return _path(environ.get("HOME") or os.path.expanduser("~"))  # noqa: PTH111 (never raises)
+    return Path(environ.get("HOME") or os.path.expanduser("~"))  # noqa: PTH111 (never raises)
 
 
 @attrs.frozen
@@ -31,11 +29,11 @@ class Folder:
 
     def find(self, environ: Mapping[str, str]) -> Path:
         if self.variable and environ.get(self.variable):
-            return _path(environ[self.variable]).absolute()
+            return Path(environ[self.variable]).absolute()
         for start, variable in _XDG.items():
             if self.usual.startswith(start) and environ.get(variable):
-                return _path(environ[variable], self.usual.removeprefix(start)).absolute()
-        return _path(home_folder(environ), self.usual)
+                return Path(environ[variable], self.usual.removeprefix(start)).absolute()
+        return home_folder(environ) / self.usual
 
 
 HOME = Folder(".")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property, lru_cache, partial
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 import attrs
@@ -28,7 +28,7 @@ class Loan:
         """Whether the box is meant to download. It could not add to a read-only cache."""
         return self.policy.public_hosts or self.policy.env.get("CARGO_NET_OFFLINE") == "false"
 
-    @cached_property
+    @property
     def project(self) -> Path:
         """The user's own folder, which the workspace stands for."""
         return Path(real(self.policy.appears_at or self.policy.workspace))
@@ -47,7 +47,7 @@ class Loan:
 
     def above(self, *names: str) -> Iterator[Path]:
         """The user's own files of these names above the project, the nearest last."""
-        for file in _paths_above(self.project, names):
+        for file in (folder / name for folder in reversed(self.project.parents) for name in names):
             # In a folder such as /tmp, anyone could leave a link to a private file.
             with suppress(OSError):
                 if file.lstat().st_uid in (0, os.geteuid()) and file.is_file():
@@ -89,8 +89,3 @@ class Loan:
             yield outer, name
         finally:
             os.close(outer)
-
-
-@lru_cache(64)
-def _paths_above(project: Path, names: tuple[str, ...]) -> tuple[Path, ...]:
-    return tuple(folder / name for folder in reversed(project.parents) for name in names)
