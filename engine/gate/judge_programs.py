@@ -16,6 +16,8 @@ from engine.waivers.definition.tree import Tree, joined, stored_tree
 from engine.workspace.store import Entry, Store
 
 _INTERPRETER = r"python[\d.]*|(?:ba|da|z|k)?sh|node|deno|bun|tsx|ruby|perl|php|lua|source|exec"
+_RUNS_A_PACKAGE = re.compile(r"\b(?:npm|pnpm|yarn) +(?:exec|dlx) ")
+_UV_ENTERS = re.compile(r"\buv [^;&|\n]*--directory[ =]([\w./-]+)")
 _SOURCES = re.compile(r"^\s*(?:source|\.)\s.*", re.M)
 _LOADS = re.compile(
     rf"^.*(?<![\w.])(?:import|require|include|load|{_INTERPRETER})\b.*|{_SOURCES.pattern}", re.M
@@ -54,10 +56,14 @@ class _Programs:
         if (script, folder) in self._seen:
             return
         self._seen.add((script, folder))
+        if _RUNS_A_PACKAGE.search(script):  # These files can choose what it runs.
+            yield from (joined(folder, name) for name in task_files("npm"))
         for step in steps_of(script, {"PWD": "."}):
             entered = [name for name in step.entered if UNKNOWN not in name]
-            if step.words:
-                yield from self._in_command(step.words, joined(folder, "/".join(entered)))
+            here = joined(folder, "/".join(entered))
+            for place in (here, *(joined(here, name) for name in _UV_ENTERS.findall(script))):
+                if step.words:
+                    yield from self._in_command(step.words, place)
 
     def _in_command(self, words: Sequence[str], folder: str) -> Iterator[str]:
         started = started_by(words)
@@ -66,7 +72,7 @@ class _Programs:
         is_found_on_path = started.words == words and "/" not in words[0]
         if not is_found_on_path:
             yield from (joined(folder, name) for name in (*started.files, *started.preloaded))
-        match [word for word in words if not word.startswith("-")]:
+        match [posixpath.basename(words[0]), *(w for w in words[1:] if not w.startswith("-"))]:
             case ["go", "run", package, *_]:
                 yield joined(folder, package)
             case ["pdm" | "hatch" | "rye" | "pixi", "run", _, *_]:

@@ -10,8 +10,8 @@ from engine.waivers.definition import names, programs
 from engine.waivers.definition.steps import UNKNOWN
 
 _PRELOADS = {"-r", "--require", "--import", "--loader"}
-_STARTS_NO_FILE = {"--test", "-c", "-e", "-p", "-l", "--check"}
-_TAKES_A_VALUE = {"-W", "-X", "-o", "-I", *_PRELOADS}
+_STARTS_NO_FILE = {"--test", "-c", "-e", "--check"}
+_TAKES_A_VALUE = {"-W", "-X", "-o", *_PRELOADS}
 
 
 @attrs.frozen
@@ -29,6 +29,8 @@ def started_by(words: Sequence[str]) -> Started:
     is_interpreter = programs.INTERPRETER.fullmatch(program) or words[0] == UNKNOWN
     if not is_shell and not is_interpreter:
         return Started(words, words[:1] if "/" in words[0] or names.is_code(words[0]) else ())
+    takes_a_value = _TAKES_A_VALUE | ({"-I"} if program in ("ruby", "perl") else set())
+    starts_no_file = _STARTS_NO_FILE | (set() if program in ("ruby", "perl") else {"-p", "-l"})
     preloaded = []
     for position, word in enumerate(words[1:], 1):
         before, rest = words[position - 1], words[position:]
@@ -40,11 +42,11 @@ def started_by(words: Sequence[str]) -> Started:
             return Started(rest, forms, is_module=True)
         if before == "--run":
             return Started(["npm", "run", *rest])
-        if word in (("-n",) if is_shell else _STARTS_NO_FILE):
+        if word in (("-n",) if is_shell else starts_no_file):
             break
         if before in _PRELOADS:
             preloaded.append(word)
-        elif not word.startswith("-") and before not in _TAKES_A_VALUE and word != "run":
+        elif not word.startswith("-") and before not in takes_a_value and word != "run":
             if word == "pipefail":
                 continue
             is_file = is_shell or re.search("[./]", word) or program not in ("deno", "bun")

@@ -25,11 +25,16 @@ _REDIRECTION = re.compile(r"[<>&]*[<>][<>&]*")
 _KEYWORDS = {"if", "then", "else", "elif", "while", "until", "do", "!", "{"}
 _DECLARING = {"export", "local", "readonly", "declare"}
 _WRAPPER = re.compile(
-    r"(?:env|exec|command|time|nice|timeout|xargs|xvfb-run|cross-env|npx|bunx|uvx"
-    r"|(?:uv|poetry|pipenv|pipx|conda) run|(?:npm|pnpm|yarn|bundle) (?:exec|dlx)) "
+    r"(?:(?:/\S*/)?(?:env|exec|command|time|nice|timeout|xargs|xvfb-run|cross-env|npx|bunx|uvx)"
+    r"|(?:(?:[/~\0]|\.venv/)\S*/)?(?:uv|poetry|pipenv|pipx|conda)(?: -\S+)* run"
+    r"|(?:npm|pnpm|yarn|bundle) (?:exec|dlx)) "
 )
 _WRAPPERS_OPTION = re.compile(r"-.*|[\d.]+[smh]?|\{\}")
-_TAKES_A_VALUE = {"--with", "--group", "--extra", "--python", "--from", "--package", "-p", "-u"}
+_TAKES_A_VALUE = {
+    *("--with", "--group", "--extra", "--python", "--from", "--package", "--project"),
+    *("--directory", "--env-file", "-p", "-u"),
+}
+_STARTS_PYTHON = {"-m": ["python", "-m"], "--module": ["python", "-m"], "--script": ["python"]}
 
 
 @attrs.frozen(kw_only=True)
@@ -47,37 +52,70 @@ class Step:
         return posixpath.basename(self.words[0]).strip(UNKNOWN) if self.words else ""
 
 
+@attrs.define
+class _Substitution:
+    text: str
+    entered: tuple[str, ...] = ()  # where it stands, once that is known
+
+
 def steps_of(script: str, variables: Mapping[str, str] | None = None) -> list[Step]:
     text = script.replace("\r\n", "\n").replace("\\\n", " ").replace("\2", "")
     text = _HERE_DOCUMENT.sub(r"\2", text)
-    text = _QUOTE_OR_COMMENT.sub(lambda found: found[1] or "", text)
+    text = _QUOTE_OR_COMMENT.sub(lambda found: _without_plain_backticks(found[1] or ""), text)
     text = _ARITHMETIC.sub(":", text)  # It starts no program.
     functions = set(re.findall(r"(?m)^\s*(?:function +)?([\w-]+) *\(\)", text))
-    substitutions: list[str] = []
+    substitutions: list[_Substitution] = []
 
     def take_out(found: re.Match[str]) -> str:
-        substitutions.append(inner := found[1] or found[2] or "")
+        inner = found[1] or found[2] or ""
+        substitutions.append(_Substitution(inner))
         listing = _LISTING.match(inner)
         return f"\2{len(substitutions) - 1}\2{listing[1].lstrip() if listing else UNKNOWN}"
 
     for _ in range(_DEEPEST_NESTING):
         text = _SUBSTITUTION.sub(take_out, text)
+    known = dict(variables or {})
+    steps = list(_steps(text, substitutions, known, entered=()))
+    # One may stand past a quote that seems unclosed, or in a function whose variables come later.
+    seen = set(map(repr, steps))
+    for each in reversed(substitutions):
+        again = [step for step in _captured(each, substitutions, known) if repr(step) not in seen]
+        seen.update(map(repr, again))
+        steps += again
     # A script's own function may run its arguments.
     return [
         attrs.evolve(step, words=step.words[1:]) if step.program in functions else step
-        for step in _steps(text, substitutions, dict(variables or {}), entered=())
+        for step in steps
     ]
 
 
+def _without_plain_backticks(quoted: str) -> str:
+    """Such a one would pair with the next, and hide the commands between them."""
+    if quoted.startswith("'") and quoted.count("`") % 2:
+        return quoted.replace("`", "")
+    return quoted.replace("\\`", "")
+
+
+def _captured(
+    one: _Substitution, substitutions: Sequence[_Substitution], variables: dict[str, str]
+) -> Iterator[Step]:
+    for step in _steps(one.text, substitutions, variables, one.entered):
+        yield attrs.evolve(step, is_captured=True)
+
+
 def _steps(
-    text: str, substitutions: Sequence[str], variables: dict[str, str], entered: tuple[str, ...]
+    text: str,
+    substitutions: Sequence[_Substitution],
+    variables: dict[str, str],
+    entered: tuple[str, ...],
 ) -> Iterator[Step]:
     pipeline: list[Step] = []
     outer_shells: list[tuple[str, ...]] = []  # what each had entered when its subshell began
     for command in simple_commands(text):
         for number in _TAKEN_OUT.findall(" ".join(command.words)):
-            inner = _steps(substitutions[int(number)], substitutions, variables, entered)
-            yield from (attrs.evolve(step, is_captured=True) for step in inner)
+            inner = substitutions[int(number)]
+            inner.entered = entered
+            yield from _captured(inner, substitutions, variables)
         step = _step([_TAKEN_OUT.sub("", word) for word in command.words], variables)
         if outer_shells or not _is_case_label(command):
             pipeline.append(attrs.evolve(step, entered=entered, is_fed=bool(pipeline)))
@@ -142,11 +180,14 @@ def _unwrapped(words: list[str], variables: dict[str, str]) -> list[str]:
             words = words[1:]
         elif words[0] in _KEYWORDS | _DECLARING:
             words = words[1:]
-        elif wrapper := _WRAPPER.match(" ".join(words[:2]) + " "):
+        elif wrapper := _WRAPPER.match(" ".join(words[:6]) + " "):
             words = words[wrapper[0].count(" ") :]
+            is_run = wrapper[0].endswith(" run ")
             while words and _WRAPPERS_OPTION.fullmatch(words[0]):
+                if is_run and words[0] in _STARTS_PYTHON:
+                    return [*_STARTS_PYTHON[words[0]], *words[1:]]
                 words = words[2 if words[0] in _TAKES_A_VALUE else 1 :]
-            if wrapper[0].endswith(" run ") and words and words[0].endswith(".py"):
+            if is_run and words and words[0].endswith(".py"):
                 words = ["python", *words]
         else:
             break

@@ -88,6 +88,8 @@ SCRIPTS = [
         script=empty("a/check.sh", "lint.sh"),
         program=empty("check.sh", "a/lint.sh", "b/lint.sh"),
     ),
+    case('f() { test -z "$(sh $S)"; }; S=check.sh; f', script=empty("check.sh")),
+    case("echo $'it\\'s'; said=$(sh check.sh)", script=empty("check.sh")),
     case("python integration/sync.py a | grep -q 4", program=empty("integration/sync.py")),
     case(
         "pytest -q",
