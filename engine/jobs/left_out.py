@@ -42,7 +42,8 @@ async def keep_what_is_left_out(context: JobContext, task: str, work: Work) -> N
             f"The run's folder has it in {masked_patch_name(name)}"
         )
     if lost:
-        warn(f"The worker of {task} left files too large to keep: {listing(lost)}")
+        why = "that git refuses, or that are too large to keep"
+        warn(f"The worker of {task} left files {why}: {listing(lost)}")
     if work.has_merged:
         warn(
             f"The worker of {task} merged other commits in, but its work is one commit with one "

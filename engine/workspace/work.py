@@ -14,6 +14,7 @@ from engine.workspace.git import Git, GitError
 from engine.workspace.side_work import SideWork, find_side_work
 from engine.workspace.snapshot import (
     ALWAYS_IGNORED,
+    Snapshot,
     list_ignored,
     snapshot_checkout,
     snapshot_paths,
@@ -101,11 +102,14 @@ class WorkReader:
             except GitError:
                 return [], []
             before = set(await git.records(*listing))
+        if not file_status(folder, ".git/objects/info/alternates"):
+            before &= now  # A repository that the worker made anew never had them to take out.
         present = sorted(path for path in now ^ before if file_status(folder, path))
         return [path for path in present if path in now], [p for p in present if p in before]
 
     async def _side_work(self, tree: str) -> list[SideWork]:
-        if not file_status(self.checkout.folder, ".git/logs/HEAD"):  # a stash or a commit leaves it
+        logs = (".git/logs/HEAD", ".git/logs/refs/stash")  # A commit or a stash leaves one.
+        if not any(file_status(self.checkout.folder, log) for log in logs):
             return []
         changed = {change.path for change in await self.store.changes(self.checkout.tree, tree)}
         async with boxed_git(self.store, self.box, None) as git:
@@ -156,9 +160,12 @@ class WorkReader:
         async with boxed_git(store, self.box, None) as git:
             await git.run("read-tree", old)
             changed, new = await self._edits_within(git, list(modules))
-            snapshot = await snapshot_paths(
-                store, self.box, git, old, changed, [*new, *files], _MOST_MEGABYTES_LEFT_OUT
-            )
+            try:
+                snapshot = await snapshot_paths(
+                    store, self.box, git, old, changed, [*new, *files], _MOST_MEGABYTES_LEFT_OUT
+                )
+            except GitError:  # Scratch that git refuses must not cost the work beside it.
+                snapshot = Snapshot(old, [*changed, *new, *files])
         kept = {names.get(c.path, c.path) for c in await store.changes(old, snapshot.tree)}
         lost = crowded | {names.get(path, path) for path in snapshot.too_large}
         return LeftOut(old, snapshot.tree, sorted(kept), sorted(lost)) if kept or lost else None

@@ -77,6 +77,28 @@ def test_a_worker_can_have_git_stop_tracking_a_file(project):
     assert (ran.code, project.changed(ran.branch)) == (0, [".gitignore", "a.log", "calc.py"]), ran
 
 
+def test_a_fresh_repository_and_scratch_that_git_refuses_do_not_alter_the_work(project):
+    project.commit({"kept.log": "a"})
+    project.commit({".gitignore": "*.log\ntmp/\n"})
+    worker = f"""
+        {MEND}; rm -rf .git; git init -q; git add -A; mkdir tmp; echo ab > tmp/a.txt
+        echo '*.txt working-tree-encoding=UTF-16' > tmp/.gitattributes
+    """
+    ran = project.run(worker)
+    assert ran.code == 0, ran
+    assert project.changed(ran.branch) == ["calc.py"]
+    assert warned(ran, "tmp/a.txt"), ran
+
+
+def test_a_stash_of_some_files_is_named_and_masked(project):
+    project.env["TOKEN"] = "hunter2hunter2"
+    worker = f"{MEND}; printf hunter%s 2 2 > part; git add part; git stash -q -- part"
+    ran = project.run(worker, gateway={"mask": ["TOKEN"]})
+    assert warned(ran, "not delivered: part."), ran
+    (patch,) = ran.folder.glob("withheld/*.patch")
+    assert "+[masked" in patch.read_text()
+
+
 def test_a_check_that_passes_though_git_lacks_its_ref_draws_a_warning(project):
     check = "git diff --name-only origin/main | xargs -r python -m py_compile"
     for _ in range(2):  # the second has the base's result from the cache
