@@ -1,5 +1,6 @@
 """Which files of the repository a judge's command runs. It is read from the text, so a guess."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +19,9 @@ from engine.workspace.store import Entry, Store
 _INTERPRETER = r"python[\d.]*|(?:ba|da|z|k)?sh|node|deno|bun|tsx|ruby|perl|php|lua|source|exec"
 _RUNS_A_PACKAGE = re.compile(r"\b(?:npm|pnpm|yarn) +(?:exec|dlx) ")
 _UV_ENTERS = re.compile(r"\buv [^;&|\n]*--directory[ =]([\w./-]+)")
+_TOP = "/top-of-the-repository"
+_NAMES_THE_TOP = re.compile(r"(?:\$\(|`)git rev-parse --show-toplevel[)`]")
+_NAMES_ITS_FOLDER = re.compile(r"(?:\$\(|`)pwd[)`]")
 _SOURCES = re.compile(r"^\s*(?:source|\.)\s.*", re.M)
 _LOADS = re.compile(
     rf"^.*(?<![\w.])(?:import|require|include|load|{_INTERPRETER})\b.*|{_SOURCES.pattern}", re.M
@@ -58,9 +62,10 @@ class _Programs:
         self._seen.add((script, folder))
         if _RUNS_A_PACKAGE.search(script):  # These files can choose what it runs.
             yield from (joined(folder, name) for name in task_files("npm"))
+        script = _NAMES_THE_TOP.sub(_TOP, _NAMES_ITS_FOLDER.sub(".", script))
         for step in steps_of(script, {"PWD": "."}):
             entered = [name for name in step.entered if UNKNOWN not in name]
-            here = joined(folder, "/".join(entered))
+            here = functools.reduce(_path_from, entered, folder)
             for place in (here, *(joined(here, name) for name in _UV_ENTERS.findall(script))):
                 if step.words:
                     yield from self._in_command(step.words, place)
@@ -71,7 +76,7 @@ class _Programs:
         yield from self._in_tasks(started.words, folder)
         is_found_on_path = started.words == words and "/" not in words[0]
         if not is_found_on_path:
-            yield from (joined(folder, name) for name in (*started.files, *started.preloaded))
+            yield from (_path_from(folder, name) for name in (*started.files, *started.preloaded))
         match [posixpath.basename(words[0]), *(w for w in words[1:] if not w.startswith("-"))]:
             case ["go", "run", package, *_]:
                 yield joined(folder, package)
@@ -87,6 +92,12 @@ class _Programs:
                 yield joined(tasks.folder, "package.json")
                 for script in tasks.commands:
                     yield from self.in_script(script, tasks.folder)
+
+
+def _path_from(folder: str, path: str) -> str:
+    if path.startswith(_TOP):
+        return joined("", "." + path.removeprefix(_TOP))
+    return joined(folder, path)
 
 
 def _loaded_by(tree: Tree, script: str, top: str) -> list[str]:
