@@ -61,7 +61,7 @@ class CheckRunner:
         self._times_blamed: Counter[tuple[str, str]] = Counter()
         # Of each check's run on the base, by its name.
         self._builds: dict[str, Path | None] = {}
-        self._first_builds: dict[str, Path | None] = {}  # from `build_first`, until that run ends
+        self._first_builds: dict[str, Path | None] = {}  # used until the base has run
         self.seconds_on_base: dict[str, float] = {}
 
     def mask(self, text: str) -> str:

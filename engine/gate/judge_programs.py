@@ -63,12 +63,14 @@ class _Programs:
         if _RUNS_A_PACKAGE.search(script):  # These files can choose what it runs.
             yield from (joined(folder, name) for name in task_files("npm"))
         script = _NAMES_THE_TOP.sub(_TOP, _NAMES_ITS_FOLDER.sub(".", script))
+        entered_by_uv = _UV_ENTERS.findall(script)
         for step in steps_of(script, {"PWD": "."}):
+            if not step.words:
+                continue
             entered = [name for name in step.entered if UNKNOWN not in name]
             here = functools.reduce(_path_from, entered, folder)
-            for place in (here, *(joined(here, name) for name in _UV_ENTERS.findall(script))):
-                if step.words:
-                    yield from self._in_command(step.words, place)
+            for place in (here, *(joined(here, name) for name in entered_by_uv)):
+                yield from self._in_command(step.words, place)
 
     def _in_command(self, words: Sequence[str], folder: str) -> Iterator[str]:
         started = started_by(words)

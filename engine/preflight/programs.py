@@ -47,27 +47,27 @@ async def probe_programs(
     policy = policies.policy(checkout, programs)
     if is_set_up:
         async with policies.open(policy) as (box, service_fault):
-            faults = await _unusable_agents(roles, mission, box)
-            faults += await _hidden_scripts(roles, policies, box)
+            faults = await _unusable_agents(roles, policies, box)
             faults += await _missing_programs(roles, checks, mission, box)
             if service_fault:
                 faults.append(mission.fault(("services",), str(service_fault)))
     else:
         async with policies.sandbox.open(policy) as box:
-            faults = await _unusable_agents(roles, mission, box)
-            faults += await _hidden_scripts(roles, policies, box)
+            faults = await _unusable_agents(roles, policies, box)
     if faults:
         raise MissionError(faults)
 
 
-async def _unusable_agents(roles: ResolvedRoles, mission: Mission, box: Box) -> list[Fault]:
+async def _unusable_agents(
+    roles: ResolvedRoles, policies: SandboxPolicies, box: Box
+) -> list[Fault]:
     faults = []
     for role in roles.all:
         try:
             await probe_agent(role.agent, box)
         except SetupError as error:
-            faults.append(mission.fault(role.keys, str(error)))
-    return faults
+            faults.append(policies.mission.fault(role.keys, str(error)))
+    return faults + await _hidden_scripts(roles, policies, box)
 
 
 async def _missing_programs(

@@ -96,7 +96,7 @@ def failures_on_the_base(state: RunState) -> list[str]:
     alike = (
         check.name
         for check in failed_checks(state)
-        if check.owner is None and (on_base := state.baseline.get(check.name))
+        if (on_base := _on_base(state, check))
         if not on_base.obstacle and on_base.exit_code not in _SHELL_CANNOT_RUN
         if (on_base.code, on_base.reason) == (check.code, check.reason)
     )
@@ -139,9 +139,14 @@ def lacking_evidence(state: RunState) -> list[TaskState]:
 def _hindered_checks(state: RunState) -> Iterator[tuple[CheckEnded, CheckEnded]]:
     """Yield each failed check whose tests could not run on the base, with that run."""
     for check in failed_checks(state):
-        on_base = state.baseline.get(check.name) if check.owner is None else None
+        on_base = _on_base(state, check)
         if on_base and on_base.obstacle:
             yield check, on_base
+
+
+def _on_base(state: RunState, check: CheckEnded) -> CheckEnded | None:
+    """A task's own check is not tried there, though it may share a name with one that is."""
+    return state.baseline.get(check.name) if check.owner is None else None
 
 
 def _cause(on_base: CheckEnded) -> str:
@@ -162,7 +167,7 @@ def _has_check_that_never_started(state: RunState, task: TaskState) -> bool:
     """Return whether a check's program was missing on the base, and in every attempt."""
     gates = [each.evidence.checks for each in task.rounds if each.evidence.checks]
     for key, check in gates[-1].items() if gates else ():
-        on_base = state.baseline.get(check.name) if check.owner is None else None
+        on_base = _on_base(state, check)
         runs = filter(None, [on_base, *(gate.get(key) for gate in gates)])
         if all(run.exit_code in _SHELL_CANNOT_RUN for run in runs):
             return True

@@ -55,8 +55,6 @@ class Work:
 
 @attrs.frozen
 class WorkReader:
-    """Git is asked only where a file shows that there may be something to find."""
-
     store: Store
     box: Box
     checkout: Checkout
